@@ -1,0 +1,23 @@
+# Compiles the one kernel source for each instruction-set level. compute/levels.cpp picks among them.
+
+function(add_kernel_level level)
+  add_library(kernels_${level} OBJECT src/embertide/compute/cpu/level.cpp)
+  target_link_libraries(kernels_${level} PRIVATE embertide_options)
+  target_compile_options(kernels_${level} PRIVATE ${ARGN})
+  target_compile_definitions(kernels_${level} PRIVATE
+    ET_LEVEL_NAME="${level}" ET_LEVEL_KERNELS=${level}_kernels)
+  target_sources(embertide PRIVATE $<TARGET_OBJECTS:kernels_${level}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernel_level(baseline -fopenmp-simd)
+  add_kernel_level(avx2 -fopenmp-simd -mavx2)
+  add_kernel_level(avx512 -fopenmp-simd -mavx512f -mavx512vl -mavx512dq -mavx512bw
+                   -mprefer-vector-width=512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Every such CPU has NEON, so the baseline is the same source left scalar.
+  add_kernel_level(baseline -fno-tree-vectorize -Wno-unknown-pragmas)
+  add_kernel_level(neon -fopenmp-simd)
+else()
+  add_kernel_level(baseline -fopenmp-simd)
+endif()

@@ -1,0 +1,35 @@
+#include "embertide/base/error.h"
+
+#include <array>
+#include <charconv>
+
+namespace embertide {
+namespace {
+
+template <typename Float>
+std::string shortest(Float value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+}  // namespace
+
+std::string number_text(double value) { return shortest(value); }
+std::string number_text(float value) { return shortest(value); }
+
+std::string in_quotes(std::string_view text) {
+  constexpr size_t longest = 80;
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string result = "'";
+  for (const char letter : text.substr(0, longest)) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (byte < 0x20 || byte == 0x7f) {
+      result += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
+    } else {
+      result += letter;
+    }
+  }
+  return result + (text.size() > longest ? "...'" : "'");
+}
+
+}  // namespace embertide

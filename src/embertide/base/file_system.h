@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace embertide {
+
+// Every method of these interfaces throws an Error that names the path and the cause.
+
+class File {
+ public:
+  virtual ~File() = default;
+  virtual uint64_t size() const = 0;
+  // Fills `bytes`; a file that ends first is damaged. Safe from several threads.
+  virtual void read(uint64_t offset, std::span<std::byte> bytes) const = 0;
+  virtual void write(uint64_t offset, std::span<const std::byte> bytes) = 0;
+  // Written bytes survive a power cut only after this.
+  virtual void sync() = 0;
+};
+
+// Held until destroyed, or until the process ends.
+class FolderLock {
+ public:
+  virtual ~FolderLock() = default;
+};
+
+enum class PathKind : uint8_t { absent, file, folder };
+enum class LockMode : uint8_t { shared, exclusive };
+
+// All access to stored state goes through this, so that tests can make any call fail.
+class FileSystem {
+ public:
+  virtual ~FileSystem() = default;
+  virtual PathKind kind(const std::string& path) = 0;
+  // Fails if the file exists.
+  virtual std::unique_ptr<File> create(const std::string& path) = 0;
+  virtual std::unique_ptr<File> open(const std::string& path) = 0;
+  // Replaces `to` atomically.
+  virtual void rename(const std::string& from, const std::string& to) = 0;
+  virtual void remove(const std::string& path) = 0;
+  // Makes missing parents too.
+  virtual void make_folder(const std::string& path) = 0;
+  // The names in a folder, sorted.
+  virtual std::vector<std::string> list(const std::string& folder) = 0;
+  // Makes the folder's creations, renames and removals durable.
+  virtual void sync_folder(const std::string& folder) = 0;
+  // Fails at once if a conflicting lock is held.
+  virtual std::unique_ptr<FolderLock> lock(const std::string& folder, LockMode mode) = 0;
+};
+
+FileSystem& local_file_system();
+
+std::string join_path(const std::string& folder, const std::string& name);
+
+}  // namespace embertide

@@ -1,0 +1,79 @@
+#include "embertide/base/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+namespace embertide {
+namespace {
+
+constexpr size_t cache_line = 64;
+constexpr size_t huge_page = size_t{2} << 20;
+
+// Sanitizers check heap blocks only.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr size_t smallest_mapping = size_t{64} << 20;
+#else
+constexpr size_t smallest_mapping = size_t{32} << 10;
+#endif
+
+size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
+
+char* map(size_t bytes) {
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (address == MAP_FAILED) throw std::bad_alloc();
+  return static_cast<char*>(address);
+}
+
+// Huge pages survive a move only between addresses that are aligned to them.
+char* map_aligned(size_t bytes) {
+  if (bytes < huge_page) return map(bytes);
+  char* start = map(bytes + huge_page);
+  const auto address = reinterpret_cast<uintptr_t>(start);
+  const size_t lead = round_up(address, huge_page) - address;
+  if (lead > 0) munmap(start, lead);
+  munmap(start + lead + bytes, huge_page - lead);
+  return start + lead;
+}
+
+}  // namespace
+
+Memory::~Memory() {
+  if (size_ >= smallest_mapping) {
+    munmap(data_, size_);
+  } else {
+    std::free(data_);
+  }
+}
+
+void Memory::grow(size_t bytes, size_t keep) {
+  if (bytes <= size_) return;
+  if (bytes > SIZE_MAX / 2) throw std::bad_alloc();
+  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  bytes = round_up(bytes, cache_line);
+  const bool mapped = bytes >= smallest_mapping;
+  if (mapped) bytes = round_up(bytes, page);
+
+  Memory larger;
+  larger.data_ = mapped ? map_aligned(bytes) : std::aligned_alloc(cache_line, bytes);
+  if (larger.data_ == nullptr) throw std::bad_alloc();
+  larger.size_ = bytes;
+
+  if (keep > 0 && size_ >= smallest_mapping &&
+      mremap(data_, size_, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data_) != MAP_FAILED) {
+    data_ = nullptr;
+    size_ = 0;
+  } else if (keep > 0) {
+    std::memcpy(larger.data_, data_, keep);
+  }
+  // A hint: random access to rows is bound by page walks.
+  if (bytes >= huge_page) madvise(larger.data_, bytes, MADV_HUGEPAGE);
+  swap(larger);
+}
+
+}  // namespace embertide

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "embertide/base/function_ref.h"
+
+namespace embertide {
+
+inline constexpr size_t ceil_div(size_t value, size_t unit) { return (value + unit - 1) / unit; }
+
+// Runs the engine's parallel loops. Any number of threads may start loops at once, and each works
+// on its own loop beside the pool's workers. In a forked child, loops run on the caller alone.
+//
+// Tasks run with denormal numbers flushed to zero, whichever thread takes them.
+class ThreadPool {
+ public:
+  static constexpr size_t max_threads = 1024;
+
+  // `threads` counts the caller. Zero means every usable core.
+  explicit ThreadPool(size_t threads = 0);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  size_t threads() const { return threads_; }
+
+  // This pool, or one with no workers if `items` of a few nanoseconds each would not repay waking
+  // them.
+  ThreadPool& for_items(size_t items);
+
+  // Calls `task` with 0 to `tasks` - 1, and returns when all calls have ended. If some throw, the
+  // exception of the lowest index is rethrown, and later tasks may not have run.
+  void run(size_t tasks, FunctionRef<void(size_t)> task);
+
+  // Calls `task(begin, end)` on consecutive ranges of `grain` items.
+  void run_ranges(size_t items, size_t grain, FunctionRef<void(size_t, size_t)> task) {
+    run(ceil_div(items, grain),
+        [&](size_t index) { task(index * grain, std::min(items, (index + 1) * grain)); });
+  }
+
+ private:
+  class Workers;
+
+  size_t threads_;
+  uint64_t generation_;
+  std::unique_ptr<Workers> workers_;
+};
+
+}  // namespace embertide

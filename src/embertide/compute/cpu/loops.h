@@ -1,0 +1,71 @@
+#pragma once
+
+// Pieces that the kernels share. The files in this folder are compiled once for each level, so all
+// that they define has internal linkage, and they use no templates of the standard library.
+
+#include "embertide/compute/kernels.h"
+
+namespace embertide {
+namespace {
+
+// Sums run in this many interleaved lanes at every level, whatever its vector width.
+inline constexpr size_t lanes = 16;
+
+ET_INLINE float dot(const float* __restrict a, const float* __restrict b, size_t count) {
+  float sums[lanes] = {};
+  size_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+#pragma omp simd
+    for (size_t lane = 0; lane < lanes; ++lane) sums[lane] += a[i + lane] * b[i + lane];
+  }
+  float total = 0;
+  for (; i < count; ++i) total += a[i] * b[i];
+  for (size_t lane = 0; lane < lanes / 4; ++lane) {
+    total += (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]);
+  }
+  return total;
+}
+
+ET_INLINE void copy_values(const float* __restrict in, float* __restrict out, size_t count) {
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) out[i] = in[i];
+}
+
+ET_INLINE void zero_values(float* out, size_t count) {
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) out[i] = 0;
+}
+
+ET_INLINE void add_scaled(float scale, const float* __restrict in, float* __restrict out,
+                          size_t count) {
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) out[i] += scale * in[i];
+}
+
+template <typename Math>
+ET_INLINE void update_values(const Update& update, float* weights, float* state,
+                             size_t state_stride, const float* gradients, size_t count) {
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) {
+    float w = weights[i];
+    float a = Math::states > 0 ? state[i] : 0;
+    float b = Math::states > 1 ? state[state_stride + i] : 0;
+    Math::apply(update, gradients[i], w, a, b);
+    weights[i] = w;
+    if constexpr (Math::states > 0) state[i] = a;
+    if constexpr (Math::states > 1) state[state_stride + i] = b;
+  }
+}
+
+// Calls `body` with the maths of a rule that keeps state by value.
+template <typename Body>
+ET_INLINE void with_math(UpdateRule rule, const Body& body) {
+  if (rule == UpdateRule::sgd) body(SgdMath{});
+  if (rule == UpdateRule::momentum) body(MomentumMath{});
+  if (rule == UpdateRule::adagrad) body(AdagradMath{});
+  if (rule == UpdateRule::adam) body(AdamMath{});
+  if (rule == UpdateRule::ftrl) body(FtrlMath{});
+}
+
+}  // namespace
+}  // namespace embertide

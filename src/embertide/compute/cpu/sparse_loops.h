@@ -1,0 +1,125 @@
+#pragma once
+
+// Kernels over table rows. They wait for memory, not arithmetic, so each fetches ahead.
+
+#include "embertide/compute/cpu/loops.h"
+
+namespace embertide {
+namespace {
+
+inline constexpr size_t fetch_ahead = 16;
+
+template <size_t Width>
+struct FixedWidth {
+  ET_INLINE constexpr operator size_t() const { return Width; }
+};
+
+// Calls `body` with a width that is a compile-time constant if it is a common one.
+template <typename Body>
+ET_INLINE void with_width(size_t width, const Body& body) {
+  switch (width) {
+    case 1:
+      return body(FixedWidth<1>{});
+    case 4:
+      return body(FixedWidth<4>{});
+    case 8:
+      return body(FixedWidth<8>{});
+    case 16:
+      return body(FixedWidth<16>{});
+    case 32:
+      return body(FixedWidth<32>{});
+    default:
+      return body(width);
+  }
+}
+
+// Past a few lines, the hardware sees the pattern by itself.
+ET_INLINE void prefetch_values(const float* values, size_t count) {
+  for (size_t i = 0; i < count && i < 128; i += 16) __builtin_prefetch(values + i);
+}
+
+ET_INLINE const float* row_of(const IdRows& ids, size_t id) {
+  return ids.rows.row(ids.slots[ids.unique[id]]);
+}
+
+inline void gather(const IdRows& given, Matrix out) {
+  with_width(out.cols, [ids = given, out](auto width) {
+    for (size_t i = 0; i < out.rows; ++i) {
+      if (i + fetch_ahead < out.rows) {
+        prefetch_values(row_of(ids, i + fetch_ahead), width);
+        prefetch_values(out.row(i + fetch_ahead), width);
+      }
+      copy_values(row_of(ids, i), out.row(i), width);
+    }
+  });
+}
+
+inline void pool(const IdRows& given, const uint32_t* offsets, const float* scales, Matrix out) {
+  with_width(out.cols, [=, ids = given](auto width) {
+    const size_t end = offsets[out.rows];
+    for (size_t bag = 0; bag < out.rows; ++bag) {
+      if (bag + fetch_ahead < out.rows) prefetch_values(out.row(bag + fetch_ahead), width);
+      zero_values(out.row(bag), width);
+      for (size_t i = offsets[bag]; i < offsets[bag + 1]; ++i) {
+        if (i + fetch_ahead < end) prefetch_values(row_of(ids, i + fetch_ahead), width);
+        add_scaled(scales != nullptr ? scales[i] : 1, row_of(ids, i), out.row(bag), width);
+      }
+    }
+  });
+}
+
+ET_INLINE const float* gradient_of(const GradientScatter& job, size_t entry) {
+  const size_t place = job.order[entry] - job.first;
+  return job.gradients.row(job.bags != nullptr ? job.bags[place] : place);
+}
+
+inline void scatter(const GradientScatter& given) {
+  with_width(given.gradients.cols, [job = given](auto width) {
+    for (size_t i = 0; i < job.count; ++i) {
+      if (i + fetch_ahead < job.count) prefetch_values(gradient_of(job, i + fetch_ahead), width);
+      const float scale = job.scales != nullptr ? job.scales[job.order[i] - job.first] : 1;
+      const size_t key = job.unique[i] - job.first_key;
+      add_scaled(scale, gradient_of(job, i), job.sums + key * width, width);
+    }
+  });
+}
+
+// One accumulator for the whole row, after its weights.
+ET_INLINE void update_rowwise(const Update& u, float* row, const float* gradient, size_t width) {
+  float squares = 0;
+  for (size_t i = 0; i < width; ++i) {
+    const float g = gradient[i] + u.l2 * row[i];
+    squares += g * g;
+  }
+  row[width] += squares / static_cast<float>(width);
+  const float root = __builtin_sqrtf(row[width]) + u.eps;
+#pragma omp simd
+  for (size_t i = 0; i < width; ++i) row[i] -= u.rate * ((gradient[i] + u.l2 * row[i]) / root);
+}
+
+inline void update_rows(const Update& given, Matrix rows, const Slot* slots,
+                        ConstMatrix gradients) {
+  const auto each_row = [=](const auto& body) {
+    for (size_t i = 0; i < gradients.rows; ++i) {
+      if (i + fetch_ahead < gradients.rows) {
+        prefetch_values(rows.row(slots[i + fetch_ahead]), rows.stride);
+      }
+      body(rows.row(slots[i]), gradients.row(i));
+    }
+  };
+  with_width(gradients.cols, [&](auto width) {
+    if (given.rule == UpdateRule::rowwise_adagrad) {
+      each_row([update = given, width](float* row, const float* gradient) {
+        update_rowwise(update, row, gradient, width);
+      });
+    }
+    with_math(given.rule, [&]<typename Math>(Math) {
+      each_row([update = given, width](float* row, const float* gradient) {
+        update_values<Math>(update, row, row + width, width, gradient, width);
+      });
+    });
+  });
+}
+
+}  // namespace
+}  // namespace embertide

@@ -1,0 +1,119 @@
+#pragma once
+
+// The engine's inner loops. They are written once, in cpu/, and compiled for each instruction-set
+// level. No level fuses or reorders arithmetic, so all levels give the same bits.
+//
+// Kernels run on the calling thread, check nothing and never throw.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "embertide/compute/matrix.h"
+#include "embertide/compute/update_math.h"
+
+namespace embertide {
+
+// A row's place in memory: its index in a matrix whose rows hold weights, then optimizer state.
+using Slot = uint32_t;
+
+enum class Activation : uint8_t { none, relu, sigmoid };
+
+// Values are centre + scale * f(reach * u), for u uniform on (-1, 1). A bell's f is inverse_erf;
+// otherwise f is the identity.
+struct Distribution {
+  bool bell = false;
+  float centre = 0;
+  float scale = 0;
+  float reach = 1;
+};
+
+// The rows of a run of ids: id i has row slots[unique[i]] of `rows`.
+struct IdRows {
+  ConstMatrix rows;
+  const Slot* slots = nullptr;
+  const uint32_t* unique = nullptr;
+};
+
+// Adds the gradients of `count` ids to their keys' sums, in order. Entry i is the id at place
+// p = order[i] - first, and adds scales[p] * gradients[bags[p]] to sums[unique[i] - first_key].
+struct GradientScatter {
+  ConstMatrix gradients;
+  float* sums = nullptr;
+  const uint32_t* unique = nullptr;
+  const uint32_t* order = nullptr;
+  const uint32_t* bags = nullptr;  // null: each id is a bag
+  const float* scales = nullptr;   // null: all 1
+  uint32_t first = 0;
+  uint32_t first_key = 0;
+  size_t count = 0;
+};
+
+struct Dropout {
+  uint64_t stream = 0;
+  uint64_t first_row = 0;  // the place of row 0 in the global batch
+  float rate = 0;
+};
+
+// A stack of cross layers, x' = x0 (x . w) + b + x. Row l of each matrix belongs to layer l.
+struct CrossStack {
+  ConstMatrix weights;
+  ConstMatrix biases;
+};
+
+struct CrossGradients {
+  Matrix input;
+  bool accumulate = false;   // add to `input` instead of replacing it
+  Matrix weights;            // added to
+  Matrix biases;             // added to
+  float* scratch = nullptr;  // (layers + 2) * width values
+};
+
+struct SparseKernels {
+  // Row i of `out` becomes the row of id i.
+  void (*gather)(const IdRows& ids, Matrix out);
+  // Row b of `out` becomes the sum of ids offsets[b] to offsets[b + 1], times `scales` if given.
+  void (*pool)(const IdRows& ids, const uint32_t* offsets, const float* scales, Matrix out);
+  void (*scatter)(const GradientScatter& job);
+  // Updates row slots[i] from row i of `gradients`.
+  void (*update_rows)(const Update& update, Matrix rows, const Slot* slots, ConstMatrix gradients);
+};
+
+struct DenseKernels {
+  void (*draw)(const Distribution& distribution, uint64_t stream, float* out, size_t count);
+  // Whether every value's magnitude is at most `limit`. A NaN's is not.
+  bool (*within)(const float* values, size_t count, float limit);
+  // For rules that keep state by value. State array k starts at state + k * state_stride.
+  void (*update)(const Update& update, float* weights, float* state, size_t state_stride,
+                 const float* gradients, size_t count);
+  // out = in, or out += in.
+  void (*copy)(ConstMatrix in, Matrix out, bool accumulate);
+  // out = activation(in + bias). `bias` may be null, and `out` may be `in`.
+  void (*activate)(Activation activation, ConstMatrix in, const float* bias, Matrix out);
+  // Turns the gradient of an activation's output into that of its input, in place.
+  void (*activation_gradient)(Activation activation, ConstMatrix out, Matrix gradient);
+  // sums += the rows of `in`, times factors[r * factor_stride] if `factors` is given.
+  void (*add_rows)(ConstMatrix in, const float* factors, size_t factor_stride, float* sums);
+  // The one column of `out` becomes in . vector.
+  void (*dot_rows)(ConstMatrix in, const float* vector, Matrix out);
+  // out = column * vector, or out += that.
+  void (*outer)(ConstMatrix column, const float* vector, Matrix out, bool accumulate);
+  // Its own gradient too. `out` may be `in`.
+  void (*dropout)(const Dropout& dropout, ConstMatrix in, Matrix out);
+  // Column l of `dots` receives layer l's x . w, which the backward pass needs.
+  void (*cross)(const CrossStack& stack, ConstMatrix in, Matrix dots, Matrix out);
+  void (*cross_gradient)(const CrossStack& stack, ConstMatrix in, ConstMatrix dots,
+                         ConstMatrix out_gradient, const CrossGradients& gradients);
+  // values = (values - shift) * scale, after sign(x) log(1 + |x|) if `log` is set.
+  void (*standardise)(float* values, size_t count, bool log, float shift, float scale);
+};
+
+struct Kernels {
+  const char* level;
+  SparseKernels sparse;
+  DenseKernels dense;
+};
+
+// The kernels in use: at first, those of the best level that this CPU has.
+const Kernels& kernels();
+
+}  // namespace embertide

@@ -1,0 +1,85 @@
+#include "embertide/compute/optimizer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "embertide/base/error.h"
+
+namespace embertide {
+
+Optimizer::Optimizer(const Json& settings, OptimizerUse use)
+    : rate_(settings["lr"].number()), eps_after_correction_(use == OptimizerUse::network) {
+  enum Type : uint8_t { sgd, adagrad, rowwise_adagrad, adam, adamw, ftrl };
+  const size_t type =
+      settings["type"].choice({"sgd", "adagrad", "rowwise_adagrad", "adam", "adamw", "ftrl"});
+  const auto number = [&](const char* name) { return static_cast<float>(settings[name].number()); };
+  update_.rate = static_cast<float>(rate_);
+  update_.l2 = number("l2");
+  if (type == sgd) {
+    update_.momentum = number("momentum");
+    update_.nesterov = settings["nesterov"].boolean();
+    update_.rule = update_.momentum == 0 ? UpdateRule::sgd : UpdateRule::momentum;
+  } else if (type == adagrad || type == rowwise_adagrad) {
+    // A network has no rows to share an accumulator.
+    const bool by_row = type == rowwise_adagrad && use == OptimizerUse::table;
+    update_.rule = by_row ? UpdateRule::rowwise_adagrad : UpdateRule::adagrad;
+    update_.eps = number("eps");
+    initial_accumulator_ = number("initial_accumulator_value");
+  } else if (type == ftrl) {
+    update_.rule = UpdateRule::ftrl;
+    update_.l1 = number("l1");
+    update_.beta = number("beta");
+    initial_accumulator_ = number("initial_accumulator_value");
+  } else {
+    read_adam(settings);
+  }
+  if (type == adamw) {
+    update_.keep = static_cast<float>(1 - rate_ * settings["weight_decay"].number());
+    eps_after_correction_ = true;
+  }
+}
+
+void Optimizer::read_adam(const Json& settings) {
+  const std::vector<Json> betas = settings["betas"].items();
+  if (betas.size() != 2) invalid("betas must hold two numbers, not ", betas.size());
+  beta1_ = betas[0].number();
+  beta2_ = betas[1].number();
+  update_.rule = UpdateRule::adam;
+  update_.eps = static_cast<float>(settings["eps"].number());
+  update_.mean_rate = static_cast<float>(1 - beta1_);
+  update_.square_rate = static_cast<float>(1 - beta2_);
+}
+
+size_t Optimizer::state_size(size_t count) const {
+  switch (update_.rule) {
+    case UpdateRule::sgd:
+      return 0;
+    case UpdateRule::rowwise_adagrad:
+      return 1;
+    case UpdateRule::momentum:
+    case UpdateRule::adagrad:
+      return count;
+    default:
+      return 2 * count;
+  }
+}
+
+void Optimizer::reset_state(float* state, size_t count) const {
+  const size_t size = state_size(count);
+  const size_t first = std::min(size, count);
+  std::fill_n(state, first, initial_accumulator_);
+  std::fill_n(state + first, size - first, 0.0F);
+}
+
+Update Optimizer::at(uint64_t clock) const {
+  Update update = update_;
+  if (update.rule != UpdateRule::adam) return update;
+  const auto steps = static_cast<double>(clock);
+  const double rate = rate_ / (1 - std::pow(beta1_, steps));
+  const double root_correction = std::sqrt(1 - std::pow(beta2_, steps));
+  update.rate = static_cast<float>(eps_after_correction_ ? rate : rate * root_correction);
+  update.root_scale = static_cast<float>(eps_after_correction_ ? 1 / root_correction : 1);
+  return update;
+}
+
+}  // namespace embertide

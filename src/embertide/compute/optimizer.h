@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "embertide/base/json.h"
+#include "embertide/compute/update_math.h"
+
+namespace embertide {
+
+// Larger gradients are refused: sums of their squares would overflow the optimizer's state.
+inline constexpr float max_gradient = 1e15F;
+
+// PyTorch's SparseAdam adds eps before the bias correction, and its Adam and AdamW after.
+enum class OptimizerUse : uint8_t { table, network };
+
+// An optimizer's settings. It holds no state: that lives beside the weights.
+class Optimizer {
+ public:
+  Optimizer(const Json& settings, OptimizerUse use);
+
+  // Values of state for `count` weights.
+  size_t state_size(size_t count) const;
+  void reset_state(float* state, size_t count) const;
+  // The update of step `clock`, counted from 1.
+  Update at(uint64_t clock) const;
+
+ private:
+  void read_adam(const Json& settings);
+
+  Update update_;
+  double rate_;
+  double beta1_ = 0;
+  double beta2_ = 0;
+  bool eps_after_correction_;
+  float initial_accumulator_ = 0;
+};
+
+}  // namespace embertide
