@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "embertide/store/table.h"
+
+namespace embertide {
+
+// With weights w, a bag is sum(w * row) divided by 1, by sum(w), or by the root of sum(w * w).
+// A bag whose divisor is 0 is zeros.
+enum class Pooling : uint8_t { sum, mean, sqrtn };
+
+inline Pooling parse_pooling(const Json& name) {
+  return static_cast<Pooling>(name.choice({"sum", "mean", "sqrtn"}));
+}
+
+// One field's ids in one batch, borrowed.
+struct FieldIds {
+  Table* table = nullptr;
+  std::span<const Key> keys;
+  std::span<const uint32_t> offsets;  // from 0 to keys.size(); empty if each id is its own bag
+  std::span<const float> weights;     // empty if all are 1; only with offsets
+  Pooling pooling = Pooling::sum;
+
+  size_t bags() const { return offsets.empty() ? keys.size() : offsets.size() - 1; }
+};
+
+}  // namespace embertide

@@ -1,0 +1,123 @@
+#include "embertide/embedding/packed_lookup.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace embertide {
+namespace {
+
+// A gathering task covers neighbouring fields, so that threads do not share the output's lines.
+constexpr size_t task_fields = 16;
+constexpr size_t task_bags = 256;
+
+bool is_scaled(const FieldIds& field) {
+  return !field.offsets.empty() && (field.pooling != Pooling::sum || !field.weights.empty());
+}
+
+double bag_divisor(const FieldIds& field, size_t begin, size_t end) {
+  if (field.pooling == Pooling::sum) return 1;
+  const bool root = field.pooling == Pooling::sqrtn;
+  double total = field.weights.empty() ? static_cast<double>(end - begin) : 0;
+  for (size_t i = begin; i < end && !field.weights.empty(); ++i) {
+    const double weight = field.weights[i];
+    total += root ? weight * weight : weight;
+  }
+  return root ? std::sqrt(total) : total;
+}
+
+}  // namespace
+
+void PackedLookup::prepare(std::span<const FieldIds> fields, ThreadPool& threads) {
+  fields_.assign(fields.begin(), fields.end());
+  keys_.build(fields, threads);
+  if (std::ranges::all_of(fields, [](const FieldIds& field) { return field.offsets.empty(); })) {
+    return;
+  }
+  bags_.resize(ids());
+  scales_.resize(ids());
+  threads.for_items(ids() / 8).run(fields.size(), [&](size_t field) { describe_bags(field); });
+}
+
+void PackedLookup::describe_bags(size_t index) {
+  const FieldIds& field = fields_[index];
+  uint32_t* bags = bags_.data() + keys_.first_place(index);
+  float* scales = scales_.data() + keys_.first_place(index);
+  for (uint32_t bag = 0; bag + 1 < field.offsets.size(); ++bag) {
+    const size_t begin = field.offsets[bag];
+    const size_t end = field.offsets[bag + 1];
+    std::fill(bags + begin, bags + end, bag);
+    if (!is_scaled(field)) continue;
+    const double divisor = bag_divisor(field, begin, end);
+    for (size_t i = begin; i < end; ++i) {
+      const double weight = field.weights.empty() ? 1 : field.weights[i];
+      scales[i] = divisor == 0 ? 0 : static_cast<float>(weight / divisor);
+    }
+  }
+}
+
+const float* PackedLookup::scales(size_t field) const {
+  return is_scaled(fields_[field]) ? scales_.data() + keys_.first_place(field) : nullptr;
+}
+
+void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads) const {
+  size_t most_bags = 0;
+  for (const FieldIds& field : fields_) most_bags = std::max(most_bags, field.bags());
+  const size_t blocks = ceil_div(most_bags, task_bags);
+  const size_t groups = ceil_div(fields_.size(), task_fields);
+  threads.for_items(ids()).run(groups * blocks, [&](size_t task) {
+    const size_t first = task / blocks * task_fields;
+    const size_t block = task % blocks;
+    for (size_t field = first; field < std::min(fields_.size(), first + task_fields); ++field) {
+      const size_t bags = fields_[field].bags();
+      gather_bags(field, bags * block / blocks, bags * (block + 1) / blocks, outputs[field]);
+    }
+  });
+}
+
+void PackedLookup::gather_bags(size_t index, size_t begin, size_t end, Matrix output) const {
+  const FieldIds& field = fields_[index];
+  IdRows rows = {field.table->pool().rows(), keys_.slots(),
+                 keys_.place_keys() + keys_.first_place(index)};
+  if (field.offsets.empty()) {
+    rows.unique += begin;
+    kernels().sparse.gather(rows, output.row_range(begin, end));
+  } else {
+    kernels().sparse.pool(rows, &field.offsets[begin], scales(index), output.row_range(begin, end));
+  }
+}
+
+void PackedLookup::sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,
+                                 ThreadPool& threads) {
+  size_t total = 0;
+  for (const KeyPart& part : parts()) total += part.keys.size() * part.table->dim();
+  sums.clear();
+  sums.reserve(total);
+  for (KeyPart& part : parts()) part.gradients = sums.extend(part.keys.size() * part.table->dim());
+  threads.for_items(ids()).run(parts().size(), [&](size_t part) { sum_part(part, gradients); });
+}
+
+void PackedLookup::sum_part(size_t index, std::span<const ConstMatrix> gradients) {
+  const KeyPart& part = parts()[index];
+  const DistinctKeys::Extent& extent = keys_.extents()[index];
+  std::fill_n(part.gradients, part.keys.size() * part.table->dim(), 0.0F);
+  const uint32_t* next = keys_.order() + extent.begin;
+  for (size_t member = extent.first_field; member < extent.last_field; ++member) {
+    const size_t field = keys_.fields_by_table()[member];
+    const uint32_t first = keys_.first_place(field);
+    const uint32_t* end =
+        std::lower_bound(next, keys_.order() + extent.end, first + fields_[field].keys.size());
+    kernels().sparse.scatter(
+        {.gradients = gradients[field],
+         .sums = part.gradients,
+         .unique = keys_.entry_keys() + (next - keys_.order()),
+         .order = next,
+         .bags = fields_[field].offsets.empty() ? nullptr : bags_.data() + first,
+         .scales = scales(field),
+         .first = first,
+         .first_key = extent.begin,
+         .count = static_cast<size_t>(end - next)});
+    next = end;
+  }
+}
+
+}  // namespace embertide

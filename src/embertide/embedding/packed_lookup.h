@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "embertide/embedding/distinct_keys.h"
+
+namespace embertide {
+
+// The sparse side of one step, for all fields at once. Its phases, with the store's between them:
+//
+//   prepare, Store::resolve, gather, sum_gradients, Store::validate, Store::apply
+//
+// Only prepare may run without the store's lock. The fields' offsets must outlive the last phase.
+class PackedLookup {
+ public:
+  void prepare(std::span<const FieldIds> fields, ThreadPool& threads);
+
+  size_t ids() const { return keys_.ids(); }
+  std::span<KeyPart> parts() { return keys_.parts(); }
+  // The resolved slot of one id of a field.
+  Slot slot(size_t field, size_t id) const {
+    return keys_.slots()[keys_.place_keys()[keys_.first_place(field) + id]];
+  }
+
+  // Writes one row for each bag of field i to outputs[i].
+  void gather(std::span<const Matrix> outputs, ThreadPool& threads) const;
+
+  // Sums the gradients of those outputs by key, into `sums`, and points the parts at them.
+  void sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,
+                     ThreadPool& threads);
+
+ private:
+  void describe_bags(size_t field);
+  const float* scales(size_t field) const;
+  void gather_bags(size_t field, size_t begin, size_t end, Matrix output) const;
+  void sum_part(size_t part, std::span<const ConstMatrix> gradients);
+
+  std::vector<FieldIds> fields_;
+  DistinctKeys keys_;
+  Buffer<uint32_t> bags_;  // by place, for fields with offsets
+  Buffer<float> scales_;   // by place, for those that are not plain sums
+};
+
+}  // namespace embertide

@@ -1,0 +1,158 @@
+#include "embertide/store/key_index.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace embertide {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+// Of a bucket's 12 places, at most this many are in use on average.
+constexpr size_t fullest = 10;
+
+uint8_t tag_of(uint64_t hash) { return std::max<uint8_t>(static_cast<uint8_t>(hash), 1); }
+
+// Bit i is set if byte i of `word` is zero.
+unsigned zero_bytes(uint64_t word) {
+  constexpr uint64_t low = 0x7f7f7f7f7f7f7f7fULL;
+  const uint64_t high_bits = ~(((word & low) + low) | word | low);
+  return static_cast<unsigned>((high_bits >> 7) * 0x0102040810204080ULL >> 56);
+}
+
+}  // namespace
+
+unsigned KeyIndex::Bucket::matches(uint8_t tag) const {
+  uint64_t first = 0;
+  uint32_t second = 0;
+  std::memcpy(&first, tags.data(), sizeof first);
+  std::memcpy(&second, &tags[sizeof first], sizeof second);
+  const uint64_t pattern = tag * 0x0101010101010101ULL;
+  return zero_bytes(first ^ pattern) | (zero_bytes(second ^ pattern) & 0xfU) << 8;
+}
+
+size_t KeyIndex::Shard::home(uint64_t hash) const {
+  return ((hash << shard_bits) >> 32) * buckets.size() >> 32;
+}
+
+void KeyIndex::Shard::place(uint64_t hash, Slot slot) {
+  for (size_t index = home(hash);; index = after(index)) {
+    Bucket& bucket = buckets[index];
+    if (const unsigned free = bucket.matches(0); free != 0) {
+      const auto at = static_cast<size_t>(std::countr_zero(free));
+      bucket.tags[at] = tag_of(hash);
+      bucket.slots[at] = slot;
+      ++size;
+      return;
+    }
+    ++bucket.passed;
+  }
+}
+
+size_t KeyIndex::size() const {
+  size_t total = 0;
+  for (const Shard& shard : shards_) total += shard.size;
+  return total;
+}
+
+Slot KeyIndex::search(Key key, uint64_t hash) const {
+  const Shard& shard = shards_[shard_of_hash(hash)];
+  size_t index = shard.home(hash);
+  for (size_t seen = 0; seen < shard.buckets.size(); ++seen, index = shard.after(index)) {
+    const Bucket& bucket = shard.buckets[index];
+    for (unsigned hits = bucket.matches(tag_of(hash)); hits != 0; hits &= hits - 1) {
+      const Slot slot = bucket.slots[static_cast<size_t>(std::countr_zero(hits))];
+      if (pool_.headers()[slot].key == key) return slot;
+    }
+    if (bucket.passed == 0) break;
+  }
+  return no_row;
+}
+
+Slot KeyIndex::find(Key key) const { return search(key, mix64(key)); }
+
+// A probe misses the cache twice, at the bucket and at the header. Each block of keys goes through
+// one stage at a time, so that its misses overlap.
+size_t KeyIndex::find(std::span<const Key> keys, Slot* slots) const {
+  static constexpr Bucket empty{};
+  constexpr size_t block = 64;
+  const RowHeader* headers = pool_.headers();
+  std::array<uint64_t, block> hashes{};
+  std::array<const Bucket*, block> homes{};
+  size_t missing = 0;
+  for (size_t first = 0; first < keys.size(); first += block, slots += block) {
+    const size_t count = std::min(block, keys.size() - first);
+    for (size_t i = 0; i < count; ++i) {
+      hashes[i] = mix64(keys[first + i]);
+      const Shard& shard = shards_[shard_of_hash(hashes[i])];
+      homes[i] = shard.buckets.empty() ? &empty : &shard.buckets[shard.home(hashes[i])];
+      __builtin_prefetch(homes[i]);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      const unsigned hits = homes[i]->matches(tag_of(hashes[i]));
+      slots[i] = hits != 0 ? homes[i]->slots[static_cast<size_t>(std::countr_zero(hits))] : no_row;
+      __builtin_prefetch(headers + slots[i]);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      if (slots[i] != no_row && headers[slots[i]].key == keys[first + i]) continue;
+      slots[i] = search(keys[first + i], hashes[i]);
+      missing += slots[i] == no_row ? 1U : 0U;
+    }
+  }
+  return missing;
+}
+
+void KeyIndex::insert(Key key, Slot slot) {
+  const uint64_t hash = mix64(key);
+  Shard& shard = shards_[shard_of_hash(hash)];
+  if (shard.size >= shard.buckets.size() * fullest) grow(shard_of_hash(hash));
+  shard.place(hash, slot);
+}
+
+void KeyIndex::grow(size_t shard) {
+  // The shard's number staggers the sizes, so that shards are never all at their emptiest.
+  const size_t old_size = shards_[shard].buckets.size();
+  Shard larger;
+  larger.buckets.assign(old_size + old_size / 2 + 1 + (old_size < 64 ? old_size * shard / 64 : 0),
+                        Bucket{});
+
+  // Headers are fetched a ring's length before their keys are read.
+  const RowHeader* headers = pool_.headers();
+  std::array<Slot, 32> ring{};
+  size_t next = 0;
+  const auto push = [&](Slot slot) {
+    __builtin_prefetch(headers + slot);
+    const Slot oldest = std::exchange(ring[next++ % ring.size()], slot);
+    if (oldest != no_row) larger.place(mix64(headers[oldest].key), oldest);
+  };
+  for_each(shard, push);
+  for (size_t i = 0; i < ring.size(); ++i) push(no_row);
+  shards_[shard] = std::move(larger);
+}
+
+void KeyIndex::erase(Key key, Slot slot) {
+  const uint64_t hash = mix64(key);
+  Shard& shard = shards_[shard_of_hash(hash)];
+  for (size_t index = shard.home(hash);; index = shard.after(index)) {
+    Bucket& bucket = shard.buckets[index];
+    for (unsigned hits = bucket.matches(tag_of(hash)); hits != 0; hits &= hits - 1) {
+      const auto at = static_cast<size_t>(std::countr_zero(hits));
+      if (bucket.slots[at] != slot) continue;
+      bucket.tags[at] = 0;
+      --shard.size;
+      return;
+    }
+    --bucket.passed;
+  }
+}
+
+void KeyIndex::for_each(size_t shard, FunctionRef<void(Slot)> visit) const {
+  for (const Bucket& bucket : shards_[shard].buckets) {
+    for (size_t at = 0; at < bucket_slots; ++at) {
+      if (bucket.tags[at] != 0) visit(bucket.slots[at]);
+    }
+  }
+}
+
+}  // namespace embertide

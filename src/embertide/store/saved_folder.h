@@ -1,0 +1,74 @@
+#pragma once
+
+// A saved folder is a manifest and the files that it names. Files are never rewritten, so replacing
+// the manifest switches from one whole state to the next.
+
+#include <cstddef>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+
+#include "embertide/base/file_system.h"
+#include "embertide/base/json.h"
+
+namespace embertide {
+
+inline constexpr uint64_t format_version = 1;
+inline constexpr const char* manifest_name = "embertide.json";
+
+// A new name for a file in a saved folder. `suffix` is "seg", "blob" or "tmp".
+std::string unique_file_name(const char* suffix);
+
+// Throws unless `folder` is absent, empty, or holds something of this `kind` that may be replaced.
+void check_replaceable(FileSystem& files, const std::string& folder, const std::string& kind);
+
+class FolderWriter {
+ public:
+  FolderWriter(FileSystem& files, std::string folder, std::string kind);
+  FolderWriter(const FolderWriter&) = delete;
+  FolderWriter& operator=(const FolderWriter&) = delete;
+  // Without a commit, removes what it wrote and leaves the earlier state as it was.
+  ~FolderWriter();
+
+  // The caller syncs the file before the commit.
+  std::unique_ptr<File> create(const std::string& name);
+  // Writes one checksummed file, and returns the entry that FolderReader::read_blob takes.
+  Json write_blob(std::span<const std::byte> bytes);
+  // Switches to the new state, then removes the files of the old one. Others' files stay.
+  void commit(const Json& content);
+
+ private:
+  void discard(const std::string& name) noexcept;
+
+  FileSystem& files_;
+  std::string folder_;
+  std::string kind_;
+  std::unique_ptr<FolderLock> lock_;
+  std::set<std::string> written_;
+  bool committed_ = false;
+};
+
+// Keeps writers out of the folder for as long as it lives.
+class FolderReader {
+ public:
+  FolderReader(FileSystem& files, std::string folder);
+
+  const std::string& folder() const { return folder_; }
+  std::string kind() const { return content_["kind"].text(); }
+  const Json& content() const { return content_; }
+
+  // The path of a file that the manifest names.
+  std::string path(const Json& name) const;
+  // Opens such a file, which must have exactly this size.
+  std::unique_ptr<File> open(const Json& name, uint64_t bytes) const;
+  void read_blob(const Json& entry, std::span<std::byte> bytes) const;
+
+ private:
+  FileSystem& files_;
+  std::string folder_;
+  std::unique_ptr<FolderLock> lock_;
+  Json content_;
+};
+
+}  // namespace embertide
