@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "embertide/nn/layer.h"
+
+namespace embertide {
+
+struct GraphInput {
+  std::string name;
+  Shape shape;
+  bool needs_gradient = false;
+};
+
+// A parameter's place in the network's one buffer of weights.
+struct Parameter {
+  ParameterSpec spec;  // named "layer.parameter"
+  size_t offset = 0;
+
+  template <typename T>
+  MatrixView<T> in(T* buffer) const {
+    return packed_matrix(buffer + offset, spec.rows, spec.cols);
+  }
+};
+
+// An input, or a layer and the tensor that it makes.
+struct Node {
+  std::string name;
+  Shape shape;
+  bool needs_gradient = false;
+  std::unique_ptr<Layer> layer;  // null for an input
+  std::vector<size_t> inputs;
+  size_t consumers = 0;
+  size_t first_parameter = 0;
+  size_t parameter_count = 0;
+};
+
+// A network's structure, checked and immutable. Nodes are the inputs, then the layers, each after
+// those that it reads. The last is the output, and every other node must lead to it.
+class Graph {
+ public:
+  static constexpr size_t max_weights = INT32_MAX;
+
+  // Each layer has a `name`, a `type`, `inputs` by name, and the settings of its type.
+  Graph(const std::vector<GraphInput>& inputs, const std::vector<Json>& layers);
+
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const Node& output() const { return nodes_.back(); }
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+  // The size of a buffer of weights, with the padding that aligns each parameter.
+  size_t weight_count() const { return weight_count_; }
+
+  // A parameter's values depend only on the seed and its name.
+  void initialise(uint64_t seed, std::span<float> weights) const;
+
+ private:
+  void add(Node node);
+  Node build_layer(const Json& settings);
+
+  std::vector<Node> nodes_;
+  std::map<std::string, size_t> by_name_;
+  std::vector<Parameter> parameters_;
+  size_t weight_count_ = 0;
+};
+
+}  // namespace embertide

@@ -1,0 +1,100 @@
+// y = activation(x W' + b), with W of shape (units, inputs).
+
+#include <cmath>
+
+#include "embertide/compute/initializer.h"
+#include "embertide/compute/product.h"
+#include "embertide/nn/layer.h"
+
+namespace embertide {
+namespace {
+
+class Linear final : public Layer {
+ public:
+  Linear(const Json& settings, const Shape& input)
+      : Layer({input.ragged, {settings["units"].integer(1, Shape::max_width)}}),
+        inputs_(input.width()),
+        activation_(parse_activation(settings.get("activation", "none"))) {}
+
+  std::vector<ParameterSpec> parameters() const override {
+    const Distribution start = symmetric_uniform(1 / std::sqrt(static_cast<float>(inputs_)));
+    return {{"weight", units(), inputs_, start}, {"bias", 1, units(), start}};
+  }
+
+  void forward(Frame& frame) const override {
+    const float* bias = frame.parameters[1].data;
+    if (units() == 1) {
+      frame.each_block([&](size_t begin, size_t end) {
+        const Matrix out = frame.output.row_range(begin, end);
+        kernels().dense.dot_rows(frame.inputs[0].row_range(begin, end), frame.parameters[0].data,
+                                 out);
+        kernels().dense.activate(activation_, out, bias, out);
+      });
+      return;
+    }
+    const TiledProduct product({frame.inputs[0]}, {frame.parameters[0], true}, frame.output, false,
+                               frame.threads->threads());
+    frame.threads->run(product.tiles(), [&](size_t index) {
+      const Tile tile = product.compute(index);
+      const Matrix out = tile.of(frame.output);
+      kernels().dense.activate(activation_, out, bias + tile.col_begin, out);
+    });
+  }
+
+  void backward(Frame& frame) const override {
+    // One unit's products are bound by memory, so they share the pass that sums the bias.
+    const size_t extra = units() == 1 ? inputs_ : 0;
+    const float* sums =
+        frame.sum_blocks(units() + extra, [&](size_t begin, size_t end, float* block_sums) {
+          const Matrix gradient = frame.output_gradient.row_range(begin, end);
+          kernels().dense.activation_gradient(activation_, frame.output.row_range(begin, end),
+                                              gradient);
+          kernels().dense.add_rows(gradient, nullptr, 0, block_sums);
+          if (units() == 1) backward_one_unit(frame, begin, end, block_sums + 1);
+        });
+    std::copy_n(sums, units(), frame.parameter_gradients[1].data);
+    std::copy_n(sums + units(), extra, frame.parameter_gradients[0].data);
+    if (units() > 1) backward_products(frame);
+  }
+
+ private:
+  size_t units() const { return shape().dims[0]; }
+
+  static void backward_one_unit(const Frame& frame, size_t begin, size_t end, float* weight_sums) {
+    const Matrix gradient = frame.output_gradient.row_range(begin, end);
+    kernels().dense.add_rows(frame.inputs[0].row_range(begin, end), gradient.data, gradient.stride,
+                             weight_sums);
+    if (const InputGradient& input = frame.input_gradients[0]; input.wanted()) {
+      kernels().dense.outer(gradient, frame.parameters[0].data, input.matrix.row_range(begin, end),
+                            input.accumulate);
+    }
+  }
+
+  // Both products go through one loop, so threads wait for each other once.
+  static void backward_products(const Frame& frame) {
+    const size_t threads = frame.threads->threads();
+    const InputGradient& input = frame.input_gradients[0];
+    const TiledProduct weights({frame.output_gradient, true}, {frame.inputs[0]},
+                               frame.parameter_gradients[0], false, ceil_div(threads, 2));
+    const TiledProduct inputs({frame.output_gradient}, {frame.parameters[0]}, input.matrix,
+                              input.accumulate, threads);
+    frame.threads->run(weights.tiles() + inputs.tiles(), [&](size_t index) {
+      if (index < weights.tiles()) {
+        weights.compute(index);
+      } else {
+        inputs.compute(index - weights.tiles());
+      }
+    });
+  }
+
+  size_t inputs_;
+  Activation activation_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> make_linear(const Json& settings, std::span<const Shape> inputs) {
+  return std::make_unique<Linear>(settings, only_flat_input(inputs));
+}
+
+}  // namespace embertide

@@ -1,0 +1,119 @@
+#include "embertide/nn/plan.h"
+
+#include "embertide/base/hash.h"
+
+namespace embertide {
+namespace {
+
+// Rows start on cache lines, and an odd number of them apart, so a column spreads over all of a
+// cache's sets.
+size_t padded_stride(size_t width) { return width < 16 ? width : (ceil_div(width, 16) | 1) * 16; }
+
+}  // namespace
+
+Plan::Plan(const Graph& graph, Mode mode, ThreadPool& threads)
+    : graph_(graph), mode_(mode), tensors_(graph.nodes().size()), frames_(graph.nodes().size()) {
+  for (size_t i = 0; i < frames_.size(); ++i) {
+    const Node& node = graph_.nodes()[i];
+    frames_[i].threads = &threads;
+    frames_[i].training = mode == Mode::training;
+    frames_[i].inputs.resize(node.inputs.size());
+    frames_[i].input_gradients.resize(node.inputs.size());
+    frames_[i].parameters.resize(node.parameter_count);
+    frames_[i].parameter_gradients.resize(node.parameter_count);
+    tensors_[i].owner = i;
+  }
+  place_tensors();
+  schedule_gradients();
+}
+
+// A tensor that only feeds a concat or a reshape lives inside that layer's output. This is how
+// pooled rows land straight in the first layer's input.
+void Plan::place_tensors() {
+  for (size_t i = tensors_.size(); i-- > 0;) {
+    const Node& node = graph_.nodes()[i];
+    for (size_t k = 0; k < node.inputs.size(); ++k) {
+      const std::optional<size_t> column = node.layer->column_of_input(k);
+      if (!column || graph_.nodes()[node.inputs[k]].consumers != 1) continue;
+      tensors_[node.inputs[k]].owner = tensors_[i].owner;
+      tensors_[node.inputs[k]].column = tensors_[i].column + *column;
+    }
+  }
+}
+
+// The first consumer to run backward replaces a gradient and the others add, so none is zeroed.
+void Plan::schedule_gradients() {
+  std::vector<bool> written(tensors_.size());
+  for (size_t i = tensors_.size(); i-- > 0;) {
+    const std::vector<size_t>& inputs = graph_.nodes()[i].inputs;
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      frames_[i].input_gradients[k].accumulate = written[inputs[k]];
+      written[inputs[k]] = true;
+    }
+  }
+}
+
+void Plan::bind_tensor(size_t index, size_t rows) {
+  const Node& node = graph_.nodes()[index];
+  Tensor& tensor = tensors_[index];
+  Tensor& owner = tensors_[tensor.owner];
+  const size_t stride = padded_stride(graph_.nodes()[tensor.owner].shape.width());
+  const auto view = [&](Buffer<float>& buffer) {
+    if (tensor.owner == index) {
+      buffer.clear();
+      buffer.resize(std::max<size_t>(rows, 1) * stride);
+    }
+    return Matrix{buffer.data() + tensor.column, rows, node.shape.width(), stride};
+  };
+  tensor.value = view(owner.values);
+  if (mode_ == Mode::training && node.needs_gradient) tensor.gradient = view(owner.gradients);
+}
+
+void Plan::bind(const Extents& extents) {
+  const auto offsets_of = [&](const Shape& shape) {
+    return shape.ragged.empty() ? std::span<const uint32_t>() : extents.ragged.at(shape.ragged);
+  };
+  for (size_t i = tensors_.size(); i-- > 0;) {
+    const std::span<const uint32_t> offsets = offsets_of(graph_.nodes()[i].shape);
+    bind_tensor(i, offsets.empty() ? extents.rows : offsets.back());
+  }
+  for (size_t i = 0; i < frames_.size(); ++i) {
+    const std::vector<size_t>& inputs = graph_.nodes()[i].inputs;
+    Frame& frame = frames_[i];
+    frame.output = value(i);
+    frame.output_gradient = gradient(i);
+    if (!inputs.empty()) frame.offsets = offsets_of(graph_.nodes()[inputs[0]].shape);
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      frame.inputs[k] = value(inputs[k]);
+      frame.input_gradients[k].matrix = gradient(inputs[k]);
+    }
+  }
+}
+
+void Plan::forward(std::span<const float> weights, const StepPlace& place) {
+  for (size_t i = 0; i < frames_.size(); ++i) {
+    const Node& node = graph_.nodes()[i];
+    if (!node.layer) continue;
+    Frame& frame = frames_[i];
+    frame.stream = substream(substream(place.seed, hash_text(node.name)), place.step);
+    frame.first_row = place.first_row;
+    for (size_t k = 0; k < node.parameter_count; ++k) {
+      frame.parameters[k] = graph_.parameters()[node.first_parameter + k].in(weights.data());
+    }
+    node.layer->forward(frame);
+  }
+}
+
+void Plan::backward(std::span<float> weight_gradients) {
+  for (size_t i = frames_.size(); i-- > 0;) {
+    const Node& node = graph_.nodes()[i];
+    if (!node.layer || !node.needs_gradient) continue;
+    for (size_t k = 0; k < node.parameter_count; ++k) {
+      frames_[i].parameter_gradients[k] =
+          graph_.parameters()[node.first_parameter + k].in(weight_gradients.data());
+    }
+    node.layer->backward(frames_[i]);
+  }
+}
+
+}  // namespace embertide

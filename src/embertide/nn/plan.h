@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "embertide/nn/graph.h"
+
+namespace embertide {
+
+// The sizes that a batch gives to a graph's symbols.
+struct Extents {
+  size_t rows = 0;
+  // For each ragged dimension, rows + 1 offsets. They are borrowed until the passes end.
+  std::map<std::string, std::span<const uint32_t>> ragged;
+};
+
+// What random layers draw from.
+struct StepPlace {
+  uint64_t seed = 0;
+  uint64_t step = 0;
+  uint64_t first_row = 0;  // of this batch in the global one
+};
+
+// The buffers and the schedule for running a graph on one batch at a time. Their layout is decided
+// once, and they grow to the largest batch seen. A plan for inference holds no gradients.
+class Plan {
+ public:
+  enum class Mode : uint8_t { inference, training };
+
+  // `graph` and `threads` must outlive the plan.
+  Plan(const Graph& graph, Mode mode, ThreadPool& threads);
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+
+  // Sizes the tensors. The caller then fills the inputs' values.
+  void bind(const Extents& extents);
+  Matrix value(size_t node) const { return tensors_[node].value; }
+  // No data if the node needs no gradient.
+  Matrix gradient(size_t node) const { return tensors_[node].gradient; }
+  Matrix output() const { return tensors_.back().value; }
+  Matrix output_gradient() const { return tensors_.back().gradient; }
+
+  void forward(std::span<const float> weights, const StepPlace& place = {});
+  // From the output's gradient to those of the inputs and, laid out like the weights, the layers.
+  void backward(std::span<float> weight_gradients);
+
+ private:
+  struct Tensor {
+    size_t owner = 0;   // the node whose buffers hold it
+    size_t column = 0;  // where it starts in them
+    Buffer<float> values;
+    Buffer<float> gradients;
+    Matrix value;
+    Matrix gradient;
+  };
+
+  void place_tensors();
+  void schedule_gradients();
+  void bind_tensor(size_t index, size_t rows);
+
+  const Graph& graph_;
+  Mode mode_;
+  std::vector<Tensor> tensors_;
+  std::vector<Frame> frames_;
+};
+
+}  // namespace embertide

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "embertide/compute/optimizer.h"
+#include "embertide/nn/graph.h"
+
+namespace embertide {
+
+// All of a network's weights and their optimizer state, in one buffer.
+class Weights {
+ public:
+  Weights(const Graph& graph, const Json& optimizer, uint64_t seed);
+
+  std::span<float> values() { return {buffer_.data(), count_}; }
+  // The weights, then the state: all that is saved but the clock.
+  std::span<float> whole() { return buffer_; }
+  uint64_t clock() const { return clock_; }
+  void set_clock(uint64_t clock) { clock_ = clock; }
+
+  // Whether every gradient is finite and within `max_gradient`.
+  static bool acceptable(std::span<const float> gradients, ThreadPool& threads);
+  void apply(std::span<const float> gradients, ThreadPool& threads);
+
+ private:
+  Optimizer optimizer_;
+  size_t count_;
+  Buffer<float> buffer_;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace embertide

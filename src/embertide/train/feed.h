@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "embertide/base/prefetcher.h"
+#include "embertide/data/batch_reader.h"
+#include "embertide/embedding/packed_lookup.h"
+#include "embertide/nn/plan.h"
+#include "embertide/train/model.h"
+
+namespace embertide {
+
+// A batch with all the work done that does not touch a row or a weight.
+struct ReadyBatch {
+  Batch batch;
+  PackedLookup lookup;
+  Extents extents;
+
+  void prepare(const Model& model);
+  // Sizes the plan and fills its inputs, once the lookup is resolved.
+  void fill_inputs(const Model& model, Plan& plan) const;
+};
+
+// Reads, shuffles and deduplicates a model's coming batches while it computes on the current one.
+class Feed : public Prefetcher<ReadyBatch> {
+ public:
+  // Without `labelled`, the source has no label columns.
+  Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
+       const ReadOrder& order, bool labelled);
+};
+
+}  // namespace embertide

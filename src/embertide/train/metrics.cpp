@@ -1,0 +1,63 @@
+#include "embertide/train/metrics.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "embertide/compute/scalar_math.h"
+
+namespace embertide {
+
+void Auc::add(float score, float label) {
+  points_.push_back({label, 1.0 - label, score});
+  positives_ += label;
+  negatives_ += 1.0 - label;
+  if (points_.size() < capacity_) return;
+  merge(0, 0);
+  if (points_.size() <= capacity_ / 2) return;
+  // Any two neighbours that stay apart exceed one share together, so at most a quarter is left.
+  const double share = 16 / static_cast<double>(capacity_);
+  merge(positives_ * share, negatives_ * share);
+}
+
+// Sorts, and joins equal scores, and neighbours whose sums stay within the limits.
+void Auc::merge(double most_positives, double most_negatives) {
+  const auto by_score = [](const Point& a, const Point& b) { return a.score < b.score; };
+  const auto fresh = points_.begin() + static_cast<std::ptrdiff_t>(sorted_);
+  std::sort(fresh, points_.end(), by_score);
+  std::inplace_merge(points_.begin(), fresh, points_.end(), by_score);
+  sorted_ = 0;
+  for (const Point& point : points_) {
+    Point& last = points_[std::max<size_t>(sorted_, 1) - 1];
+    Point joined = {last.positives + point.positives, last.negatives + point.negatives, last.score};
+    const bool light = joined.positives <= most_positives && joined.negatives <= most_negatives;
+    if (sorted_ == 0 || (point.score != last.score && !light)) {
+      points_[sorted_++] = point;
+      continue;
+    }
+    const double pull = (point.positives + point.negatives) / (joined.positives + joined.negatives);
+    joined.score = static_cast<float>(last.score + (double{point.score} - last.score) * pull);
+    last = joined;
+  }
+  points_.resize(sorted_);
+}
+
+double Auc::value() {
+  if (positives_ == 0 || negatives_ == 0) return std::numeric_limits<double>::quiet_NaN();
+  merge(0, 0);
+  double below = 0;
+  double pairs = 0;
+  for (const Point& point : points_) {
+    pairs += point.positives * (below + point.negatives / 2);
+    below += point.negatives;
+  }
+  return pairs / (positives_ * negatives_);
+}
+
+void BinaryMetrics::add(float logit, float label) {
+  // Ranks the score that prediction would write, so both give one AUC.
+  auc_.add(sigmoid(logit), label);
+  loss_ += logit_loss(logit, label);
+  ++rows_;
+}
+
+}  // namespace embertide

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace embertide {
+
+// The area under the ROC curve of a stream, in bounded memory. A label between 0 and 1 counts as
+// that much of a positive, and ties count half.
+//
+// It is exact up to `capacity` / 2 distinct scores. Past that, neighbouring scores merge into
+// points that hold at most 16 / `capacity` of either class, however narrow the range of the scores
+// is.
+class Auc {
+ public:
+  explicit Auc(size_t capacity = size_t{1} << 19) : capacity_(capacity) {}
+
+  void add(float score, float label);
+  // NaN unless both classes were seen.
+  double value();
+
+ private:
+  struct Point {
+    double positives;
+    double negatives;
+    float score;
+  };
+
+  void merge(double most_positives, double most_negatives);
+
+  size_t capacity_;
+  std::vector<Point> points_;
+  size_t sorted_ = 0;
+  double positives_ = 0;
+  double negatives_ = 0;
+};
+
+class BinaryMetrics {
+ public:
+  void add(float logit, float label);
+
+  uint64_t rows() const { return rows_; }
+  double auc() { return auc_.value(); }
+  double logloss() const { return loss_ / static_cast<double>(rows_); }
+
+ private:
+  Auc auc_;
+  double loss_ = 0;
+  uint64_t rows_ = 0;
+};
+
+}  // namespace embertide

@@ -1,0 +1,78 @@
+#include "embertide/train/model.h"
+
+#include <mutex>
+
+#include "embertide/base/error.h"
+#include "embertide/store/snapshot.h"
+
+namespace embertide {
+
+Model::Model(Json definition, std::shared_ptr<Store> store)
+    : definition_(std::move(definition)),
+      schema_(definition_["schema"]),
+      store_(std::move(store)),
+      graph_(wire_inputs(), definition_["layers"].items()),
+      weights_(graph_, definition_["optimizer"], store_->seed()) {
+  if (schema_.labels.size() != 1) invalid("a model takes one label, not ", schema_.labels.size());
+  const Shape& output = graph_.output().shape;
+  if (!output.ragged.empty() || output.width() != 1 || !graph_.output().needs_gradient) {
+    invalid("a graph must end in a trainable logit of shape (batch, 1), not ", output.text());
+  }
+}
+
+std::vector<GraphInput> Model::wire_inputs() {
+  const std::scoped_lock lock(*store_);
+  for (const Json& table : definition_["tables"].items()) store_->add_table(table);
+  std::vector<GraphInput> inputs;
+  for (const Json& settings : definition_["inputs"].items()) {
+    inputs.push_back(wire_input(settings, inputs.size()));
+  }
+  return inputs;
+}
+
+GraphInput Model::wire_input(const Json& settings, size_t input) {
+  enum Type : uint8_t { dense, bags, sequence };
+  const size_t type = settings["type"].choice({"dense", "bags", "sequence"});
+  const std::string name = settings["name"].text();
+  if (type == dense) {
+    dense_inputs_.push_back(input);
+    return {name, {"", {schema_.dense.size()}}, false};
+  }
+  size_t width = 0;
+  for (const Json& field : type == bags ? settings["fields"].items() : std::vector{settings}) {
+    fields_.push_back({.column = schema_.id_column(field["column"].text()),
+                       .table = &store_->table(field["table"].text()),
+                       .pooling = type == bags ? parse_pooling(field["pool"]) : Pooling::sum,
+                       .sequence = type == sequence,
+                       .input = input,
+                       .first_value = width});
+    width += fields_.back().table->dim();
+  }
+  return {name, {type == sequence ? settings["column"].text() : "", {width}}, true};
+}
+
+void Model::save(FileSystem& files, const std::string& folder) {
+  const std::scoped_lock lock(*store_);
+  FolderWriter writer(files, folder, "model");
+  const Json network =
+      Json::object({{"weights", writer.write_blob(std::as_bytes(weights_.whole()))},
+                    {"clock", weights_.clock()}});
+  writer.commit(Json::object({{"store", write_store(*store_, writer)},
+                              {"definition", definition_},
+                              {"network", network},
+                              {"progress", progress_}}));
+}
+
+std::shared_ptr<Model> Model::load(FileSystem& files, const std::string& folder,
+                                   const StoreOptions& options) {
+  const FolderReader reader(files, folder);
+  if (reader.kind() != "model") invalid(folder, " holds a ", reader.kind(), ", not a model");
+  const Json& content = reader.content();
+  auto model = std::make_shared<Model>(content["definition"], read_store(reader, options));
+  reader.read_blob(content["network"]["weights"], std::as_writable_bytes(model->weights_.whole()));
+  model->weights_.set_clock(content["network"]["clock"].integer());
+  model->progress_ = content["progress"];
+  return model;
+}
+
+}  // namespace embertide

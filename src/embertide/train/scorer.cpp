@@ -1,0 +1,40 @@
+#include "embertide/train/scorer.h"
+
+#include <cmath>
+
+#include "embertide/base/stopwatch.h"
+#include "embertide/compute/scalar_math.h"
+
+namespace embertide {
+
+Scorer::Scorer(std::shared_ptr<Model> model)
+    : model_(std::move(model)),
+      plan_(model_->graph(), Plan::Mode::inference, model_->store()->threads()) {}
+
+void Scorer::run(Feed& feed, double seconds, FunctionRef<void(const Batch&, size_t, float)> take) {
+  const Stopwatch clock;
+  while (ReadyBatch* ready = feed.next(seconds)) {
+    const std::scoped_lock lock(*model_->store());
+    model_->store()->resolve(ready->lookup.parts(), Access::read);
+    ready->fill_inputs(*model_, plan_);
+    plan_.forward(model_->weights().values());
+    for (size_t row = 0; row < ready->batch.rows; ++row, ++rows_) {
+      const float logit = *plan_.output().row(row);
+      if (!std::isfinite(logit))
+        invalid("the model's output for row ", rows_ + 1, " is not finite");
+      take(ready->batch, row, logit);
+    }
+    if (clock.seconds() >= seconds) return;
+  }
+}
+
+void Scorer::evaluate(Feed& feed, double seconds, BinaryMetrics& metrics) {
+  run(feed, seconds,
+      [&](const Batch& batch, size_t row, float logit) { metrics.add(logit, batch.labels[row]); });
+}
+
+void Scorer::predict(Feed& feed, double seconds, Buffer<float>& scores) {
+  run(feed, seconds, [&](const Batch&, size_t, float logit) { scores.push_back(sigmoid(logit)); });
+}
+
+}  // namespace embertide
