@@ -1,0 +1,85 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+export PATH := $(BIN):$(PATH)
+
+CXX_FILES = $(shell find src bindings tests benchmarks -name '*.cpp' -o -name '*.h')
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python \
+	-DEMBERTIDE_TESTS=ON -DEMBERTIDE_WERROR=ON
+STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
+
+.PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
+	googletest lint format stubs bench clean
+
+demo: install
+	rm -rf build/demo
+	$(BIN)/embertide generate --out build/demo/train --rows 1000000
+	$(BIN)/embertide generate --out build/demo/test --rows 100000 --seed 1
+	$(BIN)/embertide train build/demo/train --label click --eval build/demo/test \
+		--out build/demo/model
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/%.installed: requirements-%.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -r $<
+	touch $@
+
+install: $(VENV)/dev.installed
+	$(BIN)/python -m pip install -q --no-build-isolation --no-deps -Cbuild-dir=build/python -e .
+
+googletest:
+	@tests/install-packages /usr/include/gtest/gtest.h libgtest-dev || \
+		echo "CMake will look for GoogleTest, and download it if there is none"
+
+test: test-cpp test-python
+
+test-cpp: $(VENV)/dev.installed googletest
+	$(CONFIGURE) -B build/cpp
+	cmake --build build/cpp
+	build/cpp/tests/cpp/embertide_tests --gtest_brief=1
+
+test-python: install $(VENV)/test.installed
+	$(BIN)/python -m pytest -q
+
+test-sanitize: $(VENV)/dev.installed googletest
+	$(CONFIGURE) -B build/asan -DEMBERTIDE_SANITIZE=address,undefined
+	cmake --build build/asan
+	build/asan/tests/cpp/embertide_tests --gtest_brief=1
+
+test-threads: $(VENV)/dev.installed googletest
+	$(CONFIGURE) -B build/tsan -DEMBERTIDE_SANITIZE=thread
+	cmake --build build/tsan
+	setarch -R build/tsan/tests/cpp/embertide_tests --gtest_brief=1
+
+test-arm: $(VENV)/dev.installed googletest
+	tests/cross-arm
+
+test-install:
+	PYTHON=$(PYTHON) tests/install-routes
+
+test-full: test test-sanitize test-threads test-arm test-install
+
+lint: install $(VENV)/test.installed googletest
+	ruff format --check .
+	ruff check .
+	mypy
+	$(STUBS) build/_core.pyi && diff -u python/embertide/_core.pyi build/_core.pyi
+	clang-format --dry-run --Werror $(CXX_FILES)
+	$(CONFIGURE) -B build/lint -DEMBERTIDE_PYTHON=ON
+	echo $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy --quiet -p build/lint
+
+format: $(VENV)/test.installed
+	ruff check --fix-only -q .
+	ruff format -q .
+	clang-format -i $(CXX_FILES)
+
+stubs: install
+	$(STUBS) python/embertide/_core.pyi
+
+bench: install $(VENV)/test.installed
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/table_memory.py
+
+clean:
+	rm -rf build $(VENV)

@@ -1,0 +1,26 @@
+find_python_package(nanobind nanobind_package)
+find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_package}/cmake NO_DEFAULT_PATH)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
+target_link_libraries(_core PRIVATE embertide)
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+install(TARGETS _core LIBRARY DESTINATION embertide)
+
+# The wheel carries the licence of everything that is compiled or copied into it.
+function(install_licence name pattern)
+  file(GLOB found ${pattern})
+  list(GET found 0 file)
+  install(FILES ${file} DESTINATION embertide/licenses RENAME ${name}.txt)
+endfunction()
+install_licence(nanobind "${nanobind_package}-*.dist-info/*icenses/LICENSE*;${nanobind_package}-*.dist-info/LICENSE*")
+install_licence(nlohmann-json "${json_package}-*.dist-info/licenses/LICENSE*")
+file(STRINGS ${arrow_package}/include/arrow/vendored/xxhash/xxhash.h notice LIMIT_COUNT 34)
+list(JOIN notice "\n" notice)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/xxhash.txt "${notice}\n")
+install_licence(xxhash ${CMAKE_CURRENT_BINARY_DIR}/xxhash.txt)
+
+if(NOT EMBERTIDE_SYSTEM_BLAS)
+  install(PROGRAMS ${bundled_libraries} DESTINATION embertide/lib)
+  install_licence(openblas "${EMBERTIDE_OPENBLAS}-*.dist-info/licenses/LICENSE*")
+endif()

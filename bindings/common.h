@@ -1,0 +1,70 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <initializer_list>
+#include <memory>
+#include <span>
+
+#include "embertide/base/buffer.h"
+#include "embertide/base/hash.h"
+#include "embertide/compute/matrix.h"
+
+namespace embertide {
+
+namespace nb = nanobind;
+
+// Anything that takes a store's lock or waits for a thread must release the GIL first.
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+template <typename T>
+using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+template <typename T>
+using Rows = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+template <typename T>
+using Numpy = nb::ndarray<nb::numpy, T>;
+
+template <typename T>
+std::span<T> span_of(const Vector<T>& array) {
+  return {array.data(), array.size()};
+}
+
+template <typename T>
+MatrixView<T> matrix_of(const Rows<T>& array) {
+  return packed_matrix(array.data(), array.shape(0), array.shape(1));
+}
+
+// Hands a buffer to NumPy without a copy.
+template <typename T>
+Numpy<T> to_numpy(Buffer<T> buffer, std::initializer_list<size_t> shape) {
+  auto owned = std::make_unique<Buffer<T>>(std::move(buffer));
+  owned->reserve(1);
+  const nb::capsule owner(owned.get(),
+                          [](void* held) noexcept { delete static_cast<Buffer<T>*>(held); });
+  return Numpy<T>(owned.release()->data(), shape, owner);
+}
+
+template <typename T>
+Numpy<T> to_numpy(Buffer<T> buffer) {
+  const size_t size = buffer.size();
+  return to_numpy(std::move(buffer), {size});
+}
+
+// Runs `work` with the GIL released, and returns its result.
+template <typename Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release release;
+  return work();
+}
+
+void bind_keys(nb::module_& module);
+void bind_store(nb::module_& module);
+void bind_data(nb::module_& module);
+void bind_model(nb::module_& module);
+
+}  // namespace embertide

@@ -1,0 +1,48 @@
+#include "common.h"
+#include "embertide/base/error.h"
+#include "embertide/base/machine.h"
+#include "embertide/compute/blas.h"
+#include "embertide/compute/kernels.h"
+#include "embertide/compute/levels.h"
+
+namespace embertide {
+namespace {
+
+PyObject* python_type(ErrorKind kind) {
+  if (kind == ErrorKind::not_found) return PyExc_FileNotFoundError;
+  return kind == ErrorKind::io ? PyExc_OSError : PyExc_ValueError;
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    // A message may quote bytes that are not UTF-8.
+    const std::string_view text = error.what();
+    const nb::object message = nb::steal(
+        PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+    PyErr_SetObject(python_type(error.kind()), message.ptr());
+  }
+}
+
+void bind_machine(nb::module_& module) {
+  module.def("kernel_level", [] { return kernels().level; });
+  module.def("supported_levels", &supported_levels);
+  module.def("use_level", &use_level);
+  module.def("blas_description", &blas_description);
+  module.def("usable_cores", &usable_cores);
+}
+
+}  // namespace
+}  // namespace embertide
+
+NB_MODULE(_core, module) {
+  // Objects that are alive at exit, as in a daemon thread, are not leaks to tell users about.
+  nanobind::set_leak_warnings(false);
+  nanobind::register_exception_translator(embertide::translate);
+  embertide::bind_machine(module);
+  embertide::bind_keys(module);
+  embertide::bind_store(module);
+  embertide::bind_data(module);
+  embertide::bind_model(module);
+}

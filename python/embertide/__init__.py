@@ -1,0 +1,46 @@
+"""Embertide trains recommendation and click-through models with very large embedding tables."""
+
+from importlib.metadata import version as _version
+
+from . import models
+from ._check import check
+from ._data.batch import Batch
+from ._data.dataset import Dataset
+from ._data.schema import Schema
+from ._generate import generate
+from ._initializers import Constant, Initializer, Normal, TruncatedNormal, Uniform
+from ._inspect import inspect
+from ._keys import keys
+from ._model import Model, load
+from ._optimizers import FTRL, SGD, Adagrad, Adam, AdamW, Optimizer, RowWiseAdagrad
+from ._store import Store
+from ._table import Table
+
+__version__ = _version("embertide")
+
+__all__ = [
+    "FTRL",
+    "SGD",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Batch",
+    "Constant",
+    "Dataset",
+    "Initializer",
+    "Model",
+    "Normal",
+    "Optimizer",
+    "RowWiseAdagrad",
+    "Schema",
+    "Store",
+    "Table",
+    "TruncatedNormal",
+    "Uniform",
+    "check",
+    "generate",
+    "inspect",
+    "keys",
+    "load",
+    "models",
+]

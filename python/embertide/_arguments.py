@@ -1,0 +1,45 @@
+"""Checks of users' arguments. Each returns the value as a plain Python type."""
+
+import numbers
+import os
+from typing import TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+LARGEST_FLOAT = 1e30
+
+
+def whole(name: str, value: object, least: int = 1, most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    if int(value) > most:
+        raise ValueError(f"{name} must be at most {most}, not {value}")
+    return int(value)
+
+
+def real(name: str, value: object, least: float = 0, below: float = LARGEST_FLOAT) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not least <= float(value) < below:
+        raise ValueError(f"{name} must be at least {least:g} and below {below:g}, not {value}")
+    return float(value)
+
+
+def positive(name: str, value: object) -> float:
+    """Above zero, in 32 bits too."""
+    return real(name, value, least=1 / LARGEST_FLOAT)
+
+
+def signed(name: str, value: object) -> float:
+    return real(name, value, least=-LARGEST_FLOAT)
+
+
+def seed_value(value: object) -> int:
+    return whole("seed", value, 0, 2**64 - 1)
+
+
+def thread_count(value: object) -> int:
+    """The engine reads 0 as every usable core."""
+    return 0 if value is None else whole("threads", value, 1, 1024)

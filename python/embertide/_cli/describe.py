@@ -1,0 +1,57 @@
+"""`embertide inspect` and `embertide check`."""
+
+import argparse
+from typing import Any
+
+from .._check import check
+from .._inspect import inspect
+from .parsing import Commands, add_command, add_threads
+from .report import print_table, report
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "inspect", "Describe a model, a store or data.", run_inspect)
+    parser.add_argument("path", metavar="PATH", help="a saved folder, or a file, folder or glob")
+    parser.add_argument("--label", metavar="COL", help="for data: the column to predict")
+    add_threads(add_command(commands, "check", "Test this installation.", run_check))
+
+
+def run_check(options: argparse.Namespace) -> None:
+    report(check(threads=options.threads), options.json)
+
+
+def run_inspect(options: argparse.Namespace) -> None:
+    result = inspect(options.path, label=options.label)
+    if options.json:
+        report(result, as_json=True)
+        return
+    if result.get("rows_estimated"):
+        result["rows"] = f"about {result['rows']:,}"
+    shown = ["kind", "model", "files", "rows", "sampled_rows", "steps", "keys", "bytes"]
+    report(result, as_json=False, shown=shown)
+    if "columns" in result:
+        print_table(["column", "role", "why", "in the sample"], map(_column_row, result["columns"]))
+    if "layers" in result:
+        print_table(["layer", "type", "inputs", "settings"], map(_layer_row, result["layers"]))
+    if "tables" in result:
+        print_table(["table", "keys", "dim", "optimizer"], map(_table_row, result["tables"]))
+
+
+def _column_row(column: dict[str, Any]) -> list[object]:
+    facts = [f"{column['empty']:.0%} empty"] if column.get("empty") else []
+    if "distinct" in column:
+        facts.append(f"{column['distinct']:,} distinct")
+    if "mean" in column:
+        scale = "log " if column["log"] else ""
+        facts.append(f"{scale}mean {column['mean']:.4g}, std {column['std']:.4g}")
+    return [column["name"], column["role"], column["reason"], facts]
+
+
+def _layer_row(layer: dict[str, Any]) -> list[object]:
+    fixed = ("name", "type", "inputs")
+    settings = [f"{name} {value}" for name, value in layer.items() if name not in fixed]
+    return [*(layer[name] for name in fixed), settings]
+
+
+def _table_row(table: dict[str, Any]) -> list[object]:
+    return [table["name"], table["keys"], table["dim"], table["optimizer"]["type"]]

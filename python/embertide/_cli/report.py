@@ -1,0 +1,45 @@
+"""Results on stdout."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+from .._messages import printable
+
+
+def _finite(value: object) -> object:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {name: _finite(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    return f"{value:,}" if type(value) is int else printable(value)
+
+
+def report(result: Mapping[str, object], as_json: bool, shown: Sequence[str] | None = None) -> None:
+    if as_json:
+        print(json.dumps(_finite(dict(result))))
+        return
+    names = [name for name in shown or result if name in result]
+    width = max(map(len, names)) + 2
+    for name in names:
+        print(f"{name.replace('_', ' '):{width}}{_text(result[name])}")
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box, console, table, text
+
+    grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        grid.add_column(heading, overflow="fold")
+    for row in rows:
+        grid.add_row(*(text.Text(_text(cell)) for cell in row))
+    console.Console().print(grid)

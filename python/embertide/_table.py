@@ -1,0 +1,159 @@
+"""One embedding table."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _core
+from ._arguments import whole
+from ._initializers import Initializer, Uniform
+from ._keys import as_keys
+from ._optimizers import Adam, Optimizer
+
+Pool: TypeAlias = Literal["sum", "mean", "sqrtn"]
+POOLS = ("sum", "mean", "sqrtn")
+
+
+def table_settings(
+    name: str, dim: int, optimizer: Optimizer | None, initializer: Initializer | None
+) -> dict[str, Any]:
+    if not isinstance(name, str):
+        raise TypeError(f"a table's name must be text, not {name!r}")
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(f"optimizer must be one such as embertide.Adam(), not {optimizer!r}")
+    if not isinstance(initializer, Initializer | None):
+        raise TypeError(f"initializer must be one such as embertide.Normal(), not {initializer!r}")
+    return {
+        "name": name,
+        "dim": whole("dim", dim, 1, 65536),
+        "optimizer": (optimizer or Adam())._json(),
+        "initializer": (initializer or Uniform())._json(),
+    }
+
+
+class Table:
+    """Rows of `dim` floats, by id. Get one from a `Store`. Any threads may call it at once."""
+
+    def __init__(self, store: _core.Store, number: int) -> None:
+        settings = json.loads(store.table_settings(number))
+        self._store = store
+        self._number = number
+        self._name: str = settings["name"]
+        self._dim: int = settings["dim"]
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def dim(self) -> int:
+        return self._dim
+
+    def lookup(
+        self,
+        ids: ArrayLike,
+        offsets: ArrayLike | None = None,
+        pool: Pool = "mean",
+        weights: ArrayLike | None = None,
+        *,
+        train: bool = True,
+    ) -> NDArray[np.float32]:
+        """The rows of `ids`, with shape `ids.shape + (dim,)`. Missing rows are created.
+
+        With n + 1 `offsets`, bag i is `ids[offsets[i]:offsets[i + 1]]`, and the result has one
+        pooled row for each bag. With `train=False` nothing changes, and unknown ids give zeros.
+        """
+        packed, shape = _pack(ids, offsets, pool, weights)
+        rows = _aligned_empty((*shape, self._dim))
+        self._store.lookup(self._number, packed, bool(train), rows.reshape(-1, self._dim))
+        return rows
+
+    def add_gradients(
+        self,
+        ids: ArrayLike,
+        grads: ArrayLike,
+        offsets: ArrayLike | None = None,
+        pool: Pool = "mean",
+        weights: ArrayLike | None = None,
+    ) -> None:
+        """Adds the gradients of what the same `lookup` returns. `Store.step` applies them."""
+        packed, shape = _pack(ids, offsets, pool, weights)
+        self._store.add_gradients(self._number, packed, self._matrix("grads", grads, shape))
+
+    def assign(self, ids: ArrayLike, rows: ArrayLike) -> None:
+        """Sets rows, and keeps their optimizer state. Of a repeated id's rows, the last counts."""
+        keys = as_keys(ids)
+        self._store.assign(self._number, keys.reshape(-1), self._matrix("rows", rows, keys.shape))
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Removes rows with their state and pending gradients. Unknown ids are ignored."""
+        self._store.remove(self._number, as_keys(ids).reshape(-1))
+
+    def chunks(self, size: int = 65536) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]:
+        """Yields `(keys, rows)`, at most `size` at a time, in no stated order.
+
+        The table may change meanwhile: a key that is present throughout comes exactly once.
+        """
+        size = whole("size", size)
+        for shard in range(_core.SHARDS):
+            listed = self._store.shard_keys(self._number, shard)
+            for start in range(0, len(listed), size):
+                keys, rows = self._present(listed[start : start + size])
+                if len(keys):
+                    yield keys, rows
+
+    def __contains__(self, id: int | float | str | bytes) -> bool:
+        return len(self._present(as_keys(np.array([id], dtype=object)))[0]) > 0
+
+    def __len__(self) -> int:
+        return self._store.table_size(self._number)
+
+    def __repr__(self) -> str:
+        return f"<Table {self._name!r}: {len(self)} rows of {self._dim}>"
+
+    def _present(self, keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        rows = np.empty((len(keys), self._dim), np.float32)
+        count = self._store.read_present(self._number, keys, rows)
+        return keys[:count].view(np.int64), rows[:count]
+
+    def _matrix(self, name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float32]:
+        array = np.require(values, np.float32, "CA")
+        wanted = (*shape, self._dim)
+        if array.shape != wanted and not (array.size == 0 and 0 in shape):
+            raise ValueError(
+                f"{name} for table {self._name!r} must have shape {wanted}, not {array.shape}"
+            )
+        return array.reshape(-1, self._dim)
+
+
+def _pack(
+    ids: ArrayLike, offsets: ArrayLike | None, pool: str, weights: ArrayLike | None
+) -> tuple[_core.Ids, tuple[int, ...]]:
+    """The ids as the engine takes them, and the shape of their rows without the last dimension."""
+    if pool not in POOLS:
+        raise ValueError(f"pool must be one of {', '.join(POOLS)}, not {pool!r}")
+    keys = as_keys(ids)
+    if offsets is None:
+        if weights is not None:
+            raise ValueError("weights apply to bags, so they need offsets")
+        return _core.Ids(keys.reshape(-1), None, None, pool), keys.shape
+    bounds = np.asarray(offsets)
+    if keys.ndim != 1 or bounds.ndim != 1:
+        raise ValueError(f"ids and offsets must be flat, not {keys.shape} and {bounds.shape}")
+    if bounds.size and bounds.dtype.kind not in "iu":
+        raise TypeError(f"offsets must be integers, not {bounds.dtype}")
+    factors = None if weights is None else np.require(weights, np.float32, "CA")
+    if factors is not None and factors.shape != keys.shape:
+        raise ValueError(f"weights must have the ids' shape, {keys.shape}, not {factors.shape}")
+    return _core.Ids(keys, np.require(bounds, np.int64, "CA"), factors, pool), (len(bounds) - 1,)
+
+
+def _aligned_empty(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """Starts on a cache line, as the kernels and the frameworks prefer."""
+    size = int(np.prod(shape))
+    spare = np.empty(size + 16, np.float32)
+    start = -spare.ctypes.data % 64 // 4
+    return spare[start : start + size].reshape(shape)

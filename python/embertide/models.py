@@ -1,0 +1,59 @@
+"""Ready-made models.
+
+Each gives every sparse column a table of width `dim`, and averages a list's rows. `optimizer` trains
+both the tables and the network, and defaults to `Adam()`. `seed` settles the starting weights and
+dropout.
+"""
+
+from collections.abc import Sequence
+
+from ._arguments import whole
+from ._data.schema import Schema
+from ._definition import Definition
+from ._model import Model
+from ._optimizers import Optimizer
+from ._store import Store
+
+__all__ = ["DCN", "MLP"]
+
+
+class MLP(Model):
+    """ReLU layers over all features."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 16,
+        hidden: Sequence[int] = (256, 128),
+        *,
+        dropout: float = 0.0,
+        optimizer: Optimizer | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        graph = Definition("mlp", schema, optimizer)
+        graph.layer("linear", "logit", graph.tower(graph.features(dim), hidden, dropout), units=1)
+        super().__init__(graph.build(Store(seed=seed, threads=threads)))
+
+
+class DCN(Model):
+    """Deep & Cross Network (Wang et al., 2017): cross layers beside ReLU layers."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 16,
+        hidden: Sequence[int] = (256, 128),
+        *,
+        cross_layers: int = 3,
+        dropout: float = 0.0,
+        optimizer: Optimizer | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        graph = Definition("dcn", schema, optimizer)
+        x = graph.features(dim)
+        deep = graph.tower(x, hidden, dropout)
+        cross = graph.layer("cross", "cross", x, layers=whole("cross_layers", cross_layers, 1, 64))
+        graph.layer("linear", "logit", graph.layer("concat", "joined", deep, cross), units=1)
+        super().__init__(graph.build(Store(seed=seed, threads=threads)))
