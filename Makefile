@@ -26,7 +26,8 @@ $(VENV)/%.installed: requirements-%.txt | $(BIN)/python
 	touch $@
 
 install: $(VENV)/dev.installed
-	$(BIN)/python -m pip install -q --no-build-isolation --no-deps -Cbuild-dir=build/python -e .
+	$(BIN)/python -m pip install -q --no-build-isolation --no-deps -Cbuild-dir=build/python \
+		-Cinstall.strip=false -e .
 
 googletest:
 	@tests/install-packages /usr/include/gtest/gtest.h libgtest-dev || \

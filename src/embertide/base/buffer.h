@@ -29,6 +29,7 @@ class Buffer {
   ~Buffer() = default;
 
   size_t size() const { return size_; }
+  size_t capacity() const { return memory_.size() / sizeof(T); }
   bool empty() const { return size_ == 0; }
   T* data() { return static_cast<T*>(memory_.data()); }
   const T* data() const { return static_cast<const T*>(memory_.data()); }

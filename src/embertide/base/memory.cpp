@@ -12,7 +12,6 @@ namespace embertide {
 namespace {
 
 constexpr size_t cache_line = 64;
-constexpr size_t huge_page = size_t{2} << 20;
 
 // Sanitizers check heap blocks only.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)

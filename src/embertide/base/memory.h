@@ -5,6 +5,8 @@
 
 namespace embertide {
 
+inline constexpr size_t huge_page = size_t{2} << 20;
+
 // Owns uninitialised bytes, aligned to a cache line. Large blocks are mappings of their own: pages
 // cost nothing until touched, growth moves page tables instead of bytes, and freeing returns them
 // to the system at once. Allocation failures throw std::bad_alloc and leave the block as it was.

@@ -1,6 +1,7 @@
 #include "embertide/embedding/distinct_keys.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <numeric>
 
@@ -9,25 +10,60 @@
 namespace embertide {
 namespace {
 
-// A part of this size deduplicates and sums within the second-level cache.
-constexpr size_t part_ids = 4096;
+// Each part strides through all of its table's gradients, so fewer parts are faster, as long as
+// every thread has one and its scratch stays in the cache.
+constexpr size_t least_part_ids = 4096;
+constexpr size_t most_part_ids = 65536;
 constexpr size_t chunk_ids = 8192;
 
 size_t part_of(Key key, unsigned part_bits) {
-  return shard_of_hash(mix64(key)) >> (shard_bits - part_bits);
+  return shard_of(key) >> (shard_bits - part_bits);
+}
+
+std::array<uint32_t, shard_count> count_by_part(std::span<const Key> keys, unsigned part_bits) {
+  std::array<uint32_t, shard_count> counts{};
+  for (const Key key : keys) ++counts[part_of(key, part_bits)];
+  return counts;
+}
+
+// Hides how a value was computed, so that the compiler cannot turn its uses back into branches.
+uint32_t opaque(uint32_t value) {
+  asm("" : "+r"(value));
+  return value;
 }
 
 }  // namespace
 
-void DistinctKeys::build(std::span<const FieldIds> fields, ThreadPool& all_threads) {
-  plan(fields);
-  ThreadPool& threads = all_threads.for_items(ids() / 8);
+bool DistinctKeys::holds(const FieldIds& field, ThreadPool& threads) const {
+  if (first_place_.size() != 1 || parts_[0].table != field.table || ids() != field.keys.size()) {
+    return false;
+  }
+  std::atomic<bool> same{true};
+  const auto compare = [&](size_t begin, size_t end) {
+    Key difference = 0;
+    for (size_t i = begin; i < end; ++i) difference |= keys_[place_keys_[i]] ^ field.keys[i];
+    if (difference != 0) same = false;
+  };
+  compare(0, std::min<size_t>(ids(), 64));
+  if (same) threads.for_items(ids() / 8).run_ranges(ids(), chunk_ids, compare);
+  return same;
+}
+
+void DistinctKeys::build(std::span<const FieldIds> fields, ThreadPool& threads) {
+  if (complete_ && fields.size() == 1 && holds(fields[0], threads)) return;
+  complete_ = false;
+  plan(fields, threads.threads());
+  group_and_number(threads.for_items(ids() / 8));
+  complete_ = true;
+}
+
+void DistinctKeys::group_and_number(ThreadPool& threads) {
   threads.run(chunks_.size(), [&](size_t index) {
     Chunk& chunk = chunks_[index];
     if (chunk.part_bits == 0) {
       chunk.cursor[0] = static_cast<uint32_t>(chunk.keys.size());
     } else {
-      for (const Key key : chunk.keys) ++chunk.cursor[part_of(key, chunk.part_bits)];
+      chunk.cursor = count_by_part(chunk.keys, chunk.part_bits);
     }
   });
   assign_entries();
@@ -40,10 +76,11 @@ void DistinctKeys::build(std::span<const FieldIds> fields, ThreadPool& all_threa
   });
 }
 
-void DistinctKeys::plan(std::span<const FieldIds> fields) {
+void DistinctKeys::plan(std::span<const FieldIds> fields, size_t threads) {
   size_t total = 0;
   for (const FieldIds& field : fields) total += field.keys.size();
   if (total > max_ids) invalid("a batch holds at most ", max_ids, " ids, not ", total);
+  part_ids_ = std::clamp(ceil_div(total, threads), least_part_ids, most_part_ids);
 
   fields_by_table_.resize(fields.size());
   std::iota(fields_by_table_.begin(), fields_by_table_.end(), 0U);
@@ -70,7 +107,7 @@ void DistinctKeys::plan_table(std::span<const FieldIds> fields, uint32_t first, 
       std::span(fields_by_table_).subspan(first, last - first);
   size_t count = 0;
   for (const uint32_t field : members) count += fields[field].keys.size();
-  const size_t parts = std::bit_floor(std::clamp<size_t>(count / part_ids, 1, shard_count));
+  const size_t parts = std::min(std::bit_ceil(ceil_div(count, part_ids_)), shard_count);
 
   for (const uint32_t field : members) {
     const std::span<const Key> keys = fields[field].keys;
@@ -120,8 +157,9 @@ void DistinctKeys::distribute(Chunk& chunk) {
     return;
   }
   const unsigned part_bits = chunk.part_bits;
+  auto cursor = chunk.cursor;
   for (const Key key : chunk.keys) {
-    const uint32_t entry = chunk.cursor[part_of(key, part_bits)]++;
+    const uint32_t entry = cursor[part_of(key, part_bits)]++;
     keys[entry] = key;
     order[entry] = place;
     entries[place++] = entry;
@@ -133,9 +171,10 @@ void DistinctKeys::deduplicate(size_t part) {
   constexpr uint32_t vacant = UINT32_MAX;
   const auto [begin, end, first_field, last_field] = extents_[part];
   thread_local Buffer<uint32_t> scratch;
-  scratch.assign(std::bit_ceil(size_t{end - begin} * 4), vacant);
+  scratch.assign(std::bit_ceil(size_t{end - begin} * (end - begin > 16384 ? 2 : 4)), vacant);
   uint32_t* seen = scratch.data();
   const size_t mask = scratch.size() - 1;
+  const int shift = std::countl_zero(mask);
   Key* keys = keys_.data();
   uint32_t* numbers = entry_keys_.data();
 
@@ -145,11 +184,11 @@ void DistinctKeys::deduplicate(size_t part) {
   for (uint32_t entry = begin; entry < end; ++entry) {
     const Key key = keys[entry];
     keys[next] = key;
-    size_t at = mix64(key) & mask;
-    uint32_t number = std::min(seen[at], next);
+    size_t at = (key ^ key >> 32) * 0xd6e8feb86659fd93ULL >> shift;
+    uint32_t number = opaque(std::min(seen[at], next));
     while (keys[number] != key) {
       at = (at + 1) & mask;
-      number = std::min(seen[at], next);
+      number = opaque(std::min(seen[at], next));
     }
     seen[at] = number;
     numbers[entry] = number;
@@ -157,7 +196,7 @@ void DistinctKeys::deduplicate(size_t part) {
   }
   parts_[part].keys = {keys + begin, next - begin};
   parts_[part].slots = slots_.data() + begin;
-  if (scratch.size() > part_ids * 256) scratch = {};
+  if (scratch.size() > most_part_ids * 16) scratch = {};
 }
 
 }  // namespace embertide

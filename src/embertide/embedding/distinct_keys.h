@@ -25,6 +25,7 @@ class DistinctKeys {
     uint32_t begin, end, first_field, last_field;
   };
 
+  // Keeps all that it has, resolved slots included, if given the same single field's keys again.
   void build(std::span<const FieldIds> fields, ThreadPool& threads);
 
   size_t ids() const { return order_.size(); }
@@ -51,12 +52,16 @@ class DistinctKeys {
     std::array<uint32_t, shard_count> cursor;  // by part: a count, then the next entry
   };
 
-  void plan(std::span<const FieldIds> fields);
+  bool holds(const FieldIds& field, ThreadPool& threads) const;
+  void group_and_number(ThreadPool& threads);
+  void plan(std::span<const FieldIds> fields, size_t threads);
   void plan_table(std::span<const FieldIds> fields, uint32_t first, uint32_t last, size_t& place);
   void assign_entries();
   void distribute(Chunk& chunk);
   void deduplicate(size_t part);
 
+  bool complete_ = false;
+  size_t part_ids_ = 0;
   std::vector<uint32_t> fields_by_table_;
   std::vector<uint32_t> first_place_;
   std::vector<Chunk> chunks_;

@@ -57,7 +57,11 @@ Buffer<uint32_t> checked_offsets(std::span<const int64_t> offsets, size_t ids) {
   return narrow;
 }
 
-void EagerTables::each_slice(const FieldIds& ids, Access access,
+PendingGradients& EagerTables::pending(Table& table) {
+  return pending_.try_emplace(table.number(), table).first->second;
+}
+
+void EagerTables::each_slice(PackedLookup& lookup, const FieldIds& ids, Access access,
                              FunctionRef<void(size_t, size_t)> visit) {
   for (size_t begin = 0, end = 0; begin < ids.bags(); begin = end) {
     end = slice_end(ids, begin);
@@ -70,8 +74,8 @@ void EagerTables::each_slice(const FieldIds& ids, Access access,
     const FieldIds slice = {ids.table, ids.keys.subspan(first, count), slice_offsets_,
                             ids.weights.empty() ? ids.weights : ids.weights.subspan(first, count),
                             ids.pooling};
-    lookup_.prepare({&slice, 1}, store_->threads());
-    store_->resolve(lookup_.parts(), access);
+    lookup.prepare({&slice, 1}, store_->threads());
+    store_->resolve(lookup.parts(), access);
     visit(begin, end);
   }
 }
@@ -80,9 +84,11 @@ void EagerTables::lookup(const FieldIds& ids, Access access, Matrix output) {
   check_weights(ids);
   check_shape("the output", output, ids.bags(), *ids.table);
   const std::scoped_lock lock(*store_);
-  each_slice(ids, access, [&](size_t begin, size_t end) {
+  PackedLookup* idle = access == Access::train ? pending(*ids.table).idle_lookup() : nullptr;
+  PackedLookup& packed = idle != nullptr ? *idle : lookup_;
+  each_slice(packed, ids, access, [&](size_t begin, size_t end) {
     const Matrix rows = output.row_range(begin, end);
-    lookup_.gather({&rows, 1}, store_->threads());
+    packed.gather({&rows, 1}, store_->threads());
   });
 }
 
@@ -90,19 +96,18 @@ void EagerTables::add_gradients(const FieldIds& ids, ConstMatrix gradients) {
   check_weights(ids);
   check_shape("gradients", gradients, ids.bags(), *ids.table);
   const std::scoped_lock lock(*store_);
-  pending_.try_emplace(ids.table->number(), *ids.table)
-      .first->second.add(ids, gradients, store_->threads());
+  pending(*ids.table).add(ids, gradients, store_->threads());
 }
 
 void EagerTables::step() {
   const std::scoped_lock lock(*store_);
   std::vector<KeyPart> parts;
-  for (auto& [number, pending] : pending_) {
-    const std::span<KeyPart> own = pending.parts(store_->threads());
+  for (auto& [number, gradients] : pending_) {
+    const std::span<KeyPart> own = gradients.parts(store_->threads());
     parts.insert(parts.end(), own.begin(), own.end());
   }
   const auto clear = [this] {
-    for (auto& [number, pending] : pending_) pending.clear();
+    for (auto& [number, gradients] : pending_) gradients.clear();
   };
   try {
     store_->validate(parts);
@@ -121,7 +126,7 @@ void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix ro
     if (!all_finite(rows.row(i), rows.cols)) invalid("row ", i, " holds NaN or infinity");
   }
   const std::scoped_lock lock(*store_);
-  each_slice({.table = &table, .keys = keys}, Access::train, [&](size_t begin, size_t end) {
+  each_slice(lookup_, {.table = &table, .keys = keys}, Access::train, [&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i) {
       std::copy_n(rows.row(i), rows.cols, table.pool().row(lookup_.slot(0, i - begin)));
     }
@@ -130,10 +135,8 @@ void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix ro
 
 void EagerTables::remove(Table& table, std::span<const Key> keys) {
   const std::scoped_lock lock(*store_);
-  if (const auto found = pending_.find(table.number()); found != pending_.end()) {
-    found->second.drop(keys, store_->threads());
-  }
-  each_slice({.table = &table, .keys = keys}, Access::read,
+  pending(table).drop(keys, store_->threads());
+  each_slice(lookup_, {.table = &table, .keys = keys}, Access::read,
              [&](size_t, size_t) { store_->remove(lookup_.parts()); });
 }
 
@@ -153,7 +156,7 @@ size_t EagerTables::read_present(Table& table, std::span<Key> keys, Matrix outpu
   check_shape("the output", output, keys.size(), table);
   const std::scoped_lock lock(*store_);
   size_t count = 0;
-  each_slice({.table = &table, .keys = keys}, Access::read, [&](size_t begin, size_t end) {
+  each_slice(lookup_, {.table = &table, .keys = keys}, Access::read, [&](size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i) {
       const Slot slot = lookup_.slot(0, i - begin);
       if (slot == no_row) continue;

@@ -8,7 +8,7 @@ namespace {
 
 // A gathering task covers neighbouring fields, so that threads do not share the output's lines.
 constexpr size_t task_fields = 16;
-constexpr size_t task_bags = 256;
+constexpr size_t task_bags = 4096;
 
 bool is_scaled(const FieldIds& field) {
   return !field.offsets.empty() && (field.pooling != Pooling::sum || !field.weights.empty());
@@ -62,7 +62,8 @@ const float* PackedLookup::scales(size_t field) const {
 void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads) const {
   size_t most_bags = 0;
   for (const FieldIds& field : fields_) most_bags = std::max(most_bags, field.bags());
-  const size_t blocks = ceil_div(most_bags, task_bags);
+  const size_t group_size = std::clamp<size_t>(fields_.size(), 1, task_fields);
+  const size_t blocks = ceil_div(most_bags, task_bags / group_size);
   const size_t groups = ceil_div(fields_.size(), task_fields);
   threads.for_items(ids()).run(groups * blocks, [&](size_t task) {
     const size_t first = task / blocks * task_fields;

@@ -13,6 +13,10 @@ class PendingGradients {
  public:
   explicit PendingGradients(Table& table) : table_(table) {}
 
+  // A lookup that is prepared here spares add() and the step their work on the same ids. Null while
+  // gradients are pending.
+  PackedLookup* idle_lookup() { return any_ ? nullptr : &sums_.lookup; }
+
   void add(const FieldIds& ids, ConstMatrix gradients, ThreadPool& threads);
   // Forgets the gradients of these keys.
   void drop(std::span<const Key> keys, ThreadPool& threads);

@@ -33,7 +33,7 @@ unsigned KeyIndex::Bucket::matches(uint8_t tag) const {
 }
 
 size_t KeyIndex::Shard::home(uint64_t hash) const {
-  return ((hash << shard_bits) >> 32) * buckets.size() >> 32;
+  return (hash >> 32) * buckets.size() >> 32;
 }
 
 void KeyIndex::Shard::place(uint64_t hash, Slot slot) {
@@ -43,7 +43,6 @@ void KeyIndex::Shard::place(uint64_t hash, Slot slot) {
       const auto at = static_cast<size_t>(std::countr_zero(free));
       bucket.tags[at] = tag_of(hash);
       bucket.slots[at] = slot;
-      ++size;
       return;
     }
     ++bucket.passed;
@@ -57,7 +56,7 @@ size_t KeyIndex::size() const {
 }
 
 Slot KeyIndex::search(Key key, uint64_t hash) const {
-  const Shard& shard = shards_[shard_of_hash(hash)];
+  const Shard& shard = shards_[shard_of(key)];
   size_t index = shard.home(hash);
   for (size_t seen = 0; seen < shard.buckets.size(); ++seen, index = shard.after(index)) {
     const Bucket& bucket = shard.buckets[index];
@@ -85,7 +84,7 @@ size_t KeyIndex::find(std::span<const Key> keys, Slot* slots) const {
     const size_t count = std::min(block, keys.size() - first);
     for (size_t i = 0; i < count; ++i) {
       hashes[i] = mix64(keys[first + i]);
-      const Shard& shard = shards_[shard_of_hash(hashes[i])];
+      const Shard& shard = shards_[shard_of(keys[first + i])];
       homes[i] = shard.buckets.empty() ? &empty : &shard.buckets[shard.home(hashes[i])];
       __builtin_prefetch(homes[i]);
     }
@@ -103,19 +102,30 @@ size_t KeyIndex::find(std::span<const Key> keys, Slot* slots) const {
   return missing;
 }
 
+void KeyIndex::prefetch(Key key) const {
+  const Shard& shard = shards_[shard_of(key)];
+  __builtin_prefetch(shard.buckets.data() + shard.home(mix64(key)));
+}
+
 void KeyIndex::insert(Key key, Slot slot) {
   const uint64_t hash = mix64(key);
-  Shard& shard = shards_[shard_of_hash(hash)];
-  if (shard.size >= shard.buckets.size() * fullest) grow(shard_of_hash(hash));
+  Shard& shard = shards_[shard_of(key)];
+  if (shard.size >= shard.buckets.size() * fullest) grow(shard_of(key));
   shard.place(hash, slot);
+  ++shard.size;
 }
 
 void KeyIndex::grow(size_t shard) {
   // The shard's number staggers the sizes, so that shards are never all at their emptiest.
   const size_t old_size = shards_[shard].buckets.size();
   Shard larger;
+  larger.size = shards_[shard].size;
   larger.buckets.assign(old_size + old_size / 2 + 1 + (old_size < 64 ? old_size * shard / 64 : 0),
                         Bucket{});
+
+  // Counting is faster than reading back tags that were just written.
+  Buffer<uint8_t> filled;
+  filled.assign(larger.buckets.size(), 0);
 
   // Headers are fetched a ring's length before their keys are read.
   const RowHeader* headers = pool_.headers();
@@ -124,7 +134,12 @@ void KeyIndex::grow(size_t shard) {
   const auto push = [&](Slot slot) {
     __builtin_prefetch(headers + slot);
     const Slot oldest = std::exchange(ring[next++ % ring.size()], slot);
-    if (oldest != no_row) larger.place(mix64(headers[oldest].key), oldest);
+    if (oldest == no_row) return;
+    const uint64_t hash = mix64(headers[oldest].key);
+    size_t index = larger.home(hash);
+    for (; filled[index] == bucket_slots; index = larger.after(index)) ++larger.buckets[index].passed;
+    larger.buckets[index].tags[filled[index]] = tag_of(hash);
+    larger.buckets[index].slots[filled[index]++] = oldest;
   };
   for_each(shard, push);
   for (size_t i = 0; i < ring.size(); ++i) push(no_row);
@@ -133,7 +148,7 @@ void KeyIndex::grow(size_t shard) {
 
 void KeyIndex::erase(Key key, Slot slot) {
   const uint64_t hash = mix64(key);
-  Shard& shard = shards_[shard_of_hash(hash)];
+  Shard& shard = shards_[shard_of(key)];
   for (size_t index = shard.home(hash);; index = shard.after(index)) {
     Bucket& bucket = shard.buckets[index];
     for (unsigned hits = bucket.matches(tag_of(hash)); hits != 0; hits &= hits - 1) {

@@ -11,10 +11,10 @@
 
 namespace embertide {
 
-// A table's keys fall into shards by the top bits of their hash.
+// A table's keys fall into shards. Every id of a batch is asked for its shard, so that is one multiply.
 inline constexpr unsigned shard_bits = 5;
 inline constexpr size_t shard_count = size_t{1} << shard_bits;
-inline size_t shard_of_hash(uint64_t hash) { return hash >> (64 - shard_bits); }
+inline size_t shard_of(Key key) { return key * 0x9e3779b97f4a7c15ULL >> (64 - shard_bits); }
 
 // Maps a table's keys to slots. It keeps one byte of each key's hash, and finds the key itself in
 // the row's header, so no key value is reserved.
@@ -28,6 +28,7 @@ class KeyIndex {
   // Writes each key's slot, or `no_row`, and returns how many had none.
   size_t find(std::span<const Key> keys, Slot* slots) const;
   Slot find(Key key) const;
+  void prefetch(Key key) const;
   // The key must be absent, and the slot's header must hold it.
   void insert(Key key, Slot slot);
   // The key must be present with this slot.

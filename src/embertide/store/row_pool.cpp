@@ -9,7 +9,7 @@ RowPool::RowPool(size_t width) : width_(width) {
   headers_.push_back({});
 }
 
-void RowPool::allocate(size_t count, Slot* slots) {
+void RowPool::allocate(size_t count, Slot* slots, ThreadPool& threads) {
   size_t done = 0;
   for (; done < count && first_free_ != no_row; ++done) {
     slots[done] = first_free_;
@@ -20,10 +20,26 @@ void RowPool::allocate(size_t count, Slot* slots) {
   if (total > UINT32_MAX) invalid("at most ", UINT32_MAX - 1, " rows of one size fit in memory");
   values_.resize(total * width_);
   headers_.resize(total);
+  populate(first * width_, threads);
   for (size_t slot = first; slot < total; ++slot) {
     headers_[slot] = {};
     slots[done++] = static_cast<Slot>(slot);
   }
+}
+
+// Clearing a huge page takes up to milliseconds in a virtual machine, and threads that fill
+// neighbouring slots would all wait for the same one. Running ahead costs at most 1/128 more memory.
+void RowPool::populate(size_t old_values, ThreadPool& threads) {
+  constexpr size_t page_values = huge_page / sizeof(float);
+  const size_t used = ceil_div(values_.size(), page_values);
+  if (used <= populated_) return;
+  const size_t ahead = std::min(threads.threads() - 1, used / 128);
+  const size_t first = populated_;
+  populated_ = std::max(used, std::min(used + ahead, values_.capacity() / page_values));
+  threads.run(populated_ - first, [&](size_t page) {
+    const size_t index = (first + page) * page_values;
+    if (index >= old_values) values_.data()[index] = 0;
+  });
 }
 
 void RowPool::release(Slot slot) {

@@ -5,6 +5,7 @@
 
 #include "embertide/base/buffer.h"
 #include "embertide/base/hash.h"
+#include "embertide/base/thread_pool.h"
 #include "embertide/compute/kernels.h"
 
 namespace embertide {
@@ -36,12 +37,15 @@ class RowPool {
   const RowHeader* headers() const { return headers_.data(); }
 
   // Hands out `count` slots with unused headers and undefined values.
-  void allocate(size_t count, Slot* slots);
+  void allocate(size_t count, Slot* slots, ThreadPool& threads);
   void release(Slot slot);
 
  private:
+  void populate(size_t old_values, ThreadPool& threads);
+
   size_t width_;
   Buffer<float> values_;
+  size_t populated_ = 0;  // huge pages of values
   Buffer<RowHeader> headers_;
   Slot first_free_ = no_row;  // free slots are chained through their headers' keys
 };

@@ -37,7 +37,7 @@ bool restore_row(Store& store, const std::byte* record, size_t width) {
   Table& table = *store.tables()[header.table];
   if (table.pool().width() != width || table.index().find(header.key) != no_row) return false;
   Slot slot = no_row;
-  table.pool().allocate(1, &slot);
+  table.pool().allocate(1, &slot, store.threads());
   RecordFormat(width).copy_values(record, table.pool().row(slot));
   table.insert(header.key, slot, header.step);
   return true;

@@ -43,10 +43,11 @@ ThreadPool& Store::threads_for(std::span<const KeyPart> parts) {
   return threads_.for_items(keys);
 }
 
-void Store::resolve(std::span<const KeyPart> parts, Access access) {
+void Store::resolve(std::span<KeyPart> parts, Access access) {
   ThreadPool& threads = threads_for(parts);
   std::vector<size_t> missing(parts.size());
   threads.run(parts.size(), [&](size_t i) {
+    if (parts[i].layout == parts[i].table->layout()) return;
     missing[i] = parts[i].table->index().find(parts[i].keys, parts[i].slots);
   });
   if (access == Access::read) return;
@@ -56,21 +57,25 @@ void Store::resolve(std::span<const KeyPart> parts, Access access) {
   fresh_.clear();
   for (size_t i = 0; i < parts.size(); ++i) {
     first[i] = fresh_.size();
-    parts[i].table->pool().allocate(missing[i], fresh_.extend(missing[i]));
+    parts[i].table->pool().allocate(missing[i], fresh_.extend(missing[i]), threads_);
   }
-  if (fresh_.empty()) return;
-  threads.run(parts.size(), [&](size_t i) {
+  threads.run(fresh_.empty() ? 0 : parts.size(), [&](size_t i) {
     if (missing[i] > 0) create_rows(parts[i], &fresh_[first[i]]);
   });
+  for (KeyPart& part : parts) part.layout = part.table->layout();
 }
 
 void Store::create_rows(const KeyPart& part, const Slot* fresh) const {
+  Table& table = *part.table;
+  const Slot* next = fresh;
   for (size_t i = 0; i < part.keys.size(); ++i) {
     if (part.slots[i] != no_row) continue;
-    part.slots[i] = *fresh++;
-    part.table->initialise(part.keys[i], part.table->pool().row(part.slots[i]));
-    part.table->insert(part.keys[i], part.slots[i], steps_);
+    part.slots[i] = *next++;
+    table.index().prefetch(part.keys[i]);
+    table.initialise(part.keys[i], table.pool().row(part.slots[i]));
+    table.pool().header(part.slots[i]).key = part.keys[i];
   }
+  for (; fresh != next; ++fresh) table.insert(table.pool().header(*fresh).key, *fresh, steps_);
 }
 
 void Store::validate(std::span<const KeyPart> parts) {

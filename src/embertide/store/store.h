@@ -20,6 +20,8 @@ struct KeyPart {
   std::span<const Key> keys;
   Slot* slots = nullptr;       // one for each key, written by Store::resolve
   float* gradients = nullptr;  // a summed row for each key, read by Store::apply
+  // The table's layout when every key last had its slot here. While that lasts, none is looked up.
+  uint64_t layout = 0;
 };
 
 enum class Access : uint8_t {
@@ -57,7 +59,7 @@ class Store {
   uint64_t steps() const { return steps_; }
   void set_steps(uint64_t steps) { steps_ = steps; }
 
-  void resolve(std::span<const KeyPart> parts, Access access);
+  void resolve(std::span<KeyPart> parts, Access access);
   // Throws if a gradient is not finite or exceeds `max_gradient`.
   void validate(std::span<const KeyPart> parts);
   // Takes one step with resolved, validated parts. Every table that has a part advances its clock.

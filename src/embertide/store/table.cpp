@@ -28,6 +28,7 @@ void Table::insert(Key key, Slot slot, uint64_t step) {
 void Table::erase(Slot slot) {
   index_.erase(pool_.header(slot).key, slot);
   pool_.release(slot);
+  ++layout_;
 }
 
 void Table::initialise(Key key, float* row) const {

@@ -40,6 +40,9 @@ class Table {
   RowPool& pool() { return pool_; }
   KeyIndex& index() { return index_; }
 
+  // Changes whenever a row leaves its slot.
+  uint64_t layout() const { return layout_; }
+
   // The steps in which this table had gradients.
   uint64_t clock() const { return clock_; }
   void set_clock(uint64_t clock) { clock_ = clock; }
@@ -55,6 +58,7 @@ class Table {
   uint16_t number_;
   uint64_t stream_;
   uint64_t clock_ = 0;
+  uint64_t layout_ = 1;
   RowPool& pool_;
   KeyIndex index_;
 };

@@ -7,7 +7,7 @@
 namespace embertide {
 namespace {
 
-inline constexpr size_t fetch_ahead = 16;
+inline constexpr size_t fetch_ahead = 32;
 
 template <size_t Width>
 struct FixedWidth {
@@ -44,10 +44,11 @@ ET_INLINE const float* row_of(const IdRows& ids, size_t id) {
 
 inline void gather(const IdRows& given, Matrix out) {
   with_width(out.cols, [ids = given, out](auto width) {
+    for (size_t i = 0; i < out.rows && i < fetch_ahead; ++i) prefetch_values(row_of(ids, i), width);
     for (size_t i = 0; i < out.rows; ++i) {
       if (i + fetch_ahead < out.rows) {
         prefetch_values(row_of(ids, i + fetch_ahead), width);
-        prefetch_values(out.row(i + fetch_ahead), width);
+        if (out.stride > width) prefetch_values(out.row(i + fetch_ahead), width);
       }
       copy_values(row_of(ids, i), out.row(i), width);
     }
@@ -76,7 +77,11 @@ ET_INLINE const float* gradient_of(const GradientScatter& job, size_t entry) {
 inline void scatter(const GradientScatter& given) {
   with_width(given.gradients.cols, [job = given](auto width) {
     for (size_t i = 0; i < job.count; ++i) {
-      if (i + fetch_ahead < job.count) prefetch_values(gradient_of(job, i + fetch_ahead), width);
+      if (i + fetch_ahead < job.count) {
+        const float* coming = gradient_of(job, i + fetch_ahead);
+        prefetch_values(coming, width);
+        __builtin_prefetch(coming + width - 1);  // a caller's rows need not start on a line
+      }
       const float scale = job.scales != nullptr ? job.scales[job.order[i] - job.first] : 1;
       const size_t key = job.unique[i] - job.first_key;
       add_scaled(scale, gradient_of(job, i), job.sums + key * width, width);
