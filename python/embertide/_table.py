@@ -1,6 +1,7 @@
 """One embedding table."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
@@ -153,7 +154,7 @@ def _pack(
 
 def _aligned_empty(shape: tuple[int, ...]) -> NDArray[np.float32]:
     """Starts on a cache line, as the kernels and the frameworks prefer."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     spare = np.empty(size + 16, np.float32)
     start = -spare.ctypes.data % 64 // 4
     return spare[start : start + size].reshape(shape)

@@ -174,7 +174,9 @@ void DistinctKeys::deduplicate(size_t part) {
   scratch.assign(std::bit_ceil(size_t{end - begin} * (end - begin > 16384 ? 2 : 4)), vacant);
   uint32_t* seen = scratch.data();
   const size_t mask = scratch.size() - 1;
-  const int shift = std::countl_zero(mask);
+  const auto home = [shift = std::countl_zero(mask)](Key key) {
+    return (key ^ key >> 32) * 0xd6e8feb86659fd93ULL >> shift;
+  };
   Key* keys = keys_.data();
   uint32_t* numbers = entry_keys_.data();
 
@@ -184,7 +186,8 @@ void DistinctKeys::deduplicate(size_t part) {
   for (uint32_t entry = begin; entry < end; ++entry) {
     const Key key = keys[entry];
     keys[next] = key;
-    size_t at = (key ^ key >> 32) * 0xd6e8feb86659fd93ULL >> shift;
+    if (entry + 16 < end) __builtin_prefetch(seen + home(keys[entry + 16]));
+    size_t at = home(key);
     uint32_t number = opaque(std::min(seen[at], next));
     while (keys[number] != key) {
       at = (at + 1) & mask;

@@ -10,7 +10,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 // Of a bucket's 12 places, at most this many are in use on average.
-constexpr size_t fullest = 10;
+constexpr size_t fullest = 9;
 
 uint8_t tag_of(uint64_t hash) { return std::max<uint8_t>(static_cast<uint8_t>(hash), 1); }
 
@@ -104,7 +104,10 @@ size_t KeyIndex::find(std::span<const Key> keys, Slot* slots) const {
 
 void KeyIndex::prefetch(Key key) const {
   const Shard& shard = shards_[shard_of(key)];
-  __builtin_prefetch(shard.buckets.data() + shard.home(mix64(key)));
+  if (shard.buckets.empty()) return;
+  const size_t home = shard.home(mix64(key));
+  __builtin_prefetch(&shard.buckets[home]);
+  __builtin_prefetch(&shard.buckets[shard.after(home)]);
 }
 
 void KeyIndex::insert(Key key, Slot slot) {

@@ -107,8 +107,13 @@ void Store::apply(std::span<const KeyPart> parts) {
     kernels().sparse.update_rows(
         *updates[part.table->number()], pool.rows(), part.slots,
         packed_matrix(part.gradients, part.keys.size(), part.table->dim()));
-    for (size_t k = 0; k < part.keys.size(); ++k)
-      pool.header(part.slots[k]).step = steps_ & max_steps;
+    RowHeader* headers = &pool.header(0);
+    const uint64_t step = steps_ & max_steps;
+    const std::span<const Slot> slots(part.slots, part.keys.size());
+    for (size_t k = 0; k < slots.size(); ++k) {
+      if (k + 32 < slots.size()) __builtin_prefetch(headers + slots[k + 32]);
+      headers[slots[k]].step = step & max_steps;
+    }
   });
 }
 

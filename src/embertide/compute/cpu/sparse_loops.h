@@ -80,6 +80,7 @@ inline void scatter(const GradientScatter& given) {
       if (i + fetch_ahead < job.count) {
         const float* coming = gradient_of(job, i + fetch_ahead);
         prefetch_values(coming, width);
+        prefetch_values(job.sums + size_t{job.unique[i + fetch_ahead] - job.first_key} * width, width);
         __builtin_prefetch(coming + width - 1);  // a caller's rows need not start on a line
       }
       const float scale = job.scales != nullptr ? job.scales[job.order[i] - job.first] : 1;
