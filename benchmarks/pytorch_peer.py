@@ -1,0 +1,76 @@
+"""PyTorch in its best plain form: one packed sparse table, fused Adam, batches in memory."""
+
+import itertools
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from embertide._planted import scrambled
+from workloads import DENSE, DIM, Workload, read_round
+
+
+class Network(nn.Module):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__()
+        width = len(workload.sizes) * DIM + DENSE
+        layers: list[nn.Module] = []
+        for inputs, units in itertools.pairwise((width, *workload.hidden)):
+            layers += [nn.Linear(inputs, units), nn.ReLU(inplace=True)]
+            layers += [nn.Dropout(workload.dropout)] if workload.dropout else []
+        self.deep = nn.Sequential(*layers)
+        count = workload.cross_layers
+        self.cross_weights = nn.ParameterList(torch.randn(width, 1) / width for _ in range(count))
+        self.cross_biases = nn.ParameterList(torch.zeros(width) for _ in range(count))
+        self.logit = nn.Linear(workload.hidden[-1] + (width if count else 0), 1)
+
+    def forward(self, x0: torch.Tensor) -> torch.Tensor:
+        deep = self.deep(x0)
+        if not self.cross_weights:
+            return self.logit(deep)
+        x = x0
+        for weight, bias in zip(self.cross_weights, self.cross_biases, strict=True):
+            x = torch.addcmul(x + bias, x0, x @ weight)
+        return self.logit(torch.cat([deep, x], 1))
+
+
+class PyTorchSide:
+    def __init__(self, workload: Workload) -> None:
+        torch.set_flush_denormal(True)
+        self.workload = workload
+        # The vocabulary pass that PyTorch needs is not timed.
+        ranks = (np.arange(size, dtype=np.uint64) for size in workload.sizes)
+        self.vocabularies = [np.sort(scrambled(each, i)) for i, each in enumerate(ranks)]
+        self.table = nn.Embedding(sum(workload.sizes), DIM, sparse=True)
+        nn.init.normal_(self.table.weight, std=0.01)
+        self.optimizers = [torch.optim.SparseAdam(self.table.parameters())]
+        self.gradient = torch.randn(workload.batch, len(workload.sizes), DIM)
+        if workload.hidden:
+            self.network = Network(workload)
+            self.optimizers.append(torch.optim.Adam(self.network.parameters(), fused=True))
+
+    def run(self, path: Path) -> float:
+        labels, dense, ids = read_round(path)
+        first = 0
+        for field, vocabulary in enumerate(self.vocabularies):
+            ids[:, field] = first + np.searchsorted(vocabulary, ids[:, field])
+            first += len(vocabulary)
+        parts = (torch.from_numpy(each).split(self.workload.batch) for each in (labels, dense, ids))
+        batches = list(zip(*parts, strict=True))
+        started = time.perf_counter()
+        for batch in batches:
+            self.step(*batch)
+        return time.perf_counter() - started
+
+    def step(self, labels: torch.Tensor, dense: torch.Tensor, ids: torch.Tensor) -> None:
+        rows = self.table(ids)
+        if self.workload.hidden:
+            logits = self.network(torch.cat([rows.flatten(1), dense], 1))
+            nn.functional.binary_cross_entropy_with_logits(logits, labels).backward()
+        else:
+            rows.backward(self.gradient)
+        for optimizer in self.optimizers:
+            optimizer.step()
+            optimizer.zero_grad()

@@ -1,0 +1,48 @@
+"""Resident memory a key, beyond its row and optimizer state, in a fresh process for each size."""
+
+import multiprocessing
+import re
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import embertide as et
+
+DIM = 16
+ROW_BYTES = 3 * 4 * DIM  # Adam
+TARGET = 32
+BATCH = 20_000
+
+
+def status_bytes(name: str) -> int:
+    return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
+def overhead(keys: int) -> tuple[float, float]:
+    """At the end and at the peak. Scratch buffers and the pool's threads are counted in."""
+    gradient = np.ones((BATCH, DIM), np.float32)
+    before = status_bytes("VmRSS")
+    store = et.Store()
+    table = store.table("t", DIM, et.Adam())
+    for start in range(0, keys, BATCH):
+        ids = np.arange(start, start + BATCH)
+        table.lookup(ids)
+        table.add_gradients(ids, gradient)
+        store.step()
+    end, peak = ((status_bytes(name) - before) / len(table) for name in ("VmRSS", "VmHWM"))
+    return end - ROW_BYTES, peak - ROW_BYTES
+
+
+def main() -> None:
+    for keys in (1_000_000, 10_000_000):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+            end, peak = worker.submit(overhead, keys).result()
+        verdict = "met" if peak <= TARGET else "MISSED"
+        print(
+            f"{keys:,} keys: {end:.1f} bytes a key, {peak:.1f} at the peak, target {TARGET}, {verdict}"
+        )
+
+
+if __name__ == "__main__":
+    main()

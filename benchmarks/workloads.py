@@ -1,0 +1,67 @@
+"""The workloads, and the data that both sides of a comparison train on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+import embertide as et
+
+DIM = 16
+DENSE = 13
+# The vocabulary sizes in HugeCTR's Embedding Training Cache tutorial.
+SLOTS = (
+    *(12988, 7129, 8720, 5820, 15196, 4, 4914, 1020, 30, 14274, 10220, 15088, 10),
+    *(1518, 3672, 48, 4, 820, 15, 12817, 13908, 13447, 9447, 5867, 45, 33),
+)
+
+
+@dataclass(frozen=True)
+class Workload:
+    sizes: tuple[int, ...]
+    exponent: float
+    batch: int
+    steps: int  # in a round
+    target: float  # times PyTorch's rate
+    hidden: tuple[int, ...] = ()  # none: the table alone
+    cross_layers: int = 0
+    dropout: float = 0.0
+
+
+LARGE = tuple(40 * size for size in SLOTS)
+WORKLOADS = {
+    "table": Workload(LARGE, 1.1, 4096, 60, 6.0),
+    "mlp": Workload(LARGE, 1.1, 4096, 60, 1.6, (256, 128)),
+    "dcn": Workload(SLOTS, 1.3, 1024, 40, 1.3, (1024, 1024), cross_layers=6, dropout=0.5),
+    "wide": Workload((5000,) * 400, 1.1, 1024, 40, 2.5, (64,)),
+}
+
+
+def write_round(workload: Workload, folder: Path, number: int) -> Path:
+    """Every round has rows of its own, so no side gains from seeing a batch again."""
+    path = folder / f"round-{number}"
+    rows = workload.batch * workload.steps
+    et.generate(
+        path, rows, ids=workload.sizes, dense=DENSE, exponent=workload.exponent, seed=number
+    )
+    return path
+
+
+def read_round(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Labels, dense values and ids, as matrices."""
+    table = pq.read_table(path)
+
+    def matrix(prefix: str) -> np.ndarray:
+        names = [name for name in table.column_names if name.startswith(prefix)]
+        return np.stack([table[name].to_numpy() for name in names], axis=1)
+
+    return matrix("click").astype(np.float32), matrix("dense_"), matrix("id_")
+
+
+def new_model(workload: Workload, schema: et.Schema, **options: object) -> et.Model:
+    options |= {"dropout": workload.dropout}
+    if workload.cross_layers:
+        options |= {"cross_layers": workload.cross_layers}
+        return et.models.DCN(schema, DIM, workload.hidden, **options)
+    return et.models.MLP(schema, DIM, workload.hidden, **options)
