@@ -24,7 +24,7 @@ def generate(
     rows: int = 1_000_000,
     *,
     fields: int = 26,
-    ids: int | Sequence[int] = 100_000,
+    ids: int | Sequence[int] = 10_000,
     dense: int = 13,
     exponent: float = 1.1,
     seed: int = 0,

@@ -44,16 +44,16 @@ def _effects(ids: NDArray[np.int64], salt: int) -> NDArray[np.float64]:
 def true_logits(
     ids: Sequence[NDArray[np.int64]], dense: NDArray[np.float32], signal_seed: int
 ) -> NDArray[np.float64]:
-    """Effects of single ids, of pairs of ids and of dense columns, with variances 1, 1 and 1/4."""
-    salt = 2 * signal_seed + 2
+    """Effects of single ids, of pairs of ids and of dense columns, with variances 1, 1/2 and 1/4."""
+    salt = signal_seed + 2
     logits = np.full(dense.shape[1], BASE_LOGIT)
     singles = ids[:SIGNAL_FIELDS]
     for column in singles:
         logits += _effects(column, salt) / np.sqrt(len(singles))
     pairs = min(len(ids) // 2, CROSSES)
     for i in range(pairs):
-        left, right = (np.sign(_effects(column, salt + 1)) for column in ids[2 * i : 2 * i + 2])
-        logits += left * right / np.sqrt(pairs)
+        left, right = (_effects(column, salt) for column in ids[2 * i : 2 * i + 2])
+        logits += (-1) ** i * left * right / np.sqrt(2 * pairs)
     for weight, values in zip(_effects(np.arange(len(dense)), salt), dense, strict=True):
         logits += weight * values / (2 * np.sqrt(len(dense)))
     return logits

@@ -16,9 +16,9 @@ def register(commands: Commands) -> None:
     add(
         "--ids",
         type=counts(2**44),
-        default=[100_000],
+        default=[10_000],
         metavar="N[,N]",
-        help="possible ids in every field, or in each (default: 100000)",
+        help="possible ids in every field, or in each (default: 10000)",
     )
     add("--dense", type=count(0, 10_000), default=13, metavar="N", help="columns (default: 13)")
     add("--exponent", type=number(below=10), default=1.1, metavar="X", help="default: 1.1")

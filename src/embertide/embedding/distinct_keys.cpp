@@ -11,14 +11,12 @@ namespace embertide {
 namespace {
 
 // Each part strides through all of its table's gradients, so fewer parts are faster, as long as
-// every thread has one and its scratch stays in the cache.
+// every thread has two and their scratch stays in the cache.
 constexpr size_t least_part_ids = 4096;
 constexpr size_t most_part_ids = 65536;
 constexpr size_t chunk_ids = 8192;
 
-size_t part_of(Key key, unsigned part_bits) {
-  return shard_of(key) >> (shard_bits - part_bits);
-}
+size_t part_of(Key key, unsigned part_bits) { return shard_of(key) >> (shard_bits - part_bits); }
 
 std::array<uint32_t, shard_count> count_by_part(std::span<const Key> keys, unsigned part_bits) {
   std::array<uint32_t, shard_count> counts{};
@@ -80,7 +78,7 @@ void DistinctKeys::plan(std::span<const FieldIds> fields, size_t threads) {
   size_t total = 0;
   for (const FieldIds& field : fields) total += field.keys.size();
   if (total > max_ids) invalid("a batch holds at most ", max_ids, " ids, not ", total);
-  part_ids_ = std::clamp(ceil_div(total, threads), least_part_ids, most_part_ids);
+  part_ids_ = std::clamp(ceil_div(total, 2 * threads), least_part_ids, most_part_ids);
 
   fields_by_table_.resize(fields.size());
   std::iota(fields_by_table_.begin(), fields_by_table_.end(), 0U);

@@ -126,11 +126,12 @@ void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix ro
     if (!all_finite(rows.row(i), rows.cols)) invalid("row ", i, " holds NaN or infinity");
   }
   const std::scoped_lock lock(*store_);
-  each_slice(lookup_, {.table = &table, .keys = keys}, Access::train, [&](size_t begin, size_t end) {
-    for (size_t i = begin; i < end; ++i) {
-      std::copy_n(rows.row(i), rows.cols, table.pool().row(lookup_.slot(0, i - begin)));
-    }
-  });
+  each_slice(lookup_, {.table = &table, .keys = keys}, Access::train,
+             [&](size_t begin, size_t end) {
+               for (size_t i = begin; i < end; ++i) {
+                 std::copy_n(rows.row(i), rows.cols, table.pool().row(lookup_.slot(0, i - begin)));
+               }
+             });
 }
 
 void EagerTables::remove(Table& table, std::span<const Key> keys) {

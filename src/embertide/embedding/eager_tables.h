@@ -34,7 +34,8 @@ class EagerTables {
 
  private:
   // Resolves the ids a bounded slice at a time, and calls `visit` with each slice's bags.
-  void each_slice(PackedLookup& lookup, const FieldIds& ids, Access access, FunctionRef<void(size_t, size_t)> visit);
+  void each_slice(PackedLookup& lookup, const FieldIds& ids, Access access,
+                  FunctionRef<void(size_t, size_t)> visit);
   PendingGradients& pending(Table& table);
 
   std::shared_ptr<Store> store_;

@@ -10,7 +10,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 // Of a bucket's 12 places, at most this many are in use on average.
-constexpr size_t fullest = 9;
+constexpr size_t fullest = 10;
 
 uint8_t tag_of(uint64_t hash) { return std::max<uint8_t>(static_cast<uint8_t>(hash), 1); }
 
@@ -32,9 +32,7 @@ unsigned KeyIndex::Bucket::matches(uint8_t tag) const {
   return zero_bytes(first ^ pattern) | (zero_bytes(second ^ pattern) & 0xfU) << 8;
 }
 
-size_t KeyIndex::Shard::home(uint64_t hash) const {
-  return (hash >> 32) * buckets.size() >> 32;
-}
+size_t KeyIndex::Shard::home(uint64_t hash) const { return (hash >> 32) * buckets.size() >> 32; }
 
 void KeyIndex::Shard::place(uint64_t hash, Slot slot) {
   for (size_t index = home(hash);; index = after(index)) {
@@ -140,7 +138,8 @@ void KeyIndex::grow(size_t shard) {
     if (oldest == no_row) return;
     const uint64_t hash = mix64(headers[oldest].key);
     size_t index = larger.home(hash);
-    for (; filled[index] == bucket_slots; index = larger.after(index)) ++larger.buckets[index].passed;
+    for (; filled[index] == bucket_slots; index = larger.after(index))
+      ++larger.buckets[index].passed;
     larger.buckets[index].tags[filled[index]] = tag_of(hash);
     larger.buckets[index].slots[filled[index]++] = oldest;
   };

@@ -11,7 +11,8 @@
 
 namespace embertide {
 
-// A table's keys fall into shards. Every id of a batch is asked for its shard, so that is one multiply.
+// A table's keys fall into shards. Every id of a batch is asked for its shard, so that is one
+// multiply.
 inline constexpr unsigned shard_bits = 5;
 inline constexpr size_t shard_count = size_t{1} << shard_bits;
 inline size_t shard_of(Key key) { return key * 0x9e3779b97f4a7c15ULL >> (64 - shard_bits); }

@@ -28,7 +28,8 @@ void RowPool::allocate(size_t count, Slot* slots, ThreadPool& threads) {
 }
 
 // Clearing a huge page takes up to milliseconds in a virtual machine, and threads that fill
-// neighbouring slots would all wait for the same one. Running ahead costs at most 1/128 more memory.
+// neighbouring slots would all wait for the same one. Running ahead costs at most 1/128 more
+// memory.
 void RowPool::populate(size_t old_values, ThreadPool& threads) {
   constexpr size_t page_values = huge_page / sizeof(float);
   const size_t used = ceil_div(values_.size(), page_values);

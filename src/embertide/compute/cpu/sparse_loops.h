@@ -48,7 +48,7 @@ inline void gather(const IdRows& given, Matrix out) {
     for (size_t i = 0; i < out.rows; ++i) {
       if (i + fetch_ahead < out.rows) {
         prefetch_values(row_of(ids, i + fetch_ahead), width);
-        if (out.stride > width) prefetch_values(out.row(i + fetch_ahead), width);
+        prefetch_values(out.row(i + fetch_ahead), width);
       }
       copy_values(row_of(ids, i), out.row(i), width);
     }
@@ -80,7 +80,8 @@ inline void scatter(const GradientScatter& given) {
       if (i + fetch_ahead < job.count) {
         const float* coming = gradient_of(job, i + fetch_ahead);
         prefetch_values(coming, width);
-        prefetch_values(job.sums + size_t{job.unique[i + fetch_ahead] - job.first_key} * width, width);
+        prefetch_values(job.sums + size_t{job.unique[i + fetch_ahead] - job.first_key} * width,
+                        width);
         __builtin_prefetch(coming + width - 1);  // a caller's rows need not start on a line
       }
       const float scale = job.scales != nullptr ? job.scales[job.order[i] - job.first] : 1;

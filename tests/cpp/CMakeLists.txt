@@ -1,0 +1,15 @@
+include(FetchContent)
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(GTest QUIET)
+endif()
+if(NOT GTest_FOUND)
+  FetchContent_Declare(googletest
+    GIT_REPOSITORY https://github.com/google/googletest.git GIT_TAG v1.15.2 GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(googletest)
+endif()
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+add_executable(embertide_tests ${test_sources})
+target_include_directories(embertide_tests PRIVATE .)
+target_compile_options(embertide_tests PRIVATE -O1)
+target_link_libraries(embertide_tests PRIVATE embertide GTest::gtest_main)

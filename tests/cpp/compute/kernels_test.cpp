@@ -1,0 +1,123 @@
+#include "embertide/compute/kernels.h"
+
+#include <cmath>
+
+#include "embertide/compute/optimizer.h"
+#include "embertide/compute/product.h"
+#include "embertide/compute/scalar_math.h"
+#include "support/helpers.h"
+
+namespace embertide {
+namespace {
+
+TEST(ScalarMath, MatchesTheCLibrary) {
+  for (int step = -8000; step <= 8000; ++step) {
+    const float x = static_cast<float>(step) / 100;
+    const double power = std::exp(double{x});
+    const auto rounded = static_cast<float>(power);
+    ASSERT_NEAR(sigmoid(x) * (1 + 1 / power), 1, 1e-6) << x;
+    ASSERT_NEAR(portable_log1p(rounded) / std::log1p(double{rounded}), 1, 1e-6) << x;
+    ASSERT_NEAR(std::erf(inverse_erf(x / 80.001F)), x / 80.001F, 1e-6) << x;
+  }
+  EXPECT_TRUE(std::isnan(sigmoid(NAN)));
+}
+
+// Every kernel on the same odd sizes, with all results in one list.
+std::vector<float> exercise_kernels(size_t width) {
+  constexpr size_t rows = 37;
+  Random random(width);
+  std::vector<float> results;
+  const auto keep = [&](const auto& values) {
+    results.insert(results.end(), values.begin(), values.end());
+  };
+  const std::vector<float> a = random.floats(rows * width);
+  std::vector<float> b = random.floats(rows * width);
+  std::vector<float> dots(rows * 2);
+  std::vector<float> sums(8 * width);
+  const ConstMatrix in = packed_matrix(a.data(), rows, width);
+  const Matrix out = packed_matrix(b.data(), rows, width);
+  const DenseKernels& dense = kernels().dense;
+
+  dense.dropout({1, 2, 0.3F}, in, out);
+  dense.activation_gradient(Activation::sigmoid, in, out);
+  dense.activate(Activation::sigmoid, out, a.data(), out);
+  dense.standardise(b.data(), b.size(), true, 0.5F, 3);
+  dense.outer(in, a.data(), out, true);
+  dense.dot_rows(in, a.data(), out);
+  keep(b);
+  const CrossStack stack = {in.row_range(0, 2), in.row_range(2, 4)};
+  dense.cross(stack, in, packed_matrix(dots.data(), rows, 2), out);
+  dense.cross_gradient(stack, in, packed_matrix(dots.data(), rows, 2), in,
+                       {out, true, packed_matrix(sums.data(), 2, width),
+                        packed_matrix(&sums[2 * width], 2, width), &sums[4 * width]});
+  keep(b);
+  keep(sums);
+  dense.draw({.bell = true, .scale = 1}, 7, b.data(), b.size());
+  keep(b);
+
+  const std::vector<Slot> slots = {3, 0, 2};
+  for (const UpdateRule rule : {UpdateRule::sgd, UpdateRule::momentum, UpdateRule::adagrad,
+                                UpdateRule::rowwise_adagrad, UpdateRule::adam, UpdateRule::ftrl}) {
+    std::vector<float> table(12 * width, 0.25F);
+    const Update update = {rule, 0.1F, 0.01F, 1e-8F, 0.9F, true, 0.1F, 0.001F, 2, 0.99F, 0.1F, 1};
+    kernels().sparse.update_rows(update, packed_matrix(table.data(), 4, 3 * width), slots.data(),
+                                 in.row_range(0, 3));
+    keep(table);
+  }
+  return results;
+}
+
+using Kernel = AtEachLevel;
+RUN_AT_EACH_LEVEL(Kernel);
+
+TEST_P(Kernel, GivesTheBaselinesBits) {
+  for (const size_t width : {1U, 3U, 4U, 8U, 16U, 17U, 32U, 100U}) {
+    use_level(GetParam());
+    const std::vector<float> results = exercise_kernels(width);
+    use_level("baseline");
+    ASSERT_EQ(results, exercise_kernels(width)) << width;
+  }
+}
+
+TEST_P(Kernel, FindsABadValueAnywhere) {
+  for (const float bad : {NAN, INFINITY, -2 * max_gradient}) {
+    for (size_t at = 0; at < 41; ++at) {
+      std::vector<float> values(41, -max_gradient);
+      ASSERT_TRUE(kernels().dense.within(values.data(), values.size(), max_gradient));
+      values[at] = bad;
+      ASSERT_FALSE(kernels().dense.within(values.data(), values.size(), max_gradient));
+    }
+  }
+}
+
+// Stored models make new rows on any machine, in any release, as they always did.
+TEST_P(Kernel, DrawsFrozenValues) {
+  std::vector<float> values(2);
+  kernels().dense.draw({.bell = true, .scale = 1}, 42, values.data(), values.size());
+  EXPECT_EQ(cat(values[0], " ", values[1]), "0.42478895 -0.1330141");
+}
+
+TEST(TiledProduct, MatchesThreeLoopsForAnyCut) {
+  constexpr size_t m = 301;
+  constexpr size_t k = 170;
+  constexpr size_t n = 211;
+  Random random(1);
+  const std::vector<float> a = random.floats(k * m);
+  const std::vector<float> b = random.floats(k * n);
+  std::vector<double> wanted(m * n, 1);
+  for (size_t i = 0; i < m * n; ++i) {
+    for (size_t j = 0; j < k; ++j) wanted[i] += double{a[j * m + i / n]} * b[j * n + i % n];
+  }
+  for (const size_t threads : {1U, 2U, 3U, 64U}) {
+    std::vector<float> out(m * n, 1);
+    const TiledProduct product({packed_matrix(a.data(), k, m), true},
+                               {packed_matrix(b.data(), k, n)}, packed_matrix(out.data(), m, n),
+                               true, threads);
+    EXPECT_EQ(product.tiles() > 1, threads > 1);
+    for (size_t tile = 0; tile < product.tiles(); ++tile) product.compute(tile);
+    for (size_t i = 0; i < out.size(); ++i) ASSERT_NEAR(out[i], wanted[i], 1e-4);
+  }
+}
+
+}  // namespace
+}  // namespace embertide

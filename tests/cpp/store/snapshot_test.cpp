@@ -1,0 +1,85 @@
+#include <numeric>
+
+#include "support/faulty_files.h"
+#include "support/helpers.h"
+#include "support/table_calls.h"
+
+namespace embertide {
+namespace {
+
+class Snapshot : public testing::Test {
+ protected:
+  // Every key from 0 to `count` gets one more step.
+  Contents train(size_t count) {
+    std::vector<Key> keys(count);
+    std::iota(keys.begin(), keys.end(), 0U);
+    add_gradients(tables, {&table, keys}, Random(count).floats(count * table.dim()));
+    tables.step();
+    return contents(tables, table);
+  }
+
+  Contents saved() {
+    EagerTables loaded(load(folder));
+    return contents(loaded, loaded.store().table("t"));
+  }
+
+  TempFolder temp;
+  std::string folder = temp / "store";
+  FaultyFiles files;
+  EagerTables tables{std::make_shared<Store>(StoreOptions{})};
+  Table& table = tables.store().add_table(table_settings("t", 500, adam()));
+};
+
+TEST_F(Snapshot, AFailureAtAnyCallLeavesOneWholeState) {
+  for (const bool crash : {false, true}) {
+    for (size_t calls = 0;; ++calls) {
+      const Contents before = train(3);
+      save(tables.store(), files, folder);
+      const size_t clean_files = files.list(folder).size();
+      const Contents after = train(400);
+      files.fail_after(calls, crash);
+      const bool succeeded = error_of([&] { save(tables.store(), files, folder); }) == "no error";
+      const bool reached = files.failed();
+      files.heal();
+      const Contents found = saved();
+      ASSERT_TRUE(found == after || (!succeeded && found == before)) << calls;
+      ASSERT_TRUE(crash || found == after || files.list(folder).size() == clean_files);
+      if (reached) continue;
+      EXPECT_GT(calls, 8U);
+      break;
+    }
+  }
+}
+
+TEST_F(Snapshot, DamageAnywhereIsFound) {
+  const Contents wanted = train(2);
+  save(tables.store(), files, folder);
+  for (const std::string& name : files.list(folder)) {
+    const std::string path = join_path(folder, name);
+    std::vector<std::byte> bytes(files.open(path)->size());
+    files.open(path)->read(0, bytes);
+    const auto rewrite = [&](size_t size) {
+      files.remove(path);
+      files.create(path)->write(0, std::span(bytes).first(size));
+    };
+    for (size_t at = 0; at < bytes.size(); at += bytes.size() / 150) {
+      bytes[at] ^= std::byte{4};
+      rewrite(bytes.size());
+      const std::string error = error_of([&] { EXPECT_EQ(saved(), wanted); });
+      EXPECT_NE(error.find(folder), std::string::npos) << name << " " << at << " " << error;
+      bytes[at] ^= std::byte{4};
+    }
+    rewrite(bytes.size() / 2);
+    EXPECT_ERROR(saved(), "damaged");
+    rewrite(bytes.size());
+  }
+  EXPECT_EQ(saved(), wanted);
+}
+
+TEST_F(Snapshot, TwoWritersCannotShareAFolder) {
+  const FolderWriter first(files, folder, "store");
+  EXPECT_ERROR(save(tables.store(), files, folder), "in use by another");
+}
+
+}  // namespace
+}  // namespace embertide

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+#include "embertide/base/error.h"
+#include "embertide/base/file_system.h"
+
+namespace embertide {
+
+class TempFolder {
+ public:
+  TempFolder() : path_(std::filesystem::temp_directory_path() / "embertide-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) fail(ErrorKind::io, "cannot make ", path_);
+  }
+  TempFolder(const TempFolder&) = delete;
+  TempFolder& operator=(const TempFolder&) = delete;
+  ~TempFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  std::string operator/(const std::string& name) const { return join_path(path_, name); }
+
+ private:
+  std::string path_;
+};
+
+// Real files, of which a chosen change fails. A failing write stores half of its bytes.
+class FaultyFiles final : public FileSystem {
+ public:
+  // After a `crash`, every later change fails too, so nothing can be cleaned up.
+  void fail_after(size_t changes, bool crash) {
+    failing_ = done_ + changes;
+    crash_ = crash;
+  }
+  void heal() { failing_ = SIZE_MAX; }
+  bool failed() const { return done_ > failing_; }
+
+  PathKind kind(const std::string& path) override { return real_.kind(path); }
+  std::vector<std::string> list(const std::string& folder) override { return real_.list(folder); }
+  std::unique_ptr<File> open(const std::string& path) override { return real_.open(path); }
+  std::unique_ptr<FolderLock> lock(const std::string& folder, LockMode mode) override {
+    return real_.lock(folder, mode);
+  }
+  std::unique_ptr<File> create(const std::string& path) override {
+    return std::make_unique<FaultyFile>(*this, change().create(path));
+  }
+  void rename(const std::string& from, const std::string& to) override {
+    change().rename(from, to);
+  }
+  void remove(const std::string& path) override { change().remove(path); }
+  void make_folder(const std::string& path) override { change().make_folder(path); }
+  void sync_folder(const std::string& folder) override { change().sync_folder(folder); }
+
+ private:
+  class FaultyFile final : public File {
+   public:
+    FaultyFile(FaultyFiles& files, std::unique_ptr<File> real)
+        : files_(files), real_(std::move(real)) {}
+    uint64_t size() const override { return real_->size(); }
+    void read(uint64_t offset, std::span<std::byte> bytes) const override {
+      real_->read(offset, bytes);
+    }
+    void write(uint64_t offset, std::span<const std::byte> bytes) override {
+      if (files_.done_ == files_.failing_) real_->write(offset, bytes.first(bytes.size() / 2));
+      files_.change();
+      real_->write(offset, bytes);
+    }
+    void sync() override { files_.change(); }
+
+   private:
+    FaultyFiles& files_;
+    std::unique_ptr<File> real_;
+  };
+
+  FileSystem& change() {
+    const size_t number = done_++;
+    if (number == failing_ || (crash_ && number > failing_)) {
+      fail(ErrorKind::io, "No space left on device");
+    }
+    return real_;
+  }
+
+  FileSystem& real_ = local_file_system();
+  std::atomic<size_t> done_{0};
+  std::atomic<size_t> failing_{SIZE_MAX};
+  std::atomic<bool> crash_{false};
+};
+
+}  // namespace embertide

@@ -1,0 +1,87 @@
+#include "embertide/train/trainer.h"
+
+#include <cmath>
+
+#include "embertide/train/scorer.h"
+#include "support/counting_source.h"
+#include "support/faulty_files.h"
+#include "support/helpers.h"
+
+namespace embertide {
+namespace {
+
+// The id is read twice from one table: as a bag, and as a sequence that the network pools.
+std::shared_ptr<Model> new_model(const Json& optimizer) {
+  const Json graph = Json::parse(R"({
+    "inputs": [{"type": "bags", "name": "bag",
+                "fields": [{"column": "id", "table": "t", "pool": "mean"}]},
+               {"type": "sequence", "name": "list", "column": "id", "table": "t"}],
+    "layers": [{"name": "pooled", "type": "pool", "inputs": ["list"], "mode": "sum"},
+               {"name": "x", "type": "concat", "inputs": ["bag", "pooled"]},
+               {"name": "h", "type": "linear", "inputs": ["x"], "units": 16, "activation": "relu"},
+               {"name": "d", "type": "dropout", "inputs": ["h"], "rate": 0.1},
+               {"name": "out", "type": "linear", "inputs": ["d"], "units": 1}]})");
+  return std::make_shared<Model>(
+      graph.with("schema", CountingSource::schema())
+          .with("optimizer", optimizer)
+          .with("tables", Json::array({table_settings("t", 4, optimizer)})),
+      std::make_shared<Store>(StoreOptions{.threads = 2}));
+}
+
+std::shared_ptr<Source> rows(size_t ids) {
+  return std::make_shared<CountingSource>(std::vector<size_t>{3000, 2001}, 700, ids);
+}
+
+void train(const std::shared_ptr<Model>& model, uint64_t epoch) {
+  Feed feed(model, rows(20), {.batch_size = 50, .window = 500, .epoch = epoch}, true);
+  Trainer trainer(model);
+  while (!feed.finished()) trainer.run(feed, 7, 60);
+  EXPECT_EQ(trainer.totals().rows, 5001U);
+}
+
+BinaryMetrics evaluate(const std::shared_ptr<Model>& model, size_t ids) {
+  Feed feed(model, rows(ids), {.batch_size = 64}, true);
+  BinaryMetrics metrics;
+  Scorer scorer(model);
+  while (!feed.finished()) scorer.evaluate(feed, 60, metrics);
+  return metrics;
+}
+
+TEST(Trainer, LearnsAndGoesOnFromASaveAsIfUnbroken) {
+  const TempFolder temp;
+  const auto model = new_model(adam());
+  train(model, 0);
+  model->save(local_file_system(), temp / "model");
+  const auto loaded = Model::load(local_file_system(), temp / "model", {.threads = 2});
+  train(model, 1);
+  train(loaded, 1);
+  EXPECT_TRUE(std::ranges::equal(model->weights().whole(), loaded->weights().whole()));
+  EXPECT_EQ(evaluate(model, 20).logloss(), evaluate(loaded, 20).logloss());
+  EXPECT_GT(evaluate(model, 20).auc(), 0.98);
+
+  EXPECT_LT(evaluate(model, 2000).auc(), 0.6);
+  EXPECT_EQ(model->store()->table("t").size(), 20U) << "evaluation makes no rows";
+}
+
+TEST(Trainer, ADivergingRunStopsWithFiniteWeights) {
+  const auto model = new_model(sgd(1e6));
+  EXPECT_ERROR(train(model, 0), "step");
+  for (const float weight : model->weights().whole()) ASSERT_TRUE(std::isfinite(weight));
+}
+
+TEST(Auc, MergedPointsStayCloseToExactOnes) {
+  Auc exact;
+  Auc small(1 << 14);
+  Random random(4);
+  for (int i = 0; i < 200'000; ++i) {
+    const float score = random.floats(1)[0] + static_cast<float>(i) * 1e-5F;
+    const float label = random.floats(1)[0] * 2 < score - 1 ? 1 : 0;
+    exact.add(score, label);
+    small.add(score, label);
+  }
+  EXPECT_NE(small.value(), exact.value());
+  EXPECT_NEAR(small.value(), exact.value(), 1e-4);
+}
+
+}  // namespace
+}  // namespace embertide

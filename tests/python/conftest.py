@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import embertide as et
+from embertide import _core
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=_core.supported_levels())
+def level(request):
+    """Repeats a test at each instruction-set level that this CPU has."""
+    _core.use_level(request.param)
+    yield request.param
+    _core.use_level(_core.supported_levels()[-1])
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(__file__).resolve().parents[3] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def clicks(tmp_path_factory):
+    """A folder with small generated `train` and `test` sets."""
+    folder = tmp_path_factory.mktemp("clicks")
+    for seed, (name, rows) in enumerate({"train": 6400, "test": 2000}.items()):
+        et.generate(folder / name, rows, fields=4, ids=50, dense=3, seed=seed)
+    return folder
