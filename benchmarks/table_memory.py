@@ -39,9 +39,7 @@ def main() -> None:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
             end, peak = worker.submit(overhead, keys).result()
         verdict = "met" if peak <= TARGET else "MISSED"
-        print(
-            f"{keys:,} keys: {end:.1f} bytes a key, {peak:.1f} at the peak, target {TARGET}, {verdict}"
-        )
+        print(f"{keys:,} keys: {end:.1f} bytes a key, peak {peak:.1f}, target {TARGET}, {verdict}")
 
 
 if __name__ == "__main__":

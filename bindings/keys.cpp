@@ -45,7 +45,7 @@ Key key_of_object(nb::handle id) {
 }  // namespace
 
 void bind_keys(nb::module_& module) {
-  module.def("keys_of_objects", [](const nb::list& ids) {
+  module.def("keys_of_objects", [](const nb::typed<nb::list, nb::object>& ids) {
     Buffer<Key> keys;
     keys.reserve(ids.size());
     for (const nb::handle id : ids) keys.push_back(key_of_object(id));

@@ -31,7 +31,7 @@ def generate(
     signal_seed: int = 0,
     verbose: bool = False,
 ) -> dict[str, Any]:
-    """Writes Parquet files with columns `click`, `dense_0`... and `id_0`... to a new or empty folder.
+    """Writes Parquet with columns `click`, `dense_0`... and `id_0`... to a new or empty folder.
 
     `ids` is the number of possible ids in each field, or a list with one for each. Data with the
     same `signal_seed` follows the same rule, so another `seed` gives a test set. Returns `rows`,

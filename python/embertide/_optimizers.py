@@ -88,7 +88,7 @@ class AdamW(Adam):
 
 @dataclass(frozen=True)
 class FTRL(Optimizer):
-    """FTRL-Proximal (McMahan et al., 2013). `lr` is the paper's alpha; `l1` and `l2` its lambdas."""
+    """FTRL-Proximal (McMahan et al., 2013). `lr` is its alpha; `l1` and `l2` its lambdas."""
 
     _type = "ftrl"
     lr: float = 0.05

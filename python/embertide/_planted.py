@@ -15,7 +15,8 @@ def mix(values: NDArray[np.uint64], salt: int) -> NDArray[np.uint64]:
     x = values + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+    x ^= x >> np.uint64(31)
+    return x
 
 
 def scrambled(ranks: NDArray[np.uint64], field: int) -> NDArray[np.int64]:
@@ -26,7 +27,7 @@ def scrambled(ranks: NDArray[np.uint64], field: int) -> NDArray[np.int64]:
 def power_law_ranks(
     rng: np.random.Generator, size: int, exponent: float, rows: int
 ) -> NDArray[np.uint64]:
-    """Ranks below `size`: the floor of a variable with density x^-exponent on [1, size + 1), less 1."""
+    """floor(x) - 1, for x with density x^-exponent on [1, size + 1)."""
     u = rng.random(rows)
     if exponent == 1:
         x = (size + 1.0) ** u
@@ -38,13 +39,14 @@ def power_law_ranks(
 
 def _effects(ids: NDArray[np.int64], salt: int) -> NDArray[np.float64]:
     """A fixed number for each id, uniform with mean 0 and variance 1."""
-    return ((mix(ids.view(np.uint64), salt) >> np.uint64(11)) * 2.0**-52 - 1) * np.sqrt(3)
+    bits = mix(ids.view(np.uint64), salt) >> np.uint64(11)
+    return np.asarray((bits * 2.0**-52 - 1) * np.sqrt(3), np.float64)
 
 
 def true_logits(
     ids: Sequence[NDArray[np.int64]], dense: NDArray[np.float32], signal_seed: int
 ) -> NDArray[np.float64]:
-    """Effects of single ids, of pairs of ids and of dense columns, with variances 1, 1/2 and 1/4."""
+    """Effects of single ids, pairs of ids and dense columns, with variances 1, 1/2 and 1/4."""
     salt = signal_seed + 2
     logits = np.full(dense.shape[1], BASE_LOGIT)
     singles = ids[:SIGNAL_FIELDS]

@@ -15,7 +15,7 @@ from ._table import Table, table_settings
 class Store:
     """Embedding tables in which any id is a key. Any threads may call it at once.
 
-    `seed` settles every new row. `threads` defaults to the usable cores, and never changes a result.
+    `seed` settles every new row. `threads` defaults to the usable cores, and changes no result.
     """
 
     def __init__(self, *, seed: int = 0, threads: int | None = None) -> None:

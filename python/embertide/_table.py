@@ -121,7 +121,7 @@ class Table:
         return keys[:count].view(np.int64), rows[:count]
 
     def _matrix(self, name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float32]:
-        array = np.require(values, np.float32, "CA")
+        array = np.require(values, np.float32, ["C", "A"])
         wanted = (*shape, self._dim)
         if array.shape != wanted and not (array.size == 0 and 0 in shape):
             raise ValueError(
@@ -146,10 +146,12 @@ def _pack(
         raise ValueError(f"ids and offsets must be flat, not {keys.shape} and {bounds.shape}")
     if bounds.size and bounds.dtype.kind not in "iu":
         raise TypeError(f"offsets must be integers, not {bounds.dtype}")
-    factors = None if weights is None else np.require(weights, np.float32, "CA")
+    factors = None if weights is None else np.require(weights, np.float32, ["C", "A"])
     if factors is not None and factors.shape != keys.shape:
         raise ValueError(f"weights must have the ids' shape, {keys.shape}, not {factors.shape}")
-    return _core.Ids(keys, np.require(bounds, np.int64, "CA"), factors, pool), (len(bounds) - 1,)
+    return _core.Ids(keys, np.require(bounds, np.int64, ["C", "A"]), factors, pool), (
+        len(bounds) - 1,
+    )
 
 
 def _aligned_empty(shape: tuple[int, ...]) -> NDArray[np.float32]:

@@ -1,8 +1,8 @@
 """Ready-made models.
 
-Each gives every sparse column a table of width `dim`, and averages a list's rows. `optimizer` trains
-both the tables and the network, and defaults to `Adam()`. `seed` settles the starting weights and
-dropout.
+Each gives every sparse column a table of width `dim`, and averages a list's rows. `optimizer`
+trains both the tables and the network, and defaults to `Adam()`. `seed` settles the starting
+weights and dropout.
 """
 
 from collections.abc import Sequence

@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from .. import _core
 from .._arguments import seed_value, whole
@@ -74,7 +75,7 @@ class Dataset:
                     labels, dense, bags = arrays
                     yield Batch(labels, dense, dict(zip(sparse, bags, strict=True)))
 
-    def _order(self, schema: Schema) -> dict[str, int]:
+    def _order(self, schema: Schema) -> dict[str, Any]:
         """All that settles the order of training, but the epoch."""
         window = self._window or max(WINDOW_CELLS // max(len(schema._read_columns(True)), 1), 1)
         return {

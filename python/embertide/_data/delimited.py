@@ -92,7 +92,7 @@ class DelimitedSplit(Split):
 
 
 def _arrow_copy(block: bytes) -> pa.Buffer:
-    """Arrow's own threads may be the last to hold the input, and must not need the GIL to free it."""
+    """Arrow's threads may be the last to hold the input, and must not need the GIL to free it."""
     buffer = pa.allocate_buffer(len(block))
     memoryview(buffer).cast("B")[:] = block
     return buffer

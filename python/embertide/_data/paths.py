@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 def expand(patterns: Iterable[str]) -> list[str]:
     """Keeps the patterns' order, and sorts the files of each by path."""
-    files = []
+    files: list[str] = []
     for pattern in patterns:
         matches = (
             [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))

@@ -1,7 +1,7 @@
 """A bounded sample of a source's rows."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,8 +22,8 @@ class ColumnSample:
     # Each chunk, and whether it came from delimited text.
     chunks: list[tuple[pa.Array, bool]] = field(default_factory=list)
 
-    def any_type(self, *tests: object) -> bool:
-        return any(test(array.type) for array, _ in self.chunks for test in tests)  # type: ignore[operator]
+    def any_type(self, test: Callable[[pa.DataType], bool]) -> bool:
+        return any(test(array.type) for array, _ in self.chunks)
 
     def numbers(self) -> NDArray[np.float64]:
         """NaN where a value is missing, and infinity where it is no number."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -54,7 +55,7 @@ def engine_source(splits: Sequence[Split], columns: Sequence[str]) -> _core.Sour
 
 
 def _patterns(given: object) -> list[str]:
-    items = list(given) if isinstance(given, list | tuple) else [given]
+    items: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         raise TypeError(
             "data must be a path, a list of paths, a dict of columns or an Arrow table, "

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 @dataclass(frozen=True)
 class Expected:
-    """What is known of the columns before a file is opened. It settles whether there is a header."""
+    """What is known of the columns beforehand. It settles whether a file has a header."""
 
     names: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
