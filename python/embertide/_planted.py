@@ -12,7 +12,7 @@ CROSSES = 4
 
 def mix(values: NDArray[np.uint64], salt: int) -> NDArray[np.uint64]:
     """SplitMix64's finaliser. For each salt it maps distinct values to distinct values."""
-    x = values + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
+    x: NDArray[np.uint64] = values + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     x ^= x >> np.uint64(31)
