@@ -30,11 +30,12 @@ std::optional<Arrays> next_arrays(Reader& reader, double seconds) {
                 std::move(ids));
 }
 
-std::shared_ptr<Source> make_source(const std::vector<std::pair<std::string, bool>>& splits,
-                                    nb::object open) {
+std::shared_ptr<Source> make_source(
+    const std::vector<std::tuple<std::string, std::optional<size_t>, bool>>& splits,
+    nb::object open) {
   std::vector<SplitInfo> infos;
   infos.reserve(splits.size());
-  for (const auto& [name, delimited] : splits) infos.push_back({name, delimited});
+  for (const auto& [name, rows, delimited] : splits) infos.push_back({name, rows, delimited});
   return std::make_shared<PythonSource>(std::move(infos), std::move(open));
 }
 
@@ -70,8 +71,9 @@ void bind_data(nb::module_& module) {
   bind_columns(module);
   nb::class_<Source>(module, "Source").def_static("of", &make_source);
   nb::class_<ReadOrder>(module, "ReadOrder")
-      .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool>(), nb::arg("batch_size"),
-           nb::arg("window"), nb::arg("seed"), nb::arg("epoch"), nb::arg("drop_remainder"));
+      .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t>(), nb::arg("batch_size"),
+           nb::arg("window"), nb::arg("seed"), nb::arg("epoch"), nb::arg("drop_remainder"),
+           nb::arg("first_batch") = 0);
   // Its thread needs the GIL to end, so the front closes a reader before it lets go of it.
   nb::class_<Reader>(module, "Reader", nb::is_weak_referenceable())
       .def("__init__", &start_reader)

@@ -34,16 +34,13 @@ void bind_model_class(nb::module_& module) {
             return std::make_shared<Model>(Json::parse(definition), tables.shared_store());
           },
           WithoutGil())
-      .def_static(
-          "load",
-          [](const std::string& folder, size_t threads) {
-            return Model::load(local_file_system(), folder, {.threads = threads});
-          },
-          WithoutGil())
-      .def(
-          "save",
-          [](Model& self, const std::string& folder) { self.save(local_file_system(), folder); },
-          WithoutGil())
+      .def_static("load", &Model::load, WithoutGil())
+      .def("save", &Model::save, WithoutGil())
+      .def("network_bytes",
+           [](Model& self, size_t rows) {
+             const Plan plan(self.graph(), Plan::Mode::training, self.store()->threads());
+             return plan.bytes_a_row() * rows + self.weights().values().size_bytes();
+           })
       .def("tables", [](Model& self) { return std::make_shared<EagerTables>(self.store()); })
       .def("definition", [](Model& self) { return self.definition().dump(); })
       .def(

@@ -30,7 +30,8 @@ void bind_machine(nb::module_& module) {
   module.def("supported_levels", &supported_levels);
   module.def("use_level", &use_level);
   module.def("blas_description", &blas_description);
-  module.def("usable_cores", &usable_cores);
+  module.def("resident_memory", &resident_memory);
+  module.def("size_text", &size_text);
 }
 
 }  // namespace

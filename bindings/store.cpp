@@ -1,7 +1,10 @@
+#include <nanobind/stl/pair.h>
+
 #include <mutex>
 
 #include "common.h"
 #include "embertide/embedding/eager_tables.h"
+#include "embertide/store/key_cursor.h"
 #include "embertide/store/snapshot.h"
 
 namespace embertide {
@@ -37,21 +40,60 @@ Table& table_of(EagerTables& tables, size_t number) {
 void save(EagerTables& tables, const std::string& folder) {
   const std::scoped_lock lock(tables.store());
   FolderWriter writer(local_file_system(), folder, "store");
-  writer.commit(Json::object({{"store", write_store(tables.store(), writer)}}));
+  commit_store(tables.store(), writer, Json::object({}));
+}
+
+std::string statistics(Store& store) {
+  size_t memory_keys = 0;
+  size_t disk_keys = 0;
+  size_t disk_bytes = 0;
+  size_t index_bytes = 0;
+  for (Tiers* tiers : store.residence().tiers()) {
+    memory_keys += tiers->pool().used();
+    disk_keys += tiers->disk_keys;
+    for (const auto& [serial, segment] : tiers->log().segments()) {
+      disk_bytes += segment->format.file_bytes(segment->records);
+      index_bytes += segment->live.words.size() * sizeof(uint64_t);
+    }
+  }
+  for (const Table* table : store.context().tables) {
+    if (table != nullptr) index_bytes += table->disk_index.bytes();
+  }
+  const TierStats& stats = store.context().disk.stats;
+  return Json::object({{"budget", store.budget().bytes()},
+                       {"keys_in_memory", memory_keys},
+                       {"keys_on_disk", disk_keys},
+                       {"disk_bytes", disk_bytes},
+                       {"disk_index_bytes", index_bytes},
+                       {"memory_hits", stats.memory_hits},
+                       {"disk_hits", stats.disk_hits},
+                       {"fetched_ahead", stats.fetched_ahead},
+                       {"bytes_written", stats.bytes_written},
+                       {"disk_wait_seconds", stats.wait_seconds}})
+      .dump();
+}
+
+// Checks a saved folder's checksums, and returns its manifest's content.
+std::string read_manifest(const std::string& folder, bool verify) {
+  const FolderReader reader(local_file_system(), folder);
+  if (verify) verify_store(reader);
+  if (verify && reader.content().has("network")) {
+    const Json blob = reader.content()["network"]["weights"];
+    Buffer<std::byte> weights(blob["bytes"].integer());
+    reader.read_blob(blob, {weights});
+  }
+  return reader.content().dump();
 }
 
 void bind_lifetime(nb::class_<EagerTables>& store) {
-  store.def(
-      "__init__",
-      [](EagerTables* self, uint64_t seed, size_t threads) {
-        new (self) EagerTables(std::make_shared<Store>(StoreOptions{seed, threads}));
-      },
-      nb::arg("seed"), nb::arg("threads"));
+  store.def("__init__", [](EagerTables* self, const StoreOptions& options) {
+    new (self) EagerTables(std::make_shared<Store>(options));
+  });
   store.def_static(
       "load",
-      [](const std::string& folder, size_t threads) {
+      [](const std::string& folder, const StoreOptions& options) {
         const FolderReader reader(local_file_system(), folder);
-        return std::make_shared<EagerTables>(read_store(reader, {.threads = threads}));
+        return std::make_shared<EagerTables>(read_store(reader, options));
       },
       WithoutGil());
   store.def("save", &save, WithoutGil());
@@ -69,10 +111,17 @@ void bind_tables(nb::class_<EagerTables>& store) {
         },
         WithoutGil());
   };
+  locked("statistics", &statistics);
+  locked(
+      "set_outside", +[](Store& self, size_t bytes) {
+        self.budget().set_outside(bytes);
+        self.budget().fit(self.context(), self.residence().tiers(),
+                          std::vector<size_t>(self.residence().tiers().size()));
+      });
   locked("steps", +[](Store& self) { return self.steps(); });
   locked(
       "add_table", +[](Store& self, const std::string& settings) {
-        return self.add_table(Json::parse(settings)).number();
+        return self.add_table(Json::parse(settings)).number() / 2;
       });
   locked("table_count", +[](Store& self) { return self.tables().size(); });
   locked(
@@ -109,9 +158,22 @@ void bind_rows(nb::class_<EagerTables>& store) {
         self.remove(table_of(self, table), span_of(keys));
       },
       WithoutGil());
-  store.def("shard_keys", [](EagerTables& self, size_t table, size_t shard) {
-    return to_numpy(without_gil([&] { return self.shard_keys(table_of(self, table), shard); }));
-  });
+  store.def("prefetch",
+            [](EagerTables& self, const std::vector<std::pair<size_t, Vector<const Key>>>& coming) {
+              const nb::gil_scoped_release release;
+              std::vector<FieldIds> fields;
+              fields.reserve(coming.size());
+              for (const auto& [table, keys] : coming)
+                fields.push_back({&table_of(self, table), span_of(keys)});
+              self.prefetch(fields);
+            });
+  store.def(
+      "cursor",
+      [](EagerTables& self, size_t number) {
+        const std::scoped_lock lock(self.store());
+        return std::make_shared<KeyCursor>(*self.store().tables().at(number));
+      },
+      WithoutGil());
   store.def(
       "read_present",
       [](EagerTables& self, size_t table, const Vector<Key>& keys, const Rows<float>& out) {
@@ -123,7 +185,14 @@ void bind_rows(nb::class_<EagerTables>& store) {
 }  // namespace
 
 void bind_store(nb::module_& module) {
-  module.attr("SHARDS") = shard_count;
+  nb::class_<StoreOptions>(module, "StoreOptions")
+      .def("__init__", [](StoreOptions* self, uint64_t seed, size_t threads, size_t memory,
+                          size_t outside, const std::string& path) {
+        new (self) StoreOptions{seed, threads, {memory, outside}, {path}};
+      });
+  nb::class_<KeyCursor>(module, "KeyCursor").def("next", [](KeyCursor& self, size_t count) {
+    return to_numpy(without_gil([&] { return self.next(count); }));
+  });
   nb::class_<Ids>(module, "Ids")
       .def(nb::init<Vector<const Key>, const std::optional<Vector<const int64_t>>&,
                     std::optional<Vector<const float>>, const std::string&>(),
@@ -139,12 +208,8 @@ void bind_store(nb::module_& module) {
         check_replaceable(local_file_system(), folder, kind);
       },
       WithoutGil());
-  module.def(
-      "read_manifest",
-      [](const std::string& folder) {
-        return FolderReader(local_file_system(), folder).content().dump();
-      },
-      WithoutGil());
+  module.def("read_manifest", &read_manifest, WithoutGil());
+  module.def("is_own_file", &is_own_file);
 }
 
 }  // namespace embertide

@@ -49,6 +49,11 @@ class Buffer {
     reserve(size);
     size_ = size;
   }
+  // Shrinks, and gives the memory back.
+  void truncate(size_t size) {
+    size_ = size;
+    memory_.release_tail(size * sizeof(T));
+  }
   void clear() { size_ = 0; }
   void assign(size_t size, T value) {
     clear();

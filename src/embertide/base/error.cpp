@@ -2,6 +2,7 @@
 
 #include <array>
 #include <charconv>
+#include <cstdio>
 
 namespace embertide {
 namespace {
@@ -16,6 +17,18 @@ std::string shortest(Float value) {
 
 std::string number_text(double value) { return shortest(value); }
 std::string number_text(float value) { return shortest(value); }
+
+std::string size_text(uint64_t bytes) {
+  constexpr uint64_t mega = 1'000'000;
+  const uint64_t megabytes = (bytes + mega - 1) / mega;
+  if (megabytes < 10'000)
+    return bytes < mega ? cat((bytes + 999) / 1000, "KB") : cat(megabytes, "MB");
+  return cat((megabytes + 999) / 1000, "GB");
+}
+
+void warn(const std::string& message) {
+  std::fputs(cat("embertide: warning: ", message, "\n").c_str(), stderr);
+}
 
 std::string in_quotes(std::string_view text) {
   constexpr size_t longest = 80;

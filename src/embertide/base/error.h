@@ -32,6 +32,12 @@ std::string number_text(float value);
 // Users' text for a message: quoted, cut short, with control characters escaped.
 std::string in_quotes(std::string_view text);
 
+// Such as "1200MB". Rounded up, so that it can be given as a budget.
+std::string size_text(uint64_t bytes);
+
+// One line on stderr, about something that is not an error.
+void warn(const std::string& message);
+
 // Joins strings and numbers.
 template <typename... Parts>
 std::string cat(const Parts&... parts) {

@@ -11,6 +11,22 @@ namespace embertide {
 
 // Every method of these interfaces throws an Error that names the path and the cause.
 
+// A direct file bypasses the page cache where the file system allows that, and otherwise drops what
+// it has used from it. Its writes must be whole disk blocks, aligned in memory and in the file.
+enum class Caching : uint8_t { normal, direct };
+
+// What a reader needs to issue direct reads by itself.
+struct DirectHandle {
+  int descriptor = -1;  // -1 if it cannot
+  size_t alignment = 1;
+};
+
+struct Volume {
+  uint64_t device = 0;
+  uint64_t free_bytes = 0;
+  bool in_memory = false;
+};
+
 class File {
  public:
   virtual ~File() = default;
@@ -20,6 +36,7 @@ class File {
   virtual void write(uint64_t offset, std::span<const std::byte> bytes) = 0;
   // Written bytes survive a power cut only after this.
   virtual void sync() = 0;
+  virtual DirectHandle direct() const { return {}; }
 };
 
 // Held until destroyed, or until the process ends.
@@ -37,10 +54,14 @@ class FileSystem {
   virtual ~FileSystem() = default;
   virtual PathKind kind(const std::string& path) = 0;
   // Fails if the file exists.
-  virtual std::unique_ptr<File> create(const std::string& path) = 0;
-  virtual std::unique_ptr<File> open(const std::string& path) = 0;
+  virtual std::unique_ptr<File> create(const std::string& path, Caching caching) = 0;
+  virtual std::unique_ptr<File> open(const std::string& path, Caching caching) = 0;
+  // Makes a hard link. Returns false if `from` is gone, or cannot be linked to that place.
+  virtual bool link(const std::string& from, const std::string& to) = 0;
+  virtual Volume volume(const std::string& path) = 0;
   // Replaces `to` atomically.
   virtual void rename(const std::string& from, const std::string& to) = 0;
+  // A file, or an empty folder.
   virtual void remove(const std::string& path) = 0;
   // Makes missing parents too.
   virtual void make_folder(const std::string& path) = 0;
@@ -53,6 +74,9 @@ class FileSystem {
 };
 
 FileSystem& local_file_system();
+
+// For clean-ups, which must not hide the error that caused them. Whether the path was removed.
+bool try_remove(FileSystem& files, const std::string& path) noexcept;
 
 std::string join_path(const std::string& folder, const std::string& name);
 

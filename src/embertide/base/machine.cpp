@@ -1,10 +1,13 @@
 #include "embertide/base/machine.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <optional>
+#include <string>
 #include <thread>
 
 namespace embertide {
@@ -21,7 +24,51 @@ double cpu_quota() {
   return quota > 0 && period > 0 ? quota / period : 0;
 }
 
+// The number after the word `name` in a file, or its first number if `name` is empty.
+std::optional<size_t> read_number(const std::string& path, const std::string& name = "") {
+  std::ifstream file(path);
+  for (std::string word; !name.empty() && word != name;) {
+    if (!(file >> word)) return std::nullopt;
+  }
+  size_t value = 0;
+  return file >> value ? std::optional(value) : std::nullopt;
+}
+
+// The least room that this process's memory control group, or any above it, has left.
+size_t control_group_room() {
+  size_t room = SIZE_MAX;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool unified = line.starts_with("0::");
+    if (!unified && line.find(":memory:") == std::string::npos) continue;
+    const std::string root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
+    for (std::string group = line.substr(line.find(':', line.find(':') + 1) + 1);;
+         group.resize(group.rfind('/'))) {
+      const std::string files = root + group + "/memory.";
+      if (const auto limit = read_number(files + (unified ? "max" : "limit_in_bytes"))) {
+        const size_t held = read_number(files + "stat", unified ? "anon" : "total_rss").value_or(0);
+        room = std::min(room, *limit - std::min(*limit, held));
+      }
+      if (group.find('/') == std::string::npos) break;
+    }
+  }
+  return room;
+}
+
 }  // namespace
+
+size_t resident_memory() {
+  size_t mapped = 0;
+  size_t resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  return resident * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+size_t usable_memory() {
+  const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const size_t available = read_number("/proc/meminfo", "MemAvailable:").value_or(physical / 1024);
+  return std::min(available * 1024, control_group_room()) + resident_memory();
+}
 
 size_t usable_cores() {
   size_t cores = std::thread::hardware_concurrency();

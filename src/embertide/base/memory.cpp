@@ -20,7 +20,10 @@ constexpr size_t smallest_mapping = size_t{64} << 20;
 constexpr size_t smallest_mapping = size_t{32} << 10;
 #endif
 
-size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
+size_t page_size() {
+  static const auto bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  return bytes;
+}
 
 char* map(size_t bytes) {
   void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
@@ -53,13 +56,13 @@ Memory::~Memory() {
 void Memory::grow(size_t bytes, size_t keep) {
   if (bytes <= size_) return;
   if (bytes > SIZE_MAX / 2) throw std::bad_alloc();
-  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   bytes = round_up(bytes, cache_line);
   const bool mapped = bytes >= smallest_mapping;
-  if (mapped) bytes = round_up(bytes, page);
+  if (mapped) bytes = round_up(bytes, page_size());
 
   Memory larger;
-  larger.data_ = mapped ? map_aligned(bytes) : std::aligned_alloc(cache_line, bytes);
+  const size_t alignment = bytes % disk_block == 0 ? disk_block : cache_line;
+  larger.data_ = mapped ? map_aligned(bytes) : std::aligned_alloc(alignment, bytes);
   if (larger.data_ == nullptr) throw std::bad_alloc();
   larger.size_ = bytes;
 
@@ -73,6 +76,12 @@ void Memory::grow(size_t bytes, size_t keep) {
   // A hint: random access to rows is bound by page walks.
   if (bytes >= huge_page) madvise(larger.data_, bytes, MADV_HUGEPAGE);
   swap(larger);
+}
+
+void Memory::release_tail(size_t keep) {
+  keep = round_up(keep, page_size());
+  if (size_ >= smallest_mapping && keep < size_)
+    madvise(bytes() + keep, size_ - keep, MADV_DONTNEED);
 }
 
 }  // namespace embertide

@@ -5,14 +5,20 @@
 
 namespace embertide {
 
+inline constexpr size_t disk_block = 4096;  // direct I/O needs no coarser alignment
 inline constexpr size_t huge_page = size_t{2} << 20;
 
-// Owns uninitialised bytes, aligned to a cache line. Large blocks are mappings of their own: pages
-// cost nothing until touched, growth moves page tables instead of bytes, and freeing returns them
-// to the system at once. Allocation failures throw std::bad_alloc and leave the block as it was.
+constexpr size_t ceil_div(size_t value, size_t unit) { return (value + unit - 1) / unit; }
+constexpr size_t round_up(size_t value, size_t unit) { return ceil_div(value, unit) * unit; }
+
+// Owns uninitialised bytes, aligned to a cache line, or to a disk block if they fill whole ones.
+// Large blocks are mappings of their own: pages cost nothing until touched, growth moves page
+// tables instead of bytes, and freeing returns them to the system at once. Allocation failures
+// throw std::bad_alloc and leave the block as it was.
 class Memory {
  public:
   Memory() = default;
+  explicit Memory(size_t bytes) { grow(bytes, 0); }
   Memory(Memory&& other) noexcept { swap(other); }
   Memory& operator=(Memory&& other) noexcept {
     Memory(std::move(other)).swap(*this);
@@ -21,10 +27,13 @@ class Memory {
   ~Memory();
 
   void* data() const { return data_; }
+  std::byte* bytes() const { return static_cast<std::byte*>(data_); }
   size_t size() const { return size_; }
 
   // Grows to at least `bytes`, and keeps the first `keep` of them. The address may change.
   void grow(size_t bytes, size_t keep);
+  // Returns the pages past the first `keep` bytes to the system. They can be used again.
+  void release_tail(size_t keep);
 
  private:
   void swap(Memory& other) noexcept {

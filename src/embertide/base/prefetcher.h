@@ -54,6 +54,13 @@ class Prefetcher {
     return nullptr;
   }
 
+  // The item `distance` places after the caller's, if it is filled. The caller may change it.
+  Item* peek(size_t distance) {
+    const std::scoped_lock lock(state_->mutex);
+    const size_t index = state_->taken + distance - 1;
+    return index < state_->filled ? &state_->items[index % state_->items.size()] : nullptr;
+  }
+
   // Whether next() has reached the end.
   bool finished() const { return finished_; }
 

@@ -6,10 +6,9 @@
 #include <memory>
 
 #include "embertide/base/function_ref.h"
+#include "embertide/base/memory.h"
 
 namespace embertide {
-
-constexpr size_t ceil_div(size_t value, size_t unit) { return (value + unit - 1) / unit; }
 
 // Runs the engine's parallel loops. Any number of threads may start loops at once, and each works
 // on its own loop beside the pool's workers. In a forked child, loops run on the caller alone.

@@ -74,7 +74,7 @@ struct SparseKernels {
   // Row b of `out` becomes the sum of ids offsets[b] to offsets[b + 1], times `scales` if given.
   void (*pool)(const IdRows& ids, const uint32_t* offsets, const float* scales, Matrix out);
   void (*scatter)(const GradientScatter& job);
-  // Updates row slots[i] from row i of `gradients`.
+  // Updates row slots[i] from row i of `gradients`. Slot 0 stands for no row.
   void (*update_rows)(const Update& update, Matrix rows, const Slot* slots, ConstMatrix gradients);
 };
 

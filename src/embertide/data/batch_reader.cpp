@@ -30,6 +30,7 @@ BatchReader::BatchReader(const std::shared_ptr<Source>& source, Schema schema,
 }
 
 bool BatchReader::next(Batch& batch, const std::atomic<bool>& cancelled) {
+  if (order_.first_batch > 0) seek(cancelled);
   if (order_.window == 0) {
     rows_.reset(batch);
     rows_.append(batch, order_.batch_size, cancelled);
@@ -39,14 +40,26 @@ bool BatchReader::next(Batch& batch, const std::atomic<bool>& cancelled) {
   return !cancelled && batch.rows >= (order_.drop_remainder ? order_.batch_size : 1);
 }
 
+void BatchReader::seek(const std::atomic<bool>& cancelled) {
+  const size_t rows = std::exchange(order_.first_batch, 0) * order_.batch_size;
+  const size_t into_window = order_.window == 0 ? 0 : rows % order_.window;
+  rows_.skip(rows - into_window, cancelled);
+  if (order_.window == 0) return;
+  windows_ = rows / order_.window;
+  next_window(cancelled);
+  drained_ = std::min(into_window, window_.rows);
+}
+
+void BatchReader::next_window(const std::atomic<bool>& cancelled) {
+  rows_.append(coming_, order_.window - coming_.rows, cancelled);
+  std::swap(window_, coming_);
+  rows_.reset(coming_);
+  permutation_ = permutation(window_.rows, order_, ++windows_);
+  drained_ = 0;
+}
+
 void BatchReader::next_shuffled(Batch& batch, const std::atomic<bool>& cancelled) {
-  if (drained_ == window_.rows) {
-    rows_.append(coming_, order_.window - coming_.rows, cancelled);
-    std::swap(window_, coming_);
-    rows_.reset(coming_);
-    permutation_ = permutation(window_.rows, order_, ++windows_);
-    drained_ = 0;
-  }
+  if (drained_ == window_.rows) next_window(cancelled);
   const size_t count = std::min(order_.batch_size, window_.rows - drained_);
   batch.take(window_, std::span(permutation_).subspan(drained_, count));
   drained_ += count;

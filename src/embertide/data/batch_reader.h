@@ -11,6 +11,7 @@ struct ReadOrder {
   uint64_t seed = 0;
   uint64_t epoch = 0;
   bool drop_remainder = false;
+  uint64_t first_batch = 0;  // those before it have been trained already
 };
 
 // One epoch of batches. Shuffling permutes the splits, cuts their rows into windows, and permutes
@@ -25,6 +26,8 @@ class BatchReader {
   bool next(Batch& batch, const std::atomic<bool>& cancelled);
 
  private:
+  void seek(const std::atomic<bool>& cancelled);
+  void next_window(const std::atomic<bool>& cancelled);
   void next_shuffled(Batch& batch, const std::atomic<bool>& cancelled);
 
   ReadOrder order_;

@@ -35,6 +35,20 @@ void RowStream::append(Batch& batch, size_t rows, const std::atomic<bool>& cance
   }
 }
 
+void RowStream::skip(size_t rows, const std::atomic<bool>& cancelled) {
+  for (; !reader_ && opened_ < splits_.size(); ++opened_) {
+    const std::optional<size_t> known = source_->info(splits_[opened_]).rows;
+    if (!known || *known > rows) break;
+    rows -= *known;
+  }
+  while (rows > 0 && !cancelled) {
+    if (chunk_used_ == chunk_rows() && !next_chunk()) return;
+    const size_t count = std::min(rows, chunk_rows() - chunk_used_);
+    chunk_used_ += count;
+    rows -= count;
+  }
+}
+
 bool RowStream::next_chunk() {
   chunk_first_ += chunk_rows();
   chunk_used_ = 0;

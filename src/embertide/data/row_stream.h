@@ -18,6 +18,8 @@ class RowStream {
   void reset(Batch& batch) const;
   // Appends up to `rows` rows. It appends fewer only at the end, or once `cancelled` is set.
   void append(Batch& batch, size_t rows, const std::atomic<bool>& cancelled);
+  // Passes over rows without decoding them, and over whole splits without opening them.
+  void skip(size_t rows, const std::atomic<bool>& cancelled);
 
  private:
   size_t chunk_rows() const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "embertide/data/column.h"
@@ -17,8 +18,9 @@ class SplitReader {
 };
 
 struct SplitInfo {
-  std::string name;        // for messages
-  bool delimited = false;  // whether its text cells come from a CSV file
+  std::string name;            // for messages
+  std::optional<size_t> rows;  // if known without reading
+  bool delimited = false;      // whether its text cells come from a CSV file
 };
 
 // Data as numbered splits, each of which gives the same rows every time that it is opened.

@@ -196,6 +196,8 @@ void DistinctKeys::deduplicate(size_t part) {
     next += number == next ? 1 : 0;
   }
   parts_[part].keys = {keys + begin, next - begin};
+  parts_[part].ids = {numbers + begin, end - begin};
+  parts_[part].first_key = begin;
   parts_[part].slots = slots_.data() + begin;
   if (scratch.size() > most_part_ids * 16) scratch = {};
 }

@@ -9,9 +9,6 @@
 namespace embertide {
 namespace {
 
-// Bounds the scratch memory of a call, however many ids it has.
-constexpr size_t slice_ids = size_t{1} << 17;
-
 bool all_finite(const float* values, size_t count) {
   return kernels().dense.within(values, count, std::numeric_limits<float>::max());
 }
@@ -31,7 +28,7 @@ void check_shape(const char* what, ConstMatrix matrix, size_t rows, const Table&
 }
 
 // The bags from `begin` that hold at most `slice_ids` ids, or one bag if it is larger.
-size_t slice_end(const FieldIds& ids, size_t begin) {
+size_t slice_end(const FieldIds& ids, size_t begin, size_t slice_ids) {
   if (ids.offsets.empty()) return std::min(ids.bags(), begin + slice_ids);
   const auto after = std::ranges::upper_bound(ids.offsets, ids.offsets[begin] + slice_ids);
   return std::max(begin + 1, static_cast<size_t>(after - ids.offsets.begin()) - 1);
@@ -61,10 +58,15 @@ PendingGradients& EagerTables::pending(Table& table) {
   return pending_.try_emplace(table.number(), table).first->second;
 }
 
-void EagerTables::each_slice(PackedLookup& lookup, const FieldIds& ids, Access access,
+// Bounds the scratch memory and the pinned rows of a call, however many ids it has.
+size_t EagerTables::slice_ids(Table& table) {
+  return std::min(size_t{1} << 17, store_->budget().slice_keys(table.tiers()));
+}
+
+void EagerTables::each_slice(PackedLookup& lookup, const FieldIds& ids,
                              FunctionRef<void(size_t, size_t)> visit) {
   for (size_t begin = 0, end = 0; begin < ids.bags(); begin = end) {
-    end = slice_end(ids, begin);
+    end = slice_end(ids, begin, slice_ids(*ids.table));
     const size_t first = ids.offsets.empty() ? begin : ids.offsets[begin];
     const size_t count = (ids.offsets.empty() ? end : ids.offsets[end]) - first;
     slice_offsets_.clear();
@@ -75,7 +77,6 @@ void EagerTables::each_slice(PackedLookup& lookup, const FieldIds& ids, Access a
                             ids.weights.empty() ? ids.weights : ids.weights.subspan(first, count),
                             ids.pooling};
     lookup.prepare({&slice, 1}, store_->threads());
-    store_->resolve(lookup.parts(), access);
     visit(begin, end);
   }
 }
@@ -86,7 +87,14 @@ void EagerTables::lookup(const FieldIds& ids, Access access, Matrix output) {
   const std::scoped_lock lock(*store_);
   PackedLookup* idle = access == Access::train ? pending(*ids.table).idle_lookup() : nullptr;
   PackedLookup& packed = idle != nullptr ? *idle : lookup_;
-  each_slice(packed, ids, access, [&](size_t begin, size_t end) {
+  // A key that the last slice admits has its row in the first one too.
+  if (access == Access::train && ids.table->counts != nullptr &&
+      ids.keys.size() > slice_ids(*ids.table)) {
+    each_slice(packed, ids, [&](size_t, size_t) { store_->resolve(packed.parts(), access); });
+    access = Access::read;
+  }
+  each_slice(packed, ids, [&](size_t begin, size_t end) {
+    store_->resolve(packed.parts(), access);
     const Matrix rows = output.row_range(begin, end);
     packed.gather({&rows, 1}, store_->threads());
   });
@@ -111,11 +119,11 @@ void EagerTables::step() {
   };
   try {
     store_->validate(parts);
-  } catch (const Error&) {
-    clear();
+    store_->resolve(parts, Access::update);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::invalid) clear();
     throw;
   }
-  store_->resolve(parts, Access::train);
   store_->apply(parts);
   clear();
 }
@@ -126,38 +134,43 @@ void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix ro
     if (!all_finite(rows.row(i), rows.cols)) invalid("row ", i, " holds NaN or infinity");
   }
   const std::scoped_lock lock(*store_);
-  each_slice(lookup_, {.table = &table, .keys = keys}, Access::train,
-             [&](size_t begin, size_t end) {
-               for (size_t i = begin; i < end; ++i) {
-                 std::copy_n(rows.row(i), rows.cols, table.pool().row(lookup_.slot(0, i - begin)));
-               }
-             });
+  each_slice(lookup_, {.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
+    store_->resolve(lookup_.parts(), Access::assign);
+    for (size_t i = begin; i < end; ++i) {
+      const Slot slot = lookup_.slot(0, i - begin);
+      std::copy_n(rows.row(i), rows.cols, table.pool().row(slot));
+      store_->note_change(table, slot);
+    }
+  });
 }
 
 void EagerTables::remove(Table& table, std::span<const Key> keys) {
   const std::scoped_lock lock(*store_);
   pending(table).drop(keys, store_->threads());
-  each_slice(lookup_, {.table = &table, .keys = keys}, Access::read,
+  each_slice(lookup_, {.table = &table, .keys = keys},
              [&](size_t, size_t) { store_->remove(lookup_.parts()); });
 }
 
-Buffer<Key> EagerTables::shard_keys(Table& table, size_t shard) {
-  if (shard >= shard_count) invalid("a table has ", shard_count, " shards");
-  Buffer<Key> keys;
-  {
-    const std::scoped_lock lock(*store_);
-    table.index().for_each(shard,
-                           [&](Slot slot) { keys.push_back(table.pool().header(slot).key); });
+void EagerTables::prefetch(std::span<const FieldIds> fields) {
+  const std::scoped_lock lock(*store_);
+  if (fields.empty() || !store_->residence().any_on_disk()) return;
+  std::vector<FieldIds> bounded(fields.begin(), fields.end());
+  size_t total = 0;
+  for (FieldIds& field : bounded) {
+    const size_t most = slice_ids(*field.table);
+    field.keys = field.keys.first(std::min(field.keys.size(), most - std::min(most, total)));
+    total += field.keys.size();
   }
-  std::ranges::sort(keys);
-  return keys;
+  lookup_.prepare(bounded, store_->threads());
+  store_->prefetch(lookup_.parts());
 }
 
 size_t EagerTables::read_present(Table& table, std::span<Key> keys, Matrix output) {
   check_shape("the output", output, keys.size(), table);
   const std::scoped_lock lock(*store_);
   size_t count = 0;
-  each_slice(lookup_, {.table = &table, .keys = keys}, Access::read, [&](size_t begin, size_t end) {
+  each_slice(lookup_, {.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
+    store_->resolve(lookup_.parts(), Access::read);
     for (size_t i = begin; i < end; ++i) {
       const Slot slot = lookup_.slot(0, i - begin);
       if (slot == no_row) continue;

@@ -20,22 +20,25 @@ class EagerTables {
   // `output` has one row for each bag.
   void lookup(const FieldIds& ids, Access access, Matrix output);
   void add_gradients(const FieldIds& ids, ConstMatrix gradients);
-  // Applies the added gradients. If they are refused, they are dropped and no row changes.
+  // Applies the added gradients. If it throws, no row has changed, and the gradients are dropped
+  // unless the disk was at fault.
   void step();
   // Sets weights and keeps optimizer state. Of a repeated key's rows, the last counts.
   void assign(Table& table, std::span<const Key> keys, ConstMatrix rows);
   // Removes the rows and their pending gradients. Unknown keys are ignored.
   void remove(Table& table, std::span<const Key> keys);
-  // The table's keys in one of its `shard_count` shards, sorted.
-  Buffer<Key> shard_keys(Table& table, size_t shard);
+  // Starts to fetch the rows of coming ids from disk. It never changes a result.
+  void prefetch(std::span<const FieldIds> fields);
   // Copies the weights of those `keys` that have rows, moves those keys to the front, and returns
   // their count.
   size_t read_present(Table& table, std::span<Key> keys, Matrix output);
 
  private:
-  // Resolves the ids a bounded slice at a time, and calls `visit` with each slice's bags.
-  void each_slice(PackedLookup& lookup, const FieldIds& ids, Access access,
+  // Prepares the lookup with one bounded slice of the ids at a time, and calls `visit` with each
+  // slice's bags.
+  void each_slice(PackedLookup& lookup, const FieldIds& ids,
                   FunctionRef<void(size_t, size_t)> visit);
+  size_t slice_ids(Table& table);
   PendingGradients& pending(Table& table);
 
   std::shared_ptr<Store> store_;

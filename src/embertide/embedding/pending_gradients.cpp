@@ -5,12 +5,7 @@
 
 namespace embertide {
 
-size_t PendingGradients::summed_keys() {
-  size_t count = 0;
-  if (!any_) return count;
-  for (const KeyPart& part : sums_.lookup.parts()) count += part.keys.size();
-  return count;
-}
+size_t PendingGradients::summed_keys() { return any_ ? key_count(sums_.lookup.parts()) : 0; }
 
 void PendingGradients::add(const FieldIds& ids, ConstMatrix gradients, ThreadPool& threads) {
   if (queued_ids_ + ids.keys.size() >= summed_keys()) {

@@ -53,6 +53,14 @@ void Plan::schedule_gradients() {
   }
 }
 
+size_t Plan::bytes_a_row() const {
+  size_t values = 0;
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    if (tensors_[i].owner == i) values += padded_stride(graph_.nodes()[i].shape.width());
+  }
+  return values * sizeof(float) * (mode_ == Mode::training ? 2 : 1);
+}
+
 void Plan::bind_tensor(size_t index, size_t rows) {
   const Node& node = graph_.nodes()[index];
   Tensor& tensor = tensors_[index];

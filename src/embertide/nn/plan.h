@@ -34,6 +34,8 @@ class Plan {
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
+  // What the tensors take for each row of a batch.
+  size_t bytes_a_row() const;
   // Sizes the tensors. The caller then fills the inputs' values.
   void bind(const Extents& extents);
   Matrix value(size_t node) const { return tensors_[node].value; }

@@ -111,22 +111,23 @@ void KeyIndex::prefetch(Key key) const {
 void KeyIndex::insert(Key key, Slot slot) {
   const uint64_t hash = mix64(key);
   Shard& shard = shards_[shard_of(key)];
-  if (shard.size >= shard.buckets.size() * fullest) grow(shard_of(key));
+  if (const size_t buckets = shard.buckets.size(); shard.size >= buckets * fullest) {
+    // The shard's number staggers the sizes, so that shards are never all at their emptiest.
+    const size_t stagger = buckets < 64 ? buckets * shard_of(key) / 96 : 0;
+    rebuild(shard_of(key), buckets + buckets / 2 + 1 + stagger);
+  }
   shard.place(hash, slot);
   ++shard.size;
 }
 
-void KeyIndex::grow(size_t shard) {
-  // The shard's number staggers the sizes, so that shards are never all at their emptiest.
-  const size_t old_size = shards_[shard].buckets.size();
-  Shard larger;
-  larger.size = shards_[shard].size;
-  larger.buckets.assign(old_size + old_size / 2 + 1 + (old_size < 64 ? old_size * shard / 64 : 0),
-                        Bucket{});
+void KeyIndex::rebuild(size_t shard, size_t buckets) {
+  Shard fresh;
+  fresh.size = shards_[shard].size;
+  fresh.buckets.assign(buckets, Bucket{});
 
   // Counting is faster than reading back tags that were just written.
   Buffer<uint8_t> filled;
-  filled.assign(larger.buckets.size(), 0);
+  filled.assign(fresh.buckets.size(), 0);
 
   // Headers are fetched a ring's length before their keys are read.
   const RowHeader* headers = pool_.headers();
@@ -137,15 +138,14 @@ void KeyIndex::grow(size_t shard) {
     const Slot oldest = std::exchange(ring[next++ % ring.size()], slot);
     if (oldest == no_row) return;
     const uint64_t hash = mix64(headers[oldest].key);
-    size_t index = larger.home(hash);
-    for (; filled[index] == bucket_slots; index = larger.after(index))
-      ++larger.buckets[index].passed;
-    larger.buckets[index].tags[filled[index]] = tag_of(hash);
-    larger.buckets[index].slots[filled[index]++] = oldest;
+    size_t index = fresh.home(hash);
+    for (; filled[index] == bucket_slots; index = fresh.after(index)) ++fresh.buckets[index].passed;
+    fresh.buckets[index].tags[filled[index]] = tag_of(hash);
+    fresh.buckets[index].slots[filled[index]++] = oldest;
   };
   for_each(shard, push);
   for (size_t i = 0; i < ring.size(); ++i) push(no_row);
-  shards_[shard] = std::move(larger);
+  shards_[shard] = std::move(fresh);
 }
 
 void KeyIndex::erase(Key key, Slot slot) {
@@ -158,6 +158,9 @@ void KeyIndex::erase(Key key, Slot slot) {
       if (bucket.slots[at] != slot) continue;
       bucket.tags[at] = 0;
       --shard.size;
+      if (shard.buckets.size() > shard.size * most_bytes_a_key / sizeof(Bucket) + 4) {
+        rebuild(shard_of(key), shard.size / 8 + 1);
+      }
       return;
     }
     --bucket.passed;

@@ -23,6 +23,9 @@ inline size_t shard_of(Key key) { return key * 0x9e3779b97f4a7c15ULL >> (64 - sh
 // Shards grow one at a time, and threads may change different shards at once.
 class KeyIndex {
  public:
+  // Shards of more than a few buckets stay this compact as they grow and shrink.
+  static constexpr size_t most_bytes_a_key = 12;
+
   explicit KeyIndex(const RowPool& pool) : pool_(pool) {}
 
   size_t size() const;
@@ -34,7 +37,6 @@ class KeyIndex {
   void insert(Key key, Slot slot);
   // The key must be present with this slot.
   void erase(Key key, Slot slot);
-  void for_each(size_t shard, FunctionRef<void(Slot)> visit) const;
 
  private:
   static constexpr size_t bucket_slots = 12;
@@ -58,8 +60,9 @@ class KeyIndex {
     void place(uint64_t hash, Slot slot);
   };
 
+  void for_each(size_t shard, FunctionRef<void(Slot)> visit) const;
   Slot search(Key key, uint64_t hash) const;
-  void grow(size_t shard);
+  void rebuild(size_t shard, size_t buckets);
 
   const RowPool& pool_;
   std::array<Shard, shard_count> shards_;

@@ -9,6 +9,10 @@ RowPool::RowPool(size_t width) : width_(width) {
   headers_.push_back({});
 }
 
+void RowPool::keep_homes() {
+  if (homes_.empty()) homes_.assign(headers_.size(), Home{});
+}
+
 void RowPool::allocate(size_t count, Slot* slots, ThreadPool& threads) {
   size_t done = 0;
   for (; done < count && first_free_ != no_row; ++done) {
@@ -19,7 +23,9 @@ void RowPool::allocate(size_t count, Slot* slots, ThreadPool& threads) {
   const size_t total = first + count - done;
   if (total > UINT32_MAX) invalid("at most ", UINT32_MAX - 1, " rows of one size fit in memory");
   values_.resize(total * width_);
+  if (!homes_.empty()) std::fill_n(homes_.extend(total - first), total - first, Home{});
   headers_.resize(total);
+  used_ += count;
   populate(first * width_, threads);
   for (size_t slot = first; slot < total; ++slot) {
     headers_[slot] = {};
@@ -45,7 +51,21 @@ void RowPool::populate(size_t old_values, ThreadPool& threads) {
 
 void RowPool::release(Slot slot) {
   headers_[slot] = {.key = first_free_};
+  if (!homes_.empty()) set_home(slot, nowhere);
   first_free_ = slot;
+  --used_;
+}
+
+void RowPool::truncate(size_t count) {
+  for (Slot slot = std::exchange(first_free_, no_row); slot != no_row;) {
+    const auto next = static_cast<Slot>(headers_[slot].key);
+    if (slot <= count) headers_[slot].key = std::exchange(first_free_, slot);
+    slot = next;
+  }
+  values_.truncate((count + 1) * width_);
+  headers_.truncate(count + 1);
+  if (!homes_.empty()) homes_.truncate(count + 1);
+  populated_ = ceil_div(values_.size() * sizeof(float), huge_page);
 }
 
 }  // namespace embertide

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "embertide/base/buffer.h"
 #include "embertide/base/hash.h"
@@ -15,11 +17,27 @@ inline constexpr Slot no_row = 0;
 
 inline constexpr uint64_t max_steps = (uint64_t{1} << 40) - 1;
 
+// Where a record is in its RowLog, in `location_bits` bits.
+using Location = uint64_t;
+inline constexpr Location nowhere = 0;
+inline constexpr unsigned location_bits = 34;
+
 struct RowHeader {
   Key key = 0;
   uint64_t step : 40 = 0;  // the store's step count when the row was made or last trained
   uint64_t table : 16 = 0;
   uint64_t used : 1 = 0;
+  uint64_t clean : 1 = 0;  // its record on disk is up to date
+  // For the choice of rows to evict.
+  uint64_t uses : 2 = 0;
+  uint64_t on_trial : 1 = 0;
+  uint64_t pinned : 1 = 0;
+
+  void note_use() { uses = (uses + (uses < 3 ? 1U : 0U)) & 3U; }
+  void note_change(uint64_t now) {
+    step = now & max_steps;
+    clean = 0;
+  }
 };
 
 // The rows in memory of every table whose rows, with their optimizer state, have one size.
@@ -30,23 +48,45 @@ class RowPool {
   explicit RowPool(size_t width);
 
   size_t width() const { return width_; }
-  size_t slots() const { return headers_.size(); }
-  Matrix rows() { return packed_matrix(values_.data(), slots(), width_); }
+  size_t slot_bytes() const { return width_ * sizeof(float) + sizeof(RowHeader) + sizeof(Home); }
+  // Both count `no_row`'s slot out.
+  size_t slots() const { return headers_.size() - 1; }
+  size_t used() const { return used_; }
+
+  Matrix rows() { return packed_matrix(values_.data(), headers_.size(), width_); }
   float* row(Slot slot) { return values_.data() + slot * width_; }
   RowHeader& header(Slot slot) { return headers_[slot]; }
   const RowHeader* headers() const { return headers_.data(); }
 
-  // Hands out `count` slots with unused headers and undefined values.
+  // A row's latest record on disk, which is out of date unless the row is clean. Homes take no
+  // memory until keep_homes() is called, which must come before set_home().
+  void keep_homes();
+  Location home(Slot slot) const {
+    Location location = nowhere;
+    if (!homes_.empty()) std::memcpy(&location, &homes_[slot], sizeof(Home));
+    return location;
+  }
+  void set_home(Slot slot, Location location) {
+    std::memcpy(&homes_[slot], &location, sizeof(Home));
+  }
+
+  // Hands out `count` slots with unused headers, no homes and undefined values.
   void allocate(size_t count, Slot* slots, ThreadPool& threads);
   void release(Slot slot);
+  // Gives back the memory of all slots past the first `count`, which must be unused.
+  void truncate(size_t count);
 
  private:
+  using Home = std::array<std::byte, 5>;
+
   void populate(size_t old_values, ThreadPool& threads);
 
   size_t width_;
+  size_t used_ = 0;
   Buffer<float> values_;
   size_t populated_ = 0;  // huge pages of values
   Buffer<RowHeader> headers_;
+  Buffer<Home> homes_;
   Slot first_free_ = no_row;  // free slots are chained through their headers' keys
 };
 

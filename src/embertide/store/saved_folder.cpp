@@ -4,6 +4,7 @@
 
 #include "embertide/base/error.h"
 #include "embertide/base/hash.h"
+#include "embertide/base/memory.h"
 
 namespace embertide {
 namespace {
@@ -15,12 +16,6 @@ std::string hex(uint64_t value) {
   std::string text(16, '0');
   for (size_t i = text.size(); i-- > 0; value /= 16) text[i] = hex_digits[value % 16];
   return text;
-}
-
-bool is_own_file(const std::string& name) {
-  if (name.find_first_not_of(hex_digits) != 16) return false;
-  const std::string suffix = name.substr(16);
-  return suffix == ".seg" || suffix == ".blob" || suffix == ".tmp";
 }
 
 Json parse_manifest(const std::string& path, const std::string& text) {
@@ -36,7 +31,7 @@ Json parse_manifest(const std::string& path, const std::string& text) {
 
 Json read_manifest(FileSystem& files, const std::string& folder) {
   const std::string path = join_path(folder, manifest_name);
-  const std::unique_ptr<File> file = files.open(path);
+  const std::unique_ptr<File> file = files.open(path, Caching::normal);
   if (file->size() > max_manifest_bytes) {
     fail(ErrorKind::damaged, path, " is larger than a manifest's limit of 256 MiB");
   }
@@ -61,6 +56,21 @@ std::string unique_file_name(const char* suffix) {
   return cat(hex(uint64_t{entropy()} << 32 | entropy()), ".", suffix);
 }
 
+bool is_own_file(const std::string& name) {
+  if (name.find_first_not_of(hex_digits) != 16) return false;
+  const std::string suffix = name.substr(16);
+  return suffix == ".seg" || suffix == ".blob" || suffix == ".tmp";
+}
+
+void copy_blocks(const File& from, File& to) {
+  const Memory buffer(size_t{256} << 10);
+  for (uint64_t done = 0, size = from.size(); done < size; done += buffer.size()) {
+    const std::span bytes(buffer.bytes(), std::min(buffer.size(), size - done));
+    from.read(done, bytes);
+    to.write(done, bytes);
+  }
+}
+
 void check_replaceable(FileSystem& files, const std::string& folder, const std::string& kind) {
   if (folder.empty()) invalid("the path to save to is empty");
   const PathKind found = files.kind(folder);
@@ -73,6 +83,7 @@ void check_replaceable(FileSystem& files, const std::string& folder, const std::
   }
   for (const std::string& name : files.list(folder)) {
     if (is_own_file(name) || name.starts_with('.') || name == "lost+found") continue;
+    if (name == spill_folder_name || name == checkpoints_name) continue;
     invalid("cannot save to ", folder, ": it is not an Embertide ", kind, " and it holds ",
             in_quotes(name), "; choose a new or empty folder");
   }
@@ -90,30 +101,45 @@ FolderWriter::FolderWriter(FileSystem& files, std::string folder, std::string ki
 
 FolderWriter::~FolderWriter() {
   if (committed_) return;
-  for (const std::string& name : written_) discard(name);
+  // What cannot be removed now goes at the next commit.
+  for (const std::string& name : written_) try_remove(files_, path(name));
 }
 
-void FolderWriter::discard(const std::string& name) noexcept {
-  try {
-    files_.remove(join_path(folder_, name));
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next commit removes it
-  }
-}
-
-std::unique_ptr<File> FolderWriter::create(const std::string& name) {
-  std::unique_ptr<File> file = files_.create(join_path(folder_, name));
+std::unique_ptr<File> FolderWriter::create(const std::string& name, Caching caching) {
+  std::unique_ptr<File> file = files_.create(path(name), caching);
   written_.insert(name);
   return file;
 }
 
-Json FolderWriter::write_blob(std::span<const std::byte> bytes) {
+void FolderWriter::include(const std::string& name, const File& file,
+                           const std::vector<std::string>& paths) {
+  kept_.insert(name);
+  // Names are unique and files appear whole, so the name stands for the bytes.
+  if (files_.kind(path(name)) == PathKind::file) return;
+  written_.insert(name);
+  for (const std::string& source : paths) {
+    if (!source.empty() && files_.link(source, path(name))) return;
+  }
+  const std::string draft = unique_file_name("tmp");
+  const std::unique_ptr<File> copy = create(draft, Caching::direct);
+  copy_blocks(file, *copy);
+  copy->sync();
+  files_.rename(path(draft), path(name));
+}
+
+Json FolderWriter::write_blob(const std::vector<std::span<const std::byte>>& pieces) {
   const std::string name = unique_file_name("blob");
-  const std::unique_ptr<File> file = create(name);
-  file->write(0, bytes);
+  const std::unique_ptr<File> file = create(name, Caching::normal);
+  kept_.insert(name);
+  uint64_t size = 0;
+  uint64_t checksum = 0;
+  for (const std::span<const std::byte> piece : pieces) {
+    file->write(size, piece);
+    size += piece.size();
+    checksum = hash_bytes(piece.data(), piece.size(), checksum);
+  }
   file->sync();
-  return Json::object({{"file", name},
-                       {"bytes", bytes.size()},
-                       {"checksum", hex(hash_bytes(bytes.data(), bytes.size()))}});
+  return Json::object({{"file", name}, {"bytes", size}, {"checksum", hex(checksum)}});
 }
 
 void FolderWriter::commit(const Json& content) {
@@ -124,16 +150,16 @@ void FolderWriter::commit(const Json& content) {
                                       {"content", whole}});
   const std::string text = manifest.dump(1) + "\n";
   const std::string draft = unique_file_name("tmp");
-  const std::unique_ptr<File> file = create(draft);
+  const std::unique_ptr<File> file = create(draft, Caching::normal);
   file->write(0, std::as_bytes(std::span(text)));
   file->sync();
   // The named files must be durable before the manifest is, and it before the old files go.
   files_.sync_folder(folder_);
-  files_.rename(join_path(folder_, draft), join_path(folder_, manifest_name));
+  files_.rename(path(draft), path(manifest_name));
   committed_ = true;
   files_.sync_folder(folder_);
   for (const std::string& name : files_.list(folder_)) {
-    if (is_own_file(name) && !written_.contains(name)) discard(name);
+    if (is_own_file(name) && !kept_.contains(name)) try_remove(files_, path(name));
   }
 }
 
@@ -155,8 +181,8 @@ std::string FolderReader::path(const Json& name) const {
   return join_path(folder_, name.text());
 }
 
-std::unique_ptr<File> FolderReader::open(const Json& name, uint64_t bytes) const {
-  std::unique_ptr<File> file = files_.open(path(name));
+std::unique_ptr<File> FolderReader::open(const Json& name, uint64_t bytes, Caching caching) const {
+  std::unique_ptr<File> file = files_.open(path(name), caching);
   if (file->size() != bytes) {
     fail(ErrorKind::damaged, path(name), " is damaged or cut off: it has ", file->size(),
          " bytes, not ", bytes);
@@ -164,9 +190,19 @@ std::unique_ptr<File> FolderReader::open(const Json& name, uint64_t bytes) const
   return file;
 }
 
-void FolderReader::read_blob(const Json& entry, std::span<std::byte> bytes) const {
-  open(entry["file"], bytes.size())->read(0, bytes);
-  if (hex(hash_bytes(bytes.data(), bytes.size())) != entry["checksum"].text()) {
+void FolderReader::read_blob(const Json& entry,
+                             const std::vector<std::span<std::byte>>& pieces) const {
+  uint64_t size = 0;
+  for (const std::span<std::byte> piece : pieces) size += piece.size();
+  const std::unique_ptr<File> file = open(entry["file"], size, Caching::normal);
+  uint64_t offset = 0;
+  uint64_t checksum = 0;
+  for (const std::span<std::byte> piece : pieces) {
+    file->read(offset, piece);
+    offset += piece.size();
+    checksum = hash_bytes(piece.data(), piece.size(), checksum);
+  }
+  if (hex(checksum) != entry["checksum"].text()) {
     fail(ErrorKind::damaged, path(entry["file"]), " is damaged: its checksum does not match");
   }
 }

@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "embertide/base/file_system.h"
 #include "embertide/base/json.h"
@@ -16,9 +17,16 @@ namespace embertide {
 
 inline constexpr uint64_t format_version = 1;
 inline constexpr const char* manifest_name = "embertide.json";
+// Folders that a run keeps inside the one that it saves to.
+inline constexpr const char* spill_folder_name = "embertide-spill";
+inline constexpr const char* checkpoints_name = "checkpoints";
 
 // A new name for a file in a saved folder. `suffix` is "seg", "blob" or "tmp".
 std::string unique_file_name(const char* suffix);
+bool is_own_file(const std::string& name);
+
+// Copies a file of whole disk blocks.
+void copy_blocks(const File& from, File& to);
 
 // Throws unless `folder` is absent, empty, or holds something of this `kind` that may be replaced.
 void check_replaceable(FileSystem& files, const std::string& folder, const std::string& kind);
@@ -31,21 +39,25 @@ class FolderWriter {
   // Without a commit, removes what it wrote and leaves the earlier state as it was.
   ~FolderWriter();
 
+  std::string path(const std::string& name) const { return join_path(folder_, name); }
   // The caller syncs the file before the commit.
-  std::unique_ptr<File> create(const std::string& name);
-  // Writes one checksummed file, and returns the entry that FolderReader::read_blob takes.
-  Json write_blob(std::span<const std::byte> bytes);
+  std::unique_ptr<File> create(const std::string& name, Caching caching);
+  // Makes a synced segment part of the new state. If the folder lacks it, it is linked from one of
+  // its `paths`, or else copied.
+  void include(const std::string& name, const File& file, const std::vector<std::string>& paths);
+  // Writes pieces to one checksummed file, and returns the entry that FolderReader::read_blob
+  // takes.
+  Json write_blob(const std::vector<std::span<const std::byte>>& pieces);
   // Switches to the new state, then removes the files of the old one. Others' files stay.
   void commit(const Json& content);
 
  private:
-  void discard(const std::string& name) noexcept;
-
   FileSystem& files_;
   std::string folder_;
   std::string kind_;
   std::unique_ptr<FolderLock> lock_;
   std::set<std::string> written_;
+  std::set<std::string> kept_;
   bool committed_ = false;
 };
 
@@ -61,8 +73,9 @@ class FolderReader {
   // The path of a file that the manifest names.
   std::string path(const Json& name) const;
   // Opens such a file, which must have exactly this size.
-  std::unique_ptr<File> open(const Json& name, uint64_t bytes) const;
-  void read_blob(const Json& entry, std::span<std::byte> bytes) const;
+  std::unique_ptr<File> open(const Json& name, uint64_t bytes, Caching caching) const;
+  // The pieces must have the sizes of those that were written.
+  void read_blob(const Json& entry, const std::vector<std::span<std::byte>>& pieces) const;
 
  private:
   FileSystem& files_;

@@ -1,98 +1,200 @@
 #include "embertide/store/snapshot.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "embertide/base/error.h"
-#include "embertide/store/record.h"
 
 namespace embertide {
 namespace {
 
-constexpr size_t segment_bytes = size_t{64} << 20;
-constexpr size_t block_bytes = size_t{1} << 20;
+using Segments = std::vector<std::shared_ptr<Segment>>;
 
-// Writes the used rows from `slot` on, until the segment is full.
-Json write_segment(RowPool& pool, size_t& slot, FolderWriter& folder) {
-  const RecordFormat format(pool.width());
-  const std::string name = unique_file_name("seg");
-  const std::unique_ptr<File> file = folder.create(name);
-  Buffer<std::byte> block;
-  uint64_t records = 0;
-  while (slot < pool.slots() && records * format.bytes() < segment_bytes) {
-    const uint64_t offset = records * format.bytes();
-    for (block.clear(); slot < pool.slots() && block.size() < block_bytes; ++slot) {
-      const auto at = static_cast<Slot>(slot);
-      if (pool.header(at).used == 0) continue;
-      format.encode(pool.header(at), pool.row(at), records++, block.extend(format.bytes()));
-    }
-    file->write(offset, block);
-  }
-  file->sync();
-  return Json::object({{"file", name}, {"width", pool.width()}, {"records", records}});
+Json describe_table(const Table& table) {
+  const auto record_bytes = static_cast<uint64_t>(table.tiers().log().format().bytes());
+  return Json::object({{"settings", table.settings().json},
+                       {"clock", table.clock},
+                       {"keys", table.size()},
+                       {"counted_keys", table.counts != nullptr ? table.counts->size() : 0},
+                       {"keys_in_memory", std::min(table.index.size(), table.size())},
+                       {"record_bytes", record_bytes}});
 }
 
-bool restore_row(Store& store, const std::byte* record, size_t width) {
-  const RowHeader header = RecordFormat::header(record);
-  if (header.table >= store.tables().size()) return false;
-  Table& table = *store.tables()[header.table];
-  if (table.pool().width() != width || table.index().find(header.key) != no_row) return false;
+Json write_store(Store& store, FolderWriter& folder) {
+  store.residence().compact();
+  std::vector<Json> segments;
+  std::vector<std::span<const std::byte>> live_bits;
+  for (Tiers* tiers : store.residence().tiers()) {
+    tiers->write_changes();
+    for (const auto& [serial, segment] : tiers->log().segments()) {
+      if (!segment->synced) segment->file->sync();
+      segment->synced = true;
+      folder.include(segment->name, *segment->file, {segment->scratch_path, segment->saved_path});
+      segments.push_back(Json::object({{"file", segment->name},
+                                       {"width", tiers->pool().width()},
+                                       {"records", segment->records},
+                                       {"live", segment->live_count}}));
+      live_bits.push_back(std::as_bytes(std::span(segment->live.words)));
+    }
+  }
+  std::vector<Json> tables;
+  for (const Table* table : store.tables()) tables.push_back(describe_table(*table));
+  return Json::object({{"seed", store.seed()},
+                       {"steps", store.steps()},
+                       {"tables", Json::array(tables)},
+                       {"segments", Json::array(segments)},
+                       {"live", folder.write_blob(live_bits)}});
+}
+
+Segments open_segments(const FolderReader& folder) {
+  const Json saved = folder.content()["store"];
+  Segments segments;
+  std::vector<std::span<std::byte>> live_bits;
+  for (const Json& entry : saved["segments"].items()) {
+    const size_t width = entry["width"].integer(1, 3 * TableSettings::max_dim);
+    const size_t records = entry["records"].integer(1, max_segment_records);
+    std::unique_ptr<File> file =
+        folder.open(entry["file"], RecordFormat(width).file_bytes(records), Caching::direct);
+    Segment& segment = *segments.emplace_back(
+        std::make_shared<Segment>(std::move(file), entry["file"].text(), width));
+    segment.records = records;
+    segment.saved_path = folder.path(entry["file"]);
+    segment.synced = true;
+    segment.live.words.resize(ceil_div(records, 64));
+    live_bits.push_back(std::as_writable_bytes(std::span(segment.live.words)));
+  }
+  folder.read_blob(saved["live"], live_bits);
+  for (const auto& segment : segments) {
+    for (const uint64_t word : segment->live.words) {
+      segment->live_count += static_cast<size_t>(std::popcount(word));
+    }
+  }
+  return segments;
+}
+
+// Rows that stay on disk are read from the disk that the user chose, not from the saved folder's.
+void move_to_spill_folder(Disk& disk, std::shared_ptr<Segment>& segment) {
+  const SpillFolder* spill = disk.spill_folder();
+  FileSystem& files = disk.files();
+  if (spill == nullptr ||
+      files.volume(spill->path()).device == files.volume(segment->saved_path).device) {
+    return;
+  }
+  const std::shared_ptr<Segment> scratch = disk.create_segment(segment->format.width());
+  try {
+    copy_blocks(*segment->file, *scratch->file);
+  } catch (...) {
+    disk.discard(*scratch);
+    throw;
+  }
+  // It keeps its name, so that a save beside the original links that instead of copying it back.
+  auto moved = std::make_shared<Segment>(files.open(scratch->scratch_path, Caching::direct),
+                                         segment->name, segment->format.width());
+  moved->records = segment->records;
+  moved->live_count = segment->live_count;
+  moved->live = std::move(segment->live);
+  moved->scratch_path = scratch->scratch_path;
+  moved->saved_path = segment->saved_path;
+  segment = std::move(moved);
+}
+
+void restore_row(Store& store, const Segment& segment, const std::byte* record, size_t number,
+                 bool into_memory) {
+  RowHeader header = RecordFormat::header(record);
+  const TableList& tables = store.context().tables;
+  Table* table = header.table < tables.size() ? tables[header.table] : nullptr;
+  if (table == nullptr || table->pool().width() != segment.format.width() ||
+      header.step > store.steps()) {
+    fail(ErrorKind::damaged, segment.saved_path, " does not belong to its manifest");
+  }
+  const Location location = RowLog::location(segment, number);
+  if (store.context().expired(header)) {
+    table->tiers().log().kill(location);
+    return;
+  }
+  table->ages.add(header.step, store.steps());
+  if (!into_memory) {
+    table->disk_index.insert(header.key, location);
+    ++table->tiers().disk_keys;
+    return;
+  }
+  RowPool& pool = table->pool();
   Slot slot = no_row;
-  table.pool().allocate(1, &slot, store.threads());
-  RecordFormat(width).copy_values(record, table.pool().row(slot));
-  table.insert(header.key, slot, header.step);
-  return true;
+  pool.allocate(1, &slot, store.threads());
+  std::memcpy(pool.row(slot), RecordFormat::values(record), pool.width() * sizeof(float));
+  pool.set_home(slot, location);
+  header.clean = 1;
+  table->link(slot, header);
 }
 
-void read_segment(const FolderReader& folder, const Json& entry, Store& store) {
-  const size_t width = entry["width"].integer(1, 3 * TableSettings::max_dim);
-  const uint64_t records = entry["records"].integer(0, UINT32_MAX);
-  const RecordFormat format(width);
-  const std::unique_ptr<File> file = folder.open(entry["file"], records * format.bytes());
-  const size_t per_block = ceil_div(block_bytes, format.bytes());
-  Buffer<std::byte> block;
-  for (uint64_t number = 0; number < records; ++number) {
-    if (number % per_block == 0) {
-      block.resize(std::min(per_block, records - number) * format.bytes());
-      file->read(number * format.bytes(), block);
-    }
-    const std::byte* record = &block[number % per_block * format.bytes()];
-    if (!format.intact(record, number) || !restore_row(store, record, width)) {
-      fail(ErrorKind::damaged, folder.path(entry["file"]), " is damaged at record ", number);
-    }
+// Adds the saved tables, and returns whether all of their rows fit in memory.
+bool restore_tables(Store& store, const std::vector<Json>& saved) {
+  std::vector<std::pair<Table*, size_t>> sizes;
+  for (const Json& entry : saved) {
+    Table& table = store.add_table(entry["settings"]);
+    table.clock = entry["clock"].integer();
+    sizes.emplace_back(&table, entry["keys"].integer());
+    if (table.counts != nullptr) sizes.emplace_back(table.counts, entry["counted_keys"].integer());
   }
+  const std::span<Tiers* const> tiers = store.residence().tiers();
+  std::vector<size_t> keys(tiers.size());
+  size_t total = 0;
+  for (const auto& [table, size] : sizes) {
+    keys[static_cast<size_t>(std::ranges::find(tiers, &table->tiers()) - tiers.begin())] += size;
+    total += size;
+  }
+  for (Tiers* each : tiers) each->pool().keep_homes();
+  if (store.budget().holds(store.context(), tiers, keys)) return true;
+  store.budget().fit(store.context(), tiers, std::vector<size_t>(tiers.size()), total);
+  for (Tiers* each : tiers) each->start_spilling();
+  for (const auto& [table, size] : sizes) table->disk_index.reserve(size);
+  return false;
 }
 
 }  // namespace
 
-Json write_store(Store& store, FolderWriter& folder) {
-  std::vector<Json> tables;
-  for (const auto& table : store.tables()) {
-    tables.push_back(Json::object({{"settings", table->settings().json},
-                                   {"clock", table->clock()},
-                                   {"keys", table->size()}}));
+void commit_store(Store& store, FolderWriter& folder, const Json& content) {
+  // With no spill folder to link from, new segments are made in the saved folder itself.
+  Disk& disk = store.context().disk;
+  const bool direct = disk.spill_folder() == nullptr && !store.residence().any_on_disk();
+  disk.divert_to(direct ? &folder : nullptr);
+  try {
+    folder.commit(content.with("store", write_store(store, folder)));
+  } catch (...) {
+    disk.divert_to(nullptr);
+    for (Tiers* tiers : store.residence().tiers()) {
+      if (direct) tiers->forget_disk();
+    }
+    throw;
   }
-  std::vector<Json> segments;
-  for (const auto& pool : store.pools()) {
-    for (size_t slot = 1; slot < pool->slots();) {
-      segments.push_back(write_segment(*pool, slot, folder));
+  disk.divert_to(nullptr);
+  for (Tiers* tiers : store.residence().tiers()) {
+    for (const auto& [serial, segment] : tiers->log().segments()) {
+      segment->saved_path = folder.path(segment->name);
     }
   }
-  return Json::object({{"seed", store.seed()},
-                       {"steps", store.steps()},
-                       {"tables", Json::array(tables)},
-                       {"segments", Json::array(segments)}});
 }
 
 std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options) {
   const Json saved = folder.content()["store"];
   options.seed = saved["seed"].integer();
   auto store = std::make_shared<Store>(options);
-  store->set_steps(saved["steps"].integer(0, max_steps));
-  for (const Json& table : saved["tables"].items()) {
-    store->add_table(table["settings"]).set_clock(table["clock"].integer());
+  store->context().steps = saved["steps"].integer(0, max_steps);
+  const bool into_memory = restore_tables(*store, saved["tables"].items());
+  for (std::shared_ptr<Segment>& segment : open_segments(folder)) {
+    if (!into_memory) move_to_spill_folder(store->context().disk, segment);
+    store->residence().tiers_of_width(segment->format.width()).log().adopt(segment);
+    segment->scan(segment->live, [&](const std::byte* record, size_t number) {
+      restore_row(*store, *segment, record, number, into_memory);
+    });
   }
-  for (const Json& segment : saved["segments"].items()) read_segment(folder, segment, *store);
   return store;
+}
+
+void verify_store(const FolderReader& folder) {
+  for (const auto& segment : open_segments(folder)) {
+    segment->scan(segment->live, [](const std::byte*, size_t) {});
+  }
 }
 
 }  // namespace embertide

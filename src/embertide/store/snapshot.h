@@ -7,10 +7,15 @@
 
 namespace embertide {
 
-// Writes a locked store's rows as segments, and returns the manifest's "store" member.
-Json write_store(Store& store, FolderWriter& folder);
+// Commits a locked store to a folder, as the member "store" beside those of `content`. Only rows
+// that have changed are written. The other segments are linked, or copied across file systems.
+void commit_store(Store& store, FolderWriter& folder, const Json& content);
 
-// Loads the store of any saved folder. The seed in `options` gives way to the saved one.
+// Loads the store of any saved folder, and checks every record. If the rows do not all fit the
+// budget, they stay on disk. The seed in `options` gives way to the saved one.
 std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options);
+
+// Checks every record, without loading.
+void verify_store(const FolderReader& folder);
 
 }  // namespace embertide

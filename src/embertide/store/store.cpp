@@ -5,30 +5,50 @@
 #include "embertide/base/error.h"
 
 namespace embertide {
+namespace {
 
-Store::Store(const StoreOptions& options) : seed_(options.seed), threads_(options.threads) {}
-
-RowPool& Store::pool_of_width(size_t width) {
-  for (const auto& pool : pools_) {
-    if (pool->width() == width) return *pool;
+void remove_rows(const KeyPart& part) {
+  for (const Slot slot : part.slot_span()) {
+    if (slot != no_row) part.table->tiers().remove(slot);
   }
-  return *pools_.emplace_back(std::make_unique<RowPool>(width));
+}
+
+}  // namespace
+
+Store::Store(const StoreOptions& options)
+    : seed_(options.seed),
+      threads_(options.threads),
+      budget_(options.budget),
+      disk_(options.disk, budget_.io_bytes()),
+      context_{threads_, disk_},
+      residence_(context_, budget_) {
+  budget_.fit(context_, {}, {});
+  if (budget_.given()) disk_.check_volume();
+}
+
+Table& Store::make_table(TableSettings settings) {
+  Tiers& tiers = residence_.tiers_of_width(settings.row_width());
+  const auto number = static_cast<uint16_t>(context_.tables.size());
+  return *context_.tables.emplace_back(
+      &owned_.emplace_back(std::move(settings), number, seed_, tiers));
 }
 
 Table& Store::add_table(const Json& settings) {
-  TableSettings parsed(settings);
+  const TableSettings parsed(settings);
   if (const auto found = by_name_.find(parsed.name); found != by_name_.end()) {
     const std::string existing = found->second->settings().json.dump();
     if (existing == settings.dump()) return *found->second;
     invalid("table ", in_quotes(parsed.name), " exists already, with other settings: ", existing);
   }
   if (tables_.size() == max_tables) invalid("a store holds at most ", max_tables, " tables");
-  RowPool& pool = pool_of_width(parsed.row_width());
-  const auto number = static_cast<uint16_t>(tables_.size());
-  Table& table =
-      *tables_.emplace_back(std::make_unique<Table>(std::move(parsed), number, seed_, pool));
+  Table& table = make_table(parsed);
+  if (parsed.min_count > 1) {
+    table.counts = &make_table(parsed.for_counts());
+  } else {
+    context_.tables.push_back(nullptr);
+  }
   by_name_[table.name()] = &table;
-  return table;
+  return *tables_.emplace_back(&table);
 }
 
 Table& Store::table(const std::string& name) {
@@ -37,32 +57,102 @@ Table& Store::table(const std::string& name) {
   return *found->second;
 }
 
-ThreadPool& Store::threads_for(std::span<const KeyPart> parts) {
-  size_t keys = 0;
-  for (const KeyPart& part : parts) keys += part.keys.size();
-  return threads_.for_items(keys);
+// The parts, and after them, in order, the same keys in the counts of each that has those.
+std::vector<KeyPart> Store::with_counts(std::span<const KeyPart> parts) {
+  std::vector<KeyPart> all(parts.begin(), parts.end());
+  count_slots_.clear();
+  for (const KeyPart& part : parts) {
+    if (part.table->counts == nullptr) continue;
+    count_slots_.reserve(key_count(parts));
+    all.push_back({.table = part.table->counts,
+                   .keys = part.keys,
+                   .slots = count_slots_.extend(part.keys.size())});
+  }
+  return all;
 }
 
 void Store::resolve(std::span<KeyPart> parts, Access access) {
-  ThreadPool& threads = threads_for(parts);
-  std::vector<size_t> missing(parts.size());
-  threads.run(parts.size(), [&](size_t i) {
-    if (parts[i].layout == parts[i].table->layout()) return;
-    missing[i] = parts[i].table->index().find(parts[i].keys, parts[i].slots);
-  });
-  if (access == Access::read) return;
+  const bool counted = access == Access::train || access == Access::assign;
+  const std::vector<KeyPart> all =
+      counted ? with_counts(parts) : std::vector(parts.begin(), parts.end());
+  for (KeyPart& part : parts) part.layout = 0;
+  std::vector<size_t> missing = residence_.bring_in(all, access != Access::update);
+  for (size_t i = 0; i < all.size(); ++i) drop_expired(all[i], missing[i]);
 
-  // Pools are shared and may move as they grow, so slots are handed out between two loops.
+  // From here on, `missing` counts the rows to make, and `left` those that stay missing.
+  std::vector<size_t> left(parts.size());
+  for (size_t i = 0, counts = parts.size(); i < parts.size(); ++i) {
+    const bool gated = parts[i].table->counts != nullptr;
+    if (gated && access == Access::train) admit(parts[i], all[counts++], missing[i]);
+    if (gated && access == Access::assign) remove_rows(all[counts++]);
+    if (access == Access::read || (gated && access != Access::assign))
+      std::swap(left[i], missing[i]);
+  }
+  create_missing(parts, missing);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (left[i] == 0) parts[i].layout = parts[i].table->layout;
+  }
+}
+
+void Store::drop_expired(const KeyPart& part, size_t& missing) {
+  if (!part.table->ages.limited()) return;
+  for (Slot& slot : part.slot_span()) {
+    if (slot == no_row || !context_.expired(part.table->pool().header(slot))) continue;
+    part.table->tiers().remove(std::exchange(slot, no_row));
+    ++missing;
+  }
+}
+
+void Store::admit(const KeyPart& part, const KeyPart& counts, size_t& missing) {
+  if (missing == 0) return;
+  std::vector<size_t> seen(part.keys.size());
+  for (const uint32_t id : part.ids) ++seen[id - part.first_key];
+  RowPool& pool = counts.table->pool();
+  for (size_t i = 0; i < part.keys.size(); ++i) {
+    if (part.slots[i] != no_row) continue;
+    Slot slot = counts.slots[i];
+    const size_t total = seen[i] + static_cast<size_t>(*pool.row(slot));
+    if (total >= part.table->settings().min_count) {
+      if (slot != no_row) counts.table->tiers().remove(slot);
+      part.slots[i] = create_row(*part.table, part.keys[i]);
+      --missing;
+      continue;
+    }
+    if (slot == no_row) slot = create_row(*counts.table, part.keys[i]);
+    *pool.row(slot) = static_cast<float>(total);
+    note_change(*counts.table, slot);
+  }
+}
+
+Slot Store::create_row(Table& table, Key key) {
+  Slot slot = no_row;
+  table.pool().allocate(1, &slot, threads_);
+  table.initialise(key, table.pool().row(slot));
+  table.link(slot, {.key = key, .step = steps() & max_steps});
+  register_row(table, slot);
+  return slot;
+}
+
+void Store::register_row(Table& table, Slot slot) {
+  table.ages.add(steps(), steps());
+  if (table.tiers().spilling()) table.tiers().eviction().admit(slot, false, steps());
+}
+
+void Store::create_missing(std::span<const KeyPart> parts, std::span<size_t> missing) {
+  // Pools are shared and may move as they grow, so slots are handed out before the parallel loop.
   std::vector<size_t> first(parts.size());
   fresh_.clear();
   for (size_t i = 0; i < parts.size(); ++i) {
     first[i] = fresh_.size();
     parts[i].table->pool().allocate(missing[i], fresh_.extend(missing[i]), threads_);
   }
-  threads.run(fresh_.empty() ? 0 : parts.size(), [&](size_t i) {
+  if (fresh_.empty()) return;
+  threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
     if (missing[i] > 0) create_rows(parts[i], &fresh_[first[i]]);
   });
-  for (KeyPart& part : parts) part.layout = part.table->layout();
+  for (size_t i = 0; i < parts.size(); ++i) {
+    for (size_t k = 0; k < missing[i]; ++k) register_row(*parts[i].table, fresh_[first[i] + k]);
+  }
 }
 
 void Store::create_rows(const KeyPart& part, const Slot* fresh) const {
@@ -71,16 +161,22 @@ void Store::create_rows(const KeyPart& part, const Slot* fresh) const {
   for (size_t i = 0; i < part.keys.size(); ++i) {
     if (part.slots[i] != no_row) continue;
     part.slots[i] = *next++;
-    table.index().prefetch(part.keys[i]);
+    table.index.prefetch(part.keys[i]);
     table.initialise(part.keys[i], table.pool().row(part.slots[i]));
     table.pool().header(part.slots[i]).key = part.keys[i];
   }
-  for (; fresh != next; ++fresh) table.insert(table.pool().header(*fresh).key, *fresh, steps_);
+  for (; fresh != next; ++fresh) {
+    table.link(*fresh, {.key = table.pool().header(*fresh).key, .step = steps() & max_steps});
+  }
+}
+
+void Store::prefetch(std::span<const KeyPart> parts) {
+  if (residence_.any_on_disk()) residence_.hint(with_counts(parts));
 }
 
 void Store::validate(std::span<const KeyPart> parts) {
-  if (steps_ == max_steps) invalid("a store takes at most ", max_steps, " steps");
-  threads_for(parts).run(parts.size(), [&](size_t i) {
+  if (steps() == max_steps) invalid("a store takes at most ", max_steps, " steps");
+  threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
     const KeyPart& part = parts[i];
     const size_t dim = part.table->dim();
     if (kernels().dense.within(part.gradients, part.keys.size() * dim, max_gradient)) return;
@@ -93,36 +189,80 @@ void Store::validate(std::span<const KeyPart> parts) {
 }
 
 void Store::apply(std::span<const KeyPart> parts) {
-  ++steps_;
-  std::vector<std::optional<Update>> updates(tables_.size());
+  std::vector<Update> updates(context_.tables.size());
+  std::vector<bool> ticked(updates.size());
   for (const KeyPart& part : parts) {
     Table& table = *part.table;
-    if (updates[table.number()]) continue;
-    table.set_clock(table.clock() + 1);
-    updates[table.number()] = table.settings().optimizer.at(table.clock());
+    if (ticked[table.number()]) continue;
+    ticked[table.number()] = true;
+    updates[table.number()] = table.settings().optimizer.at(++table.clock);
   }
-  threads_for(parts).run(parts.size(), [&](size_t i) {
+  age_rows(parts);
+  threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
     const KeyPart& part = parts[i];
-    RowPool& pool = part.table->pool();
     kernels().sparse.update_rows(
-        *updates[part.table->number()], pool.rows(), part.slots,
+        updates[part.table->number()], part.table->pool().rows(), part.slots,
         packed_matrix(part.gradients, part.keys.size(), part.table->dim()));
-    RowHeader* headers = &pool.header(0);
-    const uint64_t step = steps_ & max_steps;
-    const std::span<const Slot> slots(part.slots, part.keys.size());
-    for (size_t k = 0; k < slots.size(); ++k) {
-      if (k + 32 < slots.size()) __builtin_prefetch(headers + slots[k + 32]);
-      headers[slots[k]].step = step & max_steps;
-    }
+    stamp_rows(part);
   });
+  // Memory is swept for expired rows about once in the shortest lifetime.
+  for (Tiers* tiers : residence_.tiers()) {
+    uint64_t shortest = max_steps;
+    for (const Table& table : owned_) {
+      if (&table.tiers() != tiers || !table.ages.limited()) continue;
+      shortest = std::min(shortest, std::max<uint64_t>(table.settings().expire_after, 16));
+    }
+    if (shortest < max_steps) tiers->sweep(tiers->pool().slots() / shortest + 1);
+  }
+}
+
+// Starts the next step, in which the parts' rows count as new.
+void Store::age_rows(std::span<const KeyPart> parts) {
+  const auto each_row = [parts](const auto& visit) {
+    for (const KeyPart& part : parts) {
+      for (const Slot slot : part.table->ages.limited() ? part.slot_span() : std::span<Slot>()) {
+        if (slot != no_row) visit(*part.table, slot);
+      }
+    }
+  };
+  each_row(
+      [&](Table& table, Slot slot) { table.ages.remove(table.pool().header(slot).step, steps()); });
+  ++context_.steps;
+  for (Table& table : owned_) {
+    if (!table.ages.limited()) continue;
+    table.ages.advance();
+    ++table.layout;
+  }
+  each_row([&](Table& table, Slot /*slot*/) { table.ages.add(steps(), steps()); });
+}
+
+void Store::stamp_rows(const KeyPart& part) const {
+  RowHeader* headers = &part.table->pool().header(0);
+  // Until rows spill, this is the only place where uses are counted.
+  const bool use = !part.table->tiers().spilling();
+  const uint64_t now = steps();
+  const std::span<const Slot> slots = part.slot_span();
+  for (size_t k = 0; k < slots.size(); ++k) {
+    if (k + 32 < slots.size()) __builtin_prefetch(headers + slots[k + 32]);
+    if (slots[k] == no_row) continue;
+    RowHeader header = headers[slots[k]];
+    header.note_change(now);
+    if (use) header.note_use();
+    headers[slots[k]] = header;
+  }
+}
+
+void Store::note_change(Table& table, Slot slot) {
+  RowHeader& header = table.pool().header(slot);
+  table.ages.remove(header.step, steps());
+  header.note_change(steps());
+  table.ages.add(steps(), steps());
 }
 
 void Store::remove(std::span<const KeyPart> parts) {
-  for (const KeyPart& part : parts) {
-    for (const Slot slot : std::span(part.slots, part.keys.size())) {
-      if (slot != no_row) part.table->erase(slot);
-    }
-  }
+  const std::vector<KeyPart> all = with_counts(parts);
+  residence_.bring_in(all, false);
+  for (const KeyPart& part : all) remove_rows(part);
 }
 
 }  // namespace embertide

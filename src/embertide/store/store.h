@@ -1,43 +1,36 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "embertide/base/fork.h"
-#include "embertide/base/thread_pool.h"
-#include "embertide/store/table.h"
+#include "embertide/store/residence.h"
 
 namespace embertide {
 
-// Distinct keys of one table: the unit of work for a thread. Within one call to the store, parts
-// of the same table must hold keys of different shards.
-struct KeyPart {
-  Table* table = nullptr;
-  std::span<const Key> keys;
-  Slot* slots = nullptr;       // one for each key, written by Store::resolve
-  float* gradients = nullptr;  // a summed row for each key, read by Store::apply
-  // The table's layout when every key last had its slot here. While that lasts, none is looked up.
-  uint64_t layout = 0;
-};
-
+// What resolving does for a key with no row. Unless it makes one, the key gets `no_row`.
 enum class Access : uint8_t {
-  read,   // changes nothing; a missing key gets `no_row`
-  train,  // creates missing rows
+  read,    // nothing
+  train,   // counts its ids, and makes a row once the table's min_count is reached
+  update,  // makes a row only if the table admits every key
+  assign,  // makes a row
 };
 
 struct StoreOptions {
   uint64_t seed = 0;
   size_t threads = 0;
+  BudgetOptions budget;
+  DiskOptions disk;
 };
 
-// Owns tables and their rows.
+// Owns tables and their rows, and gives keys their life cycle: counted, admitted, trained, expired.
 //
 // The store is a mutex, and callers hold it across all calls but seed() and threads(). Resolved
-// slots stay valid until it is unlocked.
+// slots are pinned until the next call that resolves, applies or saves.
 class Store {
  public:
   static constexpr size_t max_tables = 30000;
@@ -48,38 +41,56 @@ class Store {
   void unlock() { mutex_.unlock(); }
   uint64_t seed() const { return seed_; }
   ThreadPool& threads() { return threads_; }
+  uint64_t steps() const { return context_.steps; }
+  StoreContext& context() { return context_; }
+  Budget& budget() { return budget_; }
+  Residence& residence() { return residence_; }
 
   // Returns the existing table if it has the same name and settings. Tables are never destroyed
   // before the store.
   Table& add_table(const Json& settings);
   Table& table(const std::string& name);
-  const std::vector<std::unique_ptr<Table>>& tables() const { return tables_; }
-  const std::vector<std::unique_ptr<RowPool>>& pools() const { return pools_; }
+  // Without the tables of counts.
+  const std::vector<Table*>& tables() const { return tables_; }
 
-  uint64_t steps() const { return steps_; }
-  void set_steps(uint64_t steps) { steps_ = steps; }
-
+  // If it throws, no row, count or age has changed.
   void resolve(std::span<KeyPart> parts, Access access);
+  // Starts to fetch the parts' rows from disk. It never changes a result.
+  void prefetch(std::span<const KeyPart> parts);
   // Throws if a gradient is not finite or exceeds `max_gradient`.
   void validate(std::span<const KeyPart> parts);
   // Takes one step with resolved, validated parts. Every table that has a part advances its clock.
+  // The gradient of a key with no row is dropped.
   void apply(std::span<const KeyPart> parts);
-  // Removes the rows of resolved parts.
+  // Records that the caller has written to a resolved row.
+  void note_change(Table& table, Slot slot);
+  // Removes the keys' rows and counts.
   void remove(std::span<const KeyPart> parts);
 
  private:
-  RowPool& pool_of_width(size_t width);
-  ThreadPool& threads_for(std::span<const KeyPart> parts);
+  Table& make_table(TableSettings settings);
+  std::vector<KeyPart> with_counts(std::span<const KeyPart> parts);
+  void drop_expired(const KeyPart& part, size_t& missing);
+  void create_missing(std::span<const KeyPart> parts, std::span<size_t> missing);
+  void admit(const KeyPart& part, const KeyPart& counts, size_t& missing);
   void create_rows(const KeyPart& part, const Slot* fresh) const;
+  Slot create_row(Table& table, Key key);
+  void register_row(Table& table, Slot slot);
+  void age_rows(std::span<const KeyPart> parts);
+  void stamp_rows(const KeyPart& part) const;
 
   ForkAwareMutex mutex_;
   uint64_t seed_;
-  uint64_t steps_ = 0;
   ThreadPool threads_;
-  std::vector<std::unique_ptr<RowPool>> pools_;
-  std::vector<std::unique_ptr<Table>> tables_;
+  Budget budget_;
+  Disk disk_;
+  StoreContext context_;
+  Residence residence_;
+  std::deque<Table> owned_;
+  std::vector<Table*> tables_;
   std::map<std::string, Table*> by_name_;
   Buffer<Slot> fresh_;
+  Buffer<Slot> count_slots_;
 };
 
 }  // namespace embertide

@@ -1,6 +1,7 @@
 #include "embertide/store/table.h"
 
 #include "embertide/compute/initializer.h"
+#include "embertide/store/tiers.h"
 
 namespace embertide {
 
@@ -9,31 +10,36 @@ TableSettings::TableSettings(const Json& settings)
       name(settings["name"].text()),
       dim(settings["dim"].integer(1, max_dim)),
       optimizer(settings["optimizer"], OptimizerUse::table),
-      initializer(parse_initializer(settings["initializer"])) {}
+      initializer(parse_initializer(settings["initializer"])),
+      min_count(settings.get("min_count", uint64_t{1}).integer(1, max_min_count)),
+      expire_after(settings.get("expire_after", uint64_t{0}).integer(0, max_steps)) {}
 
-Table::Table(TableSettings settings, uint16_t number, uint64_t seed, RowPool& pool)
-    : settings_(std::move(settings)),
+TableSettings TableSettings::for_counts() const {
+  const Json counts = Json::parse(R"({"dim": 1, "initializer": {"type": "constant", "value": 0},
+      "optimizer": {"type": "sgd", "lr": 0, "l2": 0, "momentum": 0, "nesterov": false}})");
+  return TableSettings(counts.with("name", name).with("expire_after", expire_after));
+}
+
+Table::Table(TableSettings settings, uint16_t number, uint64_t seed, Tiers& tiers)
+    : index(tiers.pool()),
+      ages(settings.expire_after),
+      settings_(std::move(settings)),
       number_(number),
       stream_(substream(seed, hash_text(settings_.name))),
-      pool_(pool),
-      index_(pool) {}
-
-void Table::insert(Key key, Slot slot, uint64_t step) {
-  RowHeader& header = pool_.header(slot);
-  header = {.key = key, .step = step & max_steps, .table = number_};
-  index_.insert(key, slot);
-  header.used = 1;
-}
-
-void Table::erase(Slot slot) {
-  index_.erase(pool_.header(slot).key, slot);
-  pool_.release(slot);
-  ++layout_;
-}
+      tiers_(tiers),
+      pool_(tiers.pool()) {}
 
 void Table::initialise(Key key, float* row) const {
   kernels().dense.draw(settings_.initializer, substream(stream_, key), row, dim());
   settings_.optimizer.reset_state(row + dim(), dim());
+}
+
+void Table::link(Slot slot, const RowHeader& header) {
+  index.insert(header.key, slot);
+  RowHeader linked = header;
+  linked.table = number_;
+  linked.used = 1;
+  pool_.header(slot) = linked;
 }
 
 }  // namespace embertide

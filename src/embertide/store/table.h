@@ -3,64 +3,76 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "embertide/base/json.h"
 #include "embertide/compute/optimizer.h"
-#include "embertide/store/key_index.h"
+#include "embertide/store/ages.h"
+#include "embertide/store/disk_index.h"
 
 namespace embertide {
+
+class Tiers;
 
 // What a table is, apart from its rows. All of it is saved.
 struct TableSettings {
   static constexpr size_t max_dim = 65536;
+  static constexpr size_t max_min_count = 1'000'000;  // counts are floats, and exact to 2^24
 
-  // Reads `name`, `dim`, `optimizer` and `initializer`.
+  // Reads `name`, `dim`, `optimizer`, `initializer`, `min_count` and `expire_after`.
   explicit TableSettings(const Json& settings);
 
   // Values in a row: its weights, then their optimizer state.
   size_t row_width() const { return dim + optimizer.state_size(dim); }
+  // The settings of the table that counts this one's keys until they are admitted.
+  TableSettings for_counts() const;
 
   Json json;
   std::string name;
   size_t dim;
   Optimizer optimizer;
   Distribution initializer;
+  size_t min_count;
+  uint64_t expire_after;  // 0 for never
 };
 
-// One table of a Store, which owns it and whose lock guards all but its settings.
+// One table of a Store, which owns it and whose lock guards all but its settings. A key with a row
+// is in one of its two indexes.
 class Table {
  public:
-  Table(TableSettings settings, uint16_t number, uint64_t seed, RowPool& pool);
+  Table(TableSettings settings, uint16_t number, uint64_t seed, Tiers& tiers);
 
   const TableSettings& settings() const { return settings_; }
   const std::string& name() const { return settings_.name; }
   size_t dim() const { return settings_.dim; }
+  // Twice its place among the store's tables, plus 1 for a table of counts.
   uint16_t number() const { return number_; }
-  size_t size() const { return index_.size(); }
-  RowPool& pool() { return pool_; }
-  KeyIndex& index() { return index_; }
+  // Rows that have not expired.
+  size_t size() const { return ages.limited() ? ages.live() : index.size() + disk_index.size(); }
+  Tiers& tiers() const { return tiers_; }
+  RowPool& pool() const { return pool_; }
 
-  // Changes whenever a row leaves its slot.
-  uint64_t layout() const { return layout_; }
-
-  // The steps in which this table had gradients.
-  uint64_t clock() const { return clock_; }
-  void set_clock(uint64_t clock) { clock_ = clock; }
-
-  // Gives an absent key a newly allocated slot, whose values the caller then sets.
-  void insert(Key key, Slot slot, uint64_t step);
-  void erase(Slot slot);
   // A new row depends only on the seed, the table's name and the key.
   void initialise(Key key, float* row) const;
+  // Puts a row whose values are set into the memory index.
+  void link(Slot slot, const RowHeader& header);
+
+  KeyIndex index;
+  DiskIndex disk_index;
+  Ages ages;
+  Table* counts = nullptr;  // if min_count is above 1
+  uint64_t clock = 0;       // the steps in which it had gradients
+  uint64_t layout = 1;      // changes whenever a resolved slot may have gone stale
 
  private:
   TableSettings settings_;
   uint16_t number_;
   uint64_t stream_;
-  uint64_t clock_ = 0;
-  uint64_t layout_ = 1;
+  Tiers& tiers_;
   RowPool& pool_;
-  KeyIndex index_;
 };
+
+// By number. Null where a table has no counts.
+using TableList = std::vector<Table*>;
 
 }  // namespace embertide

@@ -20,6 +20,7 @@ Feed::Producer producer(std::shared_ptr<const Model> model, const std::shared_pt
 }  // namespace
 
 void ReadyBatch::prepare(const Model& model) {
+  hinted = false;
   extents.rows = batch.rows;
   for (const Field& field : model.fields()) {
     if (!field.sequence) continue;
@@ -50,5 +51,14 @@ void ReadyBatch::fill_inputs(const Model& model, Plan& plan) const {
 Feed::Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
            const ReadOrder& order, bool labelled)
     : Prefetcher(batches_ahead, producer(std::move(model), source, order, labelled)) {}
+
+void Feed::look_ahead(Store& store) {
+  // The farthest batch is seldom ready, and two steps are enough to keep the disk busy.
+  for (size_t distance = 1; distance < batches_ahead; ++distance) {
+    ReadyBatch* coming = peek(distance);
+    if (coming == nullptr) return;
+    if (!std::exchange(coming->hinted, true)) store.prefetch(coming->lookup.parts());
+  }
+}
 
 }  // namespace embertide

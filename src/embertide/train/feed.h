@@ -15,6 +15,7 @@ struct ReadyBatch {
   Batch batch;
   PackedLookup lookup;
   Extents extents;
+  bool hinted = false;  // whether the store has been told of its keys
 
   void prepare(const Model& model);
   // Sizes the plan and fills its inputs, once the lookup is resolved.
@@ -27,6 +28,9 @@ class Feed : public Prefetcher<ReadyBatch> {
   // Without `labelled`, the source has no label columns.
   Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
        const ReadOrder& order, bool labelled);
+
+  // Tells a locked store which keys the coming batches have.
+  void look_ahead(Store& store);
 };
 
 }  // namespace embertide

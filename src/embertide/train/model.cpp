@@ -51,25 +51,23 @@ GraphInput Model::wire_input(const Json& settings, size_t input) {
   return {name, {type == sequence ? settings["column"].text() : "", {width}}, true};
 }
 
-void Model::save(FileSystem& files, const std::string& folder) {
+void Model::save(const std::string& folder) {
   const std::scoped_lock lock(*store_);
-  FolderWriter writer(files, folder, "model");
-  const Json network =
-      Json::object({{"weights", writer.write_blob(std::as_bytes(weights_.whole()))},
-                    {"clock", weights_.clock()}});
-  writer.commit(Json::object({{"store", write_store(*store_, writer)},
-                              {"definition", definition_},
-                              {"network", network},
-                              {"progress", progress_}}));
+  FolderWriter writer(store_->context().disk.files(), folder, "model");
+  const Json weights = writer.write_blob({std::as_bytes(weights_.whole())});
+  const Json network = Json::object({{"weights", weights}, {"clock", weights_.clock()}});
+  commit_store(
+      *store_, writer,
+      Json::object({{"definition", definition_}, {"network", network}, {"progress", progress_}}));
 }
 
-std::shared_ptr<Model> Model::load(FileSystem& files, const std::string& folder,
-                                   const StoreOptions& options) {
-  const FolderReader reader(files, folder);
+std::shared_ptr<Model> Model::load(const std::string& folder, const StoreOptions& options) {
+  const FolderReader reader(*options.disk.files, folder);
   if (reader.kind() != "model") invalid(folder, " holds a ", reader.kind(), ", not a model");
   const Json& content = reader.content();
   auto model = std::make_shared<Model>(content["definition"], read_store(reader, options));
-  reader.read_blob(content["network"]["weights"], std::as_writable_bytes(model->weights_.whole()));
+  reader.read_blob(content["network"]["weights"],
+                   {std::as_writable_bytes(model->weights_.whole())});
   model->weights_.set_clock(content["network"]["clock"].integer());
   model->progress_ = content["progress"];
   return model;

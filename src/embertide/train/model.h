@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "embertide/base/file_system.h"
 #include "embertide/data/schema.h"
 #include "embertide/embedding/field_ids.h"
 #include "embertide/nn/weights.h"
@@ -34,10 +33,9 @@ class Model {
   // Adds the definition's tables to the store, unless it has them.
   Model(Json definition, std::shared_ptr<Store> store);
 
-  static std::shared_ptr<Model> load(FileSystem& files, const std::string& folder,
-                                     const StoreOptions& options);
+  static std::shared_ptr<Model> load(const std::string& folder, const StoreOptions& options);
   // Takes the store's lock.
-  void save(FileSystem& files, const std::string& folder);
+  void save(const std::string& folder);
 
   const Json& definition() const { return definition_; }
   const Schema& schema() const { return schema_; }

@@ -18,14 +18,15 @@ void Trainer::run(Feed& feed, uint64_t step_limit, double seconds) {
   for (uint64_t done = 0; done < step_limit; ++done) {
     ReadyBatch* ready = feed.next(seconds);
     end_stage("input");
-    if (ready != nullptr) step(*ready);
+    if (ready != nullptr) step(feed, *ready);
     if (ready == nullptr || clock.seconds() >= seconds) return;
   }
 }
 
-void Trainer::step(ReadyBatch& ready) {
+void Trainer::step(Feed& feed, ReadyBatch& ready) {
   Store& store = *model_->store();
   const std::scoped_lock lock(store);
+  feed.look_ahead(store);
   store.resolve(ready.lookup.parts(), Access::train);
   ready.fill_inputs(*model_, plan_);
   end_stage("lookup");

@@ -25,14 +25,14 @@ class Trainer {
   // Trains until the feed ends, `step_limit` more steps are done, or `seconds` have passed. The
   // short runs let the caller show progress and handle signals.
   void run(Feed& feed, uint64_t step_limit, double seconds);
-  // Throws, with no weight changed, if the loss or a gradient is not finite.
-  void step(ReadyBatch& ready);
 
   const TrainingTotals& totals() const { return totals_; }
   // The network's gradients in the last step, laid out like its weights.
   std::span<const float> weight_gradients() const { return weight_gradients_; }
 
  private:
+  // Throws, with no weight changed, if the loss or a gradient is not finite.
+  void step(Feed& feed, ReadyBatch& ready);
   double forward(const Batch& batch);
   void sum_row_gradients(PackedLookup& lookup);
   void end_stage(const char* name) { totals_.stage_seconds[name] += stage_.lap(); }

@@ -111,7 +111,7 @@ inline void update_rows(const Update& given, Matrix rows, const Slot* slots,
       if (i + fetch_ahead < gradients.rows) {
         prefetch_values(rows.row(slots[i + fetch_ahead]), rows.stride);
       }
-      body(rows.row(slots[i]), gradients.row(i));
+      if (slots[i] != 0) body(rows.row(slots[i]), gradients.row(i));
     }
   };
   with_width(gradients.cols, [&](auto width) {

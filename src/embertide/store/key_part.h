@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "embertide/store/table.h"
+
+namespace embertide {
+
+// Distinct keys of one table: the unit of work for a thread. Within one call to the store, parts
+// of the same table must hold keys of different shards.
+struct KeyPart {
+  Table* table = nullptr;
+  std::span<const Key> keys;
+  // For admission: each id that the keys came from, as `first_key` plus its key's place in `keys`.
+  std::span<const uint32_t> ids;
+  uint32_t first_key = 0;
+  Slot* slots = nullptr;       // one for each key, written by Store::resolve
+  float* gradients = nullptr;  // a summed row for each key, read by Store::apply
+  // The table's layout when every key last had its slot here. While that lasts, none is looked up.
+  uint64_t layout = 0;
+
+  std::span<Slot> slot_span() const { return {slots, keys.size()}; }
+  bool resolved() const { return layout == table->layout; }
+};
+
+inline size_t key_count(std::span<const KeyPart> parts) {
+  size_t count = 0;
+  for (const KeyPart& part : parts) count += part.keys.size();
+  return count;
+}
+
+}  // namespace embertide

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "embertide/base/file_system.h"
+
+namespace embertide {
+
+// A locked folder for segments that no one needs once the process has ended. It removes what a
+// killed process left there, and removes itself at the end.
+class SpillFolder {
+ public:
+  // A folder inside `parent`, shared by this process's stores and refused to other processes. With
+  // no parent, a new folder in the system's temporary one.
+  static std::shared_ptr<SpillFolder> open(FileSystem& files, const std::string& parent);
+
+  SpillFolder(FileSystem& files, std::string path);
+  SpillFolder(const SpillFolder&) = delete;
+  SpillFolder& operator=(const SpillFolder&) = delete;
+  ~SpillFolder();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  FileSystem& files_;
+  std::string path_;
+  std::unique_ptr<FolderLock> lock_;
+  uint64_t generation_;
+};
+
+}  // namespace embertide
