@@ -4,6 +4,7 @@ from importlib.metadata import version as _version
 
 from . import models
 from ._check import check
+from ._checkpoints import checkpoints
 from ._data.batch import Batch
 from ._data.dataset import Dataset
 from ._data.schema import Schema
@@ -38,6 +39,7 @@ __all__ = [
     "TruncatedNormal",
     "Uniform",
     "check",
+    "checkpoints",
     "generate",
     "inspect",
     "keys",

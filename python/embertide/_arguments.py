@@ -36,6 +36,13 @@ def signed(name: str, value: object) -> float:
     return real(name, value, least=-LARGEST_FLOAT)
 
 
+def absolute(path: PathLike) -> str:
+    """The engine keeps saved folders' paths, which must outlast a change of working folder."""
+    if not os.fspath(path):
+        raise ValueError("the folder's path is empty")
+    return os.path.join(os.getcwd(), path)
+
+
 def seed_value(value: object) -> int:
     return whole("seed", value, 0, 2**64 - 1)
 

@@ -16,7 +16,14 @@ ROW_INITIALIZER = Normal(std=0.01)
 
 
 class Definition:
-    def __init__(self, kind: str, schema: Schema, optimizer: Optimizer | None) -> None:
+    def __init__(
+        self,
+        kind: str,
+        schema: Schema,
+        optimizer: Optimizer | None,
+        min_count: int,
+        expire_after: int | None,
+    ) -> None:
         if not isinstance(schema, Schema):
             raise TypeError(f"a model is made from a Dataset's schema, not from {schema!r}")
         if len(schema.labels) != 1:
@@ -28,6 +35,7 @@ class Definition:
         self._kind = kind
         self._schema = schema
         self._optimizer = optimizer or Adam()
+        self._life_cycle = min_count, expire_after
         self.tables: list[dict[str, Any]] = []
         self.inputs: list[dict[str, Any]] = []
         self.layers: list[dict[str, Any]] = []
@@ -37,7 +45,9 @@ class Definition:
         return name
 
     def table(self, name: str, dim: int) -> str:
-        self.tables.append(table_settings(name, dim, self._optimizer, ROW_INITIALIZER))
+        self.tables.append(
+            table_settings(name, dim, self._optimizer, ROW_INITIALIZER, *self._life_cycle)
+        )
         return name
 
     def features(self, dim: int) -> str:

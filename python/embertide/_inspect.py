@@ -6,18 +6,18 @@ from typing import Any
 
 from . import _core
 from ._arguments import PathLike
+from ._checkpoints import checkpoints, is_saved
 from ._data.dataset import Dataset
 from ._data.schema import Schema
-
-MANIFEST = "embertide.json"
 
 
 def inspect(path: PathLike, *, label: str | None = None) -> dict[str, Any]:
     """What a saved model, a saved store or data files hold. The member `kind` says which.
 
+    It verifies every checksum of what is saved, and raises ValueError for a damaged file.
     For data, `label` helps to tell the other columns' roles, as it does in training.
     """
-    if os.path.exists(os.path.join(path, MANIFEST)):
+    if is_saved(path) or checkpoints(path):
         return _saved(os.fspath(path))
     data = Dataset(path, label)
     splits = data._source.checked_splits([], data.schema._expected())
@@ -31,17 +31,56 @@ def inspect(path: PathLike, *, label: str | None = None) -> dict[str, Any]:
     }
 
 
+def _file_sizes(folder: str) -> dict[str, int]:
+    return {entry.name: entry.stat().st_size for entry in os.scandir(folder) if entry.is_file()}
+
+
+def _table(saved: dict[str, Any]) -> dict[str, Any]:
+    """The tiers are those of the moment of saving."""
+    settings: dict[str, Any] = saved.pop("settings")
+    size = saved.pop("record_bytes")
+    return (
+        settings
+        | saved
+        | {
+            "bytes_in_memory": saved["keys_in_memory"] * size,
+            "bytes_on_disk": (saved["keys"] - saved["keys_in_memory"]) * size,
+        }
+    )
+
+
+def _checkpoints(paths: list[str], current: dict[str, int]) -> dict[str, Any]:
+    """Checkpoints share segments, so each is charged for those that nothing newer has."""
+    seen, found = set(current), []
+    for path in reversed(paths):
+        sizes = _file_sizes(path)
+        held = sum(size for name, size in sizes.items() if name not in seen)
+        steps = json.loads(_core.read_manifest(path, sizes != current))["store"]["steps"]
+        found.append({"path": path, "steps": steps, "held_bytes": held})
+        seen |= set(sizes)
+    return {"checkpoints": found[::-1], "checkpoint_bytes": sum(c["held_bytes"] for c in found)}
+
+
 def _saved(folder: str) -> dict[str, Any]:
-    content = json.loads(_core.read_manifest(folder))
-    store = content["store"]
-    tables = [{**table.pop("settings"), **table} for table in store["tables"]]
+    kept = checkpoints(folder)
+    current = folder if is_saved(folder) else kept[-1]
+    content = json.loads(_core.read_manifest(current, True))
+    store, sizes = content["store"], _file_sizes(current)
+    tables = [_table(table) for table in store["tables"]]
     result = {
         "kind": content["kind"],
+        "path": current,
+        "checksums": "verified",
         "steps": store["steps"],
         "seed": store["seed"],
         "keys": sum(table["keys"] for table in tables),
-        "bytes": sum(entry.stat().st_size for entry in os.scandir(folder) if entry.is_file()),
+        "bytes": sum(sizes.values()),
+        "dead_bytes": sum(
+            sizes[each["file"]] * (each["records"] - each["live"]) // each["records"]
+            for each in store["segments"]
+        ),
         "tables": tables,
+        **_checkpoints(kept, sizes),
     }
     if content["kind"] == "model":
         definition = content["definition"]

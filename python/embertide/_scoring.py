@@ -1,7 +1,7 @@
 """Evaluation and prediction. Both read every row, in order, and change nothing."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ class Scoring:
         self._order = _core.ReadOrder(data.batch_size, 0, 0, 0, False)
         self._verbose = verbose
 
-    def evaluate(self) -> dict[str, Any]:
+    def evaluate(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, Any]:
         scorer, metrics = _core.Scorer(self._model), _core.Metrics()
         with (
             running(_core.Feed(self._model, self._source, self._order, True)) as feed,
@@ -34,6 +34,7 @@ class Scoring:
         ):
             while not feed.finished:
                 scorer.evaluate(feed, POLL_SECONDS, metrics)
+                between_batches()
                 progress.update(metrics.rows())
         if metrics.rows() == 0:
             raise ValueError("the evaluation data has no rows")

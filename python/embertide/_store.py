@@ -1,13 +1,16 @@
 """A set of tables that step and save together."""
 
 import json
-import os
-from collections.abc import Iterator
-from typing import NoReturn, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn, Self
+
+from numpy.typing import ArrayLike
 
 from . import _core
-from ._arguments import PathLike, seed_value, thread_count
+from ._arguments import PathLike, absolute
+from ._budget import Size, store_options
 from ._initializers import Initializer
+from ._keys import as_keys
 from ._optimizers import Optimizer
 from ._table import Table, table_settings
 
@@ -15,11 +18,19 @@ from ._table import Table, table_settings
 class Store:
     """Embedding tables in which any id is a key. Any threads may call it at once.
 
-    `seed` settles every new row. `threads` defaults to the usable cores, and changes no result.
+    `memory`, such as "2GB", is one budget for all tables, their indexes and I/O buffers. Rows that
+    do not fit go to a folder inside `path`, or to a temporary one. `seed` settles every new row.
+    `threads` defaults to the usable cores. Only `seed` changes a result.
     """
 
-    def __init__(self, *, seed: int = 0, threads: int | None = None) -> None:
-        self._attach(_core.Store(seed_value(seed), thread_count(threads)))
+    def __init__(
+        self,
+        memory: Size | None = None,
+        path: PathLike | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        self._attach(_core.Store(store_options(memory, path, threads, seed)))
 
     def _attach(self, core: _core.Store) -> None:
         self._core = core
@@ -32,16 +43,24 @@ class Store:
         return store
 
     @classmethod
-    def load(cls, folder: PathLike, *, threads: int | None = None) -> Self:
-        """Opens what `save` wrote, or the tables of a saved model."""
-        return cls._around(_core.Store.load(os.fspath(folder), thread_count(threads)))
+    def load(
+        cls,
+        folder: PathLike,
+        memory: Size | None = None,
+        path: PathLike | None = None,
+        *,
+        threads: int | None = None,
+    ) -> Self:
+        """Opens what `save` wrote, or the tables of a saved model, under any budget."""
+        options = store_options(memory, path, threads)
+        return cls._around(_core.Store.load(absolute(folder), options))
 
     def save(self, folder: PathLike) -> None:
         """Saves rows, optimizer state and clocks, whole or not at all. Pending gradients are not.
 
-        `folder` must be new, empty or an earlier save of a store.
+        `folder` must be new, empty or an earlier save of a store. Only changed rows are written.
         """
-        self._core.save(os.fspath(folder))
+        self._core.save(absolute(folder))
 
     def table(
         self,
@@ -49,12 +68,17 @@ class Store:
         dim: int,
         optimizer: Optimizer | None = None,
         initializer: Initializer | None = None,
+        *,
+        min_count: int = 1,
+        expire_after: int | None = None,
     ) -> Table:
         """Makes a table, or returns the one with this name if its settings are the same.
 
-        The defaults are `Adam()` and `Uniform()`.
+        The defaults are `Adam()` and `Uniform()`. A key gets a row once training lookups have met
+        it `min_count` times, and loses it after `expire_after` steps without training.
         """
-        self._core.add_table(json.dumps(table_settings(name, dim, optimizer, initializer)))
+        settings = table_settings(name, dim, optimizer, initializer, min_count, expire_after)
+        self._core.add_table(json.dumps(settings))
         return self[name]
 
     def step(self) -> None:
@@ -63,6 +87,17 @@ class Store:
         If a gradient is not finite, this raises ValueError, drops them all and changes no row.
         """
         self._core.step()
+
+    def prefetch(self, ids: Mapping[str, ArrayLike]) -> None:
+        """Starts to read the rows of coming ids, by table name. It never changes a result."""
+        self._core.prefetch(
+            [(self[name]._number, as_keys(each).reshape(-1)) for name, each in ids.items()]
+        )
+
+    def stats(self) -> dict[str, Any]:
+        """Where the rows are, and what the tiers have done since the store was opened."""
+        stats: dict[str, Any] = json.loads(self._core.statistics())
+        return stats
 
     @property
     def steps(self) -> int:

@@ -19,7 +19,12 @@ POOLS = ("sum", "mean", "sqrtn")
 
 
 def table_settings(
-    name: str, dim: int, optimizer: Optimizer | None, initializer: Initializer | None
+    name: str,
+    dim: int,
+    optimizer: Optimizer | None,
+    initializer: Initializer | None,
+    min_count: int,
+    expire_after: int | None,
 ) -> dict[str, Any]:
     if not isinstance(name, str):
         raise TypeError(f"a table's name must be text, not {name!r}")
@@ -32,6 +37,10 @@ def table_settings(
         "dim": whole("dim", dim, 1, 65536),
         "optimizer": (optimizer or Adam())._json(),
         "initializer": (initializer or Uniform())._json(),
+        "min_count": whole("min_count", min_count, 0, 1_000_000) or 1,
+        "expire_after": None
+        if expire_after is None
+        else whole("expire_after", expire_after, 1, 2**40 - 1),
     }
 
 
@@ -62,7 +71,8 @@ class Table:
         *,
         train: bool = True,
     ) -> NDArray[np.float32]:
-        """The rows of `ids`, with shape `ids.shape + (dim,)`. Missing rows are created.
+        """The rows of `ids`, with shape `ids.shape + (dim,)`. Missing rows are created, or counted
+        towards `min_count`.
 
         With n + 1 `offsets`, bag i is `ids[offsets[i]:offsets[i + 1]]`, and the result has one
         pooled row for each bag. With `train=False` nothing changes, and unknown ids give zeros.
@@ -99,12 +109,11 @@ class Table:
         The table may change meanwhile: a key that is present throughout comes exactly once.
         """
         size = whole("size", size)
-        for shard in range(_core.SHARDS):
-            listed = self._store.shard_keys(self._number, shard)
-            for start in range(0, len(listed), size):
-                keys, rows = self._present(listed[start : start + size])
-                if len(keys):
-                    yield keys, rows
+        cursor = self._store.cursor(self._number)
+        while len(listed := cursor.next(size)):
+            keys, rows = self._present(listed)
+            if len(keys):
+                yield keys, rows
 
     def __contains__(self, id: int | float | str | bytes) -> bool:
         return len(self._present(as_keys(np.array([id], dtype=object)))[0]) > 0

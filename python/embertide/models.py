@@ -2,12 +2,14 @@
 
 Each gives every sparse column a table of width `dim`, and averages a list's rows. `optimizer`
 trains both the tables and the network, and defaults to `Adam()`. `seed` settles the starting
-weights and dropout.
+weights and dropout. `memory` and `path` are a `Store`'s, and `min_count` and `expire_after` its
+tables'.
 """
 
 from collections.abc import Sequence
 
-from ._arguments import whole
+from ._arguments import PathLike, whole
+from ._budget import Size
 from ._data.schema import Schema
 from ._definition import Definition
 from ._model import Model
@@ -28,12 +30,16 @@ class MLP(Model):
         *,
         dropout: float = 0.0,
         optimizer: Optimizer | None = None,
+        min_count: int = 1,
+        expire_after: int | None = None,
+        memory: Size | None = None,
+        path: PathLike | None = None,
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        graph = Definition("mlp", schema, optimizer)
+        graph = Definition("mlp", schema, optimizer, min_count, expire_after)
         graph.layer("linear", "logit", graph.tower(graph.features(dim), hidden, dropout), units=1)
-        super().__init__(graph.build(Store(seed=seed, threads=threads)))
+        super().__init__(graph.build(Store(memory, path, seed, threads)))
 
 
 class DCN(Model):
@@ -48,12 +54,16 @@ class DCN(Model):
         cross_layers: int = 3,
         dropout: float = 0.0,
         optimizer: Optimizer | None = None,
+        min_count: int = 1,
+        expire_after: int | None = None,
+        memory: Size | None = None,
+        path: PathLike | None = None,
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        graph = Definition("dcn", schema, optimizer)
+        graph = Definition("dcn", schema, optimizer, min_count, expire_after)
         x = graph.features(dim)
         deep = graph.tower(x, hidden, dropout)
         cross = graph.layer("cross", "cross", x, layers=whole("cross_layers", cross_layers, 1, 64))
         graph.layer("linear", "logit", graph.layer("concat", "joined", deep, cross), units=1)
-        super().__init__(graph.build(Store(seed=seed, threads=threads)))
+        super().__init__(graph.build(Store(memory, path, seed, threads)))

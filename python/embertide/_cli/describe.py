@@ -27,14 +27,19 @@ def run_inspect(options: argparse.Namespace) -> None:
         return
     if result.get("rows_estimated"):
         result["rows"] = f"about {result['rows']:,}"
-    shown = ["kind", "model", "files", "rows", "sampled_rows", "steps", "keys", "bytes"]
+    shown = ["kind", "model", "files", "rows", "sampled_rows", "path", "checksums", "steps", "keys"]
+    shown += ["bytes", "dead_bytes", "checkpoint_bytes"]
     report(result, as_json=False, shown=shown)
     if "columns" in result:
         print_table(["column", "role", "why", "in the sample"], map(_column_row, result["columns"]))
     if "layers" in result:
         print_table(["layer", "type", "inputs", "settings"], map(_layer_row, result["layers"]))
     if "tables" in result:
-        print_table(["table", "keys", "dim", "optimizer"], map(_table_row, result["tables"]))
+        headings = ["table", "keys", "dim", "optimizer", "steps", "bytes in RAM", "bytes on disk"]
+        print_table(headings, map(_table_row, result["tables"]))
+    if result.get("checkpoints"):
+        rows = ([each["path"], each["steps"], each["held_bytes"]] for each in result["checkpoints"])
+        print_table(["checkpoint", "step", "bytes that nothing newer holds"], rows)
 
 
 def _column_row(column: dict[str, Any]) -> list[object]:
@@ -54,4 +59,12 @@ def _layer_row(layer: dict[str, Any]) -> list[object]:
 
 
 def _table_row(table: dict[str, Any]) -> list[object]:
-    return [table["name"], table["keys"], table["dim"], table["optimizer"]["type"]]
+    tiers = table["bytes_in_memory"], table["bytes_on_disk"]
+    return [
+        table["name"],
+        table["keys"],
+        table["dim"],
+        table["optimizer"]["type"],
+        table["clock"],
+        *tiers,
+    ]

@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 from .._progress import say
 from . import describe, generate, score, train
+from .memory import use_system_allocator
 from .parsing import Parser
 
 
@@ -18,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for module in (train, score, describe, generate):
         module.register(commands)
     options = parser.parse_args(arguments)
+    if getattr(options, "memory", None):
+        use_system_allocator()
     try:
         options.run(options)
         sys.stdout.flush()
@@ -28,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say("embertide: interrupted")
         return 128 + signal.SIGINT
     except MemoryError:
-        say("embertide: error: out of memory; try a smaller --batch-size, --dim or --hidden")
+        say("embertide: error: out of memory; try --memory, or a smaller --batch-size or --hidden")
         return 1
     except (ValueError, OSError, RuntimeError) as error:
         say(f"embertide: error: {error}".replace("\n", "\\n"))

@@ -7,9 +7,12 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from .._data.dataset import Dataset
 from .._data.paths import expand
-from .._model import load
+from .._data.schema import Schema
+from .._model import Model, load, model_folder, read_saved_model, trained_batch_size
 from .._output import replacing
+from .memory import add_memory_flags, process_budget, reserve_for_network
 from .parsing import Commands, add_command, add_threads
 from .report import report
 
@@ -23,12 +26,24 @@ def register(commands: Commands) -> None:
         parser.add_argument("model", metavar="MODEL", help="a folder that train wrote")
         parser.add_argument("data", nargs="+", metavar="DATA", help="files, folders or globs")
         add_threads(parser)
+        add_memory_flags(parser)
     prediction.add_argument("--out", required=True, metavar="FILE", help="a .parquet or .csv file")
 
 
+def _open(options: argparse.Namespace, metrics: bool) -> tuple[Model, Dataset]:
+    folder = model_folder(options.model)
+    saved = read_saved_model(folder)
+    data = Dataset(options.data, batch_size=trained_batch_size(saved["progress"]))
+    schema = Schema(saved["definition"]["schema"])
+    budget = process_budget(options.memory, schema, data, shuffled=False, metrics=metrics)
+    model = load(folder, budget, options.spill_dir, threads=options.threads)
+    reserve_for_network(model, budget, data.batch_size)
+    return model, data
+
+
 def evaluate(options: argparse.Namespace) -> None:
-    model = load(options.model, threads=options.threads)
-    report(model.evaluate(options.data, verbose=True), options.json)
+    model, data = _open(options, metrics=True)
+    report(model.evaluate(data, verbose=True), options.json)
 
 
 def predict(options: argparse.Namespace) -> None:
@@ -38,8 +53,8 @@ def predict(options: argparse.Namespace) -> None:
         raise ValueError(f"--out must end in .parquet or .csv, not {out!r}")
     if os.path.exists(out) and any(os.path.samefile(out, file) for file in expand(options.data)):
         raise ValueError(f"--out would overwrite the input file {out}")
-    model = load(options.model, threads=options.threads)
-    scoring = model._scoring(options.data, labelled=False, verbose=True)
+    model, data = _open(options, metrics=False)
+    scoring = model._scoring(data, labelled=False, verbose=True)
     schema, rows = pa.schema([("score", pa.float32())]), 0
     with replacing(out) as draft, writer_type(draft, schema) as writer:
         for scores in scoring.predict():

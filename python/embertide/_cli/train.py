@@ -4,15 +4,16 @@ import argparse
 import os
 from typing import Any
 
-from .. import _core, models
+from .. import _core
+from .._checkpoints import CheckpointFolder
 from .._data.dataset import DEFAULT_BATCH_SIZE, MAX_ROWS, Dataset
-from .._model import Model
 from .._optimizers import OPTIMIZERS
 from .._progress import say
+from .._training import NO_LIMIT, Schedule
+from .memory import add_memory_flags, process_budget, reserve_for_network
 from .parsing import Commands, Parser, add_command, add_threads, count, counts, number
 from .report import report
-
-MODELS: dict[str, Any] = {"dcn": models.DCN, "mlp": models.MLP}
+from .start import MODELS, Start
 
 
 def register(commands: Commands) -> None:
@@ -27,6 +28,8 @@ def register(commands: Commands) -> None:
     _add_column_flags(parser)
     _add_model_flags(parser)
     _add_training_flags(parser)
+    _add_checkpoint_flags(parser)
+    add_memory_flags(parser)
 
 
 def _add_column_flags(parser: Parser) -> None:
@@ -42,16 +45,18 @@ def _add_column_flags(parser: Parser) -> None:
 
 def _add_model_flags(parser: Parser) -> None:
     add = parser.add_argument_group("model").add_argument
-    add("--model", choices=MODELS, default="dcn", help="default: dcn")
+    add("--model", choices=MODELS, help="default: dcn")
     add("--dim", type=count(1, 65536), metavar="N", help="floats in a row (default: 16)")
     add("--hidden", type=counts(2**24), metavar="N,N", help="layer widths (default: 256,128)")
     add("--cross-layers", type=count(1, 64), metavar="N", help="for dcn (default: 3)")
     add("--dropout", type=number(below=1), metavar="P", help="after hidden layers (default: 0)")
+    add("--min-count", type=count(1, 10**6), metavar="N", help="sightings before an id gets a row")
+    add("--expire-after", type=count(1, 2**40 - 1), metavar="STEPS", help="drop untrained rows")
 
 
 def _add_training_flags(parser: Parser) -> None:
     add = parser.add_argument_group("training").add_argument
-    add("--optimizer", type=str.lower, choices=OPTIMIZERS, default="adam", help="default: adam")
+    add("--optimizer", type=str.lower, choices=OPTIMIZERS, help="default: adam")
     add("--lr", type=number(), metavar="X", help="learning rate (default: the optimizer's)")
     add(
         "--batch-size",
@@ -66,8 +71,11 @@ def _add_training_flags(parser: Parser) -> None:
     add("--no-shuffle", action="store_true", help="train in the files' order")
 
 
-def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+def _add_checkpoint_flags(parser: Parser) -> None:
+    add = parser.add_argument_group("checkpoints", "SIGTERM and Ctrl-C write one too.").add_argument
+    add("--checkpoint-every", type=count(), metavar="STEPS", help="save under DIR/checkpoints")
+    add("--resume", action="store_true", help="go on from the last checkpoint, if there is one")
+    add("--init-from", metavar="MODEL", help="train on from a saved model, with its settings")
 
 
 def _check_out(folder: str) -> None:
@@ -81,24 +89,45 @@ def _check_out(folder: str) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    if options.cross_layers is not None and options.model != "dcn":
-        raise ValueError(f"--cross-layers does not apply to --model {options.model}")
     _check_out(options.out)
+    with CheckpointFolder(options.out) as folder:
+        result = _train(options, folder)
+        folder.clear()
+    say(f"saved the model to {options.out}")
+    shown = ["rows", "keys", "samples_per_second", "hit_rate", "disk_wait_seconds"]
+    if result["hit_rate"] < 1:
+        shown.insert(-1, "fetched_ahead_rate")
+    report(result, options.json, [*shown, "auc", "logloss"])
+
+
+def _train(options: argparse.Namespace, folder: CheckpointFolder) -> dict[str, Any]:
     data = Dataset(
         options.data,
         options.label,
         options.batch_size,
+        dense=options.dense,
+        sparse=options.sparse,
+        ignore=options.ignore,
         shuffle=not options.no_shuffle,
-        **_given(options, "dense", "sparse", "ignore", "seed"),
+        seed=options.seed,
     )
     holdout = options.eval and Dataset(options.eval, batch_size=options.batch_size)
-    model: Model = MODELS[options.model](
-        data.schema,
-        optimizer=OPTIMIZERS[options.optimizer](**_given(options, "lr")),
-        **_given(options, "dim", "hidden", "cross_layers", "dropout", "seed", "threads"),
+    start = Start(options, data)
+    budget = process_budget(
+        options.memory, start.schema, data, shuffled=True, metrics=bool(holdout)
     )
-    say(str(data.schema))
-    result = model.fit(data, holdout, options.epochs, max_steps=options.max_steps)
+    model = start.open(budget, options.spill_dir or options.out)
+    reserve_for_network(model, budget, options.batch_size)
+    say(str(model.schema))
+    plan = Schedule(
+        options.epochs,
+        options.max_steps or NO_LIMIT,
+        folder,
+        options.checkpoint_every or NO_LIMIT,
+        resume=start.resumes,
+        verbose=True,
+        settings=start.settings,
+    )
+    result = model._fit(data, holdout, plan)
     model.save(options.out)
-    say(f"saved the model to {options.out}")
-    report(result, options.json, ["rows", "keys", "samples_per_second", "auc", "logloss"])
+    return result

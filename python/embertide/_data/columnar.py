@@ -1,5 +1,6 @@
 """Splits that already have Arrow's types: Parquet files and tables in memory."""
 
+import hashlib
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -43,6 +44,10 @@ class TableSplit(Split):
             self._table = pa.table(source)
         self.types = self._table.schema
         self.rows = self._table.num_rows
+
+    def digest(self) -> str:
+        ends = self._table[:100].to_pydict(), self._table[max(self.rows - 100, 0) :].to_pydict()
+        return hashlib.sha256(repr((self.rows, ends)).encode()).hexdigest()[:16]
 
     def _chunks(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         yield from self._table.select(columns).to_batches(_chunk_rows(columns))

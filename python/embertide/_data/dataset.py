@@ -7,12 +7,14 @@ from typing import Any
 
 from .. import _core
 from .._arguments import seed_value, whole
+from .._messages import printable
 from .background import POLL_SECONDS, running
 from .batch import Batch
 from .inference import Choices, infer_schema
 from .schema import Schema
 from .selection import Columns
 from .source import Source, engine_source
+from .split import Split
 
 DEFAULT_BATCH_SIZE = 256
 MAX_ROWS = 2**30
@@ -84,6 +86,13 @@ class Dataset:
             "seed": self._seed,
             "drop_remainder": self._drop_remainder,
         }
+
+    def _splits(self, schema: Schema) -> list[Split]:
+        expected = schema._expected()
+        return [self._source.split(number, expected) for number in range(len(self._source))]
+
+    def _digests(self, schema: Schema) -> list[dict[str, Any]]:
+        return [{"name": printable(s.name), "digest": s.digest()} for s in self._splits(schema)]
 
     def _open(self, schema: Schema, labelled: bool) -> tuple[_core.Source, int]:
         """The engine's view of the schema's columns, and about how many rows there are."""

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from .. import _core
-from .._messages import note
+from .._messages import note, printable
 from .columnar import ParquetSplit, TableSplit
 from .delimited import DelimitedSplit
 from .paths import expand
@@ -51,7 +51,8 @@ def engine_source(splits: Sequence[Split], columns: Sequence[str]) -> _core.Sour
     def read(number: int) -> Iterator[pa.RecordBatch]:
         return splits[number].read(columns)
 
-    return _core.Source.of([(split.name, split.delimited) for split in splits], read)
+    infos = [(printable(s.name), None if s.delimited else s.rows, s.delimited) for s in splits]
+    return _core.Source.of(infos, read)
 
 
 def _patterns(given: object) -> list[str]:

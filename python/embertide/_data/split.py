@@ -2,11 +2,15 @@
 
 import contextlib
 import difflib
+import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+
+DIGEST_PIECE = 16384
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,16 @@ class Split(ABC):
 
     @abstractmethod
     def _chunks(self, columns: list[str]) -> Iterator[pa.RecordBatch]: ...
+
+    def digest(self) -> str:
+        """Tells files apart by their size and 32 spread pieces, which for a small file is all."""
+        size = os.path.getsize(self.name)
+        digest = hashlib.sha256(str(size).encode())
+        with open(self.name, "rb", buffering=0) as file:
+            for piece in range(32):
+                file.seek(max(size - DIGEST_PIECE, 0) * piece // 31)
+                digest.update(file.read(DIGEST_PIECE))
+        return digest.hexdigest()[:16]
 
     def require(self, columns: Sequence[str]) -> None:
         for column in columns:

@@ -1,0 +1,94 @@
+"""A run's checkpoints: whole saved models, in numbered folders under `checkpoints`."""
+
+import contextlib
+import fcntl
+import os
+import re
+from typing import Self
+
+from . import _core
+from ._arguments import PathLike
+
+MANIFEST = "embertide.json"
+KEPT = 2
+
+_NAME = re.compile(r"(\d{8})-step-\d+")
+
+
+def is_saved(folder: PathLike) -> bool:
+    return os.path.exists(os.path.join(folder, MANIFEST))
+
+
+def _numbered(folder: PathLike) -> list[str]:
+    root = os.path.join(folder, "checkpoints")
+    names = os.listdir(root) if os.path.isdir(root) else []
+    return [os.path.join(root, name) for name in sorted(names) if _NAME.fullmatch(name)]
+
+
+def checkpoints(folder: PathLike) -> list[str]:
+    """The whole checkpoints that a run has left in its folder, oldest first."""
+    return [path for path in _numbered(folder) if is_saved(path)]
+
+
+def _remove(checkpoint: str) -> None:
+    """The manifest goes first, so that what a kill leaves of it is never taken for whole."""
+    with contextlib.suppress(FileNotFoundError):
+        os.remove(os.path.join(checkpoint, MANIFEST))
+    for name in filter(_core.is_own_file, os.listdir(checkpoint)):
+        os.remove(os.path.join(checkpoint, name))
+    with contextlib.suppress(OSError):
+        os.rmdir(checkpoint)
+
+
+class CheckpointFolder:
+    """While it is entered, no other run can use the folder."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self._folder = os.path.abspath(folder)
+        self._root = os.path.join(self._folder, "checkpoints")
+        self._own: list[str] = []
+
+    def __enter__(self) -> Self:
+        self._made = not os.path.exists(self._folder)
+        os.makedirs(self._root, exist_ok=True)
+        self._lock = os.open(self._root, os.O_RDONLY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._lock)
+            raise OSError(f"{self._folder} is in use by another process") from None
+        except OSError:
+            pass  # some network file systems cannot lock a folder
+        self._remove_broken()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            self._remove_broken()
+            os.rmdir(self._root)
+            if self._made:
+                with contextlib.suppress(FileNotFoundError):
+                    os.rmdir(os.path.join(self._folder, "embertide-spill"))
+                os.rmdir(self._folder)
+        os.close(self._lock)
+
+    def save(self, model: _core.Model, step: int) -> str:
+        """Adds a checkpoint, and then removes all but this run's latest."""
+        earlier = _numbered(self._folder)
+        number = int(os.path.basename(earlier[-1])[:8]) + 1 if earlier else 1
+        path = os.path.join(self._root, f"{number:08}-step-{step}")
+        model.save(path)
+        self._own = [*self._own, path][-KEPT:]
+        for checkpoint in earlier:
+            if checkpoint not in self._own:
+                _remove(checkpoint)
+        return path
+
+    def clear(self) -> None:
+        for checkpoint in _numbered(self._folder):
+            _remove(checkpoint)
+
+    def _remove_broken(self) -> None:
+        for checkpoint in _numbered(self._folder):
+            if not is_saved(checkpoint):
+                _remove(checkpoint)

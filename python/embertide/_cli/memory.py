@@ -1,0 +1,58 @@
+"""`--memory` and `--spill-dir`: one budget for the whole process."""
+
+import argparse
+
+import pyarrow as pa
+
+from .. import _core
+from .._budget import ProcessBudget, size_in_bytes
+from .._data.dataset import Dataset
+from .._data.schema import Schema
+from .._model import Model
+from .parsing import Parser
+
+MB = 10**6
+DECODER_BYTES = 40 * MB  # pyarrow's pages and chunks, the BLAS's buffers and the threads' stacks
+METRICS_BYTES = 26 * MB
+BATCHES_HELD = 4
+ID_BYTES = 48  # a key, and what deduplication keeps of it
+
+
+def _size(text: str) -> int:
+    try:
+        return size_in_bytes(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def add_memory_flags(parser: Parser) -> None:
+    add = parser.add_argument_group("memory").add_argument
+    add("--memory", type=_size, metavar="SIZE", help="cap on resident memory, such as 2GB")
+    add("--spill-dir", metavar="DIR", help="where rows go that do not fit")
+
+
+def use_system_allocator() -> None:
+    """pyarrow's own allocators keep freed memory for a while, which a cap has no room for."""
+    pa.set_memory_pool(pa.system_memory_pool())
+
+
+def process_budget(
+    memory: int | None, schema: Schema, data: Dataset, *, shuffled: bool, metrics: bool
+) -> ProcessBudget | None:
+    """A budget that sets aside what the reader will take. The store measures and corrects it."""
+    if memory is None:
+        return None
+    pa.default_memory_pool().release_unused()
+    window = data._order(schema)["window"] if shuffled else 0
+    window = min(window, sum(split.rows for split in data._splits(schema)))
+    row_bytes = 4 * (1 + len(schema.dense)) + 12 * len(schema.sparse)
+    batch_bytes = data.batch_size * (row_bytes + ID_BYTES * len(schema.sparse))
+    budget = ProcessBudget(memory)
+    budget.outside = _core.resident_memory() + DECODER_BYTES + metrics * METRICS_BYTES
+    budget.outside += 2 * window * row_bytes + BATCHES_HELD * batch_bytes
+    return budget
+
+
+def reserve_for_network(model: Model, budget: ProcessBudget | None, batch_size: int) -> None:
+    if budget is not None:
+        model.store._core.set_outside(budget.outside + model._core.network_bytes(batch_size))

@@ -1,0 +1,39 @@
+"""What a call to `fit` trains on and how far it has come. It is saved with the model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Job:
+    settings: dict[str, Any]
+    files: list[dict[str, Any]]  # each one's `name` and `digest`
+    first_epoch: int  # how many epochs the model had begun before
+    steps: int = 0
+    rows: int = 0
+    epochs: list[dict[str, Any]] = field(default_factory=list)  # results of the finished ones
+    # Of the epoch under way. The loss is summed over its rows.
+    epoch_steps: int = 0
+    epoch_rows: int = 0
+    epoch_loss: float = 0.0
+
+    def epoch_result(self) -> dict[str, Any]:
+        return {"rows": self.epoch_rows, "loss": self.epoch_loss / self.epoch_rows}
+
+    def finish_epoch(self) -> None:
+        self.epochs.append(self.epoch_result())
+        self.epoch_steps, self.epoch_rows, self.epoch_loss = 0, 0, 0.0
+
+    def differences(self, other: "Job") -> list[str]:
+        """How `other` departs from this one. Files may move, so only their contents count."""
+        found = [
+            f"{name} was {self.settings[name]!r} and is now {value!r}"
+            for name, value in other.settings.items()
+            if self.settings.get(name, value) != value
+        ]
+        if len(self.files) != len(other.files):
+            found.append(f"the data had {len(self.files)} files and now has {len(other.files)}")
+        for old, new in zip(self.files, other.files, strict=False):
+            if old["digest"] != new["digest"]:
+                return [*found, f"the data in {new['name']} is not what {old['name']} held"]
+        return found

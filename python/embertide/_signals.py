@@ -1,0 +1,38 @@
+"""Turns SIGTERM and Ctrl-C into a request to stop, so that a run can save first."""
+
+import signal
+import threading
+from typing import Any, NoReturn, Self
+
+
+class StopRequest:
+    """Entered on the main thread, it holds the first signal back. A second one stops at once."""
+
+    def __init__(self) -> None:
+        self._received = 0
+        self._earlier: dict[int, Any] = {}
+
+    def __bool__(self) -> bool:
+        return self._received != 0
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) is not None:
+                    self._earlier[number] = signal.signal(number, self._receive)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._earlier.items():
+            signal.signal(number, handler)
+
+    def stop(self) -> NoReturn:
+        if self._received == signal.SIGINT:
+            raise KeyboardInterrupt
+        raise SystemExit(128 + self._received)
+
+    def _receive(self, number: int, _: object) -> None:
+        repeated = bool(self)
+        self._received = number
+        if repeated:
+            self.stop()
