@@ -37,4 +37,4 @@ def bags_of(data, column):
 
 
 def folder_bytes(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import embertide as et
 from embertide import _core
-from embertide._training import Training
+from embertide._training import Schedule, Training
 from helpers import contents
 from twin import Twin
 
@@ -30,8 +30,8 @@ def test_gradients_match_pytorch(level, rows, kind):
     model = kind(data.schema, 5, [70, 33], optimizer=et.SGD(1), threads=3)
     twin = Twin(model, list(data))
     loss = twin.backward(next(iter(data)))
-    training = Training(model._core, model.schema, data, 1, False)
-    assert training.run(1, None)["loss"] == pytest.approx(loss, abs=1e-6)
+    training = Training(model._core, model.schema, data, Schedule())
+    assert training.run(None)["loss"] == pytest.approx(loss, abs=1e-6)
     for name, gradient in training._trainer.weight_gradients(model._core).items():
         np.testing.assert_allclose(gradient, twin.weights[name].grad, atol=2e-7, rtol=1e-4)
     for name, table in twin.tables.items():

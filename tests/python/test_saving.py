@@ -42,7 +42,7 @@ def test_saving_again_replaces_only_its_own_files(store, tmp_path):
     store.save(tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
     et.Store().save(tmp_path)
-    assert sorted(folder_bytes(tmp_path)) == ["embertide.json", "notes.txt"]
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".blob", ".json", ".txt"]
     assert list(et.Store.load(tmp_path)) == []
 
 

@@ -35,7 +35,8 @@ std::vector<size_t> read_all(size_t chunk_rows, const ReadOrder& order) {
   std::vector<size_t> numbers;
   Batch batch;
   while (reader.next(batch, false)) {
-    EXPECT_EQ(batch.rows, std::min(order.batch_size, 999 - numbers.size()));
+    EXPECT_EQ(batch.rows, std::min(order.batch_size,
+                                   999 - order.first_batch * order.batch_size - numbers.size()));
     IdColumn& ids = batch.ids[0];
     ids.ensure_offsets();
     for (size_t row = 0; row < batch.rows; ++row) {
@@ -62,6 +63,18 @@ TEST(BatchReader, AnEpochIsAPermutationThatIgnoresChunks) {
     EXPECT_NE(numbers, read_all(333, {10, window, 1, 1}));
     std::ranges::sort(numbers);
     EXPECT_EQ(numbers, all);
+  }
+}
+
+TEST(BatchReader, StartsAtAnyBatch) {
+  for (const size_t window : {0U, 95U, 5000U}) {
+    const std::vector<size_t> all = read_all(64, {.batch_size = 10, .window = window});
+    for (const ptrdiff_t first : {1, 10, 41, 99, 100}) {
+      const ReadOrder order = {
+          .batch_size = 10, .window = window, .first_batch = static_cast<uint64_t>(first)};
+      EXPECT_EQ(read_all(64, order),
+                std::vector(all.begin() + std::min<ptrdiff_t>(first * 10, 999), all.end()));
+    }
   }
 }
 

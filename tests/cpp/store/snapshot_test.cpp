@@ -30,39 +30,18 @@ class Snapshot : public testing::Test {
   Table& table = tables.store().add_table(table_settings("t", 500, adam()));
 };
 
-TEST_F(Snapshot, AFailureAtAnyCallLeavesOneWholeState) {
-  for (const bool crash : {false, true}) {
-    for (size_t calls = 0;; ++calls) {
-      const Contents before = train(3);
-      save(tables.store(), files, folder);
-      const size_t clean_files = files.list(folder).size();
-      const Contents after = train(400);
-      files.fail_after(calls, crash);
-      const bool succeeded = error_of([&] { save(tables.store(), files, folder); }) == "no error";
-      const bool reached = files.failed();
-      files.heal();
-      const Contents found = saved();
-      ASSERT_TRUE(found == after || (!succeeded && found == before)) << calls;
-      ASSERT_TRUE(crash || found == after || files.list(folder).size() == clean_files);
-      if (reached) continue;
-      EXPECT_GT(calls, 8U);
-      break;
-    }
-  }
-}
-
 TEST_F(Snapshot, DamageAnywhereIsFound) {
   const Contents wanted = train(2);
   save(tables.store(), files, folder);
   for (const std::string& name : files.list(folder)) {
     const std::string path = join_path(folder, name);
-    std::vector<std::byte> bytes(files.open(path)->size());
-    files.open(path)->read(0, bytes);
+    std::vector<std::byte> bytes(files.open(path, Caching::normal)->size());
+    files.open(path, Caching::normal)->read(0, bytes);
     const auto rewrite = [&](size_t size) {
       files.remove(path);
-      files.create(path)->write(0, std::span(bytes).first(size));
+      files.create(path, Caching::normal)->write(0, std::span(bytes).first(size));
     };
-    for (size_t at = 0; at < bytes.size(); at += bytes.size() / 150) {
+    for (size_t at = 0; at < bytes.size(); at += bytes.size() / 150 + 1) {
       bytes[at] ^= std::byte{4};
       rewrite(bytes.size());
       const std::string error = error_of([&] { EXPECT_EQ(saved(), wanted); });

@@ -15,7 +15,12 @@ namespace embertide {
 class CountingSource final : public Source {
  public:
   CountingSource(std::vector<size_t> sizes, size_t chunk_rows, size_t ids)
-      : sizes_(std::move(sizes)), chunk_rows_(chunk_rows), ids_(ids) {}
+      : sizes_(std::move(sizes)), chunk_rows_(chunk_rows), ids_(ids) {
+    // Splits of odd size keep it to themselves, as a text file does.
+    for (const size_t size : sizes_) {
+      infos_.push_back({"counting", size % 2 == 0 ? std::optional(size) : std::nullopt});
+    }
+  }
 
   static Json schema() {
     return Json::parse(R"({"labels": [{"name": "y"}], "sparse": [{"name": "id"}],
@@ -23,7 +28,7 @@ class CountingSource final : public Source {
   }
 
   size_t splits() const override { return sizes_.size(); }
-  const SplitInfo& info(size_t /*split*/) const override { return info_; }
+  const SplitInfo& info(size_t split) const override { return infos_[split]; }
   std::unique_ptr<SplitReader> open(size_t split) override {
     const size_t first = std::accumulate(sizes_.data(), &sizes_[split], size_t{0});
     return std::make_unique<Reader>(*this, first, first + sizes_[split]);
@@ -76,7 +81,7 @@ class CountingSource final : public Source {
   std::vector<size_t> sizes_;
   size_t chunk_rows_;
   size_t ids_;
-  SplitInfo info_ = {"counting"};
+  std::vector<SplitInfo> infos_;
 };
 
 }  // namespace embertide

@@ -28,7 +28,7 @@ class TempFolder {
   std::string path_;
 };
 
-// Real files, of which a chosen change fails. A failing write stores half of its bytes.
+// Real files, of which a chosen change fails. A failing write stores some of its bytes.
 class FaultyFiles final : public FileSystem {
  public:
   // After a `crash`, every later change fails too, so nothing can be cleaned up.
@@ -37,16 +37,23 @@ class FaultyFiles final : public FileSystem {
     crash_ = crash;
   }
   void heal() { failing_ = SIZE_MAX; }
+  bool can_link = true;
   bool failed() const { return done_ > failing_; }
 
   PathKind kind(const std::string& path) override { return real_.kind(path); }
   std::vector<std::string> list(const std::string& folder) override { return real_.list(folder); }
-  std::unique_ptr<File> open(const std::string& path) override { return real_.open(path); }
+  std::unique_ptr<File> open(const std::string& path, Caching caching) override {
+    return real_.open(path, caching);
+  }
+  Volume volume(const std::string& path) override { return real_.volume(path); }
+  bool link(const std::string& from, const std::string& to) override {
+    return can_link && change().link(from, to);
+  }
   std::unique_ptr<FolderLock> lock(const std::string& folder, LockMode mode) override {
     return real_.lock(folder, mode);
   }
-  std::unique_ptr<File> create(const std::string& path) override {
-    return std::make_unique<FaultyFile>(*this, change().create(path));
+  std::unique_ptr<File> create(const std::string& path, Caching caching) override {
+    return std::make_unique<FaultyFile>(*this, change().create(path, caching));
   }
   void rename(const std::string& from, const std::string& to) override {
     change().rename(from, to);
@@ -65,7 +72,8 @@ class FaultyFiles final : public FileSystem {
       real_->read(offset, bytes);
     }
     void write(uint64_t offset, std::span<const std::byte> bytes) override {
-      if (files_.done_ == files_.failing_) real_->write(offset, bytes.first(bytes.size() / 2));
+      if (files_.done_ == files_.failing_)
+        real_->write(offset, bytes.first(bytes.size() / 8192 * 4096));
       files_.change();
       real_->write(offset, bytes);
     }

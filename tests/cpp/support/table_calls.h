@@ -1,10 +1,13 @@
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <map>
 #include <mutex>
 #include <vector>
 
 #include "embertide/embedding/eager_tables.h"
+#include "embertide/store/key_cursor.h"
 #include "embertide/store/snapshot.h"
 
 namespace embertide {
@@ -24,9 +27,12 @@ inline void add_gradients(EagerTables& tables, const FieldIds& ids,
 
 inline Contents contents(EagerTables& tables, Table& table) {
   Contents found;
-  for (size_t shard = 0; shard < shard_count; ++shard) {
-    for (const Key key : tables.shard_keys(table, shard)) {
-      found[key] = lookup(tables, {&table, {&key, 1}}, Access::read);
+  KeyCursor cursor(table);
+  for (Buffer<Key> keys; !(keys = cursor.next(5000)).empty();) {
+    std::vector<float> rows(keys.size() * table.dim());
+    const Matrix matrix = packed_matrix(rows.data(), keys.size(), table.dim());
+    for (size_t i = tables.read_present(table, keys, matrix); i-- > 0;) {
+      EXPECT_TRUE(found.try_emplace(keys[i], matrix.row(i), matrix.row(i + 1)).second);
     }
   }
   return found;
@@ -35,7 +41,7 @@ inline Contents contents(EagerTables& tables, Table& table) {
 inline void save(Store& store, FileSystem& files, const std::string& folder) {
   const std::scoped_lock lock(store);
   FolderWriter writer(files, folder, "store");
-  writer.commit(Json::object({{"store", write_store(store, writer)}}));
+  commit_store(store, writer, Json::object({}));
 }
 
 inline std::shared_ptr<Store> load(const std::string& folder, const StoreOptions& options = {}) {

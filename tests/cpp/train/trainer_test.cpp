@@ -11,7 +11,7 @@ namespace embertide {
 namespace {
 
 // The id is read twice from one table: as a bag, and as a sequence that the network pools.
-std::shared_ptr<Model> new_model(const Json& optimizer) {
+std::shared_ptr<Model> new_model(const Json& optimizer, size_t dim = 4, size_t budget = 0) {
   const Json graph = Json::parse(R"({
     "inputs": [{"type": "bags", "name": "bag",
                 "fields": [{"column": "id", "table": "t", "pool": "mean"}]},
@@ -24,16 +24,16 @@ std::shared_ptr<Model> new_model(const Json& optimizer) {
   return std::make_shared<Model>(
       graph.with("schema", CountingSource::schema())
           .with("optimizer", optimizer)
-          .with("tables", Json::array({table_settings("t", 4, optimizer)})),
-      std::make_shared<Store>(StoreOptions{.threads = 2}));
+          .with("tables", Json::array({table_settings("t", dim, optimizer)})),
+      std::make_shared<Store>(StoreOptions{.threads = 2, .budget = {budget}}));
 }
 
 std::shared_ptr<Source> rows(size_t ids) {
   return std::make_shared<CountingSource>(std::vector<size_t>{3000, 2001}, 700, ids);
 }
 
-void train(const std::shared_ptr<Model>& model, uint64_t epoch) {
-  Feed feed(model, rows(20), {.batch_size = 50, .window = 500, .epoch = epoch}, true);
+void train(const std::shared_ptr<Model>& model, uint64_t epoch, size_t ids = 20) {
+  Feed feed(model, rows(ids), {.batch_size = 50, .window = 500, .epoch = epoch}, true);
   Trainer trainer(model);
   while (!feed.finished()) trainer.run(feed, 7, 60);
   EXPECT_EQ(trainer.totals().rows, 5001U);
@@ -51,8 +51,8 @@ TEST(Trainer, LearnsAndGoesOnFromASaveAsIfUnbroken) {
   const TempFolder temp;
   const auto model = new_model(adam());
   train(model, 0);
-  model->save(local_file_system(), temp / "model");
-  const auto loaded = Model::load(local_file_system(), temp / "model", {.threads = 2});
+  model->save(temp / "model");
+  const auto loaded = Model::load(temp / "model", {.threads = 2});
   train(model, 1);
   train(loaded, 1);
   EXPECT_TRUE(std::ranges::equal(model->weights().whole(), loaded->weights().whole()));
@@ -61,6 +61,18 @@ TEST(Trainer, LearnsAndGoesOnFromASaveAsIfUnbroken) {
 
   EXPECT_LT(evaluate(model, 2000).auc(), 0.6);
   EXPECT_EQ(model->store()->table("t").size(), 20U) << "evaluation makes no rows";
+}
+
+TEST(Trainer, FetchingAheadUnderATinyBudgetChangesNoBit) {
+  const auto roomy = new_model(adam(), 128);
+  const auto tight = new_model(adam(), 128, 3'000'000);
+  for (const auto& model : {roomy, tight}) {
+    train(model, 0, 2500);
+    train(model, 1, 2500);
+  }
+  EXPECT_TRUE(std::ranges::equal(roomy->weights().whole(), tight->weights().whole()));
+  EXPECT_EQ(evaluate(roomy, 4000).logloss(), evaluate(tight, 4000).logloss());
+  EXPECT_GT(tight->store()->context().disk.stats.disk_hits, 2000U);
 }
 
 TEST(Trainer, ADivergingRunStopsWithFiniteWeights) {
