@@ -9,7 +9,7 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/p
 STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
-	googletest lint format stubs bench clean
+	googletest lint format stubs bench bench-large clean
 
 demo: install
 	rm -rf build/demo
@@ -66,14 +66,15 @@ lint: install $(VENV)/test.installed googletest
 	ruff check .
 	mypy
 	$(STUBS) build/_core.pyi && diff -u python/embertide/_core.pyi build/_core.pyi
-	clang-format --dry-run --Werror $(CXX_FILES)
+	tests/install-packages /usr/include/rocksdb/db.h librocksdb-dev
+	@clang-format --dry-run --Werror $(CXX_FILES)
 	$(CONFIGURE) -B build/lint -DEMBERTIDE_PYTHON=ON
-	echo $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy --quiet -p build/lint
+	@echo $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy --quiet -p build/lint
 
 format: $(VENV)/test.installed
 	ruff check --fix-only -q .
 	ruff format -q .
-	clang-format -i $(CXX_FILES)
+	@clang-format -i $(CXX_FILES)
 
 stubs: install
 	$(STUBS) python/embertide/_core.pyi
@@ -81,6 +82,13 @@ stubs: install
 bench: install $(VENV)/test.installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/table_memory.py
+
+bench-large: install
+	tests/install-packages /usr/include/rocksdb/db.h librocksdb-dev
+	tests/install-packages /usr/bin/fio fio
+	$(CXX) -std=c++20 -O3 -fno-math-errno benchmarks/rocksdb_peer.cpp -lrocksdb -o build/rocksdb_peer
+	$(BIN)/python benchmarks/spill.py
+	$(BIN)/python benchmarks/one_large_table.py
 
 clean:
 	rm -rf build $(VENV)

@@ -1,16 +1,12 @@
 """Times Embertide beside PyTorch. Each side has a process, and they take turns on the same data."""
 
 import argparse
-import importlib
-import multiprocessing
-import os
 import statistics
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from unittest import mock
 
 import embertide as et
+from processes import Worker
 from workloads import WORKLOADS, Workload, write_round
 
 # Keeping freed memory, in huge pages, spares PyTorch the page faults of its large temporaries.
@@ -24,33 +20,21 @@ SIDES = {
     "pytorch, tuned allocator": ("pytorch_peer", "PyTorchSide", TUNED_ALLOCATOR),
 }
 
-side = None  # in a side's own process
-
-
-def start_side(module: str, name: str, workload: Workload) -> None:
-    global side
-    side = getattr(importlib.import_module(module), name)(workload)
-
-
-def run_side(path: Path) -> float:
-    return side.run(path)
-
 
 def measure(workload: Workload, rounds: int) -> dict[str, list[float]]:
     """Milliseconds a step for each side, in each round after one to warm up."""
-    workers = {}
-    for label, (module, name, environment) in SIDES.items():
-        with mock.patch.dict(os.environ, environment):
-            workers[label] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            workers[label].submit(start_side, module, name, workload).result()
+    workers = {
+        label: Worker(module, name, workload, environment=environment)
+        for label, (module, name, environment) in SIDES.items()
+    }
     times: dict[str, list[float]] = {label: [] for label in SIDES}
     with tempfile.TemporaryDirectory() as folder:
         for number in range(rounds + 1):
             path = write_round(workload, Path(folder), number)
             for label, worker in workers.items():
-                times[label].append(worker.submit(run_side, path).result() * 1000 / workload.steps)
+                times[label].append(worker.call("run", path) * 1000 / workload.steps)
     for worker in workers.values():
-        worker.shutdown()
+        worker.close()
     return {label: each[1:] for label, each in times.items()}
 
 

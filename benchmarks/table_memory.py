@@ -1,22 +1,17 @@
 """Resident memory a key, beyond its row and optimizer state, in a fresh process for each size."""
 
 import multiprocessing
-import re
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
 import embertide as et
+from processes import status_bytes
 
 DIM = 16
 ROW_BYTES = 3 * 4 * DIM  # Adam
 TARGET = 32
 BATCH = 20_000
-
-
-def status_bytes(name: str) -> int:
-    return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
 def overhead(keys: int) -> tuple[float, float]:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import embertide as et
+from embertide._planted import scrambled
 
 DIM = 16
 DENSE = 13
@@ -36,6 +37,21 @@ WORKLOADS = {
     "dcn": Workload(SLOTS, 1.3, 1024, 40, 1.3, (1024, 1024), cross_layers=6, dropout=0.5),
     "wide": Workload((5000,) * 400, 1.1, 1024, 40, 2.5, (64,)),
 }
+# The same networks over 63 million rows. Their targets are in spill.py.
+HUGE = tuple(400 * size for size in SLOTS)
+SPILL = {
+    "mlp": Workload(HUGE, 1.1, 4096, 80, 0, (256, 128)),
+    "dcn": Workload(HUGE, 1.1, 1024, 80, 0, (1024, 1024), cross_layers=6, dropout=0.5),
+    "table": Workload(HUGE, 1.1, 4096, 20, 0),
+}
+
+
+def fill(table: et.Table, field: int, size: int) -> None:
+    """Makes every row of a field, in an order that leaves hot rows far apart on disk."""
+    stride = 2_654_435_761  # a prime
+    for start in range(0, size, 100_000):
+        places = np.arange(start, min(size, start + 100_000), dtype=np.uint64)
+        table.lookup(scrambled(places * np.uint64(stride) % np.uint64(size), field))
 
 
 def write_round(workload: Workload, folder: Path, number: int) -> Path:
