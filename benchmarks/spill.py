@@ -1,4 +1,4 @@
-"""The `spill` workload: 12 GB of rows under a 1.2 GB budget. It needs 45 GB of disk and 16 of RAM."""
+"""The `spill` workload: 12 GB of rows in a 1.2 GB budget. It needs 45 GB of disk, 16 of RAM."""
 
 import argparse
 import ctypes
@@ -69,8 +69,9 @@ def compare_with_ram(name: str, spill: Worker, ram: Worker, folder: Path) -> Non
     step, ram_step = medians(ours), medians(theirs)["seconds"]
     ratio = ram_step / step["seconds"]
     print(
-        f"{name}: {step['seconds'] * 1000:.1f} ms a step, of which {step['disk_wait_seconds'] * 1000:.1f}"
-        f" waiting; {step['disk_hits']:,.0f} misses, {step['memory_hits']:,.0f} hits; "
+        f"{name}: {step['seconds'] * 1000:.1f} ms a step, "
+        f"of which {step['disk_wait_seconds'] * 1000:.1f} waiting; "
+        f"{step['disk_hits']:,.0f} misses, {step['memory_hits']:,.0f} hits; "
         f"{ram_step * 1000:.1f} ms in RAM, so {ratio:.2f} of that rate"
     )
     if name == "dcn":
@@ -98,7 +99,8 @@ def compare_with_rocksdb(spill: Worker, folder: Path) -> None:
             ours.append(spill.call("run", "table", folder / "ids.npy")["seconds"])
     shutil.rmtree(folder / "rocksdb")
     step, peer_step = (statistics.median(each[WARM_UP["table"] :]) for each in (ours, theirs))
-    figure = f"{step * 1000:.0f} against {peer_step * 1000:.0f} ms, {peer_step / step:.1f} times, target 2"
+    figure = f"{step * 1000:.0f} against {peer_step * 1000:.0f} ms, "
+    figure += f"{peer_step / step:.1f} times, target 2"
     show("lookup and update against RocksDB", figure, peer_step >= 2 * step)
 
 

@@ -1,4 +1,4 @@
-"""The `spill` workload's rows in one store, under a budget for the whole process as `--memory` sets."""
+"""The `spill` workload's rows in one store, under a whole-process budget like `--memory`'s."""
 
 import time
 from pathlib import Path

@@ -23,11 +23,12 @@ void Fetcher::add_candidates(const KeyPart& part, std::vector<Candidate>& found)
     if (i + 8 < missing.size()) index.prefetch(part.keys[missing[i + 8]]);
     index.find(part.keys[missing[i]], [&](Location location) {
       const RecordAddress address = log.address(location);
-      Candidate candidate = {missing[i], location, address, log.buffered(address), nullptr};
+      Candidate candidate = {missing[i], location, address, nullptr, nullptr};
       for (auto hint = hints_.begin(); hint != hints_.end() && !candidate.record; ++hint) {
         candidate.record = hint->records->find(address);
         if (candidate.record != nullptr) candidate.hint = &*hint;
       }
+      if (candidate.record == nullptr) candidate.record = log.buffered(address);
       found.push_back(candidate);
     });
   }
@@ -44,12 +45,18 @@ void Fetcher::hint(std::span<const KeyPart> parts) {
   });
   for (const Hint& hint : hints_) held += hint.records->bytes();
 
+  // The budget pays for a copy of each of a batch's records, which hints may borrow.
+  size_t room = context_.disk.lookahead_bytes();
+  for (const KeyPart& part : parts) {
+    room += part.keys.size() * part.table->tiers().log().format().bytes();
+  }
+
   const Candidates candidates = find_candidates(parts);
   auto records = std::make_shared<ReadSet>();
   for (size_t i = 0; i < parts.size(); ++i) {
     for (const Candidate& candidate : candidates[i]) {
-      if (candidate.record != nullptr) continue;
-      if (held + records->bytes() >= context_.disk.lookahead_bytes()) break;
+      if (candidate.hint != nullptr) continue;
+      if (held + records->bytes() >= room) break;
       records->add(parts[i].table->tiers().log(), candidate.address);
     }
   }

@@ -14,16 +14,16 @@ namespace embertide {
 class ReadSet {
  public:
   // What one record costs here, beyond its own bytes.
-  static constexpr size_t overhead = 80;
+  static constexpr size_t overhead = 96;
 
-  // The record must be in its file.
+  // A record that the log still has in a buffer is copied at once.
   void add(const RowLog& log, const RecordAddress& address);
   // Ends the adding. From then on find() may run on any thread, during read() too.
   void close();
   void read(BulkReader& reader);
 
   size_t size() const { return entries_.size(); }
-  size_t bytes() const { return record_bytes_ + size() * overhead; }
+  size_t bytes() const { return records_.size() + size() * overhead; }
   // Where the record is once read() has ended, or null.
   const std::byte* find(const RecordAddress& address) const;
 
@@ -31,14 +31,14 @@ class ReadSet {
   struct Entry {
     uint64_t id;
     RecordAddress address;
-    size_t offset;  // in `records_`
+    size_t offset : 63;  // in `records_`
+    size_t copied : 1;
   };
 
   std::map<uint64_t, std::shared_ptr<Segment>> segments_;  // keeps their files open
   Buffer<Entry> entries_;
-  Buffer<uint64_t> ids_;
+  Buffer<uint32_t> by_hash_;  // an open-addressed table of places in `entries_`
   Buffer<std::byte> records_;
-  size_t record_bytes_ = 0;
 };
 
 }  // namespace embertide

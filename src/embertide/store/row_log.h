@@ -33,6 +33,10 @@ class RowLog {
   Location append(const RowHeader& header, const void* values);
   // Marks a record as no longer its key's latest. A segment goes when its last record does.
   void kill(Location location);
+  void prefetch(Location location) const {
+    const auto [segment, number] = address(location);
+    __builtin_prefetch(&segment->live.words[number / 64]);
+  }
   // Closes the open segment, and waits until everything is written.
   void flush();
   // Takes over a complete segment, with its liveness bits set.

@@ -66,6 +66,11 @@ class RowPool {
     if (!homes_.empty()) std::memcpy(&location, &homes_[slot], sizeof(Home));
     return location;
   }
+  void prefetch(Slot slot) const {
+    if (!homes_.empty()) __builtin_prefetch(&homes_[slot]);
+    for (size_t i = 0; i < width_ && i < 64; i += 16)
+      __builtin_prefetch(&values_[slot * width_ + i]);
+  }
   void set_home(Slot slot, Location location) {
     std::memcpy(&homes_[slot], &location, sizeof(Home));
   }

@@ -90,7 +90,7 @@ struct RecordAddress {
   Segment* segment = nullptr;
   size_t number = 0;
 
-  // Sorts as files and offsets do. No other record of this process ever has the same one.
+  // No other record of this process ever has the same one.
   uint64_t id() const { return segment->serial << 24 | number; }
 };
 

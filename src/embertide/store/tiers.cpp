@@ -59,11 +59,12 @@ void Tiers::make_room(size_t count, std::span<const std::span<const Slot>> pinne
       header.pinned = 1;
       context_.tables[header.table]->index.prefetch(header.key);
       context_.tables[header.table]->disk_index.prefetch(header.key);
-      for (size_t i = 0; i < std::min<size_t>(pool_.width(), 64); i += 16) {
-        __builtin_prefetch(pool_.row(victim) + i);
-      }
+      pool_.prefetch(victim);
     }
-    for (const Slot victim : victims) pool_.header(victim).pinned = 0;
+    for (const Slot victim : victims) {
+      pool_.header(victim).pinned = 0;
+      if (pool_.home(victim) != nowhere) log_.prefetch(pool_.home(victim));
+    }
     evict(victims);
   }
 }

@@ -3,6 +3,8 @@
 namespace embertide {
 namespace {
 
+// Two batches keep the disk busy, and a third is being prepared.
+constexpr size_t batches_hinted = 2;
 constexpr size_t batches_ahead = 3;
 
 Feed::Producer producer(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
@@ -53,8 +55,7 @@ Feed::Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& so
     : Prefetcher(batches_ahead, producer(std::move(model), source, order, labelled)) {}
 
 void Feed::look_ahead(Store& store) {
-  // The farthest batch is seldom ready, and two steps are enough to keep the disk busy.
-  for (size_t distance = 1; distance < batches_ahead; ++distance) {
+  for (size_t distance = 1; distance <= batches_hinted; ++distance) {
     ReadyBatch* coming = peek(distance);
     if (coming == nullptr) return;
     if (!std::exchange(coming->hinted, true)) store.prefetch(coming->lookup.parts());

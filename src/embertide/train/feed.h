@@ -29,7 +29,8 @@ class Feed : public Prefetcher<ReadyBatch> {
   Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
        const ReadOrder& order, bool labelled);
 
-  // Tells a locked store which keys the coming batches have.
+  // Tells a locked store which keys the coming batches have. The best time is once the current
+  // batch has its rows, so that reads for it never queue behind these.
   void look_ahead(Store& store);
 };
 

@@ -15,9 +15,9 @@ void Scorer::run(Feed& feed, double seconds, FunctionRef<void(const Batch&, size
   const Stopwatch clock;
   while (ReadyBatch* ready = feed.next(seconds)) {
     const std::scoped_lock lock(*model_->store());
-    feed.look_ahead(*model_->store());
     model_->store()->resolve(ready->lookup.parts(), Access::read);
     ready->fill_inputs(*model_, plan_);
+    feed.look_ahead(*model_->store());
     plan_.forward(model_->weights().values());
     for (size_t row = 0; row < ready->batch.rows; ++row, ++rows_) {
       const float logit = *plan_.output().row(row);

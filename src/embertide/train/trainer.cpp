@@ -26,9 +26,9 @@ void Trainer::run(Feed& feed, uint64_t step_limit, double seconds) {
 void Trainer::step(Feed& feed, ReadyBatch& ready) {
   Store& store = *model_->store();
   const std::scoped_lock lock(store);
-  feed.look_ahead(store);
   store.resolve(ready.lookup.parts(), Access::train);
   ready.fill_inputs(*model_, plan_);
+  feed.look_ahead(store);
   end_stage("lookup");
 
   const double loss = forward(ready.batch);
