@@ -112,12 +112,7 @@ void bind_tables(nb::class_<EagerTables>& store) {
         WithoutGil());
   };
   locked("statistics", &statistics);
-  locked(
-      "set_outside", +[](Store& self, size_t bytes) {
-        self.budget().set_outside(bytes);
-        self.budget().fit(self.context(), self.residence().tiers(),
-                          std::vector<size_t>(self.residence().tiers().size()));
-      });
+  locked("reserve", +[](Store& self, size_t outside, size_t rows) { self.reserve(outside, rows); });
   locked("steps", +[](Store& self) { return self.steps(); });
   locked(
       "add_table", +[](Store& self, const std::string& settings) {

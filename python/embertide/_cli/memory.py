@@ -12,7 +12,7 @@ from .._model import Model
 from .parsing import Parser
 
 MB = 10**6
-DECODER_BYTES = 40 * MB  # pyarrow's pages and chunks, the BLAS's buffers and the threads' stacks
+DECODER_BYTES = 30 * MB  # pyarrow's pages and chunks, the BLAS's buffers and the threads' stacks
 METRICS_BYTES = 26 * MB
 BATCHES_HELD = 4
 ID_BYTES = 48  # a key, and what deduplication keeps of it
@@ -45,14 +45,17 @@ def process_budget(
     pa.default_memory_pool().release_unused()
     window = data._order(schema)["window"] if shuffled else 0
     window = min(window, sum(split.rows for split in data._splits(schema)))
-    row_bytes = 4 * (1 + len(schema.dense)) + 12 * len(schema.sparse)
+    row_bytes = 4 * (1 + len(schema.dense)) + 9 * len(schema.sparse)
     batch_bytes = data.batch_size * (row_bytes + ID_BYTES * len(schema.sparse))
     budget = ProcessBudget(memory)
-    budget.outside = _core.resident_memory() + DECODER_BYTES + metrics * METRICS_BYTES
-    budget.outside += 2 * window * row_bytes + BATCHES_HELD * batch_bytes
+    budget.outside = _core.resident_memory() + DECODER_BYTES + BATCHES_HELD * batch_bytes
+    # Evaluation does not shuffle, so its metrics take the windows' place.
+    budget.outside += max(2 * window * row_bytes, metrics * METRICS_BYTES)
     return budget
 
 
 def reserve_for_network(model: Model, budget: ProcessBudget | None, batch_size: int) -> None:
     if budget is not None:
-        model.store._core.set_outside(budget.outside + model._core.network_bytes(batch_size))
+        model.store._core.reserve(
+            budget.outside + model._core.network_bytes(batch_size), batch_size
+        )

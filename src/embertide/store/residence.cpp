@@ -11,6 +11,10 @@ Tiers& Residence::tiers_of_width(size_t width) {
   return *tiers_.emplace_back(&sizes_.emplace_back(context_, width).tiers);
 }
 
+size_t Residence::place_of(const Table& table) const {
+  return static_cast<size_t>(std::ranges::find(tiers_, &table.tiers()) - tiers_.begin());
+}
+
 bool Residence::any_on_disk() const {
   return std::ranges::any_of(tiers_, [](const Tiers* tiers) { return tiers->disk_keys > 0; });
 }
@@ -31,10 +35,7 @@ std::vector<size_t> Residence::probe(std::span<const KeyPart> parts,
 
 std::vector<size_t> Residence::bring_in(std::span<const KeyPart> parts, bool use) {
   std::vector<size_t> demand(tiers_.size());
-  for (const KeyPart& part : parts) {
-    const auto found = std::ranges::find(tiers_, &part.table->tiers());
-    demand[static_cast<size_t>(found - tiers_.begin())] += part.keys.size();
-  }
+  for (const KeyPart& part : parts) demand[place_of(*part.table)] += part.keys.size();
   budget_.fit(context_, tiers_, demand);
   for (Size& size : sizes_) {
     if (size.tiers.spilling()) size.compactor.keep_up();

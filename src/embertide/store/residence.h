@@ -19,6 +19,8 @@ class Residence {
 
   Tiers& tiers_of_width(size_t width);
   std::span<Tiers* const> tiers() const { return tiers_; }
+  // Where a table's tiers are among those.
+  size_t place_of(const Table& table) const;
   bool any_on_disk() const;
 
   // Writes the slot of every key that has a row, expired or not, and makes room for a row for each

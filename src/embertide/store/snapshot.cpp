@@ -140,7 +140,7 @@ bool restore_tables(Store& store, const std::vector<Json>& saved) {
   std::vector<size_t> keys(tiers.size());
   size_t total = 0;
   for (const auto& [table, size] : sizes) {
-    keys[static_cast<size_t>(std::ranges::find(tiers, &table->tiers()) - tiers.begin())] += size;
+    keys[store.residence().place_of(*table)] += size;
     total += size;
   }
   for (Tiers* each : tiers) each->pool().keep_homes();

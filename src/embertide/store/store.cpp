@@ -22,8 +22,26 @@ Store::Store(const StoreOptions& options)
       disk_(options.disk, budget_.io_bytes()),
       context_{threads_, disk_},
       residence_(context_, budget_) {
-  budget_.fit(context_, {}, {});
+  // A whole process is judged by reserve(), which can name all that it needs.
+  if (options.budget.outside == 0) budget_.fit(context_, {}, {});
   if (budget_.given()) disk_.check_volume();
+}
+
+void Store::reserve(size_t outside, size_t batch_rows) {
+  budget_.set_outside(outside);
+  const auto fit = [this](size_t keys_a_table) {
+    std::vector<size_t> demand(residence_.tiers().size());
+    for (const Table& table : owned_) demand[residence_.place_of(table)] += keys_a_table;
+    budget_.fit(context_, residence_.tiers(), demand);
+  };
+  // Batches repeat ids, so only a hopeless budget is refused, but with a figure that fits any
+  // batch.
+  try {
+    fit(batch_rows / 8);
+  } catch (const Error&) {
+    fit(batch_rows);
+    throw;
+  }
 }
 
 Table& Store::make_table(TableSettings settings) {

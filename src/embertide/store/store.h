@@ -46,6 +46,9 @@ class Store {
   Budget& budget() { return budget_; }
   Residence& residence() { return residence_; }
 
+  // Sets what the rest of the process is expected to take, and checks the budget before a run.
+  void reserve(size_t outside, size_t batch_rows);
+
   // Returns the existing table if it has the same name and settings. Tables are never destroyed
   // before the store.
   Table& add_table(const Json& settings);
