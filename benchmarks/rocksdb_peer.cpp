@@ -91,6 +91,7 @@ void read_rows(rocksdb::DB& db, std::span<const uint64_t> keys, std::span<Row> r
 
 void step(rocksdb::DB& db, std::span<const uint64_t> ids, std::span<float> output) {
   std::vector<std::pair<uint64_t, size_t>> sorted;
+  sorted.reserve(ids.size());
   for (size_t i = 0; i < ids.size(); ++i) sorted.emplace_back(ids[i], i);
   std::ranges::sort(sorted);
   std::vector<uint64_t> keys;

@@ -14,7 +14,7 @@ void ReadSet::add(const RowLog& log, const RecordAddress& address) {
   std::shared_ptr<Segment>& segment = segments_[address.segment->serial];
   if (!segment) segment = log.segments().at(address.segment->serial);
   const std::byte* buffered = log.buffered(address);
-  entries_.push_back({address.id(), address, records_.size() & INT64_MAX, buffered != nullptr});
+  entries_.push_back({address.id(), address, records_.size(), buffered != nullptr});
   std::byte* record = records_.extend(log.format().bytes());
   if (buffered != nullptr) std::copy_n(buffered, log.format().bytes(), record);
 }
@@ -33,7 +33,7 @@ void ReadSet::read(BulkReader& reader) {
   Buffer<ReadRequest> requests;
   requests.reserve(size());
   for (const auto& [id, address, offset, copied] : entries_) {
-    if (copied != 0) continue;
+    if (copied) continue;
     const RecordFormat& format = address.segment->format;
     requests.push_back({address.segment->file.get(),
                         format.offset(address.number),

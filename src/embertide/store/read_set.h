@@ -14,7 +14,7 @@ namespace embertide {
 class ReadSet {
  public:
   // What one record costs here, beyond its own bytes.
-  static constexpr size_t overhead = 96;
+  static constexpr size_t overhead = 100;
 
   // A record that the log still has in a buffer is copied at once.
   void add(const RowLog& log, const RecordAddress& address);
@@ -31,8 +31,8 @@ class ReadSet {
   struct Entry {
     uint64_t id;
     RecordAddress address;
-    size_t offset : 63;  // in `records_`
-    size_t copied : 1;
+    size_t offset;  // in `records_`
+    bool copied;
   };
 
   std::map<uint64_t, std::shared_ptr<Segment>> segments_;  // keeps their files open
