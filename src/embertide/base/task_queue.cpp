@@ -15,13 +15,18 @@ TaskQueue::~TaskQueue() {
   thread_.join();
 }
 
-std::future<void> TaskQueue::submit(std::function<void()> task) {
+Outcome TaskQueue::submit(std::function<void()> task) {
   // The future outlives the call, and must not keep what the task holds alive.
-  std::packaged_task<void()> packaged([once = std::move(task)]() mutable {
+  std::packaged_task<std::exception_ptr()> packaged([once = std::move(task)]() mutable {
     const std::function<void()> run = std::exchange(once, nullptr);
-    run();
+    try {
+      run();
+      return std::exception_ptr();
+    } catch (...) {
+      return std::current_exception();
+    }
   });
-  std::future<void> result = packaged.get_future();
+  Outcome result = packaged.get_future();
   {
     const std::scoped_lock lock(mutex_);
     tasks_.push_back(std::move(packaged));
@@ -35,7 +40,7 @@ void TaskQueue::serve() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
     if (stopping_) return;
-    std::packaged_task<void()> task = std::move(tasks_.front());
+    std::packaged_task<std::exception_ptr()> task = std::move(tasks_.front());
     tasks_.pop_front();
     lock.unlock();
     task();

@@ -25,7 +25,7 @@ class Compactor {
   struct Read {
     size_t block;
     std::shared_ptr<Memory> bytes;
-    std::future<void> done;
+    Outcome done;
   };
 
   void work(size_t wait_percent);

@@ -72,11 +72,11 @@ void Disk::discard(const Segment& segment) const {
   try_remove(files(), segment.scratch_path);
 }
 
-std::future<void> Disk::in_background(std::function<void()> task) {
+Outcome Disk::in_background(std::function<void()> task) {
   return threads().background.submit(std::move(task));
 }
 
-std::future<void> Disk::read_ahead(std::function<void(BulkReader&)> task) {
+Outcome Disk::read_ahead(std::function<void(BulkReader&)> task) {
   return threads().lookahead.submit(
       [task = std::move(task), &reader = threads().ahead] { task(reader); });
 }
@@ -87,12 +87,12 @@ void Disk::read_now(FunctionRef<void(BulkReader&)> task) {
   stats.wait_seconds += clock.seconds();
 }
 
-void Disk::wait(std::future<void>& result) {
+void Disk::wait(Outcome& result) {
   threads();
   const Stopwatch clock;
   result.wait();
   stats.wait_seconds += clock.seconds();
-  result.get();
+  if (const std::exception_ptr thrown = result.get()) std::rethrow_exception(thrown);
 }
 
 }  // namespace embertide

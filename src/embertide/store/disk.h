@@ -56,11 +56,11 @@ class Disk {
   size_t lookahead_bytes() const { return io_bytes_ / 2; }
 
   // Writes and compaction's reads share one thread, and fetching ahead has another.
-  std::future<void> in_background(std::function<void()> task);
-  std::future<void> read_ahead(std::function<void(BulkReader&)> task);
+  Outcome in_background(std::function<void()> task);
+  Outcome read_ahead(std::function<void(BulkReader&)> task);
   void read_now(FunctionRef<void(BulkReader&)> task);
   // Counts the time, and throws what the task threw.
-  void wait(std::future<void>& result);
+  void wait(Outcome& result);
 
   TierStats stats;
 

@@ -25,7 +25,7 @@ class Fetcher {
  private:
   struct Hint {
     std::shared_ptr<ReadSet> records;
-    std::future<void> done;  // not valid once it has been waited for
+    Outcome done;  // not valid once it has been waited for
     size_t taken = 0;
     size_t age = 0;  // in hints
   };

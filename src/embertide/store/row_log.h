@@ -66,7 +66,7 @@ class RowLog {
     std::shared_ptr<Segment> segment;
     size_t index = 0;
     std::shared_ptr<Memory> bytes;
-    std::future<void> written;  // not valid while it is being filled, or after a failure
+    Outcome written;  // not valid while it is being filled, or after a failure
   };
 
   void start_block();
