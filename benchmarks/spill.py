@@ -3,10 +3,13 @@
 import argparse
 import ctypes
 import json
+import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,7 @@ from workloads import DIM, HUGE, SPILL, read_round, write_round
 BUDGET = 1_200_000_000
 ROW_BYTES = sum(HUGE) * DIM * 12
 ROUNDS = 5
+FIO_SECONDS = 3
 WARM_UP = {"mlp": 3, "dcn": 1, "table": 4}  # rounds
 PEER = Path(__file__).resolve().parents[1] / "build" / "rocksdb_peer"
 
@@ -33,9 +37,32 @@ def disk_read_rate(folder: Path) -> float:
     )
     flags = "--name=read --readonly --rw=randread --bs=512 --direct=1 --ioengine=io_uring"
     flags += " --iodepth=256 --iodepth_batch_submit=32 --iodepth_batch_complete_max=256"
-    flags += " --norandommap --runtime=3 --time_based --output-format=json"
+    flags += f" --norandommap --runtime={FIO_SECONDS} --time_based --output-format=json"
     output = subprocess.check_output(["fio", *flags.split(), f"--filename={files}"])
     return json.loads(output)["jobs"][0]["read"]["iops"]
+
+
+def read_cost(folder: Path) -> float:
+    """The processor seconds that one of fio's reads takes from loops that fill every core.
+
+    That counts the kernel's work, and in a virtual machine the host's, if it runs on these cores.
+    """
+    cores = len(os.sched_getaffinity(0))
+    loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(cores)]
+
+    def seconds_run() -> float:
+        times = (Path(f"/proc/{loop.pid}/schedstat").read_text().split()[0] for loop in loops)
+        return sum(map(int, times)) / 1e9
+
+    try:
+        before, started = seconds_run(), time.perf_counter()
+        rate = disk_read_rate(folder)
+        lost = cores * (time.perf_counter() - started) - (seconds_run() - before)
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+    return lost / (rate * FIO_SECONDS)
 
 
 def cached_bytes(folder: Path) -> int:
@@ -73,6 +100,12 @@ def compare_with_ram(name: str, spill: Worker, ram: Worker, folder: Path) -> Non
         f"of which {step['disk_wait_seconds'] * 1000:.1f} waiting; "
         f"{step['disk_hits']:,.0f} misses, {step['memory_hits']:,.0f} hits; "
         f"{ram_step * 1000:.1f} ms in RAM, so {ratio:.2f} of that rate"
+    )
+    cost = statistics.median(read_cost(folder / "spill") for _ in range(3))
+    least = ram_step + step["disk_hits"] * cost / len(os.sched_getaffinity(0))
+    print(
+        f"a read by fio takes {cost * 1e6:.1f} µs from busy cores, "
+        f"so the step in RAM and the reads alone come to {least * 1000:.1f} ms"
     )
     if name == "dcn":
         show("dcn against RAM", f"{ratio:.2f}, target 0.9", ratio >= 0.9)

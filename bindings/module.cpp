@@ -8,12 +8,13 @@
 namespace embertide {
 namespace {
 
-PyObject* python_type(ErrorKind kind) {
+PyObject* python_type(ErrorKind kind, PyObject* over_budget) {
+  if (kind == ErrorKind::over_budget) return over_budget;
   if (kind == ErrorKind::not_found) return PyExc_FileNotFoundError;
   return kind == ErrorKind::io ? PyExc_OSError : PyExc_ValueError;
 }
 
-void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+void translate(const std::exception_ptr& thrown, void* over_budget) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
@@ -21,7 +22,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     const std::string_view text = error.what();
     const nb::object message = nb::steal(
         PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
-    PyErr_SetObject(python_type(error.kind()), message.ptr());
+    PyErr_SetObject(python_type(error.kind(), static_cast<PyObject*>(over_budget)), message.ptr());
   }
 }
 
@@ -40,7 +41,10 @@ void bind_machine(nb::module_& module) {
 NB_MODULE(_core, module) {
   // Objects that are alive at exit, as in a daemon thread, are not leaks to tell users about.
   nanobind::set_leak_warnings(false);
-  nanobind::register_exception_translator(embertide::translate);
+  PyObject* over_budget =
+      PyErr_NewException("embertide._core.BudgetError", PyExc_ValueError, nullptr);
+  module.attr("BudgetError") = nanobind::handle(over_budget);
+  nanobind::register_exception_translator(embertide::translate, over_budget);
   embertide::bind_machine(module);
   embertide::bind_keys(module);
   embertide::bind_store(module);

@@ -5,6 +5,9 @@ import numpy
 from numpy.typing import NDArray
 
 
+class BudgetError(ValueError):
+    pass
+
 def kernel_level() -> str: ...
 
 def supported_levels() -> list[str]: ...

@@ -66,6 +66,10 @@ class Training:
         with self._stop if self._plan.checkpoints else contextlib.nullcontext():
             try:
                 result = self._train(holdout)
+            except _core.BudgetError:
+                if self._plan.checkpoints and self._trainer.totals().steps:
+                    self._last_checkpoint()
+                raise
             finally:
                 self._record()
         return result | {
@@ -148,9 +152,8 @@ class Training:
 
     def _stop_if_asked(self) -> None:
         if self._stop:
-            note(
-                "stopped after step %d, with a checkpoint in %s",
-                self._job.steps,
-                self._checkpoint(),
-            )
+            self._last_checkpoint()
             self._stop.stop()
+
+    def _last_checkpoint(self) -> None:
+        note("stopped after step %d, with a checkpoint in %s", self._job.steps, self._checkpoint())

@@ -154,6 +154,18 @@ def test_a_second_pass_goes_on_from_the_first(days, unbroken, tmp_path):
     assert set(state(tmp_path / "m")[1]["id_0"]) - set(unbroken[1][1]["id_0"])
 
 
+def test_a_run_that_outgrows_its_budget_resumes_with_more(tmp_path):
+    data = et.Dataset({"id": range(400_000), "y": [0, 1] * 200_000}, "y", 1000, sparse="id")
+    whole, tight = (et.models.MLP(data.schema, 4, [], memory=size) for size in (None, "4MB"))
+    whole.fit(data, verbose=False)
+    with pytest.raises(ValueError, match="4MB is too small"):
+        tight.fit(data, checkpoint_dir=tmp_path, verbose=False)
+    resumed = et.load(tmp_path, "20MB")
+    assert 0 < len(resumed.store["id"]) < 400_000
+    resumed.fit(data, resume=True, verbose=False)
+    assert contents(resumed.store["id"]) == contents(whole.store["id"])
+
+
 def test_checkpoints_from_python(clicks, tmp_path):
     data = et.Dataset(clicks / "train", "click", 100, shuffle_window=1000)
     whole = et.models.MLP(data.schema)

@@ -54,10 +54,10 @@ void read_now(Run run) {
 
 }  // namespace
 
-BulkReader::BulkReader(unsigned depth, bool allow_ring)
-    : depth_(depth),
-      bounce_(depth * longest_run),
-      ring_(allow_ring ? ReadRing::create(depth) : nullptr) {}
+BulkReader::BulkReader(unsigned depth, bool allow_ring, ReadRing::Users users)
+    : depth_(depth), bounce_(depth * longest_run) {
+  if (allow_ring) ring_ = ReadRing::create(depth, {bounce_.bytes(), bounce_.size()}, users);
+}
 
 void BulkReader::read(std::span<const ReadRequest> requests) {
   std::vector<Run> runs = runs_of(requests);

@@ -23,7 +23,7 @@ class BulkReader {
   static constexpr size_t longest_run = 8192;
 
   // Its buffers take up to `depth` * `longest_run` bytes.
-  BulkReader(unsigned depth, bool allow_ring);
+  BulkReader(unsigned depth, bool allow_ring, ReadRing::Users users);
 
   // The requests must be sorted by file and offset.
   void read(std::span<const ReadRequest> requests);

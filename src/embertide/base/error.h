@@ -9,10 +9,11 @@
 namespace embertide {
 
 enum class ErrorKind : uint8_t {
-  invalid,    // the caller's arguments or data
-  not_found,  // a path that does not exist
-  io,         // the operating system refused
-  damaged,    // stored bytes fail their checks
+  invalid,      // the caller's arguments or data
+  over_budget,  // invalid, but the same call works with more memory
+  not_found,    // a path that does not exist
+  io,           // the operating system refused
+  damaged,      // stored bytes fail their checks
 };
 
 // The one exception that the engine throws on purpose. Its message is fit to show to a user.

@@ -34,17 +34,25 @@ std::optional<size_t> read_number(const std::string& path, const std::string& na
   return file >> value ? std::optional(value) : std::nullopt;
 }
 
-// The least room that this process's memory control group, or any above it, has left.
-size_t control_group_room() {
+}  // namespace
+
+size_t resident_memory() {
+  size_t mapped = 0;
+  size_t resident = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  return resident * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+size_t control_group_room(const std::string& root) {
   size_t room = SIZE_MAX;
-  std::ifstream groups("/proc/self/cgroup");
+  std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const bool unified = line.starts_with("0::");
     if (!unified && line.find(":memory:") == std::string::npos) continue;
-    const std::string root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
+    const std::string mount = root + (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory");
     for (std::string group = line.substr(line.find(':', line.find(':') + 1) + 1);;
          group.resize(group.rfind('/'))) {
-      const std::string files = root + group + "/memory.";
+      const std::string files = mount + group + "/memory.";
       if (const auto limit = read_number(files + (unified ? "max" : "limit_in_bytes"))) {
         const size_t held = read_number(files + "stat", unified ? "anon" : "total_rss").value_or(0);
         room = std::min(room, *limit - std::min(*limit, held));
@@ -55,19 +63,10 @@ size_t control_group_room() {
   return room;
 }
 
-}  // namespace
-
-size_t resident_memory() {
-  size_t mapped = 0;
-  size_t resident = 0;
-  std::ifstream("/proc/self/statm") >> mapped >> resident;
-  return resident * static_cast<size_t>(sysconf(_SC_PAGESIZE));
-}
-
 size_t usable_memory() {
   const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   const size_t available = read_number("/proc/meminfo", "MemAvailable:").value_or(physical / 1024);
-  return std::min(available * 1024, control_group_room()) + resident_memory();
+  return std::min(available * 1024, control_group_room("")) + resident_memory();
 }
 
 size_t usable_cores() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 namespace embertide {
 
@@ -12,5 +13,9 @@ size_t usable_cores();
 size_t usable_memory();
 
 size_t resident_memory();
+
+// The least room that this process's memory control group, or any above it, has left. It reads
+// /proc and /sys under `root`.
+size_t control_group_room(const std::string& root);
 
 }  // namespace embertide

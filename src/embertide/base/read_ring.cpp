@@ -3,6 +3,7 @@
 #include <linux/io_uring.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,10 +16,15 @@
 namespace embertide {
 namespace {
 
+// IORING_SETUP_SINGLE_ISSUER and IORING_SETUP_DEFER_TASKRUN, of Linux 6.1, which older headers
+// lack. Without them every read that ends wakes the thread, however many it is waiting for.
+constexpr unsigned wake_once_flags = 1U << 12 | 1U << 13;
+
 class Ring final : public ReadRing {
  public:
-  explicit Ring(unsigned depth)
-      : descriptor_(static_cast<int>(syscall(__NR_io_uring_setup, depth, &layout_))) {
+  Ring(unsigned depth, unsigned flags)
+      : layout_{.flags = flags},
+        descriptor_(static_cast<int>(syscall(__NR_io_uring_setup, depth, &layout_))) {
     // IORING_OP_READ came with the second of these features, in Linux 5.6.
     constexpr unsigned needed = IORING_FEAT_SINGLE_MMAP | IORING_FEAT_RW_CUR_POS;
     if (descriptor_ < 0 || (layout_.features & needed) != needed) return;
@@ -36,12 +42,19 @@ class Ring final : public ReadRing {
   // Some sandboxes allow a ring to be made, but not to be used.
   bool usable() const { return rings_ != MAP_FAILED && entries_ != MAP_FAILED && enter(0, 0) == 0; }
 
+  // Saves pinning a page for each read. It is refused beyond the limit on locked memory.
+  void try_to_register(std::span<std::byte> buffer) {
+    const iovec whole = {buffer.data(), buffer.size()};
+    registered_ =
+        syscall(__NR_io_uring_register, descriptor_, IORING_REGISTER_BUFFERS, &whole, 1) == 0;
+  }
+
   void queue(int descriptor, uint64_t offset, std::byte* out, size_t size, size_t tag) override {
     const std::atomic_ref tail(*at<unsigned>(layout_.sq_off.tail));
     const unsigned index = tail.load(std::memory_order_relaxed) % layout_.sq_entries;
     io_uring_sqe& entry = static_cast<io_uring_sqe*>(entries_)[index];
     entry = {};
-    entry.opcode = IORING_OP_READ;
+    entry.opcode = registered_ ? IORING_OP_READ_FIXED : IORING_OP_READ;
     entry.fd = descriptor;
     entry.off = offset;
     entry.addr = reinterpret_cast<uintptr_t>(out);
@@ -86,18 +99,25 @@ class Ring final : public ReadRing {
                    0);
   }
 
-  io_uring_params layout_{};
+  io_uring_params layout_;
   int descriptor_;
   void* rings_ = MAP_FAILED;
   void* entries_ = MAP_FAILED;
   unsigned queued_ = 0;
+  bool registered_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<ReadRing> ReadRing::create(unsigned depth) {
-  auto ring = std::make_unique<Ring>(depth);
-  return ring->usable() ? std::move(ring) : nullptr;
+std::unique_ptr<ReadRing> ReadRing::create(unsigned depth, std::span<std::byte> buffer,
+                                           Users users) {
+  for (const unsigned flags : {users == Users::this_thread ? wake_once_flags : 0U, 0U}) {
+    auto ring = std::make_unique<Ring>(depth, flags);
+    if (!ring->usable()) continue;
+    ring->try_to_register(buffer);
+    return ring;
+  }
+  return nullptr;
 }
 
 }  // namespace embertide

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "embertide/base/function_ref.h"
 
@@ -12,8 +13,11 @@ namespace embertide {
 // One thread uses it at a time.
 class ReadRing {
  public:
-  // Null where the kernel lacks io_uring or forbids it, as Docker's default profile does.
-  static std::unique_ptr<ReadRing> create(unsigned depth);
+  enum class Users : uint8_t { this_thread, any_thread };
+
+  // Every read must go into `buffer`. Null where the kernel lacks io_uring or forbids it, as
+  // Docker's default profile does.
+  static std::unique_ptr<ReadRing> create(unsigned depth, std::span<std::byte> buffer, Users users);
   virtual ~ReadRing() = default;
 
   // At most `depth` reads may be queued or under way.

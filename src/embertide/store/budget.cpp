@@ -108,13 +108,12 @@ void Budget::fit(const StoreContext& context, std::span<Tiers* const> tiers,
   if (given_ && needed > bytes_) {
     size_t keys = coming_keys;
     for (Tiers* each : tiers) keys += each->keys();
-    invalid("a memory budget of ", size_text(bytes_), " is too small: at least ",
-            size_text(needed + needed / 4), " is needed, for ",
-            outside_ != 0 ? "the rest of the process, " : "", "the store's buffers",
-            batch_keys > 0 ? cat(", a batch of ", batch_keys, " keys") : "",
-            keys > 0
-                ? cat(", and ", DiskIndex::most_bytes_a_key, " bytes for each of ", keys, " keys")
-                : "");
+    fail(ErrorKind::over_budget, "a memory budget of ", size_text(bytes_),
+         " is too small: at least ", size_text(needed + needed / 4), " is needed, for ",
+         outside_ != 0 ? "the rest of the process, " : "", "the store's buffers",
+         batch_keys > 0 ? cat(", a batch of ", batch_keys, " keys") : "",
+         keys > 0 ? cat(", and ", DiskIndex::most_bytes_a_key, " bytes for each of ", keys, " keys")
+                  : "");
   }
   // A derived budget is a guess, and gives way.
   const size_t room = std::max(bytes_ - std::min(bytes_, spent), given_ ? 0 : 4 * batch_bytes);

@@ -1,5 +1,7 @@
 #include "embertide/store/disk.h"
 
+#include <optional>
+
 #include "embertide/base/error.h"
 #include "embertide/base/fork.h"
 #include "embertide/base/stopwatch.h"
@@ -7,10 +9,15 @@
 namespace embertide {
 
 struct Disk::Threads {
-  Threads(unsigned depth, bool allow_ring) : now(depth, allow_ring), ahead(depth, allow_ring) {}
+  Threads(unsigned depth, bool allow_ring) : now(depth, allow_ring, ReadRing::Users::any_thread) {
+    const auto start = [&] { ahead.emplace(depth, allow_ring, ReadRing::Users::this_thread); };
+    if (const std::exception_ptr thrown = lookahead.submit(start).get()) {
+      std::rethrow_exception(thrown);
+    }
+  }
 
   BulkReader now;
-  BulkReader ahead;
+  std::optional<BulkReader> ahead;
   TaskQueue lookahead;
   TaskQueue background;
 };
@@ -78,7 +85,7 @@ Outcome Disk::in_background(std::function<void()> task) {
 
 Outcome Disk::read_ahead(std::function<void(BulkReader&)> task) {
   return threads().lookahead.submit(
-      [task = std::move(task), &reader = threads().ahead] { task(reader); });
+      [task = std::move(task), &reader = *threads().ahead] { task(reader); });
 }
 
 void Disk::read_now(FunctionRef<void(BulkReader&)> task) {

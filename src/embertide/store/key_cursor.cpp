@@ -37,11 +37,9 @@ Buffer<Key> KeyCursor::next(size_t count) {
 
 void KeyCursor::read_block() {
   const auto& [segment, wanted] = sources_.front();
-  const Memory bytes(segment->format.block_bytes());
-  segment->file->read(segment->block_offset(block_), {bytes.bytes(), segment->block_size(block_)});
   keys_.truncate(0);
   taken_ = 0;
-  segment->each_record(block_, bytes.bytes(), wanted, [&](const std::byte* record, size_t) {
+  segment->scan(block_, block_ + 1, wanted, [&](const std::byte* record, size_t) {
     const RowHeader header = RecordFormat::header(record);
     if (header.table == table_) keys_.push_back(header.key);
   });

@@ -76,8 +76,13 @@ void Segment::each_record(size_t block, const std::byte* bytes, const RecordBits
 
 void Segment::scan(const RecordBits& wanted,
                    FunctionRef<void(const std::byte*, size_t)> visit) const {
+  scan(0, blocks(), wanted, visit);
+}
+
+void Segment::scan(size_t first_block, size_t end_block, const RecordBits& wanted,
+                   FunctionRef<void(const std::byte*, size_t)> visit) const {
   const Memory bytes(format.block_bytes());
-  for (size_t block = 0; block < blocks(); ++block) {
+  for (size_t block = first_block; block < end_block; ++block) {
     file->read(block_offset(block), {bytes.bytes(), block_size(block)});
     each_record(block, bytes.bytes(), wanted, visit);
   }

@@ -69,8 +69,10 @@ struct Segment {
   // Checks a block's bytes, and calls `visit` with each record that is `wanted`, and its number.
   void each_record(size_t block, const std::byte* bytes, const RecordBits& wanted,
                    FunctionRef<void(const std::byte*, size_t)> visit) const;
-  // The same for the whole file, which it reads.
+  // The same for the whole file, or for a range of blocks, which it reads.
   void scan(const RecordBits& wanted, FunctionRef<void(const std::byte*, size_t)> visit) const;
+  void scan(size_t first_block, size_t end_block, const RecordBits& wanted,
+            FunctionRef<void(const std::byte*, size_t)> visit) const;
 
   const std::unique_ptr<File> file;
   const std::string name;

@@ -1,12 +1,15 @@
 #include "embertide/store/tiers.h"
 
 #include <algorithm>
+#include <array>
 
 namespace embertide {
 namespace {
 
-// Victims are chosen this many at a time, so that their cache misses overlap.
-constexpr size_t victims_at_once = 32;
+// Victims leave this many at a time: few enough for their headers to stay in the cache.
+constexpr size_t victims_at_once = 4096;
+// How far ahead of its use memory is asked for.
+constexpr size_t lead = 8;
 
 // Pins slots for as long as it lives.
 class Pins {
@@ -38,9 +41,12 @@ void Tiers::start_spilling() {
 
 void Tiers::set_limit(size_t slots) {
   if (slots < pool_.slots()) {
-    for (size_t slot = slots + 1; slot <= pool_.slots(); ++slot) {
-      const auto victim = static_cast<Slot>(slot);
-      if (pool_.header(victim).used != 0) evict({&victim, 1});
+    std::vector<Slot> victims;
+    for (size_t index = slots + 1; index <= pool_.slots(); ++index) {
+      const auto slot = static_cast<Slot>(index);
+      if (pool_.header(slot).used != 0) victims.push_back(slot);
+      if (victims.size() < victims_at_once && index < pool_.slots()) continue;
+      evict(std::exchange(victims, {}));
     }
     pool_.truncate(slots);
   }
@@ -50,40 +56,74 @@ void Tiers::set_limit(size_t slots) {
 void Tiers::make_room(size_t count, std::span<const std::span<const Slot>> pinned) {
   if (pool_.used() + count <= limit_) return;
   const Pins pins(pool_, pinned);
-  std::vector<Slot> victims;
   while (pool_.used() + count > limit_) {
-    victims.resize(std::min(victims_at_once, pool_.used() + count - limit_));
+    std::vector<Slot> victims(std::min(victims_at_once, pool_.used() + count - limit_));
     for (Slot& victim : victims) {
       victim = eviction_.choose();
-      RowHeader& header = pool_.header(victim);
-      header.pinned = 1;
-      context_.tables[header.table]->index.prefetch(header.key);
-      context_.tables[header.table]->disk_index.prefetch(header.key);
-      pool_.prefetch(victim);
+      pool_.header(victim).pinned = 1;
     }
-    for (const Slot victim : victims) {
-      pool_.header(victim).pinned = 0;
-      if (pool_.home(victim) != nowhere) log_.prefetch(pool_.home(victim));
-    }
-    evict(victims);
+    for (const Slot victim : victims) pool_.header(victim).pinned = 0;
+    evict(std::move(victims));
   }
 }
 
-void Tiers::evict(std::span<const Slot> slots) {
-  for (const Slot slot : slots) {
-    const RowHeader& header = pool_.header(slot);
-    if (context_.expired(header)) {
-      remove(slot);
-      continue;
+void Tiers::evict(std::vector<Slot> slots) {
+  std::erase_if(slots, [this](Slot slot) {
+    const bool expired = context_.expired(pool_.header(slot));
+    if (expired) remove(slot);
+    return expired;
+  });
+  if (slots.empty()) return;
+  start_spilling();
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (i + 2 * lead < slots.size()) pool_.prefetch(slots[i + 2 * lead]);
+    if (i + lead < slots.size() && pool_.home(slots[i + lead]) != nowhere) {
+      log_.prefetch(pool_.home(slots[i + lead]));
     }
-    start_spilling();
-    if (header.clean == 0) write(slot);
-    context_.tables[header.table]->disk_index.insert(header.key, pool_.home(slot));
-    ++disk_keys;
-    unlink(slot);
+    if (pool_.header(slots[i]).clean == 0) write(slots[i]);
   }
+  release_written(slots);
   const size_t segments = log_.segments().size();
   if (std::exchange(checked_segments_, segments) < segments) context_.disk.check_volume();
+}
+
+// The indexes are far larger than any cache, so threads share the waiting, by shards.
+void Tiers::release_written(std::span<const Slot> slots) {
+  constexpr size_t groups = 8;
+  std::array<std::vector<Slot>, groups> waiting;
+  std::array<size_t, groups> moved{};
+  for (const Slot slot : slots) waiting[shard_of(pool_.header(slot).key) % groups].push_back(slot);
+  const auto release = [&] {
+    for (size_t group = 0; group < groups; ++group) {
+      for (const Slot slot : std::span(waiting[group]).first(moved[group])) {
+        ++table_of(slot).layout;
+        pool_.release(slot);
+      }
+      disk_keys += moved[group];
+    }
+  };
+  try {
+    context_.threads.for_items(4 * slots.size()).run(groups, [&](size_t group) {
+      move_to_disk_index(waiting[group], moved[group]);
+    });
+  } catch (...) {
+    release();
+    throw;
+  }
+  release();
+}
+
+void Tiers::move_to_disk_index(std::span<const Slot> slots, size_t& moved) {
+  for (size_t i = 0; i < slots.size(); moved = ++i) {
+    if (i + lead < slots.size()) {
+      const Table& coming = table_of(slots[i + lead]);
+      coming.index.prefetch(pool_.header(slots[i + lead]).key);
+      coming.disk_index.prefetch(pool_.header(slots[i + lead]).key);
+    }
+    const Key key = pool_.header(slots[i]).key;
+    table_of(slots[i]).disk_index.insert(key, pool_.home(slots[i]));
+    table_of(slots[i]).index.erase(key, slots[i]);
+  }
 }
 
 void Tiers::write(Slot slot) {
@@ -93,18 +133,13 @@ void Tiers::write(Slot slot) {
   pool_.header(slot).clean = 1;
 }
 
-void Tiers::unlink(Slot slot) {
-  Table& table = *context_.tables[pool_.header(slot).table];
+void Tiers::remove(Slot slot) {
+  Table& table = table_of(slot);
+  table.ages.remove(pool_.header(slot).step, context_.steps);
+  disown_record(slot);
   ++table.layout;
   table.index.erase(pool_.header(slot).key, slot);
   pool_.release(slot);
-}
-
-void Tiers::remove(Slot slot) {
-  const RowHeader& header = pool_.header(slot);
-  context_.tables[header.table]->ages.remove(header.step, context_.steps);
-  disown_record(slot);
-  unlink(slot);
 }
 
 void Tiers::sweep(size_t count) {

@@ -57,9 +57,11 @@ class Tiers {
   size_t disk_keys = 0;  // those in the tables' disk indexes
 
  private:
-  void evict(std::span<const Slot> slots);
+  Table& table_of(Slot slot) { return *context_.tables[pool_.header(slot).table]; }
+  void evict(std::vector<Slot> slots);
   void write(Slot slot);
-  void unlink(Slot slot);
+  void release_written(std::span<const Slot> slots);
+  void move_to_disk_index(std::span<const Slot> slots, size_t& moved);
 
   StoreContext& context_;
   RowPool pool_;

@@ -55,6 +55,45 @@ TEST_F(Snapshot, DamageAnywhereIsFound) {
   EXPECT_EQ(saved(), wanted);
 }
 
+TEST_F(Snapshot, APowerCutAtAnyCallLeavesOneWholeState) {
+  for (const bool spill_folder : {false, true}) {
+    bool saved_whole = false;
+    for (size_t calls = 0; !saved_whole; ++calls) {
+      const TempFolder place;
+      FaultyFiles disk;
+      EagerTables store(std::make_shared<Store>(
+          StoreOptions{.disk = {spill_folder ? place / "spill" : "", &disk}}));
+      Table& rows = store.store().add_table(table_settings("t", 4, adam()));
+      const auto make = [&](const std::vector<Key>& keys) {
+        lookup(store, {&rows, keys}, Access::train);
+        return contents(store, rows);
+      };
+      folder = place / "saved";
+      const Contents before = make({1, 2, 3});
+      save(store.store(), disk, folder);
+      const Contents after = make({4, 5});
+      disk.fail_after(calls, true);
+      const bool done = error_of([&] { save(store.store(), disk, folder); }) == "no error";
+      saved_whole = !disk.failed();
+      disk.cut_power();
+      EXPECT_TRUE(saved() == after || (!done && saved() == before)) << calls;
+    }
+  }
+}
+
+TEST_F(Snapshot, ASpillFolderThatIsShortOfSpaceOrInMemoryGetsAWarning) {
+  const auto warnings = [&](const Volume& volume) {
+    files.pretended_volume = volume;
+    testing::internal::CaptureStderr();
+    const Store store({.budget = {.bytes = 50'000'000}, .disk = {temp / "spill", &files}});
+    return testing::internal::GetCapturedStderr();
+  };
+  EXPECT_EQ(warnings({.free_bytes = 2'000'000'000}), "");
+  EXPECT_NE(warnings({.free_bytes = 5'000'000}).find("has 5MB left"), std::string::npos);
+  EXPECT_NE(warnings({.free_bytes = 2'000'000'000, .in_memory = true}).find("is on tmpfs"),
+            std::string::npos);
+}
+
 TEST_F(Snapshot, TwoWritersCannotShareAFolder) {
   const FolderWriter first(files, folder, "store");
   EXPECT_ERROR(save(tables.store(), files, folder), "in use by another");

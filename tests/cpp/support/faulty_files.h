@@ -3,7 +3,10 @@
 #include <atomic>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "embertide/base/error.h"
 #include "embertide/base/file_system.h"
@@ -37,51 +40,87 @@ class FaultyFiles final : public FileSystem {
     crash_ = crash;
   }
   void heal() { failing_ = SIZE_MAX; }
-  bool can_link = true;
   bool failed() const { return done_ > failing_; }
+
+  // The worst that a power cut may do: renames and removals stay, new names in a folder that was
+  // not synced are gone, and files that were not synced are empty.
+  void cut_power() {
+    for (const auto& [path, entry] : std::exchange(made_, {})) {
+      std::error_code gone;
+      if (*entry.unsynced) std::filesystem::resize_file(path, 0, gone);
+      if (!entry.named) std::filesystem::remove(path, gone);
+    }
+  }
+
+  bool can_link = true;
+  std::optional<Volume> pretended_volume;
 
   PathKind kind(const std::string& path) override { return real_.kind(path); }
   std::vector<std::string> list(const std::string& folder) override { return real_.list(folder); }
   std::unique_ptr<File> open(const std::string& path, Caching caching) override {
     return real_.open(path, caching);
   }
-  Volume volume(const std::string& path) override { return real_.volume(path); }
+  Volume volume(const std::string& path) override {
+    return pretended_volume.value_or(real_.volume(path));
+  }
   bool link(const std::string& from, const std::string& to) override {
-    return can_link && change().link(from, to);
+    if (!can_link || !change().link(from, to)) return false;
+    made_[to] = {made_.contains(from) ? made_[from].unsynced : std::make_shared<Flag>()};
+    return true;
   }
   std::unique_ptr<FolderLock> lock(const std::string& folder, LockMode mode) override {
     return real_.lock(folder, mode);
   }
   std::unique_ptr<File> create(const std::string& path, Caching caching) override {
-    return std::make_unique<FaultyFile>(*this, change().create(path, caching));
+    std::unique_ptr<File> real = change().create(path, caching);
+    made_[path] = {std::make_shared<Flag>()};
+    return std::make_unique<FaultyFile>(*this, std::move(real), made_[path].unsynced);
   }
   void rename(const std::string& from, const std::string& to) override {
     change().rename(from, to);
+    made_[to] = {made_.at(from).unsynced, true};
   }
   void remove(const std::string& path) override { change().remove(path); }
   void make_folder(const std::string& path) override { change().make_folder(path); }
-  void sync_folder(const std::string& folder) override { change().sync_folder(folder); }
+  void sync_folder(const std::string& folder) override {
+    change().sync_folder(folder);
+    for (auto& [path, entry] : made_) {
+      entry.named = entry.named || std::filesystem::path(path).parent_path() == folder;
+    }
+  }
 
  private:
+  using Flag = std::atomic<bool>;
+
+  struct Entry {
+    std::shared_ptr<Flag> unsynced;  // shared by a file's names
+    bool named = false;
+  };
+
   class FaultyFile final : public File {
    public:
-    FaultyFile(FaultyFiles& files, std::unique_ptr<File> real)
-        : files_(files), real_(std::move(real)) {}
+    FaultyFile(FaultyFiles& files, std::unique_ptr<File> real, std::shared_ptr<Flag> unsynced)
+        : files_(files), real_(std::move(real)), unsynced_(std::move(unsynced)) {}
     uint64_t size() const override { return real_->size(); }
     void read(uint64_t offset, std::span<std::byte> bytes) const override {
       real_->read(offset, bytes);
     }
     void write(uint64_t offset, std::span<const std::byte> bytes) override {
+      *unsynced_ = true;
       if (files_.done_ == files_.failing_)
         real_->write(offset, bytes.first(bytes.size() / 8192 * 4096));
       files_.change();
       real_->write(offset, bytes);
     }
-    void sync() override { files_.change(); }
+    void sync() override {
+      files_.change();
+      *unsynced_ = false;
+    }
 
    private:
     FaultyFiles& files_;
     std::unique_ptr<File> real_;
+    std::shared_ptr<Flag> unsynced_;
   };
 
   FileSystem& change() {
@@ -93,6 +132,7 @@ class FaultyFiles final : public FileSystem {
   }
 
   FileSystem& real_ = local_file_system();
+  std::map<std::string, Entry> made_;
   std::atomic<size_t> done_{0};
   std::atomic<size_t> failing_{SIZE_MAX};
   std::atomic<bool> crash_{false};
