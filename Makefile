@@ -9,7 +9,7 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/p
 STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
-	googletest lint format stubs bench bench-large clean
+	test-fuzz googletest lint format stubs bench bench-large clean
 
 demo: install
 	rm -rf build/demo
@@ -59,7 +59,10 @@ test-arm: $(VENV)/dev.installed googletest
 test-install:
 	PYTHON=$(PYTHON) tests/install-routes
 
-test-full: test test-sanitize test-threads test-arm test-install
+test-fuzz: $(VENV)/dev.installed
+	tests/fuzz/run 300
+
+test-full: test test-sanitize test-threads test-fuzz test-arm test-install
 
 lint: install $(VENV)/test.installed googletest
 	ruff format --check .
@@ -82,6 +85,8 @@ stubs: install
 bench: install $(VENV)/test.installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/table_memory.py
+	$(BIN)/python benchmarks/reading.py
+	$(BIN)/python benchmarks/reading_memory.py
 
 bench-large: install
 	tests/install-packages /usr/include/rocksdb/db.h librocksdb-dev

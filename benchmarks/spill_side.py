@@ -16,7 +16,7 @@ from workloads import DIM, HUGE, SPILL, fill, new_model
 
 class SpillSide:
     def __init__(self, memory: int, folder: Path, sample: Path) -> None:
-        cli_memory.use_system_allocator()
+        cli_memory.use_system_allocator(memory)
         data = et.Dataset(sample, "click", SPILL["mlp"].batch)
         budget = cli_memory.process_budget(memory, data.schema, data, shuffled=True, metrics=False)
         self.store = et.Store(budget, folder)

@@ -55,6 +55,12 @@ Numpy<T> to_numpy(Buffer<T> buffer) {
   return to_numpy(std::move(buffer), {size});
 }
 
+// A message may quote bytes that are not UTF-8.
+inline nb::str lenient_text(std::string_view text) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
 // Runs `work` with the GIL released, and returns its result.
 template <typename Work>
 auto without_gil(const Work& work) {
@@ -64,6 +70,8 @@ auto without_gil(const Work& work) {
 
 void bind_keys(nb::module_& module);
 void bind_store(nb::module_& module);
+void bind_cells(nb::module_& module);
+void bind_parsers(nb::module_& module);
 void bind_data(nb::module_& module);
 void bind_model(nb::module_& module);
 

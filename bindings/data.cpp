@@ -1,83 +1,129 @@
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/tuple.h>
+#include <mutex>
 
 #include "embertide/base/prefetcher.h"
 #include "embertide/data/batch_reader.h"
-#include "embertide/data/decode.h"
+#include "embertide/data/piece_cache.h"
 #include "python_source.h"
 
 namespace embertide {
 namespace {
 
-using Reader = Prefetcher<Batch>;
-using Bags = std::pair<Numpy<Key>, std::optional<Numpy<uint32_t>>>;
-using Arrays = std::tuple<Numpy<float>, Numpy<float>, std::vector<Bags>>;
+// Batches that Python has let go of. Using them again saves the page faults of fresh memory.
+class Spares : public std::enable_shared_from_this<Spares> {
+ public:
+  std::shared_ptr<Batch> take() {
+    const std::scoped_lock lock(mutex_);
+    if (batches_.empty()) batches_.push_back(std::make_unique<Batch>());
+    std::unique_ptr<Batch> batch = std::move(batches_.back());
+    batches_.pop_back();
+    return {batch.release(), [owner = weak_from_this()](Batch* used) {
+              std::unique_ptr<Batch> held(used);
+              if (const std::shared_ptr<Spares> spares = owner.lock())
+                spares->keep(std::move(held));
+            }};
+  }
 
-Bags to_bags(IdColumn column) {
-  Bags bags = {to_numpy(std::move(column.keys)), std::nullopt};
-  if (!column.offsets.empty()) bags.second = to_numpy(std::move(column.offsets));
-  return bags;
-}
+ private:
+  void keep(std::unique_ptr<Batch> batch) {
+    // In a forked child the lock may be held for ever.
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && batches_.size() < 4) batches_.push_back(std::move(batch));
+  }
 
-std::optional<Arrays> next_arrays(Reader& reader, double seconds) {
-  Batch* batch = without_gil([&] { return reader.next(seconds); });
-  if (batch == nullptr) return std::nullopt;
-  std::vector<Bags> ids;
-  ids.reserve(batch->ids.size());
-  for (IdColumn& column : batch->ids) ids.push_back(to_bags(std::move(column)));
-  return Arrays(to_numpy(std::move(batch->labels), {batch->rows, batch->label_count}),
-                to_numpy(std::move(batch->dense), {batch->rows, batch->dense_count}),
-                std::move(ids));
-}
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Batch>> batches_;
+};
 
-std::shared_ptr<Source> make_source(
-    const std::vector<std::tuple<std::string, std::optional<size_t>, bool>>& splits,
-    nb::object open) {
-  std::vector<SplitInfo> infos;
-  infos.reserve(splits.size());
-  for (const auto& [name, rows, delimited] : splits) infos.push_back({name, rows, delimited});
-  return std::make_shared<PythonSource>(std::move(infos), std::move(open));
-}
+using Reader = Prefetcher<std::shared_ptr<Batch>>;
 
 void start_reader(Reader* self, const std::shared_ptr<Source>& source, const std::string& schema,
-                  const ReadOrder& order) {
-  auto batches = std::make_shared<BatchReader>(source, Schema(Json::parse(schema)), order);
-  new (self) Reader(2, [batches](Batch& batch, const std::atomic<bool>& cancelled) {
-    return batches->next(batch, cancelled);
+                  const ReadOrder& order, Targets targets) {
+  auto batches = std::make_shared<BatchReader>(source, Schema(Json::parse(schema), targets), order);
+  new (self) Reader(3, [batches = std::move(batches), spares = std::make_shared<Spares>()](
+                           std::shared_ptr<Batch>& batch, const std::atomic<bool>& cancelled) {
+    batch = spares->take();
+    return batches->next(*batch, cancelled);
   });
 }
 
-void bind_columns(nb::module_& module) {
-  module.def("column_numbers", [](nb::handle array) {
-    ArrowData data;
-    import_arrow(array, data);
-    Buffer<double> numbers(static_cast<size_t>(data.array.length));
-    without_gil([&] { probe_numbers({data.schema, data.array}, numbers); });
-    return to_numpy(std::move(numbers));
-  });
-  module.def("column_keys", [](nb::handle array, bool delimited) {
-    ArrowData data;
-    import_arrow(array, data);
-    IdColumn ids;
-    const auto rows = static_cast<size_t>(data.array.length);
-    without_gil([&] { decode_ids({data.schema, data.array}, 0, rows, delimited, ids); });
-    return to_bags(std::move(ids));
-  });
+std::optional<std::shared_ptr<Batch>> next_batch(Reader& reader, double seconds) {
+  std::shared_ptr<Batch>* batch = without_gil([&] { return reader.next(seconds); });
+  return batch != nullptr ? std::optional(std::move(*batch)) : std::nullopt;
+}
+
+// An array that keeps its batch alive.
+template <typename T>
+Numpy<T> view(const Batch& batch, Buffer<T>& values, std::initializer_list<size_t> shape) {
+  values.reserve(1);
+  return Numpy<T>(values.data(), shape, nb::find(batch));
+}
+
+template <typename T>
+Numpy<T> view(const Batch& batch, Buffer<T>& values) {
+  return view(batch, values, {values.size()});
+}
+
+void bind_batch(nb::module_& module) {
+  nb::class_<Batch>(module, "Batch")
+      .def_ro("rows", &Batch::rows)
+      .def("labels",
+           [](Batch& self) { return view(self, self.labels, {self.rows, self.layout.labels}); })
+      .def("weights", [](Batch& self) { return view(self, self.weights); })
+      .def("dense",
+           [](Batch& self) { return view(self, self.dense, {self.rows, self.layout.dense}); })
+      .def("keys", [](Batch& self, size_t place) { return view(self, self.ids.at(place).keys); })
+      .def("id_weights",
+           [](Batch& self, size_t place) { return view(self, self.ids.at(place).weights); })
+      .def("offsets", [](Batch& self, size_t place) {
+        self.ids.at(place).ensure_offsets();
+        return view(self, self.ids[place].offsets);
+      });
+}
+
+void bind_source(nb::module_& module) {
+  nb::class_<SplitInfo>(module, "SplitInfo")
+      .def(nb::init<std::string, std::string, std::optional<size_t>, TextRules, bool>(),
+           nb::arg("name"), nb::arg("unit"), nb::arg("rows").none(), nb::arg("text"),
+           nb::arg("serial"));
+  nb::class_<PieceCache>(module, "Cache")
+      .def(nb::init<size_t>())
+      .def_prop_ro("bytes", &PieceCache::bytes)
+      .def_prop_ro("overflowed", &PieceCache::overflowed);
+  nb::class_<Source>(module, "Source")
+      .def_static(
+          "of",
+          [](std::vector<SplitInfo> splits, nb::object open, nb::object skipped, size_t threads,
+             bool skip_bad_rows, const std::optional<std::shared_ptr<PieceCache>>& cache) {
+            std::shared_ptr<Source> source = std::make_shared<PythonSource>(
+                std::move(splits), std::move(open), std::move(skipped));
+            source->options = {threads, skip_bad_rows, cache.value_or(nullptr)};
+            return source;
+          },
+          nb::arg("splits"), nb::arg("open"), nb::arg("skipped"), nb::arg("threads"),
+          nb::arg("skip_bad_rows"), nb::arg("cache").none());
 }
 
 }  // namespace
 
 void bind_data(nb::module_& module) {
-  bind_columns(module);
-  nb::class_<Source>(module, "Source").def_static("of", &make_source);
+  bind_batch(module);
+  bind_source(module);
+  nb::enum_<Targets>(module, "Targets")
+      .value("none", Targets::none)
+      .value("labels", Targets::labels)
+      .value("weighted_labels", Targets::weighted_labels);
+  module.def("schema_columns", [](const std::string& schema, Targets targets) {
+    return Schema(Json::parse(schema), targets).columns;
+  });
   nb::class_<ReadOrder>(module, "ReadOrder")
-      .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t>(), nb::arg("batch_size"),
-           nb::arg("window"), nb::arg("seed"), nb::arg("epoch"), nb::arg("drop_remainder"),
-           nb::arg("first_batch") = 0);
-  // Its thread needs the GIL to end, so the front closes a reader before it lets go of it.
+      .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t, bool, size_t, size_t>(),
+           nb::arg("batch_size"), nb::arg("window") = 0, nb::arg("seed") = 0, nb::arg("epoch") = 0,
+           nb::arg("drop_remainder") = false, nb::arg("first_batch") = 0,
+           nb::arg("thin_negatives") = false, nb::arg("rank") = 0, nb::arg("ranks") = 1);
+  // Its threads need the GIL to end, so the front closes a reader before it lets go of it.
   nb::class_<Reader>(module, "Reader", nb::is_weak_referenceable())
       .def("__init__", &start_reader)
-      .def("next", &next_arrays)
+      .def("next", &next_batch)
       .def_prop_ro("finished", &Reader::finished)
       .def("close", &Reader::close, WithoutGil());
 }

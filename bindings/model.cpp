@@ -1,6 +1,7 @@
 #include <nanobind/stl/map.h>
 
 #include "common.h"
+#include "embertide/data/source.h"
 #include "embertide/embedding/eager_tables.h"
 #include "embertide/train/scorer.h"
 #include "embertide/train/trainer.h"
@@ -64,7 +65,7 @@ void bind_training(nb::module_& module) {
   // Like a Reader, it is closed before it is let go of.
   nb::class_<Feed>(module, "Feed", nb::is_weak_referenceable())
       .def(nb::init<std::shared_ptr<Model>, const std::shared_ptr<Source>&, const ReadOrder&,
-                    bool>())
+                    Targets>())
       .def_prop_ro("finished", [](Feed& self) { return self.finished(); })
       .def("close", [](Feed& self) { self.close(); }, WithoutGil());
   nb::class_<TrainingTotals>(module, "TrainingTotals")
@@ -89,7 +90,8 @@ void bind_scoring(nb::module_& module) {
           [](BinaryMetrics& self, const Vector<const float>& logits,
              const Vector<const float>& labels) {
             if (logits.size() != labels.size()) invalid("logits and labels differ in number");
-            for (size_t i = 0; i < logits.size(); ++i) self.add(logits.data()[i], labels.data()[i]);
+            for (size_t i = 0; i < logits.size(); ++i)
+              self.add(logits.data()[i], labels.data()[i], 1);
           },
           WithoutGil())
       .def("rows", &BinaryMetrics::rows)
@@ -98,6 +100,7 @@ void bind_scoring(nb::module_& module) {
   nb::class_<Scorer>(module, "Scorer")
       .def(nb::init<std::shared_ptr<Model>>())
       .def("evaluate", &Scorer::evaluate, WithoutGil())
+      .def("metrics", &Scorer::metrics, nb::rv_policy::reference_internal)
       .def("predict", [](Scorer& self, Feed& feed, double seconds) {
         Buffer<float> scores;
         without_gil([&] { self.predict(feed, seconds, scores); });

@@ -18,11 +18,8 @@ void translate(const std::exception_ptr& thrown, void* over_budget) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    // A message may quote bytes that are not UTF-8.
-    const std::string_view text = error.what();
-    const nb::object message = nb::steal(
-        PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
-    PyErr_SetObject(python_type(error.kind(), static_cast<PyObject*>(over_budget)), message.ptr());
+    PyErr_SetObject(python_type(error.kind(), static_cast<PyObject*>(over_budget)),
+                    lenient_text(error.what()).ptr());
   }
 }
 
@@ -32,6 +29,8 @@ void bind_machine(nb::module_& module) {
   module.def("use_level", &use_level);
   module.def("blas_description", &blas_description);
   module.def("resident_memory", &resident_memory);
+  module.def("usable_memory", &usable_memory);
+  module.def("usable_cores", &usable_cores);
   module.def("size_text", &size_text);
 }
 
@@ -48,6 +47,8 @@ NB_MODULE(_core, module) {
   embertide::bind_machine(module);
   embertide::bind_keys(module);
   embertide::bind_store(module);
+  embertide::bind_cells(module);
+  embertide::bind_parsers(module);
   embertide::bind_data(module);
   embertide::bind_model(module);
 }

@@ -1,54 +1,62 @@
 #include "python_source.h"
 
+#include "arrow.h"
+
 namespace embertide {
 namespace {
 
-template <typename Struct>
-void take_over(nb::handle capsule, const char* name, Struct& target) {
-  auto* offered = static_cast<Struct*>(PyCapsule_GetPointer(capsule.ptr(), name));
-  if (offered == nullptr) throw nb::python_error();
-  target = *offered;
-  offered->release = nullptr;
+// An object that any thread may let go of.
+std::shared_ptr<nb::object> shared(nb::object object) {
+  return {new nb::object(std::move(object)), [](const nb::object* held) {
+            const nb::gil_scoped_acquire gil;
+            delete held;
+          }};
 }
 
-void drop(nb::object& object) {
-  const nb::gil_scoped_acquire gil;
-  object.reset();
+void read_chunk(nb::handle given, Chunk& chunk) {
+  if (const nb::object batch = given.attr("batch"); !batch.is_none()) {
+    import_arrow(batch, chunk.columns);
+  }
+  for (const nb::handle bad : given.attr("bad_rows")) {
+    chunk.bad_rows.push_back({nb::cast<size_t>(bad[0]), "", nb::cast<std::string>(bad[1])});
+  }
+  chunk.damage = nb::cast<std::string>(given.attr("damage"));
 }
 
 class PythonSplit final : public SplitReader {
  public:
-  explicit PythonSplit(nb::object chunks) : chunks_(std::move(chunks)) {}
-  PythonSplit(const PythonSplit&) = delete;
-  PythonSplit& operator=(const PythonSplit&) = delete;
-  ~PythonSplit() override { drop(chunks_); }
+  explicit PythonSplit(nb::object tasks) : tasks_(shared(std::move(tasks))) {}
 
-  bool next(ArrowData& chunk) override {
+  Task next() override {
     const nb::gil_scoped_acquire gil;
-    const nb::object batch = nb::steal(PyIter_Next(chunks_.ptr()));
+    nb::object task = nb::steal(PyIter_Next(tasks_->ptr()));
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
-    if (batch.is_valid()) import_arrow(batch, chunk);
-    return batch.is_valid();
+    if (!task.is_valid()) return nullptr;
+    return [held = shared(std::move(task))](Chunk& chunk) {
+      const nb::gil_scoped_acquire again;
+      read_chunk((*held)(), chunk);
+    };
   }
 
  private:
-  nb::object chunks_;
+  std::shared_ptr<nb::object> tasks_;
 };
 
 }  // namespace
 
-void import_arrow(nb::handle exporter, ArrowData& data) {
-  const nb::object capsules = exporter.attr("__arrow_c_array__")();
-  data.reset();
-  take_over(capsules[0], "arrow_schema", data.schema);
-  take_over(capsules[1], "arrow_array", data.array);
-}
-
-PythonSource::~PythonSource() { drop(open_); }
+PythonSource::PythonSource(std::vector<SplitInfo> splits, nb::object open, nb::object skipped)
+    : splits_(std::move(splits)),
+      open_(shared(std::move(open))),
+      skipped_(shared(std::move(skipped))) {}
 
 std::unique_ptr<SplitReader> PythonSource::open(size_t split) {
   const nb::gil_scoped_acquire gil;
-  return std::make_unique<PythonSplit>(nb::iter(open_(split)));
+  return std::make_unique<PythonSplit>(nb::iter((*open_)(split)));
+}
+
+void PythonSource::skipped(size_t split, size_t row, size_t rows, const std::string& message) {
+  const nb::gil_scoped_acquire gil;
+  (*skipped_)(split, row, rows, lenient_text(message));
 }
 
 }  // namespace embertide

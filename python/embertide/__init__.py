@@ -2,10 +2,11 @@
 
 from importlib.metadata import version as _version
 
-from . import models
+from . import features, models
 from ._check import check
 from ._checkpoints import checkpoints
-from ._data.batch import Batch
+from ._convert import convert
+from ._data.batch import Batch, Batches
 from ._data.dataset import Dataset
 from ._data.schema import Schema
 from ._generate import generate
@@ -26,6 +27,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "Batch",
+    "Batches",
     "Constant",
     "Dataset",
     "Initializer",
@@ -40,6 +42,8 @@ __all__ = [
     "Uniform",
     "check",
     "checkpoints",
+    "convert",
+    "features",
     "generate",
     "inspect",
     "keys",

@@ -50,3 +50,15 @@ def seed_value(value: object) -> int:
 def thread_count(value: object) -> int:
     """The engine reads 0 as every usable core."""
     return 0 if value is None else whole("threads", value, 1, 1024)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise TypeError(f"{name} must be text that is not empty, not {value!r}")
+    return value
+
+
+def one_of(name: str, value: object, *choices: object) -> None:
+    if value not in choices:
+        allowed = ", ".join(repr(choice) for choice in choices if choice is not None)
+        raise ValueError(f"{name} must be one of {allowed}, not {value!r}")

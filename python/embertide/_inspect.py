@@ -5,30 +5,24 @@ import os
 from typing import Any
 
 from . import _core
-from ._arguments import PathLike
+from ._arguments import whole
 from ._checkpoints import checkpoints, is_saved
 from ._data.dataset import Dataset
 from ._data.schema import Schema
+from ._data.survey import SURVEYED_ROWS, survey
 
 
-def inspect(path: PathLike, *, label: str | None = None) -> dict[str, Any]:
-    """What a saved model, a saved store or data files hold. The member `kind` says which.
+def inspect(source: object, *, max_rows: int = SURVEYED_ROWS, **options: Any) -> dict[str, Any]:
+    """What a saved model, a saved store or data holds. The member `kind` says which.
 
     It verifies every checksum of what is saved, and raises ValueError for a damaged file.
-    For data, `label` helps to tell the other columns' roles, as it does in training.
+    Of data it reads up to `max_rows` rows. `options` are a `Dataset`'s, such as `label`, which
+    helps to tell the other columns' roles as it does in training.
     """
-    if is_saved(path) or checkpoints(path):
-        return _saved(os.fspath(path))
-    data = Dataset(path, label)
-    splits = data._source.checked_splits([], data.schema._expected())
-    return {
-        "kind": "data",
-        "files": len(splits),
-        "rows": sum(split.rows for split in splits),
-        "rows_estimated": any(split.delimited for split in splits),
-        "sampled_rows": data.schema._settings["sampled_rows"],
-        "columns": data.schema._describe(),
-    }
+    if isinstance(source, str | os.PathLike) and (is_saved(source) or checkpoints(source)):
+        return _saved(os.fspath(source))
+    data = source if isinstance(source, Dataset) else Dataset(source, **options)
+    return survey(data, whole("max_rows", max_rows))
 
 
 def _file_sizes(folder: str) -> dict[str, int]:

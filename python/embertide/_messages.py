@@ -1,6 +1,7 @@
 """What the library tells its user. With no logging set up, these lines go to stderr."""
 
 import logging
+from collections.abc import Sequence
 
 note = logging.getLogger("embertide").warning
 
@@ -8,3 +9,22 @@ note = logging.getLogger("embertide").warning
 def printable(text: object) -> str:
     """Escapes control characters, so that users' text cannot steer a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+class Notes:
+    """Says each thing once."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def __call__(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            note("%s", printable(message))
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = [repr(name[:40]) for name in names]
+    if len(shown) > most:
+        shown[most - 4 : -2] = ["..."]
+    return ", ".join(shown)

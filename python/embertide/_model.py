@@ -37,7 +37,7 @@ class Model:
 
     @property
     def store(self) -> Store:
-        """The tables, named after their columns."""
+        """The tables, named after their features."""
         return self._store
 
     def fit(
@@ -88,13 +88,17 @@ class Model:
         }
 
     def evaluate(self, data: object, *, verbose: bool = False) -> dict[str, Any]:
-        """Returns `rows`, `auc` and `logloss`."""
+        """Returns `rows`, `auc` and `logloss`. With several `labels`, those are means."""
         return self._scoring(data, labelled=True, verbose=verbose).evaluate()
 
     def predict(self, data: object, *, verbose: bool = False) -> NDArray[np.float32]:
-        """The probability for each row, in the data's own order. No label column is needed."""
+        """The probability for each row, in the data's own order. No label column is needed.
+
+        With several labels, the shape is (rows, labels).
+        """
         parts = self._scoring(data, labelled=False, verbose=verbose).predict()
-        return np.concatenate([np.empty(0, np.float32), *parts])
+        scores = np.concatenate([np.empty((0, len(self._schema.labels)), np.float32), *parts])
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def save(self, folder: PathLike) -> None:
         """Saves whole or not at all. `folder` must be new, empty or an earlier model."""

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+from ._data.files import File
 
 
 @contextlib.contextmanager
@@ -20,3 +22,11 @@ def replacing(path: str) -> Iterator[str]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.remove(draft)
+
+
+def check_not_input(path: str, files: Iterable[File]) -> None:
+    local = (file for file in files if file.system is None)
+    if "://" in path:
+        raise ValueError(f"cannot write {path}: the output must be a local file")
+    if os.path.exists(path) and any(os.path.samefile(path, file.path) for file in local):
+        raise ValueError(f"the output would overwrite the input file {path}")

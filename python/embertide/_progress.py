@@ -32,7 +32,7 @@ class Progress:
                 auto_refresh=False,
                 transient=True,
             )
-            self._task = self._bar.add_task("", total=total)
+            self._task = self._bar.add_task("", total=total if total > 0 else None)
 
     def __enter__(self) -> Self:
         if self._bar:
@@ -50,7 +50,7 @@ class Progress:
         rate = rows / max(now - self._started, 1e-9)
         left = datetime.timedelta(seconds=round(max(self._total - rows, 0) / rate))
         shown_loss = "" if loss is None else f", loss {loss:.4f}"
-        status = f"{rows:,} rows, {rate:,.0f}/s{shown_loss}, {left} left"
+        status = f"{rows:,} rows, {rate:,.0f}/s{shown_loss}" + f", {left} left" * (self._total > 0)
         if self._bar:
             self._bar.update(self._task, completed=rows, description=status, refresh=True)
         elif now - self._logged >= LOG_SECONDS:

@@ -18,6 +18,7 @@ from ._scoring import Scoring
 from ._signals import StopRequest
 
 NO_LIMIT = 2**63 - 1
+_TARGETS = _core.Targets.weighted_labels
 
 
 @dataclasses.dataclass
@@ -41,9 +42,11 @@ class Training:
         self._model = model
         self._plan = plan
         self._trainer = _core.Trainer(model)
-        self._source, self._epoch_rows = data._open(schema, labelled=True)
-        self._order = data._order(schema)
+        self._data, self._schema = data, schema
         self._threads = model.tables().threads
+        self._source, self._epoch_rows = data._open(schema, _TARGETS, self._threads)
+        if plan.epochs > 1:
+            data._check_repeatable()
         saved = json.loads(model.progress())
         self._job = new_job(schema, data, plan.settings, saved.get("epochs", 0))
         if plan.resume and "job" in saved:
@@ -72,13 +75,17 @@ class Training:
                 raise
             finally:
                 self._record()
-        return result | {
-            "rows": job.rows,
-            "steps": job.steps,
-            "seconds": self._seconds,
-            "samples_per_second": self._trainer.totals().rows / (self._seconds or 1),
-            "epochs": [*job.epochs, result] if job.epoch_rows else job.epochs,
-        }
+        return (
+            result
+            | (self._data.skipped if self._data._skipped else {})
+            | {
+                "rows": job.rows,
+                "steps": job.steps,
+                "seconds": self._seconds,
+                "samples_per_second": self._trainer.totals().rows / (self._seconds or 1),
+                "epochs": [*job.epochs, result] if job.epoch_rows else job.epochs,
+            }
+        )
 
     def _train(self, holdout: Scoring | None) -> dict[str, Any]:
         job, result = self._job, None
@@ -93,7 +100,9 @@ class Training:
         summary = f"{title}: {result['rows']:,} rows, loss {result['loss']:.4f}"
         if holdout:
             scores = holdout.evaluate(self._stop_if_asked)
-            result |= {"auc": scores["auc"], "logloss": scores["logloss"]}
+            result |= {
+                name: scores[name] for name in ("auc", "logloss", "labels") if name in scores
+            }
             summary += f"; evaluation AUC {scores['auc']:.4f}, log loss {scores['logloss']:.4f}"
         if self._plan.verbose:
             say(summary)
@@ -102,12 +111,12 @@ class Training:
     def _run_epoch(self, title: str) -> None:
         job, plan = self._job, self._plan
         epoch = job.first_epoch + len(job.epochs)
-        order = _core.ReadOrder(**self._order, epoch=epoch, first_batch=job.epoch_steps)
+        order = self._data._read_order(self._schema, epoch, job.epoch_steps)
         first_row = job.epoch_rows
-        most_rows = (plan.max_steps - job.steps) * self._order["batch_size"]
+        most_rows = (plan.max_steps - job.steps) * self._data.batch_size
         started = time.perf_counter()
         with (
-            running(_core.Feed(self._model, self._source, order, True)) as feed,
+            running(_core.Feed(self._model, self._source, order, _TARGETS)) as feed,
             Progress(title, min(self._epoch_rows - first_row, most_rows), plan.verbose) as progress,
         ):
             while not feed.finished and job.steps < plan.max_steps:
@@ -118,6 +127,7 @@ class Training:
                     self._checkpoint()
                 progress.update(job.epoch_rows - first_row, job.epoch_loss / max(job.epoch_rows, 1))
             self._seconds += time.perf_counter() - started
+        self._data._after_pass()
         if job.epoch_rows == 0:
             raise ValueError("the training data has no rows, or fewer than one batch to keep")
         if feed.finished:
@@ -140,7 +150,7 @@ class Training:
     def _record(self) -> None:
         job = dataclasses.asdict(self._job)
         # JSON has no NaN, which is the AUC of one class.
-        job["epochs"] = [{k: v for k, v in each.items() if v == v} for each in job["epochs"]]
+        job["epochs"] = json.loads(json.dumps(job["epochs"]), parse_constant=lambda _: None)
         begun = job["first_epoch"] + len(job["epochs"]) + (job["epoch_steps"] > 0)
         progress = {"epochs": begun, "threads": self._threads, "job": job}
         self._model.set_progress(json.dumps(progress))

@@ -1,9 +1,9 @@
 """Ready-made models.
 
-Each gives every sparse column a table of width `dim`, and averages a list's rows. `optimizer`
-trains both the tables and the network, and defaults to `Adam()`. `seed` settles the starting
-weights and dropout. `memory` and `path` are a `Store`'s, and `min_count` and `expire_after` its
-tables'.
+Each has a logit for every label. `dim` is the width of the tables whose features do not give one.
+`optimizer` trains both the tables and the network, and defaults to `Adam()`. `seed` settles the
+starting weights and dropout. `memory` and `path` are a `Store`'s, and `min_count` and
+`expire_after` its tables'.
 """
 
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ class MLP(Model):
         threads: int | None = None,
     ) -> None:
         graph = Definition("mlp", schema, optimizer, min_count, expire_after)
-        graph.layer("linear", "logit", graph.tower(graph.features(dim), hidden, dropout), units=1)
+        graph.logits(graph.tower(graph.features(dim), hidden, dropout))
         super().__init__(graph.build(Store(memory, path, seed, threads)))
 
 
@@ -65,5 +65,5 @@ class DCN(Model):
         x = graph.features(dim)
         deep = graph.tower(x, hidden, dropout)
         cross = graph.layer("cross", "cross", x, layers=whole("cross_layers", cross_layers, 1, 64))
-        graph.layer("linear", "logit", graph.layer("concat", "joined", deep, cross), units=1)
+        graph.logits(graph.layer("concat", "joined", deep, cross))
         super().__init__(graph.build(Store(memory, path, seed, threads)))

@@ -13,3 +13,8 @@ add_executable(embertide_tests ${test_sources})
 target_include_directories(embertide_tests PRIVATE .)
 target_compile_options(embertide_tests PRIVATE -O1)
 target_link_libraries(embertide_tests PRIVATE embertide GTest::gtest_main)
+
+# Only built by tests/fuzz/run. This gives clang-tidy its flags.
+add_library(embertide_fuzz OBJECT EXCLUDE_FROM_ALL ../fuzz/parsers.cpp)
+target_include_directories(embertide_fuzz PRIVATE .)
+target_link_libraries(embertide_fuzz PRIVATE embertide)

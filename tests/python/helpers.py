@@ -1,8 +1,11 @@
+import itertools
 import json
 import subprocess
 import sys
 
 import numpy as np
+
+import embertide as et
 
 COMMAND = [sys.executable, "-m", "embertide"]
 
@@ -34,6 +37,28 @@ def bags_of(data, column):
         for batch in data
         for bag in np.split(batch.keys(column), batch.offsets(column)[1:-1])
     ]
+
+
+def rows_of(data, **options):
+    """Every value of a pass, by feature, in a form that compares exactly."""
+    schema = options.get("schema") or data.schema
+    found = {name: [] for name in (*schema.labels, *schema.dense, *schema.sparse)}
+    for batch in data.batches(**options):
+        for place, name in enumerate(schema.labels):
+            found[name] += batch.labels[:, place].tolist()
+        for name in schema.dense:
+            found[name] += batch.values(name).tolist()
+        for name in schema.sparse:
+            keys, ends = batch.keys(name).tolist(), batch.offsets(name).tolist()
+            if batch.key_weights(name) is not None:
+                keys = list(zip(keys, batch.key_weights(name).tolist(), strict=True))
+            found[name] += [keys[begin:end] for begin, end in itertools.pairwise(ends)]
+    return found
+
+
+def raw(column, **options):
+    """A number as it stands, with a value that marks the missing ones."""
+    return et.features.Number(column, missing=-7777, log=False, standardise=False, **options)
 
 
 def folder_bytes(folder):

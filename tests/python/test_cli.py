@@ -79,7 +79,7 @@ def test_generate_repeats_follows_its_power_law_and_overwrites_nothing(tmp_path)
         (["--eval", "nowhere.csv"], "nowhere.csv"),
         (["--label", "clik"], "did you mean 'click'"),
         (["--label", "dense_0"], "column 'dense_0': a label must be"),
-        (["--label", "click,id_0"], "one label"),
+        (["--label", "click,id_0"], "column 'id_0': a label must be"),
         (["--dense", "nope*"], "nope*"),
         (["--dense", "id_0", "--sparse", "id_*"], "both dense and sparse"),
         (["--ignore", "*"], "no feature columns"),

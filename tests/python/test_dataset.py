@@ -5,6 +5,7 @@ import gzip
 import lzma
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import embertide as et
-from embertide._data import text_file
+from embertide._data.formats import text_file
 from helpers import bags_of
 
 CLEAN = "click,price,item\n1,2.5,61e43922\n0,,00000123\n1,-4,123\n0,0.5,\n"
@@ -37,6 +38,14 @@ def read(path, label="click", **options):
         CLEAN.replace(",", ";").encode(),
         CLEAN.replace(",", ", ").encode(),
         CLEAN.replace("price", '"price"').replace("61e43922", '"61e43922"').encode(),
+        CLEAN.replace(",", ";").replace(".", ",").replace("-", "\u2212").encode(),
+        ("sep=|\n" + CLEAN.replace(",", "|")).encode("utf-16-le"),
+        ("Clicks of March\nby,hand\n\n" + CLEAN).encode(),
+        ("Report,,\n,,\n" + CLEAN.replace("\n1,-4", "\n,,\n  \n1,-4") + ",,\n").encode(),
+        CLEAN.replace("\n", ",\n").encode(),
+        CLEAN.replace("\n", ",\n").replace("item,", "item").encode(),
+        CLEAN.replace("click", " CLICK").replace("-4", "(4.00)").replace("2.5", "$2.50").encode(),
+        zlib.compress(CLEAN.encode()),
         gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
         bz2.compress(CLEAN.encode()),
         lzma.compress(CLEAN.encode()),
@@ -118,7 +127,7 @@ def test_an_epoch_is_a_seeded_permutation(tmp_path):
     assert order(drop_remainder=True) == order()[:99_000]
 
 
-def test_roles_are_inferred_and_can_be_given():
+def test_roles_are_inferred_and_can_be_given(caplog):
     rng = np.random.default_rng(0)
     rows = 20_000
     ranked = rng.zipf(1.3, rows) % 300
@@ -130,14 +139,21 @@ def test_roles_are_inferred_and_can_be_given():
         "shop": rng.integers(0, 500, rows),
         "item": ranked,
         "zip": [f"{n:05}" for n in rng.geometric(0.05, rows)],
-        "when": np.arange(rows).astype("datetime64[s]"),
+        "cents": rng.lognormal(9, 1, rows).round(),
+        "slot": rng.choice([0, 1, 4], rows, p=[0.7, 0.25, 0.05]),
+        "request": rng.permutation(rows) + 10**12,
+        "nothing": pa.nulls(rows),
+        "clock": pa.array(np.zeros(rows, np.int32), pa.time32("s")),
     }
     schema = et.Dataset(table, "y").schema
-    assert schema.dense == ("price", "views")
-    assert schema.sparse == ("userId", "shop", "item", "zip")
-    assert "ignored when (type timestamp[s] cannot be a feature)" in str(schema)
-    schema = et.Dataset(table, "y", dense="userId..item", sparse=["v*"], ignore="price,zip").schema
-    assert (schema.dense, schema.sparse) == (("userId", "shop", "item"), ("views",))
+    assert schema.dense == ("price", "views", "cents")
+    assert schema.sparse == ("userId", "shop", "item", "zip", "slot")
+    assert schema.ignored == ("request", "nothing", "clock")
+    assert "left out: 'request' (unique in each row)" in caplog.text
+    assert "left out: 'clock' (type time32[s] cannot be a feature)" in caplog.text
+    given = {"dense": "userId..item", "sparse": ["v*", "request"], "ignore": "price,zip..slot"}
+    schema = et.Dataset(table, "y", **given).schema
+    assert (schema.dense, schema.sparse) == (("userId", "shop", "item"), ("views", "request"))
 
 
 def test_statistics_come_from_across_the_files(tmp_path):
@@ -157,18 +173,20 @@ LONG = "click,price,item\n" + "1,2.5,a\n" * 200_000
         (LONG + "2,1,a\n", r"a\.csv, row 200001, column 'click': a label .* not '2'"),
         (LONG + ",1,a\n", "row 200001, column 'click'.*an empty cell"),
         (LONG + "1,abc,a\n", "row 200001, column 'price': 'abc' is not a finite number"),
-        (LONG + "1,1\n", "row 200001: it has 2 cells, but the first line has 3"),
+        (LONG + "1,1\n", "row 200001: it has 2 cells, not 3"),
         (CLEAN + "1,1,a,b\n", "row 5: it has 4 cells"),
-        (gzip.compress(LONG.encode())[:-100], r"cannot read .*a\.csv"),
-        (b"PAR1 and no more", r"cannot read .*a\.csv"),
-        (bytes(range(256)), "neither Parquet nor delimited text"),
+        (gzip.compress(LONG.encode())[:-100], r"a\.csv, row \d+: the file is cut off"),
+        (b"PAR1\x15\x04 and no more", r"cannot read .*a\.csv"),
+        (bytes(range(256)), "not Parquet, ORC, Arrow, TFRecord or text"),
         ("", "is empty"),
         ("click,price\n", "has no rows"),
-        ("Click,price\n1,2\n", "no column 'click' .did you mean 'Click'"),
+        ("clicks,price\n1,2\n", "no column 'click' .did you mean 'clicks'"),
+        (CLEAN + '1,1,"a\n0,2,b\n', "row 5: it opens a quote that is never closed"),
+        ("click;n\n1;1,234\n0;2,500\n", "row 1, column 'n': '1,234' depends on the decimal mark"),
         ("click,a,a\n1,2,3\n", "2 columns named 'a'"),
         ("click,a\n1," + "x" * 18_000_000, "limit of 16 MiB"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_bad_files_name_the_place_and_the_cause(tmp_path, content, message):
     (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())

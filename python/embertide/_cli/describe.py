@@ -4,15 +4,23 @@ import argparse
 from typing import Any
 
 from .._check import check
+from .._data.survey import SURVEYED_ROWS
 from .._inspect import inspect
-from .parsing import Commands, add_command, add_threads
+from .config import apply_config
+from .data import add_column_flags, add_reading_flags, column_options, reading_options
+from .parsing import Commands, add_command, add_threads, count
 from .report import print_table, report
+from .train import job_flags
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "inspect", "Describe a model, a store or data.", run_inspect)
-    parser.add_argument("path", metavar="PATH", help="a saved folder, or a file, folder or glob")
-    parser.add_argument("--label", metavar="COL", help="for data: the column to predict")
+    parser.add_argument("path", nargs="+", metavar="PATH", help="a saved folder, or data")
+    parser.add_argument(
+        "--max-rows", type=count(), default=SURVEYED_ROWS, metavar="N", help="of data to read"
+    )
+    add_column_flags(parser)
+    add_reading_flags(parser)
     add_threads(add_command(commands, "check", "Test this installation.", run_check))
 
 
@@ -21,17 +29,33 @@ def run_check(options: argparse.Namespace) -> None:
 
 
 def run_inspect(options: argparse.Namespace) -> None:
-    result = inspect(options.path, label=options.label)
+    apply_config(options, job_flags())
+    source = options.path[0] if len(options.path) == 1 else options.path
+    chosen = column_options(options) | reading_options(options)
+    result = inspect(source, max_rows=options.max_rows, **chosen)
     if options.json:
         report(result, as_json=True)
         return
     if result.get("rows_estimated"):
         result["rows"] = f"about {result['rows']:,}"
-    shown = ["kind", "model", "files", "rows", "sampled_rows", "path", "checksums", "steps", "keys"]
+    shown = [
+        "kind",
+        "model",
+        "files",
+        "rows",
+        "rows_read",
+        "skipped_rows",
+        "damaged_files",
+        "path",
+        "checksums",
+        "steps",
+        "keys",
+    ]
     shown += ["bytes", "dead_bytes", "checkpoint_bytes"]
     report(result, as_json=False, shown=shown)
     if "columns" in result:
-        print_table(["column", "role", "why", "in the sample"], map(_column_row, result["columns"]))
+        facts = "values" if result["kind"] == "data" else "in the sample"
+        print_table(["column", "role", "why", facts], map(_column_row, result["columns"]))
     if "layers" in result:
         print_table(["layer", "type", "inputs", "settings"], map(_layer_row, result["layers"]))
     if "tables" in result:
@@ -43,10 +67,12 @@ def run_inspect(options: argparse.Namespace) -> None:
 
 
 def _column_row(column: dict[str, Any]) -> list[object]:
-    facts = [f"{column['empty']:.0%} empty"] if column.get("empty") else []
+    facts = [f"{column['empty']:.1%} missing"] if column.get("empty") else []
     if "distinct" in column:
         facts.append(f"{column['distinct']:,} distinct")
-    if "mean" in column:
+    if column.get("width", 1) > 1:
+        facts.append(f"{column['width']} wide")
+    elif "mean" in column:
         scale = "log " if column["log"] else ""
         facts.append(f"{scale}mean {column['mean']:.4g}, std {column['std']:.4g}")
     return [column["name"], column["role"], column["reason"], facts]

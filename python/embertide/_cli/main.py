@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from .._progress import say
-from . import describe, generate, score, train
-from .memory import use_system_allocator
+from . import convert, describe, generate, score, train
 from .parsing import Parser
 
 
@@ -16,11 +15,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="embertide", description="Trains click-through and ranking models.")
     parser.add_argument("--version", action="version", version=version("embertide"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (train, score, describe, generate):
+    for module in (train, score, describe, convert, generate):
         module.register(commands)
     options = parser.parse_args(arguments)
-    if getattr(options, "memory", None):
-        use_system_allocator()
     try:
         options.run(options)
         sys.stdout.flush()

@@ -12,7 +12,9 @@ from .._model import Model
 from .parsing import Parser
 
 MB = 10**6
-DECODER_BYTES = 30 * MB  # pyarrow's pages and chunks, the BLAS's buffers and the threads' stacks
+DECODER_BYTES = (
+    50 * MB
+)  # pyarrow's pages, decoded pieces, the BLAS's buffers and the threads' stacks
 METRICS_BYTES = 26 * MB
 BATCHES_HELD = 4
 ID_BYTES = 48  # a key, and what deduplication keeps of it
@@ -31,9 +33,10 @@ def add_memory_flags(parser: Parser) -> None:
     add("--spill-dir", metavar="DIR", help="where rows go that do not fit")
 
 
-def use_system_allocator() -> None:
+def use_system_allocator(memory: int | None) -> None:
     """pyarrow's own allocators keep freed memory for a while, which a cap has no room for."""
-    pa.set_memory_pool(pa.system_memory_pool())
+    if memory is not None:
+        pa.set_memory_pool(pa.system_memory_pool())
 
 
 def process_budget(
@@ -45,12 +48,16 @@ def process_budget(
     pa.default_memory_pool().release_unused()
     window = data._order(schema)["window"] if shuffled else 0
     window = min(window, sum(split.rows for split in data._splits(schema)))
-    row_bytes = 4 * (1 + len(schema.dense)) + 9 * len(schema.sparse)
-    batch_bytes = data.batch_size * (row_bytes + ID_BYTES * len(schema.sparse))
+    row_bytes = 4 * schema._row_cells() + 5 * schema._row_keys()
+    batch_bytes = data.batch_size * (row_bytes + ID_BYTES * schema._row_keys())
     budget = ProcessBudget(memory)
     budget.outside = _core.resident_memory() + DECODER_BYTES + BATCHES_HELD * batch_bytes
     # Evaluation does not shuffle, so its metrics take the windows' place.
-    budget.outside += max(2 * window * row_bytes, metrics * METRICS_BYTES)
+    budget.outside += max(2 * window * row_bytes, metrics * METRICS_BYTES * len(schema.labels))
+    data._frugal = True
+    if data._cache_bytes:
+        data._cache_bytes = max((memory - budget.outside) // 4, 1)
+        budget.outside += data._cache_bytes
     return budget
 
 

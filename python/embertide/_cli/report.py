@@ -19,6 +19,8 @@ def _finite(value: object) -> object:
 def _text(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
+    if isinstance(value, dict):
+        return "(" + ", ".join(f"{printable(name)} {_text(v)}" for name, v in value.items()) + ")"
     if isinstance(value, list):
         return ", ".join(map(_text, value))
     return f"{value:,}" if type(value) is int else printable(value)

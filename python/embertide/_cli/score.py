@@ -8,11 +8,11 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from .._data.dataset import Dataset
-from .._data.paths import expand
 from .._data.schema import Schema
 from .._model import Model, load, model_folder, read_saved_model, trained_batch_size
-from .._output import replacing
-from .memory import add_memory_flags, process_budget, reserve_for_network
+from .._output import check_not_input, replacing
+from .data import add_reading_flags, reading_options
+from .memory import add_memory_flags, process_budget, reserve_for_network, use_system_allocator
 from .parsing import Commands, add_command, add_threads
 from .report import report
 
@@ -24,16 +24,20 @@ def register(commands: Commands) -> None:
     prediction = add_command(commands, "predict", "Score each row, in input order.", predict)
     for parser in (evaluation, prediction):
         parser.add_argument("model", metavar="MODEL", help="a folder that train wrote")
-        parser.add_argument("data", nargs="+", metavar="DATA", help="files, folders or globs")
+        parser.add_argument("data", nargs="+", metavar="DATA", help="files, folders, globs or URIs")
         add_threads(parser)
+        add_reading_flags(parser, skipping=parser is evaluation)
         add_memory_flags(parser)
     prediction.add_argument("--out", required=True, metavar="FILE", help="a .parquet or .csv file")
 
 
 def _open(options: argparse.Namespace, metrics: bool) -> tuple[Model, Dataset]:
+    use_system_allocator(options.memory)
     folder = model_folder(options.model)
     saved = read_saved_model(folder)
-    data = Dataset(options.data, batch_size=trained_batch_size(saved["progress"]))
+    data = Dataset(
+        options.data, batch_size=trained_batch_size(saved["progress"]), **reading_options(options)
+    )
     schema = Schema(saved["definition"]["schema"])
     budget = process_budget(options.memory, schema, data, shuffled=False, metrics=metrics)
     model = load(folder, budget, options.spill_dir, threads=options.threads)
@@ -51,13 +55,14 @@ def predict(options: argparse.Namespace) -> None:
     writer_type = WRITERS.get(os.path.splitext(out)[1].lower())
     if writer_type is None:
         raise ValueError(f"--out must end in .parquet or .csv, not {out!r}")
-    if os.path.exists(out) and any(os.path.samefile(out, file) for file in expand(options.data)):
-        raise ValueError(f"--out would overwrite the input file {out}")
     model, data = _open(options, metrics=False)
+    check_not_input(out, data._source.files)
     scoring = model._scoring(data, labelled=False, verbose=True)
-    schema, rows = pa.schema([("score", pa.float32())]), 0
+    labels = model.schema.labels
+    names = ["score"] if len(labels) == 1 else [f"score_{label}" for label in labels]
+    schema, rows = pa.schema((name, pa.float32()) for name in names), 0
     with replacing(out) as draft, writer_type(draft, schema) as writer:
         for scores in scoring.predict():
-            writer.write_table(pa.table([scores], schema=schema))
+            writer.write_table(pa.table(list(scores.T), schema=schema))
             rows += len(scores)
     report({"rows": rows, "out": out}, options.json)

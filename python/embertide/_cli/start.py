@@ -44,7 +44,10 @@ class Start:
         if "cross_layers" in self._given and self._flags["model"] != "dcn":
             raise ValueError(f"--cross-layers does not apply to --model {self._flags['model']}")
         self.settings = {_flag(name): value for name, value in self._flags.items()}
-        self.settings["the given column roles"] = data._choices.roles
+        choices = data._choices.record()
+        self.settings["the given column roles"] = choices["roles"]
+        self.settings["the list of features"] = choices["features"]
+        self.settings["--negative-rate"] = choices["negative_rate"]
         self.settings["the use of --init-from"] = options.init_from is not None
 
         self._folder = self._resumable() if options.resume else None
@@ -98,12 +101,7 @@ class Start:
                     f"{_flag(name)} is {value!r}, but the model in {self._folder} has "
                     f"{saved[name]!r}, which cannot change"
                 )
-        for name, role in self._data._choices.roles.items():
-            known = name in self.schema._settings["columns"] or role != "ignored"
-            if known and name not in self.schema._names(role):
-                raise ValueError(
-                    f"column {name!r} is not among the {role} of the model in {self._folder}"
-                )
+        self.schema._check_choices(self._data._choices.record())
 
 
 def _flags_of(definition: dict[str, Any]) -> dict[str, Any]:
@@ -113,10 +111,11 @@ def _flags_of(definition: dict[str, Any]) -> dict[str, Any]:
     table: dict[str, Any] = next(iter(definition["tables"]), {})
     return {
         "model": definition["type"],
+        "dim": definition["dim"],
         "hidden": settings("hidden", "units"),
         "cross_layers": sum(settings("cross", "layers")),
         "dropout": max(settings("dropout", "rate"), default=0.0),
         "optimizer": definition["optimizer"]["type"],
         "lr": definition["optimizer"]["lr"],
-        **{name: table[name] for name in ("dim", "min_count", "expire_after") if table},
+        **{name: table[name] for name in ("min_count", "expire_after") if table},
     }

@@ -1,19 +1,24 @@
 """Files or tables as a stream of batches."""
 
 import functools
-import json
-from collections.abc import Iterator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from .. import _core
-from .._arguments import seed_value, whole
+from .._arguments import seed_value, thread_count, whole
+from .._budget import Size, size_in_bytes
 from .._messages import printable
+from ..features import Label
 from .background import POLL_SECONDS, running
-from .batch import Batch
-from .inference import Choices, infer_schema
+from .batch import Batch, Batches, Layout
+from .choices import Choices, Feature, Labels
+from .formats.dialect import TextOptions
+from .formats.in_memory import READ_ONCE
+from .inference import infer_schema
+from .reading import Effort, Skipped, engine_source
 from .schema import Schema
 from .selection import Columns
-from .source import Source, engine_source
+from .source import Source
 from .split import Split
 
 DEFAULT_BATCH_SIZE = 256
@@ -22,26 +27,42 @@ WINDOW_CELLS = 3_000_000
 
 
 class Dataset:
-    """Streams batches from Parquet or delimited text, or from a table in memory.
+    """Streams batches from files, from a table in memory, or from a stream of batches.
 
-    `source` is a file, folder or glob, a list of those, a dict of columns, or anything that
-    `pyarrow.table` takes. `label`, `dense`, `sparse` and `ignore` take names, globs and ranges such
-    as "c1..c13"; the other columns' roles are inferred. `shuffle_window` is in rows.
+    `source` is a file, folder, glob or URI, or a list of those; a dict of columns, a data frame or
+    anything that offers Arrow; or an iterator of such batches, or a function that returns one.
+    `label`, `dense`, `sparse` and `ignore` take names, globs and ranges such as "c1..c13".
+    `features` takes those of `embertide.features`. The other columns' roles are inferred.
+
+    `batch_size` is over all ranks, and `shuffle_window` is in rows. `cache` is True or a size.
+    `separator`, `header` and `decimal` are for delimited text that does not show them.
     """
 
     def __init__(
         self,
         source: object,
-        label: Columns = None,
+        label: Labels = None,
         batch_size: int = DEFAULT_BATCH_SIZE,
         *,
         dense: Columns = None,
         sparse: Columns = None,
         ignore: Columns = None,
+        features: Sequence[Feature | Label] = (),
+        weight: str | None = None,
+        negative_rate: float = 1.0,
         shuffle: bool = True,
         shuffle_window: int | None = None,
         seed: int = 0,
         drop_remainder: bool = False,
+        rank: int = 0,
+        world_size: int = 1,
+        cache: bool | Size = False,
+        skip_bad_rows: bool = False,
+        threads: int | None = None,
+        separator: str | None = None,
+        header: bool | None = None,
+        decimal: str | None = None,
+        filesystem: object = None,
     ) -> None:
         self._batch_size = whole("batch_size", batch_size, 1, MAX_ROWS)
         self._shuffle = bool(shuffle)
@@ -50,8 +71,21 @@ class Dataset:
             self._window = whole("shuffle_window", shuffle_window, 1, MAX_ROWS)
         self._seed = seed_value(seed)
         self._drop_remainder = bool(drop_remainder)
-        self._source = Source(source)
-        self._choices = Choices(self._source, label, dense, sparse, ignore)
+        ranks = whole("world_size", world_size, 1, 2**20)
+        self._share: dict[str, Any] = {"rank": whole("rank", rank, 0, ranks - 1), "ranks": ranks}
+        self._cache_bytes = 0
+        if cache is not False:
+            self._cache_bytes = (
+                _core.usable_memory() // 4 if cache is True else size_in_bytes(cache)
+            )
+        self._cached: tuple[tuple[Schema, _core.Targets], _core.Cache] | None = None
+        self._threads = thread_count(threads)
+        self._frugal = False
+        self._skipped = Skipped() if skip_bad_rows else None
+        text = TextOptions(separator, header, decimal)
+        self._source = Source(source, text, filesystem, bool(skip_bad_rows))
+        roles = {"dense": dense, "sparse": sparse, "ignored": ignore}
+        self._choices = Choices(self._source, label, roles, features, weight, negative_rate)
 
     @property
     def batch_size(self) -> int:
@@ -62,45 +96,91 @@ class Dataset:
         """Inferred from a sample, on first use. A model reads any dataset by its own schema."""
         return infer_schema(self._source, self._choices)
 
-    def __iter__(self) -> Iterator[Batch]:
+    @property
+    def skipped(self) -> dict[str, int]:
+        """The `skipped_rows` and `damaged_files` met so far, each counted once."""
+        return (self._skipped or Skipped()).counts()
+
+    def __iter__(self) -> Batches:
         return self.batches()
 
-    def batches(self, epoch: int = 0) -> Iterator[Batch]:
-        """One pass over the rows. Its order depends only on the files, the settings and `epoch`."""
-        schema = self.schema
-        order = _core.ReadOrder(**self._order(schema), epoch=whole("epoch", epoch, 0))
-        source, _ = self._open(schema, labelled=True)
-        sparse = schema.sparse
-        with running(_core.Reader(source, json.dumps(schema._settings), order)) as reader:
+    def batches(self, epoch: int = 0, start: int = 0, *, schema: Schema | None = None) -> Batches:
+        """One pass, from batch `start`. Its order depends only on the rows, settings and `epoch`.
+
+        To give held-out data the features of the training data, pass that data's `schema`.
+        """
+        if schema is None and self._is_empty():
+            return Batches((batch for batch in list[Batch]()), epoch, start)
+        schema = schema or self.schema
+        order = self._read_order(schema, whole("epoch", epoch, 0), whole("start", start, 0, 2**33))
+        return Batches(self._read(schema, order), epoch, start)
+
+    def _is_empty(self) -> bool:
+        """Such data has nothing to infer a schema from, and needs none to be read."""
+
+        def empty(split: Split) -> bool:
+            return split.rows_exact and split.rows == 0
+
+        first, expected = self._choices.first, self._choices.expected
+        return empty(first) and all(map(empty, self._source.splits(expected)))
+
+    def _read(self, schema: Schema, order: _core.ReadOrder) -> Generator[Batch, None, None]:
+        targets, layout = _core.Targets.weighted_labels, Layout(schema)
+        source, _ = self._open(schema, targets)
+        with running(_core.Reader(source, schema._json(), order, targets)) as reader:
             while not reader.finished:
-                if arrays := reader.next(POLL_SECONDS):
-                    labels, dense, bags = arrays
-                    yield Batch(labels, dense, dict(zip(sparse, bags, strict=True)))
+                if batch := reader.next(POLL_SECONDS):
+                    yield Batch(batch, layout)
+        self._after_pass()
 
     def _order(self, schema: Schema) -> dict[str, Any]:
         """All that settles the order of training, but the epoch."""
-        window = self._window or max(WINDOW_CELLS // max(len(schema._read_columns(True)), 1), 1)
-        return {
+        window = self._window or max(WINDOW_CELLS // max(schema._row_cells(), 1), 1)
+        return self._share | {
             "batch_size": self._batch_size,
             "window": window if self._shuffle else 0,
             "seed": self._seed,
             "drop_remainder": self._drop_remainder,
         }
 
+    def _read_order(self, schema: Schema, epoch: int, start: int) -> _core.ReadOrder:
+        order = self._order(schema)
+        return _core.ReadOrder(**order, epoch=epoch, first_batch=start, thin_negatives=True)
+
     def _splits(self, schema: Schema) -> list[Split]:
-        expected = schema._expected()
-        return [self._source.split(number, expected) for number in range(len(self._source))]
+        return self._source.splits(schema._expected())
 
     def _digests(self, schema: Schema) -> list[dict[str, Any]]:
-        return [{"name": printable(s.name), "digest": s.digest()} for s in self._splits(schema)]
+        return [{"name": printable(s.name), "digest": s.digest} for s in self._splits(schema)]
 
-    def _open(self, schema: Schema, labelled: bool) -> tuple[_core.Source, int]:
+    def _open(
+        self, schema: Schema, targets: _core.Targets, threads: int = 0
+    ) -> tuple[_core.Source, int]:
         """The engine's view of the schema's columns, and about how many rows there are."""
-        if labelled and self._choices.labels not in ((), schema.labels):
-            raise ValueError(
-                f"the data's label is {', '.join(self._choices.labels)}, "
-                f"but the model's is {', '.join(schema.labels)}"
+        labelled = targets != _core.Targets.none
+        if labelled:
+            schema._check_choices(self._choices.record())
+        columns = schema._read_columns(targets)
+        splits = self._source.splits(schema._expected(), columns)
+        if self._cache_bytes and (self._cached is None or self._cached[0] != (schema, targets)):
+            self._cached = (schema, targets), _core.Cache(self._cache_bytes)
+        threads = self._threads or threads or _core.usable_cores()
+        effort = Effort(threads, self._frugal, self._cached[1] if self._cached else None)
+        # Scores are matched to rows by their place, so prediction leaves none out.
+        source = engine_source(splits, columns, effort, self._skipped if labelled else None)
+        return source, sum(split.rows for split in splits)
+
+    def _check_repeatable(self) -> None:
+        if self._choices.first.once and not self._cache_bytes:
+            raise ValueError(READ_ONCE)
+
+    def _after_pass(self) -> None:
+        if self._cached and self._cached[1].overflowed:
+            limit = _core.size_text(self._cache_bytes)
+            self._source.note(f"the data outgrows its cache of {limit}; the rest is read each time")
+        if any(self.skipped.values()):
+            self._source.note(
+                "skipped {skipped_rows:,} bad rows and {damaged_files:,} damaged files".format(
+                    **self.skipped
+                )
             )
-        columns = schema._read_columns(labelled)
-        splits = self._source.checked_splits(columns, schema._expected())
-        return engine_source(splits, columns), sum(split.rows for split in splits)

@@ -1,92 +1,142 @@
 """Builds a schema from the user's choices and a sample of the data."""
 
+import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .roles import infer_role
-from .sample import ColumnSample, take_sample
-from .schema import ROLES, Schema
-from .selection import Columns, select, terms
+from .._messages import listed
+from ..features import Cross, Ids, Number
+from .choices import Choices, Feature, used_columns
+from .counts import Floats
+from .labels import settle_label
+from .roles import UNIQUE, Role, find_weights, infer_role
+from .sample import Sample, each_chunk, take_sample
+from .schema import Schema
 from .source import Source
-from .split import Expected, plain_type
+from .statistics import dense_settings, feature_name, sparse_settings
 
-
-class Choices:
-    """The roles that the user gave, checked against the first file."""
-
-    def __init__(
-        self, source: Source, label: Columns, dense: Columns, sparse: Columns, ignore: Columns
-    ) -> None:
-        given = dict(zip(ROLES, (label, dense, sparse, ignore), strict=True))
-        self.expected = Expected(tuple(term for role in given.values() for term in terms(role)))
-        self.first = source.split(0, self.expected)
-        self.labels = tuple(select(label, self.first.types.names, self.first.name))
-        self.roles: dict[str, str] = {}
-        for role, columns in given.items():
-            for name in select(columns, self.first.types.names, self.first.name):
-                # A glob or a range may cover the label without meaning it.
-                if name in self.labels and role != "labels" and name not in terms(columns):
-                    continue
-                if self.roles.setdefault(name, role) != role:
-                    first = self.roles[name].removesuffix("s")
-                    raise ValueError(f"column {name!r} is listed as both {first} and {role}")
+_GIVEN = "as given"
 
 
 def infer_schema(source: Source, choices: Choices) -> Schema:
-    types = choices.first.types
-    decided = {name: (role, "as given") for name, role in choices.roles.items()}
-    for field in types:
-        if plain_type(field.type) is None and field.name not in decided:
-            decided[field.name] = "ignored", f"type {field.type} cannot be a feature"
-    read = [name for name in types.names if decided.get(name, ("", ""))[0] != "ignored"]
-    samples, rows = take_sample(source, read, choices.expected)
-    labels = samples[choices.labels[0]].numbers() if choices.labels else None
+    columns = choices.select.names
+    roles = _given_roles(choices)
+    crosses = [each for each in choices.features if isinstance(each, Cross)]
+    crossed = {name for cross in crosses for name in cross.features}
+    left_out = {name for name, role in roles.items() if role.left_out} - crossed
+    read = [name for name in dict.fromkeys(columns) if name not in left_out]
+    splits = source.splits(choices.expected, read)
+    sample = take_sample(splits, read)
 
-    settings: dict[str, Any] = {"columns": types.names, **{role: [] for role in ROLES}}
-    for name in dict.fromkeys([*choices.labels, *types.names]):
-        role, reason = decided.get(name) or infer_role(name, samples[name], labels)
-        column: dict[str, Any] = {"name": name, "reason": reason}
-        if role == "dense":
-            column |= _dense_statistics(samples[name].numbers())
-        elif role == "sparse":
-            column |= _id_statistics(samples[name], rows)
-        settings[role].append(column)
-    return Schema(settings | {"sampled_rows": rows})
+    labels = [
+        settle_label(
+            each, sample.columns[each.column], each_chunk(splits, each.column), source.note
+        )
+        for each in choices.labels
+    ]
+    targets = [sample.columns[label["column"]].labels(label) for label in labels]
+    _check_thinning(choices.negative_rate, targets)
+    roles |= _inferred_roles([n for n in read if n not in roles], sample, next(iter(targets), None))
+    if not crosses and not any(role.features for role in roles.values()):
+        for name in [name for name, role in roles.items() if role.reason == UNIQUE]:
+            roles[name] = Role(f"{UNIQUE}, but the only feature", [Ids(name)], doubtful=True)
+    _tell_doubts(roles, source)
+
+    features = [
+        (each, roles[name].reason)
+        for name in dict.fromkeys(columns)
+        for each in roles[name].features
+    ]
+    _check_names([feature for feature, _ in features] + list(crosses))
+    dense = [
+        dense_settings(f, sample) | {"reason": why} for f, why in features if isinstance(f, Number)
+    ]
+    sparse = [
+        sparse_settings(f, sample) | {"reason": why}
+        for f, why in features
+        if not isinstance(f, Number)
+    ]
+    for cross in crosses:
+        sparse.append(_cross_settings(cross, sparse, sample, choices))
+    ignored = [
+        {"name": name, "reason": roles[name].reason} for name in columns if roles[name].left_out
+    ]
+    return Schema(
+        {
+            "columns": columns,
+            "labels": labels,
+            "weight": choices.weight,
+            "negative_rate": choices.negative_rate,
+            "dense": dense,
+            "sparse": sparse,
+            "ignored": ignored,
+            "decimal": source.text.decimal,
+            "sampled_rows": sample.rows,
+            "choices": choices.record(),
+        }
+    )
 
 
-def _skewness(values: NDArray[np.float64]) -> float:
-    spread = values.std()
-    return abs(float((((values - values.mean()) / spread) ** 3).mean())) if spread > 0 else 0.0
+def _given_roles(choices: Choices) -> dict[str, Role]:
+    roles: dict[str, Role] = {}
+    for name, role in choices.roles.items():
+        made: dict[str, list[Feature]] = {"dense": [Number(name)], "sparse": [Ids(name)]}
+        roles[name] = Role(_GIVEN, made.get(role, []), left_out=role == "ignored")
+    for feature in choices.features:
+        for place, name in enumerate(used_columns(feature)):
+            roles.setdefault(name, Role(_GIVEN, [])).features += [feature] * (place == 0)
+    for leaf in choices.first.leaves:
+        if leaf.unusable and leaf.name not in roles:
+            roles[leaf.name] = Role(leaf.unusable, [], left_out=True, doubtful=True)
+    return roles
 
 
-def _dense_statistics(numbers: NDArray[np.float64]) -> dict[str, Any]:
-    values = numbers[np.abs(numbers) <= np.finfo(np.float32).max]
-    absent = len(numbers) - len(values)
-    # Counts that are missing were most often never incremented.
-    counts = (values == np.floor(values)).all()
-    missing = 0.0 if counts else float(np.median(values))
-    filled = np.concatenate([values, np.full(absent, missing)])
-    logged = np.copysign(np.log1p(np.abs(filled)), filled)
-    log = _skewness(filled) > max(1.0, 1.2 * _skewness(logged))
-    final = logged if log else filled
-    mean, std = float(final.mean()), float(final.std())
-    if std <= max(1e-6 * abs(mean), 1e-30):  # constant in the sample, if not later
-        std = max(abs(mean), 1.0)
-    # Rounding hides the order of summation, which differs between machines.
-    return {
-        "empty": round(absent / len(numbers), 4),
-        "missing": missing,
-        "log": log,
-        "mean": float(np.float32(mean)),
-        "std": float(np.float32(std)),
-    }
+def _inferred_roles(names: list[str], sample: Sample, labels: Floats | None) -> dict[str, Role]:
+    roles: dict[str, Role] = {}
+    free = set(names)
+    for name in names:
+        if weights := find_weights(name, sample, free):
+            roles[name] = Role("ids with weights", [Ids(name, weights=weights)])
+            roles[weights] = Role("weights", [])
+    return roles | {name: infer_role(name, sample, labels) for name in names if name not in roles}
 
 
-def _id_statistics(sample: ColumnSample, rows: int) -> dict[str, Any]:
-    try:
-        keys, empty = sample.keys()
-    except ValueError:
-        return {}  # reading reports the bad id, with its file and row
-    return {"empty": round(empty / rows, 4), "distinct": len(np.unique(keys))}
+def _tell_doubts(roles: dict[str, Role], source: Source) -> None:
+    doubts: dict[tuple[bool, str], list[str]] = {}
+    for name, role in roles.items():
+        if role.doubtful:
+            doubts.setdefault((role.left_out, role.reason), []).append(name)
+    for (left_out, reason), names in doubts.items():
+        source.note(f"{'left out' if left_out else 'read as ids'}: {listed(names)} ({reason})")
+
+
+def _check_thinning(negative_rate: float, targets: list[Floats]) -> None:
+    soft = any(((each > 0) & (each < 1)).any() for each in targets)
+    if negative_rate < 1 and (len(targets) != 1 or soft):
+        raise ValueError("negative_rate needs one label, whose values are all 0 or 1")
+
+
+def _check_names(features: list[Feature]) -> None:
+    for name, count in Counter(map(feature_name, features)).items():
+        if count > 1:
+            raise ValueError(f"{count} features are named {name!r}; give each a name of its own")
+
+
+def _cross_settings(
+    cross: Cross, sparse: list[dict[str, Any]], sample: Sample, choices: Choices
+) -> dict[str, Any]:
+    known = {each["name"]: each for each in sparse if each["type"] != "cross"}
+    parts = []
+    for name in cross.features:
+        column = name if name in known else choices.select.one(name)
+        if column not in known:
+            values = (
+                sample.columns[column].numbers()[0] if column in sample.columns else np.array([])
+            )
+            if (np.nan_to_num(values, posinf=0) % 1).any():
+                raise ValueError(f"column {column!r} holds fractions; cross its Buckets instead")
+        parts.append(known.get(column) or sparse_settings(Ids(column), sample))
+    length = math.prod(part["length"] for part in parts)
+    return sparse_settings(cross, sample) | {"crossed": parts, "length": length, "reason": _GIVEN}

@@ -1,76 +1,134 @@
-"""A bounded sample of a source's rows."""
+"""A bounded sample of a source's rows, as the engine would read them."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from .. import _core
-from .source import Source
-from .split import Expected, Split
+from .leaves import is_list, single_values
+from .split import Split
 
 MAX_FILES = 32
 MAX_ROWS = 100_000
 MAX_CELLS = 2_000_000
 
+Lengths = NDArray[np.int64]
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
 
 @dataclass
 class ColumnSample:
-    # Each chunk, and whether it came from delimited text.
-    chunks: list[tuple[pa.Array, bool]] = field(default_factory=list)
+    """Its methods give the same answers for the same values in any format."""
 
-    def any_type(self, test: Callable[[pa.DataType], bool]) -> bool:
-        return any(test(array.type) for array, _ in self.chunks)
+    chunks: list[tuple[pa.Array, _core.TextRules]] = field(default_factory=list)
 
-    def numbers(self) -> NDArray[np.float64]:
-        """NaN where a value is missing, and infinity where it is no number."""
-        return np.concatenate(
-            [
-                np.full(len(array), np.inf)
-                if pa.types.is_nested(array.type)
-                else _core.column_numbers(array)
-                for array, _ in self.chunks
-            ]
+    def numbers(self, split: str | None = None) -> tuple[NDArray[np.float64], Lengths]:
+        """Every value, and how many each row has. NaN is missing, and infinity no number."""
+        parts = [_core.column_numbers(array, rules, split or "") for array, rules in self.chunks]
+        return np.concatenate([values for values, _ in parts]), _lengths(parts)
+
+    def row_numbers(self) -> NDArray[np.float64]:
+        """The first value of each row."""
+        values, lengths = self.numbers()
+        first = np.append(values, np.nan)[np.cumsum(lengths) - lengths]
+        return np.where(lengths > 0, first, np.nan)
+
+    def keys(
+        self, split: str | None = None, by_value: bool = False
+    ) -> tuple[NDArray[np.uint64], Lengths]:
+        """Bad ids are left out. Reading reports them, with their file and row."""
+        parts = [_core.column_keys(a, rules, split or "", by_value) for a, rules in self.chunks]
+        return np.concatenate([keys for keys, _ in parts]), _lengths(parts)
+
+    def times(self, counts: bool = False) -> NDArray[np.float64]:
+        """Seconds, or NaN. With `counts`, numbers are times too."""
+        return np.concatenate([_core.column_times(a, rules, counts) for a, rules in self.chunks])
+
+    def labels(self, settings: dict[str, Any]) -> NDArray[np.float64]:
+        """NaN where one is bad."""
+        rule = json.dumps({"labels": [settings], "dense": [], "sparse": []})
+        return np.concatenate([_core.column_labels(a, rules, rule) for a, rules in self.chunks])
+
+    def texts(self, most: int = MAX_ROWS) -> list[str]:
+        """The first text of each row that has any."""
+        found: list[str] = []
+        for array, _ in self.chunks:
+            values = single_values(array[: max(most - len(found), 0)])
+            if is_text(values.type):
+                cells = values.cast(pa.large_binary()).to_pylist()
+                found += filter(
+                    None, (cell and cell.decode(errors="replace").strip() for cell in cells)
+                )
+        return found
+
+    def holds(self, *tests: Callable[[pa.DataType], bool]) -> bool:
+        """Whether the type of any chunk's values passes one of these tests."""
+        kinds = {a.type.value_type if is_list(a.type) else a.type for a, _ in self.chunks}
+        return any(test(kind) for kind in kinds for test in tests)
+
+    def with_mark(self, mark: _core.DecimalMark) -> "ColumnSample":
+        return ColumnSample(
+            [(a, _core.TextRules(rules.delimited, mark)) for a, rules in self.chunks]
         )
 
-    def keys(self) -> tuple[NDArray[np.uint64], int]:
-        """All keys, and the number of rows that have none. Raises ValueError for a bad id."""
-        bags = [_core.column_keys(array, delimited) for array, delimited in self.chunks]
-        empty = sum(int((np.diff(ends) == 0).sum()) for _, ends in bags if ends is not None)
-        return np.concatenate([keys for keys, _ in bags]), empty
+
+def _lengths(parts: Sequence[tuple[object, np.ndarray]]) -> Lengths:
+    return np.concatenate([np.diff(offsets.astype(np.int64)) for _, offsets in parts])
 
 
-def take_sample(
-    source: Source, columns: Sequence[str], expected: Expected
-) -> tuple[dict[str, ColumnSample], int]:
-    """The first rows of files that are spread evenly over the source, and their count."""
-    splits = source.checked_splits(columns, expected)
-    filled = [split for split in splits if split.rows > 0]
+@dataclass
+class Sample:
+    columns: dict[str, ColumnSample]
+    rows: int = 0
+    whole: bool = True  # whether it has every row of the source
+    problem: str = ""  # the first that it passed over
+
+
+def take_sample(splits: Sequence[Split], columns: Sequence[str]) -> Sample:
+    """The first rows of files that are spread evenly over the source."""
+    filled = [split for split in splits if split.rows > 0 or not split.rows_exact]
     count = min(len(filled), MAX_FILES)
     wanted = min(MAX_ROWS, max(MAX_CELLS // max(len(columns), 1), 1000))
-    samples = {name: ColumnSample() for name in columns}
-    rows = 0
+    sample = Sample({name: ColumnSample() for name in columns}, whole=count == len(filled))
     for i in range(count):
-        share = (wanted - rows) // (count - i)
-        rows += _add_rows(filled[i * len(filled) // count], share, samples)
-    if rows == 0:
+        _add_rows(filled[i * len(filled) // count], (wanted - sample.rows) // (count - i), sample)
+    if sample.rows == 0:
         others = f", and nor do the other {len(splits) - 1} files" if len(splits) > 1 else ""
-        raise ValueError(f"{splits[0].name} has no rows{others}")
-    return samples, rows
+        raise ValueError(sample.problem or f"{splits[0].name} has no rows{others}")
+    return sample
 
 
-def _add_rows(split: Split, wanted: int, samples: dict[str, ColumnSample]) -> int:
-    rows = 0
-    with contextlib.closing(split.read(list(samples))) as chunks:
-        for chunk in chunks:
-            count = min(len(chunk), wanted - rows)
-            for sample, array in zip(samples.values(), chunk.columns, strict=True):
+def _add_rows(split: Split, wanted: int, sample: Sample) -> None:
+    with contextlib.closing(split.tasks(list(sample.columns), peek=True)) as tasks:
+        for chunk in (task() for task in tasks):
+            place, cause = next(iter(chunk.bad_rows), (0, chunk.damage))
+            if cause and not sample.problem:
+                sample.problem = f"{split.name}, {split.unit} {place + 1}: {cause}"
+            if chunk.batch is None:
+                continue
+            count = min(len(chunk.batch), wanted)
+            for column, array in zip(sample.columns.values(), chunk.batch.columns, strict=True):
                 # A copy, since a slice would keep its whole chunk in memory.
-                sample.chunks.append((pa.concat_arrays([array[:count]]), split.delimited))
-            rows += count
-            if rows == wanted:
-                break
-    return rows
+                column.chunks.append((pa.concat_arrays([array[:count]]), split.text))
+            sample.rows += count
+            wanted -= count
+            if wanted == 0:
+                sample.whole = False
+                return
+
+
+def each_chunk(splits: Sequence[Split], column: str) -> Iterator[ColumnSample]:
+    """All of one column, without the splits that can be read only once."""
+    for split in splits:
+        for task in () if split.once else split.tasks([column]):
+            if (batch := task().batch) is not None:
+                yield ColumnSample([(batch.column(0), split.text)])

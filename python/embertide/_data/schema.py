@@ -1,10 +1,13 @@
-"""The role of each column, and the statistics that its transform uses."""
+"""What a model reads, and how each feature follows from the raw columns."""
 
 import copy
+import json
 from collections.abc import Sequence
 from typing import Any
 
-from .split import Expected
+from .. import _core
+from .formats.dialect import Expected
+from .split import folded
 
 ROLES = ("labels", "dense", "sparse", "ignored")
 
@@ -16,20 +19,26 @@ class Schema:
         self._settings = settings
 
     def _names(self, role: str) -> tuple[str, ...]:
-        return tuple(column["name"] for column in self._settings[role])
+        return tuple(feature["name"] for feature in self._settings[role])
 
     @property
     def labels(self) -> tuple[str, ...]:
         return self._names("labels")
 
     @property
+    def weight(self) -> str | None:
+        """The column that weighs each row's loss."""
+        name: str | None = self._settings["weight"]
+        return name
+
+    @property
     def dense(self) -> tuple[str, ...]:
-        """Columns of numbers, which the network reads directly."""
+        """Numbers and vectors, which the network reads directly."""
         return self._names("dense")
 
     @property
     def sparse(self) -> tuple[str, ...]:
-        """Columns of ids or of lists of ids, which are looked up in tables."""
+        """Ids and lists of ids, which are looked up in tables."""
         return self._names("sparse")
 
     @property
@@ -46,38 +55,87 @@ class Schema:
         return f"Schema({', '.join(f'{role}={self._names(role)}' for role in ROLES)})"
 
     def __str__(self) -> str:
-        """One line for each group of columns that have a role for the same reason."""
-        lines = []
-        for role in ROLES:
-            by_reason: dict[str, list[str]] = {}
-            for column in self._settings[role]:
-                by_reason.setdefault(column["reason"], []).append(column["name"])
-            for reason, names in by_reason.items():
-                listed = _with_ranges(names, self._settings["columns"])
-                lines.append(f"{role.removesuffix('s'):8}{listed} ({reason})")
-        return "\n".join(lines)
+        """One line for each group of features that have a role for the same reason."""
+        groups: dict[tuple[str, str], list[str]] = {}
+        for each in self._features():
+            groups.setdefault((each["role"], each["reason"]), []).append(each["name"])
+        return "\n".join(
+            f"{role:8}{_with_ranges(names, self._settings['columns'])} ({reason})"
+            for (role, reason), names in groups.items()
+        )
+
+    def _features(self) -> list[dict[str, Any]]:
+        found = [
+            {"role": role.removesuffix("s"), "column": each["name"], **copy.deepcopy(each)}
+            for role in ROLES
+            for each in self._settings[role]
+        ]
+        weight = {
+            "role": "weight",
+            "name": self.weight,
+            "column": self.weight,
+            "reason": "as given",
+        }
+        return found + [weight] * bool(self.weight)
 
     def _describe(self) -> list[dict[str, Any]]:
-        """A record for each column, in the data's order."""
-        by_name = {
-            column["name"]: {"role": role.removesuffix("s"), **copy.deepcopy(column)}
-            for role in ROLES
-            for column in self._settings[role]
-        }
-        return [by_name[name] for name in self._settings["columns"]]
+        """A record for each feature and each column that is left out, in the data's order."""
+        place = {name: i for i, name in enumerate(self._settings["columns"])}
+        found = sorted(self._features(), key=lambda each: place.get(each["column"], len(place)))
+        for each in found:
+            if each.get("width") == 1:
+                each |= {name: each[name][0] for name in ("missing", "mean", "std")}
+        return found
 
-    def _read_columns(self, labelled: bool) -> list[str]:
-        return [*(self.labels if labelled else ()), *self.dense, *self.sparse]
+    def _json(self) -> str:
+        return json.dumps(self._settings)
+
+    def _read_columns(self, targets: _core.Targets) -> list[str]:
+        return _core.schema_columns(self._json(), targets)
+
+    def _row_cells(self) -> int:
+        """About how many values a decoded row has."""
+        widths = [each["width"] for each in self._settings["dense"]]
+        return int(len(self.labels) + bool(self.weight) + sum(widths) + self._row_keys())
+
+    def _row_keys(self) -> int:
+        return sum(each["length"] for each in self._settings["sparse"])
 
     def _expected(self) -> Expected:
-        return Expected(tuple(self._settings["columns"]), self.labels, complete=True)
+        names, last = self._settings["columns"], self._settings["ignored"][-1:]
+        trailing = last == [{"name": f"c{len(names) - 1}", "reason": "empty in the sample"}]
+        names = tuple(names[: len(names) - trailing])
+        return Expected(names, self.labels, True, trailing, self._settings["decimal"])
+
+    def _check_choices(self, choices: dict[str, Any]) -> None:
+        """Data is read by a model's own schema, so what is said of it must agree with that."""
+        own = self._settings["choices"]
+        labels = [name for name, role in choices["roles"].items() if role == "label"]
+        if labels and list(map(folded, labels)) != list(map(folded, self.labels)):
+            raise ValueError(
+                f"the data's label is {', '.join(labels)}, "
+                f"but the model's is {', '.join(self.labels)}"
+            )
+        roles = {(each["role"], folded(each["column"])) for each in self._features()}
+        for name, role in choices["roles"].items():
+            known = name in self._settings["columns"] or role != "ignored"
+            if known and (role, folded(name)) not in roles:
+                raise ValueError(f"column {name!r} is given as {role}, but the model's is not")
+        for feature in choices["features"]:
+            if feature not in own["features"]:
+                what = feature.get("column") or "*".join(feature["features"])
+                raise ValueError(f"the model was not made with this {feature['type']} of {what!r}")
+        if choices["negative_rate"] not in (1, own["negative_rate"]):
+            raise ValueError(
+                f"the model's negative_rate is {own['negative_rate']}, and cannot change"
+            )
 
 
 def _with_ranges(names: Sequence[str], columns: Sequence[str]) -> str:
     place = {name: i for i, name in enumerate(columns)}
     runs: list[list[str]] = []
     for name in names:
-        if not runs or place[name] != place[runs[-1][-1]] + 1:
+        if not runs or place.get(name, -3) != place.get(runs[-1][-1], -3) + 1:
             runs.append([])
         runs[-1].append(name)
     return ", ".join(f"{run[0]}..{run[-1]}" if len(run) > 3 else ", ".join(run) for run in runs)

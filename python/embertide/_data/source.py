@@ -1,71 +1,81 @@
-"""A list of splits, and its form for the engine."""
+"""A list of splits."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import pyarrow as pa
-
-from .. import _core
-from .._messages import note, printable
-from .columnar import ParquetSplit, TableSplit
-from .delimited import DelimitedSplit
-from .paths import expand
-from .split import Expected, Split
+from .._messages import Notes
+from .files import File, expand
+from .formats.detect import NoRows, open_split
+from .formats.dialect import Expected, TextOptions
+from .formats.in_memory import split_of
+from .split import DamagedFile, Split
 
 
 class Source:
-    def __init__(self, given: object) -> None:
-        self._parts: Sequence[str | Split]
-        if isinstance(given, Mapping) or hasattr(given, "__arrow_c_stream__"):
-            self._parts = [TableSplit(given)]
-        else:
-            self._parts = [os.path.normpath(path) for path in expand(_patterns(given))]
-        self._opened: dict[tuple[int, Expected], Split] = {}
+    def __init__(
+        self, given: object, text: TextOptions, filesystem: object, skip_bad_rows: bool
+    ) -> None:
+        self.text = text
+        self.skip_bad_rows = skip_bad_rows
+        self.note = Notes()
+        in_memory = split_of(given)
+        self._parts: Sequence[File | Split]
+        self._parts = [in_memory] if in_memory else expand(_patterns(given), filesystem)
+        self._opened: dict[tuple[int, Expected | None], Split] = {}
 
-    def __len__(self) -> int:
-        return len(self._parts)
+    @property
+    def files(self) -> list[File]:
+        return [part for part in self._parts if isinstance(part, File)]
 
-    def split(self, number: int, expected: Expected) -> Split:
+    def first(self, expected: Expected) -> Split:
+        """The split that gives the source its columns."""
+        for number in range(len(self._parts)):
+            if not isinstance(split := self._split(number, expected), NoRows):
+                split.look_further()
+                return split
+        split = self._split(0, expected)
+        assert isinstance(split, NoRows)
+        others = f", and so are the other {len(self._parts) - 1} files" * (len(self._parts) > 1)
+        raise split.damage or ValueError(f"{split.name} is empty{others}")
+
+    def splits(self, expected: Expected, columns: Sequence[str] = ()) -> list[Split]:
+        """Opens every split, so that a missing column stops a run before it starts."""
+        splits = [self._split(number, expected) for number in range(len(self._parts))]
+        for split in splits:
+            if split.open_ended and not all(map(split.has, columns)):
+                split.look_further()
+            split.locate(columns)
+        return splits
+
+    def _split(self, number: int, expected: Expected) -> Split:
         part = self._parts[number]
         if isinstance(part, Split):
             return part
-        if (number, expected) not in self._opened:
-            self._opened[number, expected] = _open_file(part, expected)
-        return self._opened[number, expected]
+        split = self._opened.get((number, None)) or self._opened.get((number, expected))
+        if split is None:
+            split = self._open(part, expected)
+            # Only the columns of delimited text depend on what is expected.
+            self._opened[number, expected if split.text.delimited else None] = split
+        return split
 
-    def checked_splits(self, columns: Sequence[str], expected: Expected) -> list[Split]:
-        """Opens every split, so that a missing column stops a run before it starts."""
-        splits = [self.split(number, expected) for number in range(len(self))]
-        for split in splits:
-            if isinstance(split, DelimitedSplit) and split.lacks_labels:
-                problem = f"{split.name} has no header, and is short of exactly the label column"
-                if not set(expected.labels).isdisjoint(columns):
-                    raise ValueError(f"{problem}, {', '.join(expected.labels)}")
-                note("%s; the other columns are matched in order", problem)
-            split.require(columns)
-        return splits
-
-
-def engine_source(splits: Sequence[Split], columns: Sequence[str]) -> _core.Source:
-    def read(number: int) -> Iterator[pa.RecordBatch]:
-        return splits[number].read(columns)
-
-    infos = [(printable(s.name), None if s.delimited else s.rows, s.delimited) for s in splits]
-    return _core.Source.of(infos, read)
+    def _open(self, file: File, expected: Expected) -> Split:
+        try:
+            split = open_split(file, expected, self.text)
+        except DamagedFile as damage:
+            if not self.skip_bad_rows:
+                raise
+            split = NoRows(file, damage)
+        if isinstance(split, NoRows) and not split.damage and len(self._parts) > 1:
+            file.note(f"{file.name} is empty")
+        return split
 
 
 def _patterns(given: object) -> list[str]:
     items: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         raise TypeError(
-            "data must be a path, a list of paths, a dict of columns or an Arrow table, "
+            "data must be a path, a list of paths, a table or a stream of batches, "
             f"not {repr(given)[:60]}"
         )
-    return [os.path.expanduser(item) for item in items]
-
-
-def _open_file(path: str, expected: Expected) -> Split:
-    with open(path, "rb") as file:
-        parquet = file.read(4) == b"PAR1" or path.endswith(".parquet")
-    return ParquetSplit(path) if parquet else DelimitedSplit(path, expected)
+    return list(map(os.fspath, items))

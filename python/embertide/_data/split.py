@@ -2,71 +2,214 @@
 
 import contextlib
 import difflib
-import hashlib
-import os
+import functools
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-DIGEST_PIECE = 16384
+from .. import _core
+from .._messages import Notes, listed, printable
+from .files import File
+from .leaves import Leaf, extract, is_plain, leaves
+
+CHUNK_CELLS = 400_000
+
+
+class DamagedFile(ValueError):
+    """A file's bytes are at fault, and not the system that holds them."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"cannot read {name}: {cause}")
+        self.cause = cause
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ValueError, self.args
+
+
+@dataclass
+class Chunk:
+    """Consecutive rows. `bad_rows` has the place, among all of them, and the fault of each that
+    `batch` lacks. `damage` says why rows after these cannot be read."""
+
+    batch: pa.RecordBatch | None = None
+    bad_rows: Sequence[tuple[int, str]] = ()
+    damage: str = ""
+
+
+# Tasks are made in order, and may run at once on several threads.
+Task: TypeAlias = Callable[[], Chunk]
 
 
 @dataclass(frozen=True)
-class Expected:
-    """What is known of the columns beforehand. It settles whether a file has a header."""
+class Request:
+    leaves: Sequence[Leaf] | None  # None asks for every column, those met on the way too
+    threaded: bool = False  # whether pyarrow may use its own threads
+    peek: bool = False  # whether a source that can be read once must keep what it gives
 
-    names: tuple[str, ...] = ()
-    labels: tuple[str, ...] = ()
-    complete: bool = False  # whether `names` are all of a schema's columns, in order
+    @property
+    def roots(self) -> list[str] | None:
+        return None if self.leaves is None else list({leaf.path[0]: 0 for leaf in self.leaves})
+
+
+def chunk_rows(columns: int) -> int:
+    return min(max(CHUNK_CELLS // max(columns, 1), 256), 65536)
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def natural_order(name: str) -> tuple[list[Any], str]:
+    """Sorts c2 before c10."""
+    parts = re.split(r"([0-9]{1,18})", name.casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
 
 
 class Split(ABC):
     """A file or table that gives the same rows each time that it is read."""
 
-    name: str
     types: pa.Schema
-    rows: int  # an estimate, if it is delimited
-    delimited = False
+    rows = 0
+    rows_exact = False
+    unit = "row"
+    text = _core.TextRules(False, _core.DecimalMark.unknown)
+    serial = False  # whether one thread limits its rate
+    once = False  # whether it can be read only once
+    open_ended = False  # whether each row names its columns, so that `types` may lack some
+    unordered = False  # whether its columns have no order, and any may be a list of one value
+    aliases: Sequence[tuple[str, str]] = ()
+
+    def __init__(self, origin: File | str) -> None:
+        self.file = origin if isinstance(origin, File) else None
+        self.name = origin.name if isinstance(origin, File) else origin
+        self.note = self.file.note if self.file else Notes()
+        self.serial = bool(self.file and self.file.system)
 
     @abstractmethod
-    def _chunks(self, columns: list[str]) -> Iterator[pa.RecordBatch]: ...
+    def raw_tasks(self, request: Request) -> Iterator[Task]:
+        """Their batches hold the requested leaves' columns in their own types, and maybe more."""
 
+    def look_further(self) -> None:  # noqa: B027
+        """Adds to `types` the columns that only later rows name."""
+
+    @functools.cached_property
     def digest(self) -> str:
-        """Tells files apart by their size and 32 spread pieces, which for a small file is all."""
-        size = os.path.getsize(self.name)
-        digest = hashlib.sha256(str(size).encode())
-        with open(self.name, "rb", buffering=0) as file:
-            for piece in range(32):
-                file.seek(max(size - DIGEST_PIECE, 0) * piece // 31)
-                digest.update(file.read(DIGEST_PIECE))
-        return digest.hexdigest()[:16]
+        return self._digest()
 
-    def require(self, columns: Sequence[str]) -> None:
-        for column in columns:
-            found = len(self.types.get_all_field_indices(column))
-            if found == 0:
-                raise ValueError(no_such_column(self.name, column, self.types.names))
-            if found > 1:
-                raise ValueError(f"{self.name} has {found} columns named {column!r}")
+    def _digest(self) -> str:
+        assert self.file
+        return self.file.digest()
 
-    def read(self, columns: Sequence[str]) -> Generator[pa.RecordBatch, None, None]:
-        """Yields these columns, in this order and in types that the engine reads."""
-        self.require(columns)
-        with naming(self.name):
-            for chunk in self._chunks(list(columns)):
-                yield _plain(chunk.select(columns))
+    @functools.cached_property
+    def leaves(self) -> list[Leaf]:
+        return leaves(self.types)
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        found = self.file.partitions() if self.file else {}
+        return {name: value for name, value in found.items() if name not in self.types.names}
+
+    @property
+    def columns(self) -> list[str]:
+        return [*(leaf.name for leaf in self.leaves), *self.partitions]
+
+    def has(self, column: str) -> bool:
+        return folded(column) in map(folded, self.columns)
+
+    def locate(self, columns: Sequence[str]) -> list[Leaf | pa.Scalar]:
+        """A leaf for each column, or the value of its partition."""
+        by_name = {leaf.name: leaf for leaf in self.leaves}
+        counts = Counter(leaf.name for leaf in self.leaves)
+        found = [by_name.get(column) or self._look_for(column) for column in columns]
+        for leaf in (each for each in found if isinstance(each, Leaf)):
+            if counts[leaf.name] > 1:
+                raise ValueError(f"{self.name} has {counts[leaf.name]} columns named {leaf.name!r}")
+            if leaf.unusable:
+                raise ValueError(f"{self.name}, column {leaf.name!r}: {leaf.unusable}")
+        return found
+
+    def _look_for(self, column: str) -> Leaf | pa.Scalar:
+        alike = [leaf for leaf in self.leaves if folded(leaf.name) == folded(column)]
+        if len(alike) == 1:
+            return alike[0]
+        if self.file and column in (partitions := self.file.partitions(whole_path=True)):
+            return pa.scalar(partitions[column], pa.string())
+        if not self.open_ended:
+            raise ValueError(no_such_column(self.name, column, self.columns))
+        self.note(f"{self.name} starts without column {column!r}, which is read as missing")
+        return self._absent(column)
+
+    def _absent(self, column: str) -> Leaf:
+        return Leaf((column,))
+
+    def tasks(
+        self, columns: Sequence[str], *, threaded: bool = False, peek: bool = False
+    ) -> Generator[Task, None, None]:
+        """Their batches hold these columns, in this order and in types that the engine reads."""
+        picker = _Picker(self.name, self.locate(columns))
+        wanted = [each for each in picker.places if isinstance(each, Leaf)] or self.leaves[:1]
+        for task in self.guarded_tasks(Request(wanted, threaded, peek)):
+            yield functools.partial(_guarded, functools.partial(picker.run, task))
+
+    def guarded_tasks(self, request: Request) -> Iterator[Task]:
+        """Damage becomes a last chunk."""
+        try:
+            for task in self.raw_tasks(request):
+                yield functools.partial(_guarded, task)
+        except DamagedFile as error:
+            yield functools.partial(Chunk, damage=printable(error.cause))
+
+
+def _guarded(task: Task) -> Chunk:
+    try:
+        return task()
+    except DamagedFile as error:
+        return Chunk(damage=printable(error.cause))
+
+
+@dataclass
+class _Picker:
+    source: str
+    places: list[Leaf | pa.Scalar]
+    _ready: list[pa.Schema] = field(default_factory=list)  # a schema that needs no change
+
+    def run(self, task: Task) -> Chunk:
+        chunk = task()
+        if chunk.batch is not None and chunk.batch.schema not in self._ready:
+            with naming(self.source):
+                chunk.batch = self._pick(chunk.batch)
+        return chunk
+
+    def _pick(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        fields = batch.schema
+        if self.places == [Leaf((name,)) for name in fields.names] and all(
+            map(is_plain, fields.types)
+        ):
+            self._ready = [fields]
+            return batch
+        if not self.places:
+            return batch.select([])
+        arrays = []
+        for place in self.places:
+            if not isinstance(place, Leaf):
+                arrays.append(pa.repeat(place, len(batch)))
+            elif (index := fields.get_field_index(place.path[0])) < 0:
+                arrays.append(pa.nulls(len(batch)))
+            else:
+                arrays.append(extract(batch.column(index), place))
+        return pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
 
 
 def no_such_column(source: str, column: str, names: Sequence[str]) -> str:
     by_lower = {name.lower(): name for name in names}
     close = difflib.get_close_matches(column.lower(), by_lower, n=1, cutoff=0.75)
-    shown = [repr(name[:40]) for name in names]
-    if len(shown) > 12:
-        shown[8:-2] = ["..."]
     hint = f" (did you mean {by_lower[close[0]]!r}?)" if close else ""
-    return f"{source} has no column {column!r}{hint}; its columns are {', '.join(shown)}"
+    return f"{source} has no column {column!r}{hint}; its columns are {listed(names)}"
 
 
 @contextlib.contextmanager
@@ -78,41 +221,12 @@ def naming(source: str) -> Iterator[None]:
         raise
     except (pa.ArrowException, OSError, EOFError, UnicodeError) as error:
         cause = " ".join(str(error).split())[:300]
-        kind = type(error) if isinstance(error, FileNotFoundError | PermissionError) else ValueError
-        raise kind(f"cannot read {source}: {cause}") from None
-
-
-def plain_type(kind: pa.DataType) -> pa.DataType | None:
-    """The type that the engine reads this one as, or None if it cannot be a feature."""
-    types = pa.types
-    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        item = plain_type(kind.value_type)
-        if item is None or types.is_nested(item):
-            return None
-        same = item == kind.value_type and not types.is_fixed_size_list(kind)
-        return kind if same else pa.large_list(item)
-    if types.is_dictionary(kind):
-        return plain_type(kind.value_type)
-    if types.is_float16(kind):
-        return pa.float32()
-    if types.is_decimal(kind) or types.is_string_view(kind):
-        return pa.large_string()
-    if types.is_fixed_size_binary(kind) or types.is_binary_view(kind):
-        return pa.large_binary()
-    simple = (pa.null(), pa.bool_(), pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-    return kind if types.is_integer(kind) or types.is_floating(kind) or kind in simple else None
-
-
-def _plain(chunk: pa.RecordBatch) -> pa.RecordBatch:
-    for index, field in enumerate(chunk.schema):
-        if field.type in _COMMON:
-            continue
-        kind = plain_type(field.type)
-        if kind is None:
-            raise pa.ArrowTypeError(f"column {field.name!r} has type {field.type}")
-        if kind != field.type:
-            chunk = chunk.set_column(index, field.name, chunk.column(index).cast(kind))
-    return chunk
-
-
-_COMMON = (pa.int64(), pa.float32(), pa.binary())
+        # pyarrow raises a bare OSError both for bad bytes and for a server that fails.
+        if isinstance(error, OSError) and (
+            error.errno or type(error) is not OSError or re.search("AWS|google::|Azure|HDFS", cause)
+        ):
+            kind = (
+                type(error) if isinstance(error, FileNotFoundError | PermissionError) else OSError
+            )
+            raise kind(f"cannot read {source}: {cause}") from None
+        raise DamagedFile(source, cause) from None

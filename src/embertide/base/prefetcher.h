@@ -22,6 +22,7 @@ template <typename Item>
 class Prefetcher {
  public:
   // Fills an item, or returns false at the end. It should return soon once `cancelled` is set.
+  // It is destroyed on the thread that calls it.
   using Producer = std::function<bool(Item& item, const std::atomic<bool>& cancelled)>;
 
   Prefetcher(size_t depth, Producer produce) : state_(std::make_unique<State>()) {
@@ -105,6 +106,7 @@ class Prefetcher {
       } catch (...) {
         thrown = std::current_exception();
       }
+      produce = nullptr;
       const std::scoped_lock lock(mutex);
       failure = std::move(thrown);
       ended = true;

@@ -7,63 +7,124 @@
 namespace embertide {
 namespace {
 
-void take_rows(ConstMatrix source, std::span<const uint32_t> chosen, Buffer<float>& target) {
-  float* out = target.extend(chosen.size() * source.cols);
-  for (const uint32_t row : chosen) out = std::copy_n(source.row(row), source.cols, out);
+template <typename T>
+void append_range(const Buffer<T>& source, size_t begin, size_t end, Buffer<T>& target) {
+  if (!source.empty()) target.append({source.data() + begin, end - begin});
 }
 
-void take_bags(const IdColumn& source, std::span<const uint32_t> chosen, IdColumn& target) {
+template <typename T>
+void append_rows(const Buffer<T>& source, size_t width, std::span<const uint32_t> chosen,
+                 Buffer<T>& target) {
+  T* out = target.extend(chosen.size() * width);
+  if (width == 1) {
+    for (const uint32_t row : chosen) *out++ = source[row];
+  } else if (width > 1) {
+    for (const uint32_t row : chosen) out = std::copy_n(&source[row * width], width, out);
+  }
+}
+
+// For keys that were appended one to a row.
+void extend_offsets(IdColumn& column) {
+  if (column.offsets.empty()) return;
+  const uint32_t last = column.offsets.back();
+  const size_t count = column.key_count() - last;
+  uint32_t* offsets = column.offsets.extend(count);
+  std::iota(offsets, offsets + count, last + 1);
+}
+
+void append_bags(const IdColumn& source, size_t begin, size_t end, IdColumn& target) {
   if (source.offsets.empty()) {
-    Key* out = target.keys.extend(chosen.size());
-    for (const uint32_t row : chosen) *out++ = source.keys[row];
+    append_range(source.keys, begin, end, target.keys);
+    extend_offsets(target);
+    return;
+  }
+  target.ensure_offsets();
+  append_range(source.keys, source.offsets[begin], source.offsets[end], target.keys);
+  append_range(source.weights, source.offsets[begin], source.offsets[end], target.weights);
+  const uint32_t shift = target.key_count() - source.offsets[end];
+  uint32_t* offsets = target.offsets.extend(end - begin);
+  for (size_t row = begin; row < end; ++row) *offsets++ = source.offsets[row + 1] + shift;
+}
+
+template <typename T>
+void append_items(const Buffer<T>& items, const Buffer<uint32_t>& offsets,
+                  std::span<const uint32_t> chosen, T* out) {
+  for (const uint32_t row : chosen) {
+    for (size_t i = offsets[row]; i < offsets[row + 1]; ++i) *out++ = items[i];
+  }
+}
+
+void append_bags(const IdColumn& source, std::span<const uint32_t> chosen, IdColumn& target) {
+  if (source.offsets.empty()) {
+    append_rows(source.keys, 1, chosen, target.keys);
+    extend_offsets(target);
     return;
   }
   target.ensure_offsets();
   uint32_t* offsets = target.offsets.extend(chosen.size());
-  uint32_t total = 0;
+  const uint32_t before = target.key_count();
+  uint32_t total = before;
   for (const uint32_t row : chosen) {
     *offsets++ = total += source.offsets[row + 1] - source.offsets[row];
   }
-  Key* out = target.keys.extend(total);
-  for (const uint32_t row : chosen) {
-    for (size_t i = source.offsets[row]; i < source.offsets[row + 1]; ++i) *out++ = source.keys[i];
+  append_items(source.keys, source.offsets, chosen, target.keys.extend(total - before));
+  if (!source.weights.empty()) {
+    append_items(source.weights, source.offsets, chosen, target.weights.extend(total - before));
   }
+  target.key_count();
 }
 
 }  // namespace
 
+void IdColumn::clear() {
+  keys.clear();
+  offsets.clear();
+  weights.clear();
+}
+
 void IdColumn::ensure_offsets() {
   if (!offsets.empty()) return;
-  offsets.resize(keys.size() + 1);
-  std::iota(offsets.begin(), offsets.end(), 0U);
+  offsets.push_back(0);
+  extend_offsets(*this);
 }
 
-void IdColumn::end_bag() {
-  if (keys.size() > INT32_MAX) {
-    invalid("a batch or shuffle window holds at most ", INT32_MAX, " ids of one column");
+void IdColumn::refuse_count() {
+  invalid("a batch or shuffle window holds at most ", INT32_MAX, " ids of one feature");
+}
+
+size_t Batch::bytes() const {
+  size_t total = (labels.size() + weights.size() + dense.size()) * sizeof(float);
+  for (const IdColumn& column : ids) {
+    total += sizeof(column) + column.keys.size() * sizeof(Key) +
+             column.offsets.size() * sizeof(uint32_t) + column.weights.size() * sizeof(float);
   }
-  offsets.push_back(static_cast<uint32_t>(keys.size()));
+  return total;
 }
 
-void Batch::reset(size_t label_columns, size_t dense_columns, size_t id_columns) {
+void Batch::reset(const BatchLayout& new_layout) {
   rows = 0;
-  label_count = label_columns;
-  dense_count = dense_columns;
+  layout = new_layout;
   labels.clear();
+  weights.clear();
   dense.clear();
-  ids.resize(id_columns);
-  for (IdColumn& column : ids) {
-    column.keys.clear();
-    column.offsets.clear();
-  }
+  ids.resize(layout.sparse);
+  for (IdColumn& column : ids) column.clear();
 }
 
-void Batch::take(const Batch& source, std::span<const uint32_t> chosen) {
-  reset(source.label_count, source.dense_count, source.ids.size());
-  rows = chosen.size();
-  take_rows(source.label_matrix(), chosen, labels);
-  take_rows(source.dense_matrix(), chosen, dense);
-  for (size_t i = 0; i < ids.size(); ++i) take_bags(source.ids[i], chosen, ids[i]);
+void Batch::append(const Batch& source, size_t begin, size_t end) {
+  rows += end - begin;
+  append_range(source.labels, begin * layout.labels, end * layout.labels, labels);
+  append_range(source.weights, begin, end, weights);
+  append_range(source.dense, begin * layout.dense, end * layout.dense, dense);
+  for (size_t i = 0; i < ids.size(); ++i) append_bags(source.ids[i], begin, end, ids[i]);
+}
+
+void Batch::append(const Batch& source, std::span<const uint32_t> chosen) {
+  rows += chosen.size();
+  append_rows(source.labels, layout.labels, chosen, labels);
+  append_rows(source.weights, layout.weights, chosen, weights);
+  append_rows(source.dense, layout.dense, chosen, dense);
+  for (size_t i = 0; i < ids.size(); ++i) append_bags(source.ids[i], chosen, ids[i]);
 }
 
 }  // namespace embertide

@@ -10,31 +10,53 @@
 
 namespace embertide {
 
-// One field's keys, as a bag for each row.
+// One feature's keys, as a bag for each row.
 struct IdColumn {
   Buffer<Key> keys;
   Buffer<uint32_t> offsets;  // rows + 1 of them, or none while every row has exactly one key
+  Buffer<float> weights;     // one for each key, or none; a weighted feature always has offsets
 
+  void clear();
   void ensure_offsets();
-  // Ends the current row's bag. Only once there are offsets.
-  void end_bag();
+  // As an offset. Throws if there are too many.
+  uint32_t key_count() const {
+    if (keys.size() > INT32_MAX) refuse_count();
+    return static_cast<uint32_t>(keys.size());
+  }
+  std::span<const Key> bag(size_t row) const {
+    if (offsets.empty()) return {&keys[row], 1};
+    return {keys.data() + offsets[row], keys.data() + offsets[row + 1]};
+  }
+
+ private:
+  [[noreturn]] static void refuse_count();
+};
+
+// How many values of each kind a row has.
+struct BatchLayout {
+  size_t labels = 0;
+  size_t weights = 0;  // 0 or 1
+  size_t dense = 0;
+  size_t sparse = 0;
 };
 
 // Decoded rows, ready for a model. Its buffers are reused from batch to batch.
 struct Batch {
   size_t rows = 0;
-  size_t label_count = 0;
-  size_t dense_count = 0;
+  BatchLayout layout;
   Buffer<float> labels;  // row-major
-  Buffer<float> dense;   // row-major, after the transforms
+  Buffer<float> weights;
+  Buffer<float> dense;  // row-major, after the transforms
   std::vector<IdColumn> ids;
 
-  ConstMatrix label_matrix() const { return packed_matrix(labels.data(), rows, label_count); }
-  ConstMatrix dense_matrix() const { return packed_matrix(dense.data(), rows, dense_count); }
+  ConstMatrix label_matrix() const { return packed_matrix(labels.data(), rows, layout.labels); }
+  ConstMatrix dense_matrix() const { return packed_matrix(dense.data(), rows, layout.dense); }
+  size_t bytes() const;
 
-  void reset(size_t label_columns, size_t dense_columns, size_t id_columns);
-  // Becomes these rows of `source`, in this order.
-  void take(const Batch& source, std::span<const uint32_t> chosen);
+  void reset(const BatchLayout& new_layout);
+  // Appends rows of a batch with the same layout: a range of them, or these, in this order.
+  void append(const Batch& source, size_t begin, size_t end);
+  void append(const Batch& source, std::span<const uint32_t> chosen);
 };
 
 }  // namespace embertide

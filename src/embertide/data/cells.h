@@ -1,11 +1,12 @@
 #pragma once
 
-// What single values mean. Stored tables depend on the two key functions, so they can never change.
+// From ids to keys. Stored tables depend on these functions, so their results can never change.
 
 #include <optional>
 #include <string_view>
 
 #include "embertide/base/hash.h"
+#include "embertide/data/numerals.h"
 
 namespace embertide {
 
@@ -16,12 +17,13 @@ Key key_of_text(std::string_view text);
 // A whole number of magnitude at most 2^53 is that integer. Anything else throws.
 Key key_of_float(double value);
 
-// NaN for the usual spellings of a missing value, and nothing for text that is no finite number.
-std::optional<double> number_of_text(std::string_view text);
+// For text in a column of whole numbers or truth values, which is read by its value: "123.0" is
+// 123, "true" is 1, and "NA" is no id. Other text has its usual key.
+std::optional<Key> key_of_value(std::string_view text, DecimalMark mark);
 
-// A number, or "true" or "false" in any case.
-std::optional<double> label_of_text(std::string_view text);
+// The key of two keys together, in this order.
+constexpr Key crossed_key(Key first, Key second) { return substream(first, second); }
 
-std::string_view trimmed(std::string_view text);
+constexpr Key hashed_key(Key key, uint64_t size) { return mix64(key) % size; }
 
 }  // namespace embertide

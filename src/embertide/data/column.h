@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "embertide/base/error.h"
+#include "embertide/data/times.h"
 
 namespace embertide {
 
@@ -30,7 +31,7 @@ struct ArrowData {
 // Stands for the cells of a column of Arrow's null type.
 struct NoValue {};
 
-// A borrowed Arrow array of booleans, integers, floats, text or bytes, or of lists of those.
+// A borrowed Arrow array of booleans, integers, floats, times, text or bytes, or of lists of those.
 class Column {
  public:
   Column(const ArrowSchema& schema, const ArrowArray& array, size_t skip = 0)
@@ -58,6 +59,10 @@ class Column {
   // Calls `body` with a function from a row that is not null to its value.
   template <typename Body>
   void visit(const Body& body) const {
+    if (format().starts_with('t')) {
+      visit_times(body);
+      return;
+    }
     if (format().size() != 1 || schema_->dictionary != nullptr) unsupported();
     const char code = format()[0];
     const auto number = [&]<typename T>(T) {
@@ -85,6 +90,21 @@ class Column {
   }
 
  private:
+  template <typename Body>
+  void visit_times(const Body& body) const {
+    const bool days = format() == "tdD";
+    if (!days && !format().starts_with("ts") && format() != "tdm") unsupported();
+    const char unit = format()[2];
+    const int64_t ticks = unit == 'n'   ? 1'000'000'000
+                          : unit == 'u' ? 1'000'000
+                          : unit == 'm' ? 1000
+                                        : 1;
+    body([=, this](size_t row) {
+      return days ? Moment{int64_t{values<int32_t>()[row]} * 86400}
+                  : Moment::of_ticks(values<int64_t>()[row], ticks);
+    });
+  }
+
   std::string_view format() const { return schema_->format; }
   template <typename T>
   const T* buffer(size_t index) const {
@@ -104,8 +124,8 @@ class Column {
     return {buffer<char>(2) + start(row, large), start(row + 1, large) - start(row, large)};
   }
   [[noreturn]] void unsupported() const {
-    if (is_list()) invalid("it holds lists where single values are needed");
-    invalid("its type, Arrow format ", in_quotes(format()), ", cannot be read");
+    invalid("column ", in_quotes(schema_->name != nullptr ? schema_->name : ""),
+            " has Arrow format ", in_quotes(format()), ", which cannot be read");
   }
 
   const ArrowSchema* schema_;

@@ -1,36 +1,32 @@
 #pragma once
 
-// From a range of an Arrow column's rows to the values of a batch.
+// From a column's cells to numbers and keys. A bad value is noted as a fault of its row.
 
 #include <span>
 
 #include "embertide/data/batch.h"
-#include "embertide/data/column.h"
+#include "embertide/data/cell_range.h"
+#include "embertide/data/schema.h"
 
 namespace embertide {
 
-// A bad value, at this row of the Arrow column. The reader adds the file and the column's name.
-class CellError : public Error {
- public:
-  CellError(size_t row, const std::string& message)
-      : Error(ErrorKind::invalid, message), row_(row) {}
-  size_t row() const { return row_; }
-
- private:
-  size_t row_;
+// Lists of numbers, end to end.
+struct NumberLists {
+  Buffer<double> values;
+  Buffer<size_t> offsets;  // rows + 1 of them
 };
 
-// Appends a bag for each row. A null, a NaN and a null list are empty bags, and null items are left
-// out. With `delimited`, text came from a CSV file: it is trimmed, and an empty cell is null.
-void decode_ids(const Column& column, size_t begin, size_t end, bool delimited, IdColumn& out);
+// Each of these writes NaN for a missing value. `out` has `width` values a row, or else one.
+void read_numbers(const CellRange& cells, size_t width, std::span<double> out);
+void read_labels(const CellRange& cells, const LabelFeature& label, std::span<double> out);
+// In seconds. A number is a time only if `counts` is set.
+void read_times(const CellRange& cells, bool counts, std::span<double> out);
 
-// Missing values become `missing`.
-void decode_numbers(const Column& column, size_t begin, float missing, std::span<float> out);
+// Infinity stands for a value that is no number.
+void read_number_lists(const CellRange& cells, NumberLists& out);
 
-// Each must be present and in [0, 1].
-void decode_labels(const Column& column, size_t begin, std::span<float> out);
-
-// For inferring a column's role: missing values become NaN, and all that is no number infinity.
-void probe_numbers(const Column& column, std::span<double> out);
+// Makes a bag for each row. A null, a NaN and a null list are empty bags, and null items are left
+// out. `by_value` chooses key_of_value for text. `weights` may be null.
+void read_ids(const CellRange& cells, bool by_value, const NumberLists* weights, IdColumn& out);
 
 }  // namespace embertide

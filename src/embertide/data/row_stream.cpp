@@ -1,106 +1,87 @@
 #include "embertide/data/row_stream.h"
 
-#include "embertide/compute/kernels.h"
-#include "embertide/data/decode.h"
+#include "embertide/data/piece_stream.h"
 
 namespace embertide {
-namespace {
 
-void write_column(std::span<const float> values, Buffer<float>& matrix, size_t first_row,
-                  size_t columns, size_t column) {
-  for (size_t i = 0; i < values.size(); ++i) matrix[(first_row + i) * columns + column] = values[i];
+RowStream::RowStream(std::shared_ptr<Source> source, Schema schema, std::vector<uint32_t> splits,
+                     std::optional<uint64_t> sampling)
+    : source_(std::move(source)), schema_(std::move(schema)), splits_(std::move(splits)) {
+  if (schema_.negative_rate < 1 && !schema_.labels.empty()) sampling_ = sampling;
 }
 
-}  // namespace
+RowStream::~RowStream() = default;
 
-RowStream::RowStream(std::shared_ptr<Source> source, Schema schema, std::vector<uint32_t> splits)
-    : source_(std::move(source)), schema_(std::move(schema)), splits_(std::move(splits)) {}
-
-void RowStream::reset(Batch& batch) const {
-  batch.reset(schema_.labels.size(), schema_.dense.size(), schema_.ids.size());
+size_t RowStream::append(Batch& batch, size_t rows, const std::atomic<bool>& cancelled) {
+  return take(&batch, rows, cancelled);
 }
 
-size_t RowStream::chunk_rows() const {
-  return chunk_.array.release != nullptr ? static_cast<size_t>(chunk_.array.length) : 0;
+size_t RowStream::skip(size_t rows, const std::atomic<bool>& cancelled) {
+  size_t passed = 0;
+  if (!pieces_ && !sampling_ && !source_->options.skip_bad_rows) {
+    auto split = splits_.begin();
+    for (; split != splits_.end(); ++split) {
+      const std::optional<size_t> known = source_->info(*split).rows;
+      if (!known || passed + *known > rows) break;
+      passed += *known;
+    }
+    splits_.erase(splits_.begin(), split);
+  }
+  return passed + take(nullptr, rows - passed, cancelled);
 }
 
-void RowStream::append(Batch& batch, size_t rows, const std::atomic<bool>& cancelled) {
-  // Rows are written a column at a time, so a run of them should stay in the cache.
-  constexpr size_t longest_run = 4096;
-  while (rows > 0 && !cancelled) {
-    if (chunk_used_ == chunk_rows() && !next_chunk()) return;
-    const size_t count = std::min({rows, chunk_rows() - chunk_used_, longest_run});
-    if (count > 0) decode(batch, count);
-    rows -= count;
+size_t RowStream::take(Batch* batch, size_t rows, const std::atomic<bool>& cancelled) {
+  size_t taken = 0;
+  while (taken < rows && !cancelled && (used_ < available_ || next_piece(cancelled))) {
+    const size_t count = std::min(rows - taken, available_ - used_);
+    if (batch != nullptr && count > 0 && sampling_) {
+      batch->append(piece_->batch, std::span(chosen_).subspan(used_, count));
+    } else if (batch != nullptr && count > 0) {
+      batch->append(piece_->batch, used_, used_ + count);
+    }
+    used_ += count;
+    taken += count;
   }
+  return taken;
 }
 
-void RowStream::skip(size_t rows, const std::atomic<bool>& cancelled) {
-  for (; !reader_ && opened_ < splits_.size(); ++opened_) {
-    const std::optional<size_t> known = source_->info(splits_[opened_]).rows;
-    if (!known || *known > rows) break;
-    rows -= *known;
-  }
-  while (rows > 0 && !cancelled) {
-    if (chunk_used_ == chunk_rows() && !next_chunk()) return;
-    const size_t count = std::min(rows, chunk_rows() - chunk_used_);
-    chunk_used_ += count;
-    rows -= count;
-  }
-}
-
-bool RowStream::next_chunk() {
-  chunk_first_ += chunk_rows();
-  chunk_used_ = 0;
-  chunk_.reset();
-  while (!reader_ || !reader_->next(chunk_)) {
-    reader_.reset();
-    if (opened_ == splits_.size()) return false;
-    reader_ = source_->open(splits_[opened_++]);
-    chunk_first_ = 0;
-  }
-  if (static_cast<size_t>(chunk_.array.n_children) != schema_.size()) {
-    invalid("a source gave ", chunk_.array.n_children, " columns for a schema of ", schema_.size());
-  }
+bool RowStream::next_piece(const std::atomic<bool>& cancelled) {
+  if (!pieces_) pieces_ = std::make_unique<PieceStream>(*source_, schema_, std::move(splits_));
+  used_ = available_ = 0;
+  piece_ = pieces_->next(cancelled);
+  if (piece_ == nullptr) return false;
+  report_faults(*piece_);
+  if (sampling_) choose_rows(*piece_, *sampling_);
+  available_ = sampling_ ? chosen_.size() : piece_->batch.rows;
+  rows_seen_ = piece_->last ? 0 : rows_seen_ + piece_->batch.rows + piece_->bad_rows;
+  good_rows_seen_ = piece_->last ? 0 : good_rows_seen_ + piece_->batch.rows;
   return true;
 }
 
-void RowStream::decode(Batch& batch, size_t count) {
-  batch.labels.extend(count * batch.label_count);
-  batch.dense.extend(count * batch.dense_count);
-  values_.resize(count);
-  const std::string& file = source_->info(splits_[opened_ - 1]).name;
-  for (size_t index = 0; index < schema_.size(); ++index) {
-    try {
-      decode_column(batch, index, count);
-    } catch (const CellError& error) {
-      invalid(file, ", row ", chunk_first_ + error.row() + 1, ", column ",
-              in_quotes(schema_.name(index)), ": ", error.what());
-    } catch (const Error& error) {
-      invalid(file, ", column ", in_quotes(schema_.name(index)), ": ", error.what());
-    }
-  }
-  batch.rows += count;
-  chunk_used_ += count;
+void RowStream::report_faults(const Piece& piece) {
+  const SplitInfo& info = source_->info(piece.split);
+  const auto report = [&](const BadRow& bad, size_t rows) {
+    const size_t row = rows_seen_ + bad.row;
+    const std::string message =
+        cat(info.name, ", ", info.unit, " ", row + 1,
+            bad.column.empty() ? "" : cat(", column ", in_quotes(bad.column)), ": ", bad.cause);
+    if (!source_->options.skip_bad_rows) invalid(message);
+    source_->skipped(piece.split, row, rows, message);
+  };
+  if (piece.bad_rows > 0) report(piece.first_bad, piece.bad_rows);
+  if (!piece.damage.empty()) report({piece.batch.rows + piece.bad_rows, "", piece.damage}, 0);
 }
 
-void RowStream::decode_column(Batch& batch, size_t index, size_t count) {
-  const Column column = Column::of_batch(chunk_, index);
-  if (index < batch.label_count) {
-    decode_labels(column, chunk_used_, values_);
-    write_column(values_, batch.labels, batch.rows, batch.label_count, index);
-    return;
+void RowStream::choose_rows(const Piece& piece, uint64_t sampling) {
+  const uint64_t stream = substream(sampling, piece.split);
+  const auto below = static_cast<uint64_t>(schema_.negative_rate * 0x1p64);
+  const ConstMatrix labels = piece.batch.label_matrix();
+  chosen_.clear();
+  for (uint32_t row = 0; row < labels.rows; ++row) {
+    if (*labels.row(row) > 0 || substream(stream, good_rows_seen_ + row) < below) {
+      chosen_.push_back(row);
+    }
   }
-  index -= batch.label_count;
-  if (index < batch.dense_count) {
-    const DenseColumn& dense = schema_.dense[index];
-    decode_numbers(column, chunk_used_, dense.missing, values_);
-    kernels().dense.standardise(values_.data(), count, dense.log, dense.mean, 1 / dense.deviation);
-    write_column(values_, batch.dense, batch.rows, batch.dense_count, index);
-    return;
-  }
-  decode_ids(column, chunk_used_, chunk_used_ + count,
-             source_->info(splits_[opened_ - 1]).delimited, batch.ids[index - batch.dense_count]);
 }
 
 }  // namespace embertide

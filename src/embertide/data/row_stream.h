@@ -6,36 +6,48 @@
 
 #include "embertide/data/batch.h"
 #include "embertide/data/schema.h"
-#include "embertide/data/source.h"
 
 namespace embertide {
 
-// Decodes the rows of a list of splits as one sequence, hiding the chunks that they arrive in.
+class PieceStream;
+class Source;
+struct Piece;
+
+// The rows of a list of splits as one sequence, hiding the pieces that they arrive in. A bad row
+// throws with its place, or is skipped if the source's options say so.
 class RowStream {
  public:
-  RowStream(std::shared_ptr<Source> source, Schema schema, std::vector<uint32_t> splits);
+  // With a `sampling` stream, negative rows are thinned to the schema's rate.
+  RowStream(std::shared_ptr<Source> source, Schema schema, std::vector<uint32_t> splits,
+            std::optional<uint64_t> sampling);
+  RowStream(const RowStream&) = delete;
+  RowStream& operator=(const RowStream&) = delete;
+  ~RowStream();
 
-  void reset(Batch& batch) const;
-  // Appends up to `rows` rows. It appends fewer only at the end, or once `cancelled` is set.
-  void append(Batch& batch, size_t rows, const std::atomic<bool>& cancelled);
-  // Passes over rows without decoding them, and over whole splits without opening them.
-  void skip(size_t rows, const std::atomic<bool>& cancelled);
+  BatchLayout layout() const { return schema_.layout(); }
+  // Both return how many rows they took: fewer only at the end, or once `cancelled` is set.
+  size_t append(Batch& batch, size_t rows, const std::atomic<bool>& cancelled);
+  // Before any other call, it passes over splits of known size without opening them.
+  size_t skip(size_t rows, const std::atomic<bool>& cancelled);
 
  private:
-  size_t chunk_rows() const;
-  bool next_chunk();
-  void decode(Batch& batch, size_t count);
-  void decode_column(Batch& batch, size_t index, size_t count);
+  size_t take(Batch* batch, size_t rows, const std::atomic<bool>& cancelled);
+  bool next_piece(const std::atomic<bool>& cancelled);
+  void report_faults(const Piece& piece);
+  void choose_rows(const Piece& piece, uint64_t sampling);
 
   std::shared_ptr<Source> source_;
   Schema schema_;
   std::vector<uint32_t> splits_;
-  size_t opened_ = 0;
-  std::unique_ptr<SplitReader> reader_;
-  ArrowData chunk_;
-  size_t chunk_first_ = 0;  // the row of the split at which the chunk starts
-  size_t chunk_used_ = 0;
-  Buffer<float> values_;
+  std::optional<uint64_t> sampling_;
+  std::unique_ptr<PieceStream> pieces_;  // started at the first need
+  const Piece* piece_ = nullptr;
+  std::vector<uint32_t> chosen_;  // its rows that sampling keeps
+  size_t used_ = 0;
+  size_t available_ = 0;
+  // In the split, before the next piece.
+  size_t rows_seen_ = 0;
+  size_t good_rows_seen_ = 0;
 };
 
 }  // namespace embertide

@@ -1,33 +1,74 @@
 #pragma once
 
+// What a model reads, and how each feature follows from the raw columns. docs/formats.md has the
+// JSON, and docs/features.md the meaning. A `column` is a place in Schema::columns.
+
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "embertide/base/json.h"
+#include "embertide/data/batch.h"
 
 namespace embertide {
 
-// A missing value is `missing`. Then, if `log` is set, x becomes sign(x) log(1 + |x|). Last, it is
-// standardised.
-struct DenseColumn {
-  std::string name;
-  float missing = 0;
-  bool log = false;
-  float mean = 0;
-  float deviation = 1;
+struct LabelFeature {
+  size_t column = 0;
+  std::optional<float> threshold;
+  std::optional<std::string> positive;
+  std::optional<std::string> negative;  // without it, all but `positive` is
+  bool minus_one = false;               // whether -1 stands for 0
 };
 
-// The columns that are read, by role. Sources deliver them in this order.
-struct Schema {
-  explicit Schema(const Json& settings);
+// Its steps run in the order of the members.
+struct DenseFeature {
+  std::string name;
+  size_t column = 0;
+  std::string separator;
+  size_t width = 1;
+  size_t first_value = 0;      // in a batch's dense matrix
+  std::vector<float> missing;  // this, `mean` and `deviation` have `width` values
+  double least = 0;
+  double most = 0;
+  bool log = false;
+  float scale = 1;
+  std::vector<float> mean;
+  std::vector<float> deviation;
+};
 
-  size_t size() const { return labels.size() + dense.size() + ids.size(); }
-  const std::string& name(size_t column) const;
-  size_t id_column(const std::string& name) const;
+struct SparseFeature {
+  enum class Kind : uint8_t { ids, buckets, hour, weekday, cross };
 
-  std::vector<std::string> labels;
-  std::vector<DenseColumn> dense;
-  std::vector<std::string> ids;
+  std::string name;
+  Kind kind = Kind::ids;
+  size_t column = 0;
+  std::string separator;
+  bool by_value = false;
+  std::optional<size_t> weights;  // a column
+  std::vector<float> bounds;      // of buckets; none for log squared
+  std::vector<SparseFeature> crossed;
+  size_t max_length = 0;  // 0 for any
+  bool keep_last = false;
+  uint64_t hash_size = 0;  // 0 leaves keys as they are
+};
+
+// What is read beside the features.
+enum class Targets : uint8_t { none, labels, weighted_labels };
+
+class Schema {
+ public:
+  Schema(const Json& settings, Targets targets);
+
+  BatchLayout layout() const;
+  size_t sparse_place(const std::string& name) const;
+  const DenseFeature& dense_feature(const std::string& name) const;
+
+  std::vector<std::string> columns;  // sources deliver these, in this order
+  std::vector<LabelFeature> labels;
+  std::optional<size_t> weight;
+  std::vector<DenseFeature> dense;
+  std::vector<SparseFeature> sparse;
+  double negative_rate = 1;  // the share of negative rows that training keeps
 };
 
 }  // namespace embertide

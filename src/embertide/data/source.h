@@ -1,26 +1,51 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "embertide/data/column.h"
+#include "embertide/data/cell_range.h"
 
 namespace embertide {
+
+// Consecutive rows of a split.
+struct Chunk {
+  // A record batch of the rows that could be parsed, or nothing. Its columns are the schema's, in
+  // order, and their types may change from chunk to chunk.
+  ArrowData columns;
+  std::vector<BadRow> bad_rows;  // the others, in order; their places count all rows
+  std::string damage;            // why rows after these cannot be read, if so
+};
 
 // One pass over one split, used by one thread at a time.
 class SplitReader {
  public:
+  // Fills an empty chunk. Several may run at once, and after their reader has gone.
+  using Task = std::function<void(Chunk&)>;
+
   virtual ~SplitReader() = default;
-  // Replaces `chunk` with the next record batch, or returns false at the end. Its columns are the
-  // schema's, in order. Their types may change from chunk to chunk.
-  virtual bool next(ArrowData& chunk) = 0;
+  // Does the work that must happen in order, and returns the rest. The task is empty at the end.
+  virtual Task next() = 0;
 };
 
 struct SplitInfo {
   std::string name;            // for messages
+  std::string unit = "row";    // likewise
   std::optional<size_t> rows;  // if known without reading
-  bool delimited = false;      // whether its text cells come from a CSV file
+  TextRules text;
+  bool serial =
+      false;  // one thread limits its rate, as in inflating, so others may be read beside it
+};
+
+class PieceCache;
+
+// None of these but `skip_bad_rows` changes a batch.
+struct ReadOptions {
+  size_t threads = 1;
+  bool skip_bad_rows = false;
+  std::shared_ptr<PieceCache> cache;  // may be null; only ever used with one schema
 };
 
 // Data as numbered splits, each of which gives the same rows every time that it is opened.
@@ -29,7 +54,13 @@ class Source {
   virtual ~Source() = default;
   virtual size_t splits() const = 0;
   virtual const SplitInfo& info(size_t split) const = 0;
+  // May be called from several threads.
   virtual std::unique_ptr<SplitReader> open(size_t split) = 0;
+  // Hears that `rows` bad rows were skipped, the first of them at `row`, or with 0 rows that a
+  // damaged part was.
+  virtual void skipped(size_t split, size_t row, size_t rows, const std::string& message) = 0;
+
+  ReadOptions options;
 };
 
 }  // namespace embertide

@@ -25,9 +25,8 @@ struct ReadyBatch {
 // Reads, shuffles and deduplicates a model's coming batches while it computes on the current one.
 class Feed : public Prefetcher<ReadyBatch> {
  public:
-  // Without `labelled`, the source has no label columns.
   Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
-       const ReadOrder& order, bool labelled);
+       const ReadOrder& order, Targets targets);
 
   // Tells a locked store which keys the coming batches have. The best time is once the current
   // batch has its rows, so that reads for it never queue behind these.

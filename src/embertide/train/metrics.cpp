@@ -7,10 +7,11 @@
 
 namespace embertide {
 
-void Auc::add(float score, float label) {
-  points_.push_back({label, 1.0 - label, score});
-  positives_ += label;
-  negatives_ += 1.0 - label;
+void Auc::add(float score, float label, float weight) {
+  if (weight == 0) return;
+  points_.push_back({double{label} * weight, (1.0 - label) * weight, score});
+  positives_ += points_.back().positives;
+  negatives_ += points_.back().negatives;
   if (points_.size() < capacity_) return;
   merge(0, 0);
   if (points_.size() <= capacity_ / 2) return;
@@ -53,10 +54,11 @@ double Auc::value() {
   return pairs / (positives_ * negatives_);
 }
 
-void BinaryMetrics::add(float logit, float label) {
+void BinaryMetrics::add(float logit, float label, float weight) {
   // Ranks the score that prediction would write, so both give one AUC.
-  auc_.add(sigmoid(logit), label);
-  loss_ += logit_loss(logit, label);
+  auc_.add(sigmoid(logit), label, weight);
+  loss_ += double{weight} * logit_loss(logit, label);
+  weight_ += weight;
   ++rows_;
 }
 

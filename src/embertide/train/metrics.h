@@ -16,7 +16,7 @@ class Auc {
  public:
   explicit Auc(size_t capacity = size_t{1} << 19) : capacity_(capacity) {}
 
-  void add(float score, float label);
+  void add(float score, float label, float weight);
   // NaN unless both classes were seen.
   double value();
 
@@ -38,15 +38,16 @@ class Auc {
 
 class BinaryMetrics {
  public:
-  void add(float logit, float label);
+  void add(float logit, float label, float weight);
 
   uint64_t rows() const { return rows_; }
   double auc() { return auc_.value(); }
-  double logloss() const { return loss_ / static_cast<double>(rows_); }
+  double logloss() const { return loss_ / weight_; }
 
  private:
   Auc auc_;
   double loss_ = 0;
+  double weight_ = 0;
   uint64_t rows_ = 0;
 };
 

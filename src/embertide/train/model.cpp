@@ -9,14 +9,15 @@ namespace embertide {
 
 Model::Model(Json definition, std::shared_ptr<Store> store)
     : definition_(std::move(definition)),
-      schema_(definition_["schema"]),
+      schema_(definition_["schema"], Targets::weighted_labels),
       store_(std::move(store)),
       graph_(wire_inputs(), definition_["layers"].items()),
       weights_(graph_, definition_["optimizer"], store_->seed()) {
-  if (schema_.labels.size() != 1) invalid("a model takes one label, not ", schema_.labels.size());
+  const size_t labels = schema_.labels.size();
   const Shape& output = graph_.output().shape;
-  if (!output.ragged.empty() || output.width() != 1 || !graph_.output().needs_gradient) {
-    invalid("a graph must end in a trainable logit of shape (batch, 1), not ", output.text());
+  if (!output.ragged.empty() || output.width() != labels || !graph_.output().needs_gradient) {
+    invalid("a graph must end in a trainable logit for each label, of shape (batch, ", labels,
+            "), not ", output.text());
   }
 }
 
@@ -35,12 +36,16 @@ GraphInput Model::wire_input(const Json& settings, size_t input) {
   const size_t type = settings["type"].choice({"dense", "bags", "sequence"});
   const std::string name = settings["name"].text();
   if (type == dense) {
-    dense_inputs_.push_back(input);
-    return {name, {"", {schema_.dense.size()}}, false};
+    std::vector<size_t>& sources = dense_inputs_.emplace_back(DenseInput{input}).sources;
+    for (const Json& each : settings["features"].items()) {
+      const DenseFeature& feature = schema_.dense_feature(each.text());
+      for (size_t i = 0; i < feature.width; ++i) sources.push_back(feature.first_value + i);
+    }
+    return {name, {"", {sources.size()}}, false};
   }
   size_t width = 0;
   for (const Json& field : type == bags ? settings["fields"].items() : std::vector{settings}) {
-    fields_.push_back({.column = schema_.id_column(field["column"].text()),
+    fields_.push_back({.feature = schema_.sparse_place(field["feature"].text()),
                        .table = &store_->table(field["table"].text()),
                        .pooling = type == bags ? parse_pooling(field["pool"]) : Pooling::sum,
                        .sequence = type == sequence,
@@ -48,7 +53,7 @@ GraphInput Model::wire_input(const Json& settings, size_t input) {
                        .first_value = width});
     width += fields_.back().table->dim();
   }
-  return {name, {type == sequence ? settings["column"].text() : "", {width}}, true};
+  return {name, {type == sequence ? settings["feature"].text() : "", {width}}, true};
 }
 
 void Model::save(const std::string& folder) {

@@ -11,9 +11,9 @@
 
 namespace embertide {
 
-// Joins a sparse column to a table, and the table's rows to columns of a graph input.
+// Joins a sparse feature to a table, and the table's rows to columns of a graph input.
 struct Field {
-  size_t column = 0;
+  size_t feature = 0;
   Table* table = nullptr;
   Pooling pooling = Pooling::sum;
   bool sequence = false;  // a row for each id, not for each bag
@@ -24,6 +24,12 @@ struct Field {
   MatrixView<T> in(MatrixView<T> input_matrix) const {
     return input_matrix.col_range(first_value, first_value + table->dim());
   }
+};
+
+// A graph input that holds dense features.
+struct DenseInput {
+  size_t input = 0;
+  std::vector<size_t> sources;  // for each of its columns, that of a batch's dense matrix
 };
 
 // Tables, a network, and the wiring from a schema's columns to both. Its store's lock guards the
@@ -41,7 +47,7 @@ class Model {
   const Schema& schema() const { return schema_; }
   const std::shared_ptr<Store>& store() const { return store_; }
   const std::vector<Field>& fields() const { return fields_; }
-  const std::vector<size_t>& dense_inputs() const { return dense_inputs_; }
+  const std::vector<DenseInput>& dense_inputs() const { return dense_inputs_; }
   const Graph& graph() const { return graph_; }
   Weights& weights() { return weights_; }
 
@@ -57,7 +63,7 @@ class Model {
   Schema schema_;
   std::shared_ptr<Store> store_;
   std::vector<Field> fields_;
-  std::vector<size_t> dense_inputs_;
+  std::vector<DenseInput> dense_inputs_;
   Graph graph_;
   Weights weights_;
   Json progress_ = Json::object({});

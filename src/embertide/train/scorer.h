@@ -7,21 +7,27 @@
 
 namespace embertide {
 
-// Runs a model without changing it. An unknown id's row is zeros.
+// Runs a model without changing it. An unknown id's row is zeros. If training thinned the negative
+// rows, scores are corrected for that.
 class Scorer {
  public:
   explicit Scorer(std::shared_ptr<Model> model);
 
   // Each runs until the feed ends or `seconds` have passed.
-  void evaluate(Feed& feed, double seconds, BinaryMetrics& metrics);
+  void evaluate(Feed& feed, double seconds);
+  // Appends a score for each label of each row.
   void predict(Feed& feed, double seconds, Buffer<float>& scores);
+
+  // Of all rows evaluated so far.
+  BinaryMetrics& metrics(size_t label) { return metrics_.at(label); }
 
  private:
   void run(Feed& feed, double seconds,
-           FunctionRef<void(const Batch&, size_t row, float logit)> take);
+           FunctionRef<void(const Batch&, size_t row, size_t label, float logit)> take);
 
   std::shared_ptr<Model> model_;
   Plan plan_;
+  std::vector<BinaryMetrics> metrics_;
   uint64_t rows_ = 0;
 };
 

@@ -54,7 +54,7 @@ void Trainer::step(Feed& feed, ReadyBatch& ready) {
 double Trainer::forward(const Batch& batch) {
   const Store& store = *model_->store();
   plan_.forward(model_->weights().values(), {.seed = store.seed(), .step = store.steps()});
-  return binary_cross_entropy(plan_.output(), batch.label_matrix(),
+  return binary_cross_entropy(plan_.output(), batch.label_matrix(), batch.weights,
                               1 / static_cast<float>(batch.rows), plan_.output_gradient());
 }
 

@@ -1,42 +1,32 @@
-#include <cmath>
+#include <thread>
 
 #include "embertide/data/batch_reader.h"
-#include "embertide/data/cells.h"
+#include "embertide/data/piece_cache.h"
 #include "support/counting_source.h"
 #include "support/helpers.h"
 
 namespace embertide {
 namespace {
 
-TEST(Cells, OnlyCanonicalDecimalsAreIntegers) {
-  EXPECT_EQ(key_of_text("0"), 0U);
-  EXPECT_EQ(key_of_text("-1"), UINT64_MAX);
-  EXPECT_EQ(key_of_text("18446744073709551615"), UINT64_MAX);
-  EXPECT_EQ(key_of_text("-9223372036854775808"), uint64_t{1} << 63);
-  for (const char* text : {"", "-", "-0", "00", "0123", "+1", " 1", "1.0", "1e3", "--1",
-                           "18446744073709551616", "-9223372036854775809"}) {
-    EXPECT_EQ(key_of_text(text), hash_text(text)) << text;
-  }
+std::shared_ptr<CountingSource> counting(size_t chunk_rows,
+                                         const ReadOptions& options = {.threads = 3}) {
+  auto source =
+      std::make_shared<CountingSource>(std::vector<size_t>{400, 0, 3, 596}, chunk_rows, 50);
+  source->options = options;
+  return source;
 }
 
-TEST(Cells, NumbersAreFiniteOrMissing) {
-  EXPECT_EQ(number_of_text(" +1.5e2\t"), 150);
-  EXPECT_TRUE(std::isnan(number_of_text("N/A").value_or(0)));
-  for (const char* text : {"61e43922", "inf", "1,5", "0x10", "+-1", "1 2"}) {
-    EXPECT_FALSE(number_of_text(text)) << text;
-  }
+BatchReader reader_of(const std::shared_ptr<Source>& source, const ReadOrder& order) {
+  return {source, Schema(CountingSource::schema(), Targets::labels), order};
 }
 
 // The row numbers of one epoch, once each row's cells have been checked against its number.
-std::vector<size_t> read_all(size_t chunk_rows, const ReadOrder& order) {
-  const auto source =
-      std::make_shared<CountingSource>(std::vector<size_t>{400, 0, 3, 596}, chunk_rows, 50);
-  BatchReader reader(source, Schema(CountingSource::schema()), order);
+std::vector<size_t> read_all(const std::shared_ptr<Source>& source, const ReadOrder& order) {
+  BatchReader reader = reader_of(source, order);
   std::vector<size_t> numbers;
   Batch batch;
   while (reader.next(batch, false)) {
-    EXPECT_EQ(batch.rows, std::min(order.batch_size,
-                                   999 - order.first_batch * order.batch_size - numbers.size()));
+    EXPECT_EQ(numbers.size() % order.batch_size, 0U);
     IdColumn& ids = batch.ids[0];
     ids.ensure_offsets();
     for (size_t row = 0; row < batch.rows; ++row) {
@@ -49,6 +39,10 @@ std::vector<size_t> read_all(size_t chunk_rows, const ReadOrder& order) {
     }
   }
   return numbers;
+}
+
+std::vector<size_t> read_all(size_t chunk_rows, const ReadOrder& order) {
+  return read_all(counting(chunk_rows), order);
 }
 
 TEST(BatchReader, AnEpochIsAPermutationThatIgnoresChunks) {
@@ -80,6 +74,41 @@ TEST(BatchReader, StartsAtAnyBatch) {
 
 TEST(BatchReader, DropsOnlyTheRemainder) {
   EXPECT_EQ(read_all(64, {.batch_size = 10, .window = 100, .drop_remainder = true}).size(), 990U);
+}
+
+TEST(BatchReader, ThreadsAndACacheChangeNothing) {
+  const ReadOrder order = {.batch_size = 10, .window = 95};
+  const std::vector<size_t> wanted = read_all(counting(16, {.threads = 1}), order);
+  for (const size_t bytes : {100U, 20'000U, 1'000'000U}) {
+    const auto cache = std::make_shared<PieceCache>(bytes);
+    const auto source = counting(16, {.threads = 8, .cache = cache});
+    std::thread beside([&] { EXPECT_EQ(read_all(source, order), wanted); });
+    EXPECT_EQ(read_all(source, order), wanted);
+    beside.join();
+    source->opened = 0;
+    EXPECT_EQ(read_all(source, order), wanted);
+    EXPECT_EQ(source->opened == 0, bytes == 1'000'000);
+    EXPECT_LE(cache->bytes(), bytes);
+  }
+}
+
+TEST(BatchReader, ABadRowThrowsWithItsPlaceOrIsSkipped) {
+  const auto source = counting(16);
+  source->bad_row = 500;
+  EXPECT_ERROR(read_all(source, {.batch_size = 10}), "counting, row 98, column 'y'");
+  source->options.skip_bad_rows = true;
+  const std::vector<size_t> numbers = read_all(source, {.batch_size = 10, .first_batch = 45});
+  EXPECT_EQ(numbers.size(), 548U);
+  EXPECT_EQ(numbers[50], 501U);
+  EXPECT_EQ(source->skipped_rows, 1U);
+}
+
+TEST(BatchReader, MayBeDroppedAtAnyPoint) {
+  for (size_t taken = 0; taken < 40; ++taken) {
+    BatchReader reader = reader_of(counting(5), {.batch_size = 20});
+    Batch batch;
+    for (size_t i = 0; i < taken; ++i) ASSERT_TRUE(reader.next(batch, false));
+  }
 }
 
 }  // namespace

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
+#include <atomic>
 #include <numeric>
+#include <utility>
 #include <vector>
 
+#include "embertide/data/parsers/table_builder.h"
 #include "embertide/data/schema.h"
 #include "embertide/data/source.h"
 
@@ -18,21 +20,36 @@ class CountingSource final : public Source {
       : sizes_(std::move(sizes)), chunk_rows_(chunk_rows), ids_(ids) {
     // Splits of odd size keep it to themselves, as a text file does.
     for (const size_t size : sizes_) {
-      infos_.push_back({"counting", size % 2 == 0 ? std::optional(size) : std::nullopt});
+      infos_.push_back({"counting",
+                        "row",
+                        size % 2 == 0 ? std::optional(size) : std::nullopt,
+                        {},
+                        size % 2 == 0});
     }
   }
 
   static Json schema() {
-    return Json::parse(R"({"labels": [{"name": "y"}], "sparse": [{"name": "id"}],
-        "dense": [{"name": "x", "missing": 0, "log": false, "mean": 0, "std": 1}]})");
+    return Json::parse(R"({"labels": [{"column": "y"}],
+        "sparse": [{"name": "id", "column": "id", "type": "ids"}],
+        "dense": [{"name": "x", "column": "x", "width": 1, "missing": [0], "log": false,
+                   "mean": [0], "std": [1]}]})");
   }
 
   size_t splits() const override { return sizes_.size(); }
   const SplitInfo& info(size_t split) const override { return infos_[split]; }
   std::unique_ptr<SplitReader> open(size_t split) override {
+    ++opened;
     const size_t first = std::accumulate(sizes_.data(), &sizes_[split], size_t{0});
     return std::make_unique<Reader>(*this, first, first + sizes_[split]);
   }
+  void skipped(size_t /*split*/, size_t /*row*/, size_t rows,
+               const std::string& /*message*/) override {
+    skipped_rows += rows;
+  }
+
+  std::atomic<size_t> opened{0};
+  size_t skipped_rows = 0;
+  size_t bad_row = SIZE_MAX;  // its label is 2
 
  private:
   class Reader final : public SplitReader {
@@ -40,43 +57,33 @@ class CountingSource final : public Source {
     Reader(const CountingSource& source, size_t next, size_t end)
         : source_(source), next_(next), end_(end) {}
 
-    bool next(ArrowData& chunk) override {
-      const size_t rows = std::min(source_.chunk_rows_, end_ - next_);
-      if (rows == 0) return false;
-      valid_.assign(rows / 8 + 1, 0);
-      for (std::vector<uint64_t>& column : values_) column.resize(rows);
-      for (size_t i = 0; i < rows; ++i, ++next_) {
-        values_[0][i] = next_ % 2;
-        values_[1][i] = next_;
-        values_[2][i] = next_ % source_.ids_;
-        if (next_ % 7 != 0) valid_[i / 8] |= static_cast<uint8_t>(1 << i % 8);
-      }
-      for (size_t c = 0; c < 3; ++c) {
-        buffers_[c] = {c == 2 ? valid_.data() : nullptr, values_[c].data()};
-        arrays_[c] = {.null_count = -1, .n_buffers = 2, .buffers = buffers_[c].data()};
-        columns_[c] = &arrays_[c];
-        types_[c] = &type_;
-      }
-      chunk.schema = {.format = "+s", .n_children = 3, .children = types_.data()};
-      chunk.array = {.length = static_cast<int64_t>(rows),
-                     .n_children = 3,
-                     .children = columns_.data(),
-                     .release = [](ArrowArray* array) { array->release = nullptr; }};
-      return true;
+    Task next() override {
+      const size_t first = std::exchange(next_, std::min(next_ + source_.chunk_rows_, end_));
+      if (first == end_) return nullptr;
+      return
+          [&source = source_, first, end = next_](Chunk& chunk) { source.fill(first, end, chunk); };
     }
 
    private:
     const CountingSource& source_;
     size_t next_;
     size_t end_;
-    std::array<std::vector<uint64_t>, 3> values_;
-    std::vector<uint8_t> valid_;
-    std::array<std::array<const void*, 2>, 3> buffers_{};
-    std::array<ArrowArray, 3> arrays_{};
-    std::array<ArrowArray*, 3> columns_{};
-    ArrowSchema type_{.format = "L"};
-    std::array<ArrowSchema*, 3> types_{};
   };
+
+  void fill(size_t first, size_t end, Chunk& chunk) const {
+    TableBuilder table(std::vector<std::string>{"y", "x", "id"});
+    const auto add = [&table](const char* name, size_t value) {
+      table.column(name).values.begin(table.row());
+      table.column(name).values.add(static_cast<int64_t>(value));
+    };
+    for (size_t row = first; row < end; ++row) {
+      add("y", row == bad_row ? 2 : row % 2);
+      add("x", row);
+      if (row % 7 != 0) add("id", row % ids_);
+      table.keep_row();
+    }
+    table.finish(chunk.columns);
+  }
 
   std::vector<size_t> sizes_;
   size_t chunk_rows_;

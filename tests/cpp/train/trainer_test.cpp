@@ -14,8 +14,8 @@ namespace {
 std::shared_ptr<Model> new_model(const Json& optimizer, size_t dim = 4, size_t budget = 0) {
   const Json graph = Json::parse(R"({
     "inputs": [{"type": "bags", "name": "bag",
-                "fields": [{"column": "id", "table": "t", "pool": "mean"}]},
-               {"type": "sequence", "name": "list", "column": "id", "table": "t"}],
+                "fields": [{"feature": "id", "table": "t", "pool": "mean"}]},
+               {"type": "sequence", "name": "list", "feature": "id", "table": "t"}],
     "layers": [{"name": "pooled", "type": "pool", "inputs": ["list"], "mode": "sum"},
                {"name": "x", "type": "concat", "inputs": ["bag", "pooled"]},
                {"name": "h", "type": "linear", "inputs": ["x"], "units": 16, "activation": "relu"},
@@ -33,18 +33,17 @@ std::shared_ptr<Source> rows(size_t ids) {
 }
 
 void train(const std::shared_ptr<Model>& model, uint64_t epoch, size_t ids = 20) {
-  Feed feed(model, rows(ids), {.batch_size = 50, .window = 500, .epoch = epoch}, true);
+  Feed feed(model, rows(ids), {.batch_size = 50, .window = 500, .epoch = epoch}, Targets::labels);
   Trainer trainer(model);
   while (!feed.finished()) trainer.run(feed, 7, 60);
   EXPECT_EQ(trainer.totals().rows, 5001U);
 }
 
 BinaryMetrics evaluate(const std::shared_ptr<Model>& model, size_t ids) {
-  Feed feed(model, rows(ids), {.batch_size = 64}, true);
-  BinaryMetrics metrics;
+  Feed feed(model, rows(ids), {.batch_size = 64}, Targets::labels);
   Scorer scorer(model);
-  while (!feed.finished()) scorer.evaluate(feed, 60, metrics);
-  return metrics;
+  while (!feed.finished()) scorer.evaluate(feed, 60);
+  return scorer.metrics(0);
 }
 
 TEST(Trainer, LearnsAndGoesOnFromASaveAsIfUnbroken) {

@@ -1,0 +1,81 @@
+// What the engine makes of single columns, for inferring a schema.
+
+#include <nanobind/stl/pair.h>
+
+#include "arrow.h"
+#include "embertide/base/function_ref.h"
+#include "embertide/data/cells.h"
+#include "embertide/data/decode.h"
+
+namespace embertide {
+namespace {
+
+// Calls `read` without the GIL.
+void read_cells(nb::handle array, const TextRules& rules, const std::string& separator,
+                FunctionRef<void(const CellRange&)> read) {
+  ArrowData data;
+  import_arrow(array, data);
+  const auto rows = static_cast<size_t>(data.array.length);
+  Faults faults(rows);
+  without_gil([&] { read({{data.schema, data.array}, rows, rules, separator, faults}); });
+}
+
+auto column_numbers(nb::handle array, const TextRules& rules, const std::string& separator) {
+  NumberLists lists;
+  read_cells(array, rules, separator,
+             [&](const CellRange& cells) { read_number_lists(cells, lists); });
+  return std::pair(to_numpy(std::move(lists.values)), to_numpy(std::move(lists.offsets)));
+}
+
+auto column_keys(nb::handle array, const TextRules& rules, const std::string& separator,
+                 bool by_value) {
+  IdColumn ids;
+  read_cells(array, rules, separator,
+             [&](const CellRange& cells) { read_ids(cells, by_value, nullptr, ids); });
+  ids.ensure_offsets();
+  return std::pair(to_numpy(std::move(ids.keys)), to_numpy(std::move(ids.offsets)));
+}
+
+auto column_times(nb::handle array, const TextRules& rules, bool counts) {
+  Buffer<double> seconds;
+  read_cells(array, rules, "", [&](const CellRange& cells) {
+    seconds.resize(cells.rows);
+    read_times(cells, counts, seconds);
+  });
+  return to_numpy(std::move(seconds));
+}
+
+// By the first label of a schema.
+auto column_labels(nb::handle array, const TextRules& rules, const std::string& schema) {
+  const LabelFeature label = Schema(Json::parse(schema), Targets::labels).labels.at(0);
+  Buffer<double> labels;
+  read_cells(array, rules, "", [&](const CellRange& cells) {
+    labels.resize(cells.rows);
+    read_labels(cells, label, labels);
+    for (size_t row = 0; row < cells.rows && cells.faults.any(); ++row) {
+      if (cells.faults.has(row)) labels[row] = std::numeric_limits<double>::quiet_NaN();
+    }
+  });
+  return to_numpy(std::move(labels));
+}
+
+}  // namespace
+
+void bind_cells(nb::module_& module) {
+  nb::enum_<DecimalMark>(module, "DecimalMark")
+      .value("unknown", DecimalMark::unknown)
+      .value("point", DecimalMark::point)
+      .value("comma", DecimalMark::comma);
+  nb::class_<TextRules>(module, "TextRules")
+      .def(nb::init<bool, DecimalMark>(), nb::arg("delimited"), nb::arg("mark"))
+      .def_ro("delimited", &TextRules::delimited)
+      .def_ro("mark", &TextRules::mark);
+  module.def("number_of_text",
+             [](const std::string& text, DecimalMark mark) { return number_of_text(text, mark); });
+  module.def("column_numbers", &column_numbers);
+  module.def("column_keys", &column_keys);
+  module.def("column_labels", &column_labels);
+  module.def("column_times", &column_times);
+}
+
+}  // namespace embertide

@@ -1,0 +1,71 @@
+#include <nanobind/stl/tuple.h>
+
+#include "arrow.h"
+#include "embertide/data/parsers/libsvm.h"
+#include "embertide/data/parsers/tfrecord.h"
+
+namespace embertide {
+namespace {
+
+using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Names = std::optional<std::vector<std::string>>;
+
+std::string_view view_of(const Bytes& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+// A record batch, which can be taken once.
+struct Parsed {
+  ArrowData batch;
+  std::vector<BadRow> bad_rows;
+  std::vector<std::string> other_columns;
+};
+
+template <void (*parse)(std::string_view, TableBuilder&)>
+std::shared_ptr<Parsed> parse_block(const Bytes& bytes, const Names& wanted) {
+  const nb::gil_scoped_release release;
+  TableBuilder table(wanted);
+  parse(view_of(bytes), table);
+  auto parsed = std::make_shared<Parsed>();
+  table.finish(parsed->batch);
+  parsed->bad_rows = table.bad_rows();
+  parsed->other_columns = table.other_columns();
+  return parsed;
+}
+
+auto bad_rows_of(const Parsed& parsed) {
+  std::vector<std::tuple<size_t, nb::str>> rows;
+  rows.reserve(parsed.bad_rows.size());
+  for (const BadRow& bad : parsed.bad_rows) rows.emplace_back(bad.row, lenient_text(bad.cause));
+  return rows;
+}
+
+auto other_columns_of(const Parsed& parsed) {
+  std::vector<nb::str> names;
+  names.reserve(parsed.other_columns.size());
+  for (const std::string& name : parsed.other_columns) names.push_back(lenient_text(name));
+  return names;
+}
+
+}  // namespace
+
+void bind_parsers(nb::module_& module) {
+  nb::class_<Parsed>(module, "Parsed")
+      .def(
+          "__arrow_c_array__",
+          [](Parsed& self, nb::handle /*requested*/) -> nb::object {
+            return export_arrow(self.batch);
+          },
+          nb::arg("requested_schema").none() = nb::none())
+      .def_prop_ro("bad_rows", &bad_rows_of)
+      .def_prop_ro("other_columns", &other_columns_of);
+  module.def("frame_records", [](const Bytes& bytes, size_t most) {
+    const RecordRun run = without_gil([&] { return frame_records(view_of(bytes), most); });
+    return std::tuple(run.records, run.bytes, run.damage);
+  });
+  module.def("parse_records", &parse_block<parse_records>, nb::arg("data"),
+             nb::arg("wanted").none());
+  module.def("parse_libsvm", &parse_block<parse_libsvm>, nb::arg("data"), nb::arg("wanted").none());
+}
+
+}  // namespace embertide

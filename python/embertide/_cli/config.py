@@ -1,0 +1,102 @@
+"""`--config job.toml`: flags by name, and the features that flags cannot declare."""
+
+import argparse
+import codecs
+import dataclasses
+import difflib
+import os
+import tomllib
+from collections.abc import Iterable
+from typing import Any
+
+from .._data.choices import KINDS
+from .parsing import Parser
+
+MAX_BYTES = 4 << 20
+_PATHS = ("data", "eval", "out", "init_from", "spill_dir")
+
+
+def apply_config(options: argparse.Namespace, known: Parser) -> None:
+    """Fills in what the command line left unset. `known` has every flag that a job may give."""
+    if options.config is None:
+        return
+    actions = {each.dest: each for each in known._actions if each.dest not in ("help", "config")}
+    try:
+        for key, value in _read(options.config).items():
+            name = key.replace("-", "_")
+            if name == "features":
+                options.features = _features(value)
+                continue
+            if name not in actions:
+                raise ValueError(_unknown("setting", key, [*actions, "features"]))
+            converted = _converted(actions[name], key, value, os.path.dirname(options.config))
+            if getattr(options, name, None) in (None, []):
+                setattr(options, name, converted)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{options.config}: {error}") from None
+
+
+def _read(path: str) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise ValueError("it is beyond the limit of 4 MiB")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _unknown(what: str, name: str, known: Iterable[str]) -> str:
+    names = sorted(known)
+    close = difflib.get_close_matches(name, names, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(names)}"
+    return f"unknown {what} {name!r}; {hint}"
+
+
+def _converted(action: argparse.Action, key: str, value: Any, folder: str) -> Any:
+    if action.nargs == 0:
+        if not isinstance(value, bool):
+            raise TypeError(f"{key} must be true or false, not {value!r}")
+        return value
+    items = value if isinstance(value, list) else [value]
+    if any(isinstance(item, dict | list) for item in items):
+        raise TypeError(f"{key} must be a value or a list of values, not {value!r}")
+    texts = list(map(str, items))
+    if action.dest in _PATHS:
+        texts = [t if "://" in t else os.path.join(folder, os.path.expanduser(t)) for t in texts]
+    if action.nargs in ("+", "*") or isinstance(action, argparse._AppendAction):
+        return texts
+    try:
+        result = action.type(",".join(texts)) if callable(action.type) else ",".join(texts)
+    except argparse.ArgumentTypeError as error:
+        raise ValueError(f"{key}: {error}") from None
+    if action.choices is not None and result not in action.choices:
+        raise ValueError(_unknown(key, str(result), action.choices))
+    return result
+
+
+def _features(tables: Any) -> list[Any]:
+    if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
+        raise TypeError("features must be tables, each under a line [[features]]")
+    features = []
+    for number, table in enumerate(tables, 1):
+        try:
+            features.append(_feature({key.replace("-", "_"): v for key, v in table.items()}))
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"feature {number}: {error}") from None
+    return features
+
+
+def _feature(settings: dict[str, Any]) -> Any:
+    name = str(settings.pop("type", "")).lower()
+    if name not in KINDS:
+        raise ValueError(_unknown("type", name, KINDS))
+    fields = {field.name: field for field in dataclasses.fields(KINDS[name])}
+    for key in settings.keys() - fields:
+        raise ValueError(_unknown("setting", key, fields))
+    for key, field in fields.items():
+        if field.default is dataclasses.MISSING and key not in settings:
+            raise ValueError(f"it has no {key}")
+    return KINDS[name](**settings)

@@ -1,0 +1,77 @@
+"""Tells whole numbers that count or measure something from those that are ids.
+
+Reading a count as an id costs a little accuracy, while reading an id as a number loses the column.
+So whole numbers are ids unless they behave like counts.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# With fewer values than this, each can be learned well as an id.
+MANY_VALUES = 200
+
+
+def skewness(values: Floats) -> float:
+    spread = values.std()
+    return float((((values - values.mean()) / spread) ** 3).mean()) if spread > 0 else 0.0
+
+
+def are_counts(values: Floats, labels: Floats | None) -> bool:
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 3 or np.abs(distinct).max() >= 2**31:
+        return False
+    if len(distinct) < 10 and distinct[2] - distinct[0] > 2:
+        return False  # a few values with gaps are codes
+    if labels is not None:
+        values, labels = values[np.isfinite(labels)], labels[np.isfinite(labels)]
+        if len(labels) == 0 or labels.var() == 0:
+            labels = None
+    if labels is not None and _label_jumps(values, labels):
+        return False
+    if _fall_off(counts):
+        return True
+    # Amounts, such as prices in cents, seldom repeat. They have a long tail, or move the label.
+    scattered = len(distinct) >= max(MANY_VALUES, counts.sum() / 10)
+    return scattered and (skewness(distinct) > 1 or (labels is not None and _trend(values, labels)))
+
+
+def _ranks(values: NDArray[np.generic]) -> Floats:
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    middles: Floats = np.cumsum(counts) - counts / 2
+    return middles[inverse]
+
+
+def _fall_off(counts: NDArray[np.int64]) -> bool:
+    """Whether values get rarer as they grow, by Spearman's correlation."""
+    if counts.min() == counts.max() or (counts.max() < 3 * counts.min() and counts.min() > 1):
+        return False
+    correlation = np.corrcoef(np.arange(len(counts)), _ranks(counts))[0, 1]
+    return bool(correlation < -max(0.2, min(0.9, 2 / np.sqrt(len(counts)))))
+
+
+def _trend(values: Floats, labels: Floats) -> bool:
+    if values.var() == 0:
+        return False
+    correlation = abs(np.corrcoef(_ranks(values), labels)[0, 1])
+    return bool(correlation > max(0.1, 8 / np.sqrt(len(values))))
+
+
+def _label_jumps(values: Floats, labels: Floats) -> bool:
+    """Whether the label's rate jumps about between neighbouring values.
+
+    Ids that were numbered by frequency fall off like counts, but their effects are not smooth.
+    """
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    common = counts >= 20
+    if common.sum() < 8:
+        return False
+    sizes = counts[common]
+    rates = np.bincount(inverse, labels)[common] / sizes
+    bends = rates[1:-1] - (rates[:-2] + rates[2:]) / 2
+    noise = labels.var() * (1 / sizes[1:-1] + (1 / sizes[:-2] + 1 / sizes[2:]) / 4)
+    # Under a smooth curve a squared bend exceeds 4 times its noise once in 22.
+    jumps = int((bends**2 > 4 * noise).sum())
+    usual = len(bends) / 22
+    return bool(jumps > usual + 5 * np.sqrt(usual) + 1)

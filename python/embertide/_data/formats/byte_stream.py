@@ -1,0 +1,108 @@
+"""A file's bytes, whatever its compression."""
+
+import contextlib
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+from ... import _core
+from ..files import File
+from ..split import DamagedFile, naming
+
+_SIGNATURES = {
+    rb"\x1f\x8b": "gzip",
+    rb"BZh[1-9]1AY&SY": "bz2",
+    rb"\x28\xb5\x2f\xfd": "zstd",
+    rb"\x04\x22\x4d\x18": "lz4",
+    rb"\xfd7zXZ\x00": "xz",
+    rb"PK\x03\x04": "zip",
+}
+_BAD_DATA: Any = (lzma.LZMAError, zipfile.BadZipFile, zlib.error, isal_zlib.error)
+
+
+def as_array(data: bytes | memoryview) -> NDArray[np.uint8]:
+    return np.frombuffer(data, np.uint8)
+
+
+def starts_a_record(start: bytes) -> bool:
+    """Whether these bytes begin with a TFRecord's header."""
+    return len(start) >= 12 and "checksum" not in _core.frame_records(as_array(start[:12]), 1)[2]
+
+
+def _codec(start: bytes) -> str | None:
+    # A record's length may look like any signature.
+    if starts_a_record(start):
+        return None
+    for signature, name in _SIGNATURES.items():
+        if re.match(signature, start):
+            return name
+    # So may text, since that of zlib is only a check of two bytes.
+    if len(start) > 2 and start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0:
+        return "zlib" if re.search(rb"[\0-\x08\x0e-\x1f]", start[2:]) or len(start) == 8 else None
+    return None
+
+
+class ByteStream:
+    def __init__(self, file: File) -> None:
+        self._file = file
+        self.codec: str | None = None  # known once reading has begun
+        self.consumed = 0  # bytes of the file, as stored, behind the pieces read so far
+
+    def pieces(self, size: int) -> Generator[bytes, None, None]:
+        """Each has at most `size` bytes."""
+        with naming(self._file.name), self._file.open() as raw:
+            self.codec = _codec(raw.read(256))
+            raw.seek(0)
+            try:
+                if self.codec in ("gzip", "zlib"):
+                    yield from self._inflated(raw, size)
+                    return
+                with self._opened(raw) as stream:
+                    while data := stream.read(size):
+                        self.consumed = raw.tell()
+                        yield data
+            except _BAD_DATA as error:
+                raise DamagedFile(
+                    self._file.name, f"its {self.codec} data is bad: {error}"
+                ) from None
+
+    def _inflated(self, raw: pa.NativeFile, size: int) -> Iterator[bytes]:
+        """ISA-L inflates more than twice as fast as the zlib in pyarrow."""
+        step = max(size // 4, 4096)
+        stored = raw.read(step)
+        while stored:
+            member = isal_zlib.decompressobj(31 if self.codec == "gzip" else 15)
+            while not member.eof:
+                data = member.decompress(stored, size)
+                if not data and not stored and not member.eof:
+                    raise DamagedFile(self._file.name, "the file is cut off")
+                left = member.unused_data if member.eof else member.unconsumed_tail
+                self.consumed = raw.tell() - len(left)
+                if data:
+                    yield data
+                stored = left or raw.read(step)
+            # Tapes and some archivers pad a file with zeros.
+            while stored.startswith(b"\0"):
+                stored = stored.lstrip(b"\0") or raw.read(step)
+
+    def _opened(self, raw: pa.NativeFile) -> Any:
+        if self.codec is None:
+            return contextlib.nullcontext(raw)
+        if self.codec != "zip":
+            return lzma.open(raw) if self.codec == "xz" else pa.input_stream(raw, self.codec)
+        archive = zipfile.ZipFile(raw)
+        names = [name for name in archive.namelist() if not re.match(r"__MACOSX/|.*/$", name)]
+        if len(names) != 1:
+            raise ValueError(
+                f"{self._file.name} is a spreadsheet or a zip archive of several files; "
+                "save it as CSV, or unpack it"
+            )
+        return archive.open(names[0])

@@ -1,0 +1,137 @@
+"""Formats whose rows name their own columns, and the two that the engine parses itself."""
+
+import contextlib
+import functools
+from abc import abstractmethod
+from collections.abc import Generator, Iterator
+
+import pyarrow as pa
+
+from ... import _core
+from ..._messages import listed
+from ..files import File
+from ..split import Chunk, DamagedFile, Request, Split, Task, natural_order
+from .byte_stream import ByteStream, as_array
+from .text_file import TextFile
+
+BLOCK_BYTES = 2 << 20
+BLOCK_RECORDS = 4096
+# How far the first file is searched for columns.
+SEARCHED_BLOCKS = 25
+
+Block = bytes | memoryview
+
+
+class NamedRows(Split):
+    open_ended = True
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        self.types = pa.schema([])
+        self._searched = 0
+
+    @abstractmethod
+    def _blocks(self) -> Generator[Block, None, None]: ...
+
+    @abstractmethod
+    def _parse(self, block: Block, columns: list[str] | None) -> tuple[Chunk, list[str]]:
+        """Also returns the names of other columns that it met."""
+
+    def _types_in(self, block: Block) -> pa.Schema:
+        names = sorted({*self.types.names, *self._parse(block, [])[1]}, key=natural_order)
+        return pa.schema((name, pa.null()) for name in names)
+
+    def _search(self, blocks: int) -> None:
+        with contextlib.closing(self._blocks()) as source:
+            for number in range(blocks):
+                try:
+                    block = next(source, None)
+                except DamagedFile:
+                    if not self.types:
+                        raise
+                    break  # reading reports it, with its row
+                if block is not None and number >= self._searched:
+                    self.types = self._types_in(block)
+        self._searched = max(self._searched, blocks)
+        self.__dict__.pop("leaves", None)
+
+    def look_further(self) -> None:
+        if self._searched < SEARCHED_BLOCKS:
+            self._search(SEARCHED_BLOCKS)
+
+    def raw_tasks(self, request: Request) -> Iterator[Task]:
+        roots, known = request.roots, set(self.types.names)
+        known.update(roots or ())
+
+        def run(block: Block) -> Chunk:
+            chunk, others = self._parse(block, roots)
+            if roots is not None and (late := [name for name in others if name not in known]):
+                known.update(late)
+                self.note(f"{self.name}: only later rows have {listed(late)}, which is not read")
+            return chunk
+
+        for block in self._blocks():
+            yield functools.partial(run, block)
+
+
+def _chunk_of(parsed: _core.Parsed) -> tuple[Chunk, list[str]]:
+    return Chunk(pa.record_batch(parsed), parsed.bad_rows), parsed.other_columns
+
+
+class RecordSplit(NamedRows):
+    """TFRecord."""
+
+    unit = "record"
+    unordered = True
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        self._file = file
+        self._search(1)
+
+    def _blocks(self) -> Generator[Block, None, None]:
+        stream, pending, records = ByteStream(self._file), memoryview(b""), 0
+        for data in stream.pieces(BLOCK_BYTES):
+            pending = memoryview(b"".join((pending, data)) if pending else data)
+            if not self.rows:
+                self.serial |= stream.codec is not None
+                count, size, _ = _core.frame_records(as_array(pending), len(pending))
+                self.rows = round(
+                    count * len(pending) / (size or 1) * self._file.size / stream.consumed
+                )
+            while pending:
+                count, size, damage = _core.frame_records(as_array(pending), BLOCK_RECORDS)
+                if count:
+                    yield pending[:size]
+                pending, records = pending[size:], records + count
+                if damage:
+                    raise DamagedFile(f"{self.name}, record {records + 1}", damage)
+                if count < BLOCK_RECORDS:
+                    break
+        if pending:
+            raise DamagedFile(f"{self.name}, record {records + 1}", "the file is cut off")
+
+    def _parse(self, block: Block, columns: list[str] | None) -> tuple[Chunk, list[str]]:
+        return _chunk_of(_core.parse_records(as_array(block), columns))
+
+
+class LineSplit(NamedRows):
+    def __init__(self, text: TextFile) -> None:
+        super().__init__(text.file)
+        self._text = text
+        self.serial |= text.compressed
+        self.rows = text.lines
+        self.types = self._types_in(text.head)
+
+    def _blocks(self) -> Generator[Block, None, None]:
+        return self._text.blocks()
+
+
+class LibsvmSplit(LineSplit):
+    """Also libffm."""
+
+    unordered = True
+    aliases = (("c0", "label"),)
+
+    def _parse(self, block: Block, columns: list[str] | None) -> tuple[Chunk, list[str]]:
+        return _chunk_of(_core.parse_libsvm(as_array(block), columns))

@@ -1,0 +1,79 @@
+"""Settles how a column's values become labels."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._messages import Notes, listed
+from ..features import Label
+from .sample import ColumnSample
+
+_YES = {"yes", "y", "t", "true", "on", "pos", "positive", "click", "clicked", "1"}
+_NO = {"no", "n", "f", "false", "off", "neg", "negative", "0"}
+
+
+def _class_of(text: str) -> str:
+    """As the engine compares them."""
+    return text.removesuffix(".").encode().lower().decode()
+
+
+def settle_label(
+    label: Label, column: ColumnSample, rest: Iterable[ColumnSample], note: Notes
+) -> dict[str, Any]:
+    """`rest` is the whole column, for a sample that shows only one of two classes."""
+    settings: dict[str, Any] = {"name": label.column, "column": label.column, "reason": "as given"}
+    if label.threshold is not None:
+        return settings | {"threshold": label.threshold, "reason": f"at least {label.threshold:g}"}
+    numbers = column.row_numbers()
+    if label.positive is not None:
+        settings |= {"positive": str(label.positive), "reason": f"1 for {label.positive!r}"}
+        if not (column.labels(settings) == 1).any():
+            note(f"label {label.column!r} is never {label.positive!r} in the sample")
+        return settings
+    if (
+        np.isinf(numbers).sum() > np.isfinite(numbers).sum() / 10 + 1
+        or not np.isfinite(numbers).any()
+    ):
+        if classes := _classes(column):
+            settings |= _two_classes(label.column, classes, rest)
+            note(f"label {label.column!r} is {settings['reason']}")
+        return settings
+    # Other values are left for reading to report, with their rows.
+    if (numbers == -1).sum() >= ((numbers >= 0) & (numbers < 1)).sum() * 100:
+        settings["minus_one"] = True
+    return settings
+
+
+def _classes(column: ColumnSample) -> Counter[str]:
+    found: Counter[str] = Counter()
+    spelling: dict[str, str] = {}
+    for text, count in Counter(column.texts()).most_common():
+        found[spelling.setdefault(_class_of(text), text)] += count
+    return found
+
+
+def _two_classes(name: str, counts: Counter[str], rest: Iterable[ColumnSample]) -> dict[str, str]:
+    for chunk in rest if len(counts) == 1 else ():
+        first = _class_of(next(iter(counts)))
+        if other := next((text for text in _classes(chunk) if _class_of(text) != first), None):
+            counts[other] = 0
+            break
+    common = sorted(counts, key=lambda text: (-counts[text], text))
+    # A few other values are mistakes, which reading will report with their rows.
+    if len(common) < 2 or sum(counts[text] for text in common[2:]) > counts[common[1]] / 10:
+        raise ValueError(
+            f"column {name!r}: a label must be a number from 0 to 1, or one of two texts, but it "
+            f"holds {listed(common, 6)}; name the positive one with --positive"
+        )
+    negative, positive = sorted(common[:2], key=_leaning)
+    reason = f"1 for {positive!r} and 0 for {negative!r}"
+    return {"positive": positive, "negative": negative, "reason": reason}
+
+
+def _leaning(text: str) -> int:
+    """Without any, the rarer class is the positive one."""
+    word = _class_of(text)
+    negated = word in _NO or word.startswith(("<", "-", "no ", "not ", "no_", "not_", "non"))
+    return -1 if negated else word in _YES or word.startswith(">") or word.endswith("+")

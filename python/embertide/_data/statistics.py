@@ -1,0 +1,125 @@
+"""Completes a feature's declaration from the sample, into the settings that the engine reads."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..features import Buckets, Cross, Ids, Number
+from .choices import Feature, kind_of
+from .counts import Floats, skewness
+from .sample import ColumnSample, Sample, is_text
+
+_SUFFIXES = {"buckets": ".bucket", "hour": ".hour", "weekday": ".weekday"}
+
+
+def feature_name(feature: Feature) -> str:
+    if isinstance(feature, Cross):
+        return feature.name or "*".join(feature.features)
+    return feature.name or feature.column + _SUFFIXES.get(kind_of(feature), "")
+
+
+def _given(feature: Feature, *names: str) -> dict[str, Any]:
+    """NumPy's numbers become Python's, which JSON takes."""
+    values = {name: getattr(feature, name, None) for name in names}
+    return {name: np.asarray(v).tolist() for name, v in values.items() if v is not None}
+
+
+def _in_32_bits(values: Floats) -> Floats:
+    """As the engine has them, with NaN for what it would refuse."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        rounded = values.astype(np.float32).astype(np.float64)
+    return np.where(np.isfinite(rounded), rounded, np.nan)
+
+
+def dense_settings(feature: Number, sample: Sample) -> dict[str, Any]:
+    values, lengths = sample.columns[feature.column].numbers(feature.split)
+    width = feature.width or int(np.bincount(lengths[lengths > 0], minlength=2)[1:].argmax()) + 1
+    matrix = np.full((len(lengths), width), np.nan)
+    matrix[lengths == width] = _in_32_bits(values[np.repeat(lengths == width, lengths)]).reshape(
+        -1, width
+    )
+    least, most = (None if end is None or np.isinf(end) else float(end) for end in feature.clip)
+
+    missing = [
+        _usual_value(each) if feature.missing is None else feature.missing for each in matrix.T
+    ]
+    filled = np.where(np.isnan(matrix), missing, matrix)
+    filled = filled.clip(-np.inf if least is None else least, np.inf if most is None else most)
+    logged = np.copysign(np.log1p(np.abs(filled)), filled)
+    log = feature.log
+    if log is None:
+        log = width == 1 and abs(skewness(filled)) > max(1.0, 1.2 * abs(skewness(logged)))
+    mean, std = (
+        _moments(logged if log else filled) if feature.standardise else ([0] * width, [1] * width)
+    )
+    return _given(feature, "column", "split", "scale") | {
+        "name": feature_name(feature),
+        "width": width,
+        "empty": round(float(np.isnan(matrix).mean()), 4),
+        "missing": list(map(float, missing)),
+        "least": least,
+        "most": most,
+        "log": bool(log),
+        "mean": mean,
+        "std": std,
+    }
+
+
+def _usual_value(values: Floats) -> float:
+    """Counts that are missing were most often never incremented."""
+    values = values[~np.isnan(values)]
+    return 0.0 if (values == np.floor(values)).all() else float(np.median(values))
+
+
+def _moments(matrix: Floats) -> tuple[list[float], list[float]]:
+    mean, std = matrix.mean(axis=0), matrix.std(axis=0)
+    constant = std <= np.maximum(1e-6 * np.abs(mean), 1e-30)  # in the sample, if not later
+    std = np.where(constant, np.maximum(np.abs(mean), 1.0), std)
+    # Rounding hides the order of summation, which differs between machines.
+    return mean.astype(np.float32).tolist(), std.astype(np.float32).tolist()
+
+
+def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
+    """For a cross, all but its parts and their length."""
+    settings = {"name": feature_name(feature), "type": kind_of(feature), "length": 1}
+    settings |= _given(feature, "column", "table", "dim", "pool", "hash_size", "split", "weights")
+    if isinstance(feature, Buckets):
+        settings["bounds"] = _bounds(feature, sample.columns[feature.column])
+    if isinstance(feature, Ids):
+        column = sample.columns[feature.column]
+        settings |= _given(feature, "max_length", "keep")
+        settings["by_value"] = _are_values(column, feature.split)
+        keys, lengths = column.keys(feature.split, bool(settings["by_value"]))
+        settings |= {
+            "empty": round(float((lengths == 0).mean()), 4),
+            "distinct": len(np.unique(keys)),
+            "length": max(round(float(lengths.clip(0, feature.max_length).mean())), 1),
+        }
+    return settings
+
+
+def _bounds(feature: Buckets, column: ColumnSample) -> list[float]:
+    if feature.quantiles is None:
+        return list(feature.bounds or ())
+    values = _in_32_bits(column.row_numbers())
+    values = np.sort(values[~np.isnan(values)])
+    if len(values) == 0:
+        raise ValueError(f"column {feature.column!r} has no numbers to take quantiles of")
+    places = np.arange(1, feature.quantiles) * len(values) // feature.quantiles
+    return list(map(float, np.unique(values[places])))
+
+
+def _are_values(column: ColumnSample, split: str | None) -> bool:
+    """Whether the ids are whole numbers or truth values, in one spelling each."""
+    values = column.numbers(split)[0]
+    known = values[~np.isnan(values)]
+    if len(known) == 0 or np.isinf(known).any() or (known != np.floor(known)).any():
+        return False
+    if column.holds(pa.types.is_temporal) or not column.holds(is_text):
+        return True
+    spellings = column.keys(split)[0]
+    if len(spellings) == len(values):
+        spellings = spellings[~np.isnan(values)]
+    truths = len(known) and set(np.unique(known)) <= {0, 1} and column.texts(1)[0].isalpha()
+    return bool(truths or len(np.unique(spellings)) == len(np.unique(column.keys(split, True)[0])))

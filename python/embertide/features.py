@@ -1,0 +1,176 @@
+"""Declarations of labels and features, for `Dataset(features=[...])`.
+
+They are saved with a model, which then needs only raw data. Wherever one takes `column`, a glob, a
+range or a comma list declares a feature for each column. `name` defaults to the column's.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from ._arguments import one_of, signed, text, whole
+
+__all__ = ["Buckets", "Cross", "Hour", "Ids", "Label", "Number", "Weekday"]
+
+
+@dataclass(frozen=True)
+class Label:
+    """A label that is 1 where the column is `positive`, or where it is at least `threshold`."""
+
+    column: str
+    _: KW_ONLY
+    positive: str | int | float | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        text("column", self.column)
+        if not isinstance(self.positive, str | int | float | None):
+            raise TypeError(f"positive must be text or a number, not {self.positive!r}")
+        if self.threshold is not None:
+            signed("threshold", self.threshold)
+            if self.positive is not None:
+                raise ValueError("a label takes positive or threshold, not both")
+
+
+@dataclass(frozen=True)
+class Number:
+    """A number or a vector of them, which the network reads directly.
+
+    The steps run in the order of the arguments. `missing`, `log` and `width` are inferred unless
+    given. `log` is sign(x) log(1 + |x|). `split` cuts text into a vector.
+    """
+
+    column: str
+    _: KW_ONLY
+    missing: float | None = None
+    clip: tuple[float | None, float | None] = (None, None)
+    log: bool | None = None
+    standardise: bool = True
+    scale: float = 1.0
+    width: int | None = None
+    split: str | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        text("column", self.column)
+        _check_texts(self, "split", "name")
+        signed("missing", self.missing or 0)
+        signed("scale", self.scale)
+        one_of("log", self.log, True, False, None)
+        one_of("standardise", self.standardise, True, False)
+        if self.width is not None:
+            whole("width", self.width, 1, 65536)
+        if not isinstance(self.clip, list | tuple) or len(self.clip) != 2:
+            raise TypeError(f"clip must be a pair, the least and the most, not {self.clip!r}")
+        ends = [
+            signed("clip", end) for end in self.clip if end is not None and abs(end) != float("inf")
+        ]
+        if ends != sorted(ends):
+            raise ValueError(f"clip is backwards: {self.clip!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Sparse:
+    name: str | None = None
+    table: str | None = None
+    """Features that name one table share its rows. It defaults to the feature's name."""
+    dim: int | None = None
+    """Floats in a row of the table. It defaults to the model's."""
+    pool: Literal["sum", "mean", "sqrtn"] | None = None
+    """How a bag's rows are joined: by default summed if they have weights, or else averaged."""
+    hash_size: int | None = None
+    """Hashes the keys to this many."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self, Cross):
+            text("column", getattr(self, "column", None))
+        _check_texts(self, "name", "table")
+        one_of("pool", self.pool, "sum", "mean", "sqrtn", None)
+        for name, most in (("dim", 65536), ("hash_size", 2**63 - 1), ("max_length", 2**31)):
+            if getattr(self, name, None) is not None:
+                whole(name, getattr(self, name), 1, most)
+
+
+@dataclass(frozen=True)
+class Ids(_Sparse):
+    """An id, or a list of them.
+
+    `split` cuts text into a list. `weights` is a column with a number for each id. A list longer
+    than `max_length` keeps its first or its last ids.
+    """
+
+    column: str
+    _: KW_ONLY
+    split: str | None = None
+    weights: str | None = None
+    max_length: int | None = None
+    keep: Literal["first", "last"] = "first"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_texts(self, "split", "weights")
+        one_of("keep", self.keep, "first", "last")
+
+
+@dataclass(frozen=True)
+class Buckets(_Sparse):
+    """A number's bucket, as an id named `column.bucket`.
+
+    Buckets lie between `bounds`, or between the sample's `quantiles`. With neither, they grow with
+    the square of the number's logarithm, which suits counts.
+    """
+
+    column: str
+    bounds: Sequence[float] | None = None
+    _: KW_ONLY
+    quantiles: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.quantiles is not None:
+            whole("quantiles", self.quantiles, 2, 100_000)
+        if self.bounds is None:
+            return
+        if self.quantiles is not None:
+            raise ValueError("buckets take bounds or quantiles, not both")
+        if isinstance(self.bounds, str) or not hasattr(self.bounds, "__iter__"):
+            raise TypeError(f"bounds must be a list of numbers, not {self.bounds!r}")
+        bounds = tuple(signed("a bound", bound) for bound in self.bounds)
+        if not bounds or any(a >= b for a, b in itertools.pairwise(bounds)):
+            raise ValueError(f"bounds must be one number or more, each above the last: {bounds}")
+        object.__setattr__(self, "bounds", bounds)
+
+
+@dataclass(frozen=True)
+class Hour(_Sparse):
+    """A time's hour in UTC, from 0 to 23, as an id named `column.hour`."""
+
+    column: str
+
+
+@dataclass(frozen=True)
+class Weekday(_Sparse):
+    """A time's weekday in UTC, from 0 for Monday to 6, as an id named `column.weekday`."""
+
+    column: str
+
+
+@dataclass(frozen=True)
+class Cross(_Sparse):
+    """An id for each combination of sparse features' or columns' ids, named as `a*b`."""
+
+    features: Sequence[str]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.features, list | tuple) or not 2 <= len(self.features) <= 16:
+            raise ValueError(f"a cross takes a list of 2 to 16 names, not {self.features!r}")
+        for name in self.features:
+            text("a crossed feature", name)
+
+
+def _check_texts(feature: object, *names: str) -> None:
+    for name in names:
+        if getattr(feature, name) is not None:
+            text(name, getattr(feature, name))

@@ -1,0 +1,75 @@
+#include <cmath>
+#include <limits>
+
+#include "embertide/data/cells.h"
+#include "embertide/data/decode.h"
+
+namespace embertide {
+namespace {
+
+template <typename Value>
+std::optional<Key> key_of(Value value, bool by_value, const CellRange& cells, size_t row) {
+  if constexpr (is_text<Value>) {
+    return by_value ? key_of_value(value, cells.mark()) : key_of_text(value);
+  } else if constexpr (std::is_integral_v<Value>) {
+    return static_cast<Key>(value);
+  } else if constexpr (std::is_same_v<Value, Moment>) {
+    return static_cast<Key>(value.seconds);
+  } else if constexpr (std::is_floating_point_v<Value>) {
+    try {
+      if (!std::isnan(value)) return key_of_float(value);
+    } catch (const Error& error) {
+      cells.faults.add(row, error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+// A missing weight is 1.
+float weight_of(const NumberLists& weights, size_t row, size_t item, Faults& faults) {
+  const size_t place = weights.offsets[row] + item;
+  if (place >= weights.offsets[row + 1] || std::isnan(weights.values[place])) return 1;
+  if (std::abs(weights.values[place]) <= std::numeric_limits<float>::max()) {
+    return static_cast<float>(weights.values[place]);
+  }
+  faults.add(row, "the weight of an id is not a finite number");
+  return 1;
+}
+
+}  // namespace
+
+void read_ids(const CellRange& cells, bool by_value, const NumberLists* weights, IdColumn& out) {
+  out.clear();
+  const auto copy = [&out, rows = cells.rows](const auto& cell) {
+    Key* keys = out.keys.extend(rows);
+    for (size_t row = 0; row < rows; ++row) keys[row] = static_cast<Key>(cell(row));
+  };
+  if (weights == nullptr && cells.if_plain<std::is_integral>(copy)) return;
+
+  out.keys.reserve(cells.rows);
+  out.offsets.assign(cells.rows + 1, 0);
+  size_t items = 0;
+  bool single = weights == nullptr;
+  cells.each_item(
+      [&](size_t row, auto value) {
+        if (const std::optional<Key> key = key_of(value, by_value, cells, row)) {
+          out.keys.push_back(*key);
+          if (weights != nullptr)
+            out.weights.push_back(weight_of(*weights, row, items, cells.faults));
+        }
+        ++items;
+      },
+      [&](size_t row) {
+        const size_t given =
+            weights != nullptr ? weights->offsets[row + 1] - weights->offsets[row] : 0;
+        if (given != 0 && items != 0 && given != items) {
+          cells.faults.add(row, "it holds ", items, " ids, but has ", given, " weights");
+        }
+        items = 0;
+        out.offsets[row + 1] = out.key_count();
+        single &= out.keys.size() == row + 1;
+      });
+  if (single) out.offsets.clear();
+}
+
+}  // namespace embertide

@@ -1,0 +1,162 @@
+#include <cmath>
+#include <limits>
+
+#include "embertide/data/decode.h"
+
+namespace embertide {
+namespace {
+
+constexpr double absent = std::numeric_limits<double>::quiet_NaN();
+
+template <typename Value>
+std::optional<double> number_of(Value value, DecimalMark mark) {
+  if constexpr (is_text<Value>) {
+    if (const std::optional<double> number = number_of_text(value, mark)) return number;
+    if (equal_in_any_case(value, "true")) return 1;
+    return equal_in_any_case(value, "false") ? std::optional(0.0) : std::nullopt;
+  } else if constexpr (std::is_arithmetic_v<Value>) {
+    return static_cast<double>(value);
+  } else if constexpr (std::is_same_v<Value, Moment>) {
+    return static_cast<double>(value.seconds);
+  } else {
+    return absent;
+  }
+}
+
+// Each row must have `width` values or none. `convert` takes a row and a value.
+template <typename Convert>
+void read_fixed(const CellRange& cells, size_t width, std::span<double> out,
+                const Convert& convert) {
+  std::ranges::fill(out, absent);
+  size_t count = 0;
+  cells.each_item(
+      [&](size_t row, auto value) {
+        if (count < width) out[row * width + count] = convert(row, value);
+        ++count;
+      },
+      [&](size_t row) {
+        if (count != width && count != 0) {
+          cells.faults.add(row, "it holds ", count, " values, not ", width);
+        }
+        count = 0;
+      });
+}
+
+// Logs of one task differ in letter case and in a closing full stop.
+bool is_class(std::string_view text, std::string_view name) {
+  const auto bare = [](std::string_view each) {
+    each = trimmed(each);
+    return each.substr(0, each.size() - (each.ends_with('.') ? 1 : 0));
+  };
+  return equal_in_any_case(bare(text), bare(name));
+}
+
+class LabelRule {
+ public:
+  LabelRule(const LabelFeature& label, DecimalMark mark) : label_(label), mark_(mark) {
+    if (label.positive) positive_number_ = number_of(std::string_view(*label.positive), mark);
+  }
+
+  // Nothing for a value that is no label.
+  template <typename Value>
+  std::optional<double> operator()(Value value) const {
+    const std::optional<double> number = number_of(value, mark_);
+    if (label_.positive) {
+      if constexpr (is_text<Value>) {
+        if (is_class(value, *label_.positive)) return 1;
+        if (label_.negative && is_class(value, *label_.negative)) return 0;
+      }
+      if (label_.negative || (number && std::isnan(*number))) return std::nullopt;
+      return number && number == positive_number_ ? 1 : 0;
+    }
+    return number ? of_number(*number) : std::nullopt;
+  }
+
+  std::string wanted() const {
+    if (label_.positive && label_.negative) {
+      return cat(in_quotes(*label_.positive), " or ", in_quotes(*label_.negative));
+    }
+    if (label_.positive) return "present";
+    if (label_.threshold) return "a number";
+    return label_.minus_one ? "-1 or 1" : "0, 1, a number between them, true or false";
+  }
+
+ private:
+  std::optional<double> of_number(double number) const {
+    if (!std::isfinite(number)) return std::nullopt;
+    if (label_.threshold) return static_cast<float>(number) >= *label_.threshold ? 1 : 0;
+    if (label_.minus_one && number == -1) return 0;
+    return number >= 0 && number <= 1 ? std::optional(number) : std::nullopt;
+  }
+
+  const LabelFeature& label_;
+  DecimalMark mark_;
+  std::optional<double> positive_number_;
+};
+
+template <typename Value>
+std::optional<double> seconds_of(Value value, bool counts) {
+  if constexpr (is_text<Value>) {
+    if (const std::optional<Moment> time = Moment::of_text(value)) return time->seconds;
+  }
+  const std::optional<double> number = number_of(value, DecimalMark::unknown);
+  if (!number || std::isnan(*number) || std::is_same_v<Value, Moment>) return number;
+  const std::optional<Moment> time = counts ? Moment::of_number(*number) : std::nullopt;
+  return time ? std::optional(static_cast<double>(time->seconds)) : std::nullopt;
+}
+
+}  // namespace
+
+void read_numbers(const CellRange& cells, size_t width, std::span<double> out) {
+  const auto copy = [out](const auto& cell) {
+    for (size_t row = 0; row < out.size(); ++row) out[row] = static_cast<double>(cell(row));
+  };
+  if (width == 1 && cells.if_plain<std::is_arithmetic>(copy)) return;
+  read_fixed(cells, width, out, [&](size_t row, auto value) {
+    const std::optional<double> number = number_of(value, cells.mark());
+    if (number) return *number;
+    const bool ambiguous =
+        number_of(value, DecimalMark::point) || number_of(value, DecimalMark::comma);
+    cells.faults.add(row, shown(value),
+                     ambiguous
+                         ? " depends on the decimal mark; give it with --decimal"
+                         : " is not a finite number; if the column holds ids, list it as sparse");
+    return absent;
+  });
+}
+
+void read_labels(const CellRange& cells, const LabelFeature& label, std::span<double> out) {
+  const LabelRule rule(label, cells.mark());
+  const auto refuse = [&](size_t row, const std::string& value) {
+    cells.faults.add(row, "a label must be ", rule.wanted(), ", not ", value);
+    return 0.0;
+  };
+  read_fixed(cells, 1, out, [&](size_t row, auto value) {
+    const std::optional<double> result = rule(value);
+    return result ? *result : refuse(row, shown(value));
+  });
+  for (size_t row = 0; row < out.size(); ++row) {
+    if (std::isnan(out[row])) out[row] = refuse(row, shown(NoValue{}));
+  }
+}
+
+void read_times(const CellRange& cells, bool counts, std::span<double> out) {
+  read_fixed(cells, 1, out, [&](size_t row, auto value) {
+    const std::optional<double> seconds = seconds_of(value, counts);
+    if (!seconds) cells.faults.add(row, shown(value), " is not a time such as 2024-03-01 09:30:00");
+    return seconds.value_or(absent);
+  });
+}
+
+void read_number_lists(const CellRange& cells, NumberLists& out) {
+  out.values.clear();
+  out.offsets.assign(1, 0);
+  cells.each_item(
+      [&](size_t /*row*/, auto value) {
+        out.values.push_back(
+            number_of(value, cells.mark()).value_or(std::numeric_limits<double>::infinity()));
+      },
+      [&](size_t /*row*/) { out.offsets.push_back(out.values.size()); });
+}
+
+}  // namespace embertide

@@ -1,0 +1,163 @@
+// The messages, by field number:
+//
+//   Example, SequenceExample  1: Features   2: FeatureLists (only the second)
+//   Features, FeatureLists    1: repeated entry
+//   entry                     1: name       2: Feature or FeatureList
+//   FeatureList               1: repeated Feature
+//   Feature                   1: bytes      2: floats     3: integers
+//   each of those three       1: repeated value; numbers may be packed
+
+#include "embertide/data/parsers/example.h"
+
+#include <cstring>
+
+namespace embertide {
+namespace {
+
+enum WireType : uint8_t { varint_type = 0, fixed64_type = 1, bytes_type = 2, fixed32_type = 5 };
+
+constexpr uint64_t tag(uint64_t field, WireType type = bytes_type) { return field << 3 | type; }
+
+[[noreturn, gnu::cold]] void malformed() { invalid("it is not an Example or a SequenceExample"); }
+
+// Reads the wire format of protocol buffers.
+class Wire {
+ public:
+  Wire() = default;
+  explicit Wire(std::string_view bytes) : at_(bytes.data()), end_(at_ + bytes.size()) {}
+
+  bool more() const { return at_ != end_; }
+  std::string_view rest() const { return {at_, end_}; }
+
+  [[gnu::always_inline]] uint64_t varint() {
+    if (at_ != end_ && static_cast<unsigned char>(*at_) < 0x80) [[likely]] {
+      return static_cast<unsigned char>(*at_++);
+    }
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64 && at_ != end_; shift += 7) {
+      const auto byte = static_cast<unsigned char>(*at_++);
+      value |= uint64_t{byte & 0x7fU} << shift;
+      if (byte < 0x80) return value;
+    }
+    malformed();
+  }
+
+  [[gnu::always_inline]] std::string_view take(uint64_t size) {
+    if (size > static_cast<uint64_t>(end_ - at_)) malformed();
+    at_ += size;
+    return {at_ - size, size};
+  }
+  [[gnu::always_inline]] Wire nested() { return Wire(take(varint())); }
+
+  float fixed_float() {
+    float value = 0;
+    std::memcpy(&value, take(sizeof(value)).data(), sizeof(value));
+    return value;
+  }
+
+  [[gnu::always_inline]] void skip(uint64_t field_tag) { *this = after(*this, field_tag); }
+
+ private:
+  // By value, so that the callers' readers can stay in registers.
+  [[gnu::cold, gnu::noinline]] static Wire after(Wire in, uint64_t field_tag) {
+    if (field_tag < tag(1, varint_type)) malformed();
+    switch (field_tag & 7) {
+        // clang-format off
+      case varint_type: in.varint(); break;
+      case fixed64_type: in.take(8); break;
+      case bytes_type: in.nested(); break;
+      case fixed32_type: in.take(4); break;
+      default: malformed();
+        // clang-format on
+    }
+    return in;
+  }
+
+  const char* at_ = nullptr;
+  const char* end_ = nullptr;
+};
+
+// Calls `take` with each occurrence of field 1.
+template <typename Take>
+[[gnu::always_inline]] inline void each_first_field(Wire in, const Take& take) {
+  while (in.more()) {
+    if (const uint64_t next = in.varint(); next == tag(1)) {
+      take(in.nested());
+    } else {
+      in.skip(next);
+    }
+  }
+}
+
+template <typename ReadOne>
+[[gnu::always_inline]] inline void read_numbers(Wire in, WireType unpacked,
+                                                const ReadOne& read_one) {
+  while (in.more()) {
+    if (const uint64_t next = in.varint(); next == tag(1)) {
+      for (Wire packed = in.nested(); packed.more();) read_one(packed);
+    } else if (next == tag(1, unpacked)) {
+      read_one(in);
+    } else {
+      in.skip(next);
+    }
+  }
+}
+
+[[gnu::flatten]] void read_feature(Wire in, ListBuilder& out) {
+  while (in.more()) {
+    if (const uint64_t next = in.varint(); next == tag(3)) {
+      read_numbers(in.nested(), varint_type,
+                   [&out](Wire& from) { out.add(static_cast<int64_t>(from.varint())); });
+    } else if (next == tag(2)) {
+      read_numbers(in.nested(), fixed32_type, [&out](Wire& from) { out.add(from.fixed_float()); });
+    } else if (next == tag(1)) {
+      each_first_field(in.nested(), [&out](Wire value) { out.add(value.rest()); });
+    } else {
+      in.skip(next);
+    }
+  }
+}
+
+template <bool sequence>
+void read_entry(Wire in, TableBuilder& out) {
+  std::string_view name;
+  Wire value;
+  while (in.more()) {
+    if (const uint64_t next = in.varint(); next == tag(1)) {
+      name = in.nested().rest();
+    } else if (next == tag(2)) {
+      value = in.nested();
+    } else {
+      in.skip(next);
+    }
+  }
+  TableBuilder::Column& column = out.column(name);
+  if (!column.wanted) return;
+  if (sequence && !column.always_list && column.values.starts.size() > out.row()) {
+    invalid(in_quotes(name), " is both a context feature and a feature list");
+  }
+  // As in any map, the last entry of a name counts.
+  column.values.begin(out.row());
+  if constexpr (sequence) {
+    column.always_list = true;
+    each_first_field(value, [&](Wire step) { read_feature(step, column.values); });
+  } else {
+    read_feature(value, column.values);
+  }
+}
+
+}  // namespace
+
+void parse_example(std::string_view message, TableBuilder& out) {
+  for (Wire in(message); in.more();) {
+    if (const uint64_t next = in.varint(); next == tag(1)) {
+      each_first_field(in.nested(), [&out](Wire entry) { read_entry<false>(entry, out); });
+    } else if (next == tag(2)) {
+      each_first_field(in.nested(), [&out](Wire entry) { read_entry<true>(entry, out); });
+    } else {
+      malformed();
+    }
+  }
+}
+
+}  // namespace embertide

@@ -1,0 +1,161 @@
+#include "embertide/data/parsers/table_builder.h"
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+#include "embertide/base/hash.h"
+#include "embertide/data/column.h"
+
+namespace embertide {
+namespace {
+
+// The C data interface lets a consumer take a child away, so each node owns its part by itself.
+template <typename Struct>
+struct Node {
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node() {
+    for (Struct& child : children) {
+      if (child.release != nullptr) child.release(&child);
+    }
+  }
+
+  static Node& attach(Struct& target, size_t child_count) {
+    auto node = std::make_unique<Node>();
+    node->children.resize(child_count);
+    for (Struct& child : node->children) node->pointers.push_back(&child);
+    target.n_children = static_cast<int64_t>(child_count);
+    target.children = node->pointers.data();
+    target.release = [](Struct* self) {
+      delete static_cast<Node*>(self->private_data);
+      self->release = nullptr;
+    };
+    target.private_data = node.get();
+    return *node.release();
+  }
+
+  std::string name;
+  std::shared_ptr<const ListBuilder> values;
+  std::vector<const void*> buffers;
+  std::vector<Struct> children;
+  std::vector<Struct*> pointers;
+};
+
+struct Export {
+  ArrowSchema& type;
+  ArrowArray& array;
+
+  void make(const char* format, const std::string& name, size_t length, size_t children,
+            std::vector<const void*> buffers, std::shared_ptr<const ListBuilder> values) const {
+    type = {.format = format, .flags = ARROW_FLAG_NULLABLE};
+    type.name = (Node<ArrowSchema>::attach(type, children).name = name).c_str();
+    array = {.length = static_cast<int64_t>(length),
+             .n_buffers = static_cast<int64_t>(buffers.size())};
+    if (buffers.empty()) array.null_count = array.length;
+    Node<ArrowArray>& node = Node<ArrowArray>::attach(array, children);
+    node.values = std::move(values);
+    node.buffers = std::move(buffers);
+    array.buffers = node.buffers.data();
+  }
+
+  Export child(size_t index) const { return {*type.children[index], *array.children[index]}; }
+};
+
+void export_values(const Export& out, const std::string& name,
+                   const std::shared_ptr<const ListBuilder>& values) {
+  const auto size = static_cast<size_t>(values->starts.back());
+  if (values->kind == ListBuilder::Kind::integers) {
+    out.make("l", name, size, 0, {nullptr, values->integers.data()}, values);
+  } else if (values->kind == ListBuilder::Kind::floats) {
+    out.make("f", name, size, 0, {nullptr, values->floats.data()}, values);
+  } else if (values->kind == ListBuilder::Kind::text) {
+    out.make("z", name, size, 0, {nullptr, values->text_starts.data(), values->text.data()},
+             values);
+  } else {
+    out.make("n", name, size, 0, {}, nullptr);
+  }
+}
+
+void export_column(const Export& out, TableBuilder::Column& column, size_t rows) {
+  column.values.cut_or_pad(rows);
+  column.values.begin(rows);
+  const auto values = std::make_shared<const ListBuilder>(std::move(column.values));
+  bool single = !column.always_list;
+  for (size_t row = 0; row <= rows; ++row)
+    single &= static_cast<size_t>(values->starts[row]) == row;
+  if (!single) out.make("+l", column.name, rows, 1, {nullptr, values->starts.data()}, values);
+  export_values(single ? out : out.child(0), single ? column.name : "item", values);
+}
+
+// Arrow's names are UTF-8 and end at a zero byte.
+bool is_valid_name(std::string_view name) {
+  size_t expected = 0;
+  for (const char letter : name) {
+    const auto ones = static_cast<size_t>(std::countl_one(static_cast<unsigned char>(letter)));
+    if (letter == 0 || ones > 4 || (ones == 1) != (expected > 0)) return false;
+    expected = ones == 1 ? expected - 1 : std::max<size_t>(ones, 1) - 1;
+  }
+  return expected == 0;
+}
+
+}  // namespace
+
+TableBuilder::TableBuilder(const std::optional<std::vector<std::string>>& wanted) : by_hash_(256) {
+  if (!wanted) return;
+  for (const std::string& name : *wanted) find(name);
+  keep_all_ = false;
+}
+
+void TableBuilder::expect_rows(size_t rows) {
+  expected_rows_ = rows;
+  for (Column& column : columns_) column.values.starts.reserve(rows + 1);
+}
+
+TableBuilder::Column*& TableBuilder::place_of(std::string_view name) {
+  const size_t mask = by_hash_.size() - 1;
+  size_t at = hash_text(name) & mask;
+  while (by_hash_[at] != nullptr && by_hash_[at]->name != name) at = (at + 1) & mask;
+  return by_hash_[at];
+}
+
+TableBuilder::Column& TableBuilder::find(std::string_view name) {
+  if (Column* found = place_of(name)) return *found;
+  if (columns_.size() == max_columns) invalid("there are more than ", max_columns, " columns");
+  if (!is_valid_name(name)) invalid("a column's name is not UTF-8");
+  Column& column = columns_.emplace_back(Column{.name = std::string(name), .wanted = keep_all_});
+  if (keep_all_) column.values.starts.reserve(expected_rows_ + 1);
+  place_of(name) = &column;
+  if (4 * columns_.size() > by_hash_.size()) {
+    by_hash_.assign(2 * by_hash_.size(), nullptr);
+    for (Column& each : columns_) place_of(each.name) = &each;
+  }
+  return column;
+}
+
+void TableBuilder::drop_row(std::string cause) {
+  for (Column& column : columns_) {
+    if (column.values.starts.size() > rows_) column.values.cut_or_pad(rows_);
+  }
+  bad_rows_.push_back({rows_ + bad_rows_.size(), "", std::move(cause)});
+  previous_ = nullptr;
+}
+
+std::vector<std::string> TableBuilder::other_columns() const {
+  std::vector<std::string> names;
+  for (const Column& column : columns_) {
+    if (column.seen && !column.wanted) names.push_back(column.name);
+  }
+  return names;
+}
+
+void TableBuilder::finish(ArrowData& out) {
+  out.reset();
+  const auto count = static_cast<size_t>(std::ranges::count(columns_, true, &Column::wanted));
+  const Export batch = {out.schema, out.array};
+  batch.make("+s", "", rows_, count, {nullptr}, nullptr);
+  for (size_t i = 0; i < count; ++i) export_column(batch.child(i), columns_[i], rows_);
+}
+
+}  // namespace embertide

@@ -1,0 +1,138 @@
+#include "embertide/data/piece_stream.h"
+
+#include <algorithm>
+
+namespace embertide {
+
+PieceStream::PieceStream(Source& source, const Schema& schema, std::vector<uint32_t> splits)
+    : source_(source), schema_(schema), splits_(std::move(splits)) {
+  if (source.options.cache) recorder_.emplace(*source.options.cache);
+  try {
+    while (threads_.size() < std::max<size_t>(source.options.threads, 1)) {
+      threads_.emplace_back([this] { serve(); });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    fail(ErrorKind::io, "cannot start the reader's threads: ", error.what());
+  }
+}
+
+PieceStream::~PieceStream() { stop(); }
+
+void PieceStream::stop() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  work_came_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+const Piece* PieceStream::next(const std::atomic<bool>& cancelled) {
+  std::unique_lock lock(mutex_);
+  if (delivered_ && !delivered_->cached) spare_.push_back(std::move(delivered_));
+  while (lanes_.empty() || lanes_.front().slots.empty() || !lanes_.front().slots.front()->ready) {
+    if (cancelled || (lanes_.empty() && opened_ == splits_.size())) return nullptr;
+    piece_came_.wait_for(lock, std::chrono::milliseconds(50));
+  }
+  Lane& lane = lanes_.front();
+  delivered_ = std::move(lane.slots.front());
+  lane.slots.pop_front();
+  --held_;
+  if (lane.ended && lane.slots.empty()) lanes_.pop_front();
+  lock.unlock();
+  work_came_.notify_all();
+
+  if (delivered_->failure) std::rethrow_exception(std::exchange(delivered_->failure, nullptr));
+  if (delivered_->cached) return delivered_->cached.get();
+  if (recorder_) recorder_->add(delivered_->piece);
+  return &delivered_->piece;
+}
+
+void PieceStream::serve() {
+  Transformer transformer(schema_);
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    Lane* lane = nullptr;
+    work_came_.wait(lock, [&] { return stopping_ || (lane = find_work()) != nullptr; });
+    if (stopping_) return;
+    lane->busy = true;
+    Slot& slot = add_slot(*lane);
+    lock.unlock();
+    SplitReader::Task task = fetch(*lane, slot);
+    lock.lock();
+    lane->busy = false;
+    lane->ended = !task;
+    lock.unlock();
+    work_came_.notify_one();
+
+    try {
+      Chunk chunk;
+      if (task) std::exchange(task, nullptr)(chunk);
+      slot.piece.fill(chunk, source_.info(slot.piece.split).text, transformer);
+    } catch (...) {
+      slot.failure = std::current_exception();
+    }
+    lock.lock();
+    slot.ready = true;
+    piece_came_.notify_one();
+  }
+}
+
+SplitReader::Task PieceStream::fetch(Lane& lane, Slot& slot) {
+  try {
+    if (!lane.reader) lane.reader = source_.open(lane.split);
+    if (SplitReader::Task task = lane.reader->next()) return task;
+  } catch (...) {
+    slot.failure = std::current_exception();
+  }
+  lane.reader.reset();
+  slot.piece.last = true;
+  return nullptr;
+}
+
+// The first lane always has room for a piece a thread, whatever the later ones hold.
+PieceStream::Lane* PieceStream::find_work() {
+  const size_t depth = source_.options.threads + 1;
+  for (;; open_lane()) {
+    const bool room = held_ < 2 * depth;
+    for (Lane& lane : lanes_) {
+      if (lane.busy || lane.ended) continue;
+      if (&lane == &lanes_.front() ? lane.slots.size() < depth : room) return &lane;
+    }
+    if (!room || !may_open()) return nullptr;
+  }
+}
+
+bool PieceStream::may_open() const {
+  return opened_ < splits_.size() && std::ranges::all_of(
+                                         lanes_,
+                                         [this](const Lane& lane) {
+                                           return lane.ended ||
+                                                  (lane.busy && source_.info(lane.split).serial);
+                                         });
+}
+
+void PieceStream::open_lane() {
+  Lane& lane = lanes_.emplace_back();
+  lane.split = splits_[opened_++];
+  if (!source_.options.cache) return;
+  for (std::shared_ptr<const Piece>& piece : source_.options.cache->find(lane.split)) {
+    lane.slots.push_back(std::make_unique<Slot>(Slot{.cached = std::move(piece), .ready = true}));
+    lane.ended = true;
+    ++held_;
+  }
+  piece_came_.notify_one();
+}
+
+PieceStream::Slot& PieceStream::add_slot(Lane& lane) {
+  if (spare_.empty()) spare_.push_back(std::make_unique<Slot>());
+  Slot& slot = *lane.slots.emplace_back(std::move(spare_.back()));
+  spare_.pop_back();
+  ++held_;
+  slot.ready = false;
+  slot.piece.reset(lane.split);
+  return slot;
+}
+
+}  // namespace embertide

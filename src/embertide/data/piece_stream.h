@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "embertide/data/piece_cache.h"
+
+namespace embertide {
+
+// Reads and decodes splits on threads of its own, a bounded way ahead, and delivers their pieces in
+// order. The threads block on files and on Python, which is why they are not the pool's.
+class PieceStream {
+ public:
+  // The source and the schema must outlive it.
+  PieceStream(Source& source, const Schema& schema, std::vector<uint32_t> splits);
+  PieceStream(const PieceStream&) = delete;
+  PieceStream& operator=(const PieceStream&) = delete;
+  ~PieceStream();
+
+  // The caller's until its next call. Null at the end, or once `cancelled` is set. A reader's
+  // exception is thrown after the pieces that came before it.
+  const Piece* next(const std::atomic<bool>& cancelled);
+
+ private:
+  struct Slot {
+    Piece piece;
+    std::shared_ptr<const Piece> cached;  // in place of `piece`
+    std::exception_ptr failure;
+    bool ready = false;
+  };
+
+  // A split that is being read, or whose pieces are waiting.
+  struct Lane {
+    size_t split = 0;
+    std::unique_ptr<SplitReader> reader;  // belongs to the thread that set `busy`
+    bool busy = false;
+    bool ended = false;
+    std::deque<std::unique_ptr<Slot>> slots;
+  };
+
+  void serve();
+  Lane* find_work();
+  bool may_open() const;
+  void open_lane();
+  Slot& add_slot(Lane& lane);
+  SplitReader::Task fetch(Lane& lane, Slot& slot);
+  void stop();
+
+  Source& source_;
+  const Schema& schema_;
+  const std::vector<uint32_t> splits_;
+  std::optional<PieceCache::Recorder> recorder_;
+  std::unique_ptr<Slot> delivered_;
+
+  std::mutex mutex_;
+  std::condition_variable work_came_;
+  std::condition_variable piece_came_;
+  size_t opened_ = 0;
+  std::deque<Lane> lanes_;
+  size_t held_ = 0;  // slots in all lanes
+  std::vector<std::unique_ptr<Slot>> spare_;
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace embertide

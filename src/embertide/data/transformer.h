@@ -1,0 +1,40 @@
+#pragma once
+
+#include "embertide/data/decode.h"
+
+namespace embertide {
+
+// Computes a schema's features from raw columns. It holds scratch space, so each thread has its
+// own.
+class Transformer {
+ public:
+  explicit Transformer(const Schema& schema) : schema_(schema) {}
+
+  // `columns` is a record batch of the schema's columns. `out` gets all of its rows; those with a
+  // fault hold arbitrary values.
+  void run(const ArrowData& columns, const TextRules& rules, Batch& out, Faults& faults);
+
+ private:
+  CellRange cells(size_t column, std::string_view separator = {});
+  std::span<double> numbers(size_t width = 1);
+  void labels(Batch& out);
+  void row_weights(size_t column, Batch& out);
+  void dense(const DenseFeature& feature, Batch& out);
+  void sparse(const SparseFeature& feature, IdColumn& out);
+  void keys(const SparseFeature& feature, IdColumn& out);
+  void cross(const SparseFeature& feature, IdColumn& out);
+  void refuse_infinite(std::span<double> values, size_t width);
+
+  const Schema& schema_;
+  // Of the call under way.
+  const ArrowData* columns_ = nullptr;
+  size_t rows_ = 0;
+  TextRules rules_;
+  Faults* faults_ = nullptr;
+
+  Buffer<double> numbers_;
+  Buffer<float> values_;
+  NumberLists id_weights_;
+};
+
+}  // namespace embertide

@@ -1,0 +1,73 @@
+#include "embertide/data/cells.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "embertide/data/times.h"
+
+namespace embertide {
+namespace {
+
+TEST(Cells, OnlyCanonicalDecimalsAreIntegers) {
+  EXPECT_EQ(key_of_text("0"), 0U);
+  EXPECT_EQ(key_of_text("-1"), UINT64_MAX);
+  EXPECT_EQ(key_of_text("18446744073709551615"), UINT64_MAX);
+  EXPECT_EQ(key_of_text("-9223372036854775808"), uint64_t{1} << 63);
+  for (const char* text : {"", "-", "-0", "00", "0123", "+1", " 1", "1.0", "1e3", "--1",
+                           "18446744073709551616", "-9223372036854775809"}) {
+    EXPECT_EQ(key_of_text(text), hash_text(text)) << text;
+  }
+}
+
+TEST(Cells, ReadingByValueLeavesCodesAlone) {
+  EXPECT_EQ(key_of_value("12.0", DecimalMark::unknown), 12U);
+  EXPECT_EQ(key_of_value("1.200", DecimalMark::comma), 1200U);
+  EXPECT_EQ(key_of_value("True", DecimalMark::unknown), 1U);
+  EXPECT_EQ(key_of_value("NULL", DecimalMark::unknown), std::nullopt);
+  for (const char* text : {"007", "61e4", "1.5", "abc", "9007199254740993.0"}) {
+    EXPECT_EQ(key_of_value(text, DecimalMark::unknown), hash_text(text)) << text;
+  }
+}
+
+TEST(Numerals, AreFiniteOrMissing) {
+  EXPECT_TRUE(std::isnan(number_of_text("N/A").value_or(0)));
+  for (const char* text : {"61e43922", "inf", "0x10", "+-1", "1 2", "1,234", "1,23,4", "(-1)", "$",
+                           "1.2.3", "e5", "--1"}) {
+    EXPECT_FALSE(number_of_text(text)) << text;
+  }
+}
+
+TEST(Numerals, AsPeopleWriteThem) {
+  for (const char* text :
+       {" -1234.5\t", "-1.2345e3", "-1,234.50", "-1.234,5", "\u22121\u202f234,5", "(1'234.5)",
+        "-$1234.5", "-1234,5 \u20ac", "-123450%", "\uff0d\uff11234\uff0e5"}) {
+    EXPECT_EQ(number_of_text(text), -1234.5) << text;
+  }
+  EXPECT_EQ(number_of_text("1.234"), 1.234);
+  EXPECT_EQ(number_of_text("0,234"), 0.234);
+  EXPECT_EQ(number_of_text("1,234", DecimalMark::point), 1234);
+  EXPECT_EQ(number_of_text("1,234", DecimalMark::comma), 1.234);
+  EXPECT_EQ(number_of_text("1.234", DecimalMark::comma), 1234);
+  EXPECT_FALSE(number_of_text("1.5", DecimalMark::comma));
+}
+
+TEST(Times, AllFormsOfOneMomentAgree) {
+  constexpr int64_t seconds = 1'709'285'400;  // a Friday
+  for (const char* text : {"2024-03-01 09:30", "2024/3/1 9:30:00.25", "2024-03-01T09:30:00Z",
+                           "2024-02-29T23:00:00-1030", "2024-03-01 09:30:00 UTC"}) {
+    EXPECT_EQ(Moment::of_text(text).value_or(Moment{}).seconds, seconds) << text;
+  }
+  for (const double unit : {1.0, 1e3, 1e6, 1e9}) {
+    EXPECT_EQ(Moment::of_number(seconds * unit).value_or(Moment{}).seconds, seconds);
+  }
+  EXPECT_EQ(Moment{seconds}.hour(), 9);
+  EXPECT_EQ(Moment{seconds}.weekday(), 4);
+  for (const char* text :
+       {"", "2023-02-29", "01/03/2024", "2024-03-01 24:00", "2024-03-01 09:30 PM"}) {
+    EXPECT_FALSE(Moment::of_text(text)) << text;
+  }
+}
+
+}  // namespace
+}  // namespace embertide

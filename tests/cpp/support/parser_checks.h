@@ -1,0 +1,77 @@
+#pragma once
+
+// What must hold for any input to the parsers. The seeded tests and the fuzzer share it.
+
+#include <cmath>
+#include <stdexcept>
+#include <string>
+
+#include "embertide/data/cells.h"
+#include "embertide/data/decode.h"
+#include "embertide/data/parsers/libsvm.h"
+#include "embertide/data/parsers/tfrecord.h"
+
+namespace embertide {
+
+inline std::string framed(std::string_view data) {
+  const auto with_crc = [](std::string_view bytes) {
+    const uint32_t crc = masked_crc(bytes);
+    return std::string(bytes).append(reinterpret_cast<const char*>(&crc), sizeof(crc));
+  };
+  const uint64_t length = data.size();
+  return with_crc({reinterpret_cast<const char*>(&length), sizeof(length)}) + with_crc(data);
+}
+
+inline void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+// Reads every value of every column in each way, and returns the rows, bad ones included.
+inline size_t read_everything(TableBuilder& table) {
+  ArrowData batch;
+  table.finish(batch);
+  const auto rows = static_cast<size_t>(batch.array.length);
+  for (size_t index = 0; index < static_cast<size_t>(batch.array.n_children); ++index) {
+    require(batch.array.children[index]->length == batch.array.length, "a column has every row");
+    Faults faults(rows);
+    const CellRange cells = {
+        Column::of_batch(batch, index), rows, {}, index % 2 == 0 ? "" : "|", faults};
+    NumberLists numbers;
+    IdColumn ids;
+    std::vector<double> values(rows);
+    read_number_lists(cells, numbers);
+    read_ids(cells, index % 3 == 0, &numbers, ids);
+    require(ids.weights.size() == ids.keys.size(), "each key has a weight");
+    require(ids.keys.size() <= numbers.values.size(), "each key has a value");
+    read_times(cells, true, values);
+    read_labels(cells, {}, values);
+  }
+  return rows + table.bad_rows().size();
+}
+
+// As a file, and as the data of records between good ones.
+inline void check_records(std::string_view bytes) {
+  TableBuilder file(std::nullopt);
+  parse_records(bytes, file);
+  require(read_everything(file) == frame_records(bytes, SIZE_MAX).records, "each record is a row");
+
+  const std::string good = framed("\x0a\x0c\x0a\x0a\x0a\x01g\x12\x05\x1a\x03\x0a\x01\x07");
+  TableBuilder between(std::nullopt);
+  parse_records(good + framed(bytes) + framed(bytes.substr(bytes.size() / 2)) + good, between);
+  require(between.row() >= 2 || bytes.find('g') != std::string_view::npos, "good records survive");
+  require(read_everything(between) == 4, "each record is a row");
+}
+
+inline void check_text(std::string_view text) {
+  TableBuilder table(std::nullopt);
+  parse_libsvm(text, table);
+  require(read_everything(table) <= text.size(), "each row has a line");
+  for (const DecimalMark mark : {DecimalMark::unknown, DecimalMark::point, DecimalMark::comma}) {
+    require(!std::isinf(number_of_text(text, mark).value_or(0)), "a number is finite");
+    key_of_value(text, mark);
+  }
+  const Moment time = Moment::of_text(text).value_or(Moment{});
+  require(time.hour() >= 0 && time.hour() < 24, "an hour is in a day");
+}
+
+}  // namespace embertide
