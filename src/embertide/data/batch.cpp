@@ -13,7 +13,7 @@ void append_range(const Buffer<T>& source, size_t begin, size_t end, Buffer<T>& 
 }
 
 template <typename T>
-void append_rows(const Buffer<T>& source, size_t width, std::span<const uint32_t> chosen,
+void append_rows(const T* source, size_t width, std::span<const uint32_t> chosen,
                  Buffer<T>& target) {
   T* out = target.extend(chosen.size() * width);
   if (width == 1) {
@@ -21,6 +21,10 @@ void append_rows(const Buffer<T>& source, size_t width, std::span<const uint32_t
   } else if (width > 1) {
     for (const uint32_t row : chosen) out = std::copy_n(&source[row * width], width, out);
   }
+}
+
+const Key* single_keys(const IdColumn& column) {
+  return column.borrowed != nullptr ? column.borrowed : column.keys.data();
 }
 
 // For keys that were appended one to a row.
@@ -34,7 +38,7 @@ void extend_offsets(IdColumn& column) {
 
 void append_bags(const IdColumn& source, size_t begin, size_t end, IdColumn& target) {
   if (source.offsets.empty()) {
-    append_range(source.keys, begin, end, target.keys);
+    target.keys.append({single_keys(source) + begin, end - begin});
     extend_offsets(target);
     return;
   }
@@ -56,7 +60,7 @@ void append_items(const Buffer<T>& items, const Buffer<uint32_t>& offsets,
 
 void append_bags(const IdColumn& source, std::span<const uint32_t> chosen, IdColumn& target) {
   if (source.offsets.empty()) {
-    append_rows(source.keys, 1, chosen, target.keys);
+    append_rows(single_keys(source), 1, chosen, target.keys);
     extend_offsets(target);
     return;
   }
@@ -77,6 +81,7 @@ void append_bags(const IdColumn& source, std::span<const uint32_t> chosen, IdCol
 }  // namespace
 
 void IdColumn::clear() {
+  borrowed = nullptr;
   keys.clear();
   offsets.clear();
   weights.clear();
@@ -95,7 +100,8 @@ void IdColumn::refuse_count() {
 size_t Batch::bytes() const {
   size_t total = (labels.size() + weights.size() + dense.size()) * sizeof(float);
   for (const IdColumn& column : ids) {
-    total += sizeof(column) + column.keys.size() * sizeof(Key) +
+    total += sizeof(column) +
+             (column.borrowed != nullptr ? rows : column.keys.size()) * sizeof(Key) +
              column.offsets.size() * sizeof(uint32_t) + column.weights.size() * sizeof(float);
   }
   return total;
@@ -121,9 +127,9 @@ void Batch::append(const Batch& source, size_t begin, size_t end) {
 
 void Batch::append(const Batch& source, std::span<const uint32_t> chosen) {
   rows += chosen.size();
-  append_rows(source.labels, layout.labels, chosen, labels);
-  append_rows(source.weights, layout.weights, chosen, weights);
-  append_rows(source.dense, layout.dense, chosen, dense);
+  append_rows(source.labels.data(), layout.labels, chosen, labels);
+  append_rows(source.weights.data(), layout.weights, chosen, weights);
+  append_rows(source.dense.data(), layout.dense, chosen, dense);
   for (size_t i = 0; i < ids.size(); ++i) append_bags(source.ids[i], chosen, ids[i]);
 }
 

@@ -48,6 +48,12 @@ class Column {
     return validity() != nullptr ? !bit(validity(), row) : schema_->format[0] == 'n';
   }
 
+  // The values, if they are all present and are 64-bit integers, or else null.
+  const uint64_t* words() const {
+    const bool fit = (format() == "l" || format() == "L") && schema_->dictionary == nullptr;
+    return fit && !may_have_nulls() ? values<uint64_t>() : nullptr;
+  }
+
   bool is_list() const { return format() == "+l" || format() == "+L"; }
   Column items() const { return {*schema_->children[0], *array_->children[0]}; }
   // Where a list's items, or a text's bytes, start. `row` may be one past the end.

@@ -22,6 +22,9 @@ void read_labels(const CellRange& cells, const LabelFeature& label, std::span<do
 // In seconds. A number is a time only if `counts` is set.
 void read_times(const CellRange& cells, bool counts, std::span<double> out);
 
+// A short cut, which returns false unless each row is one number of a numeric type.
+bool read_plain_floats(const CellRange& cells, std::span<float> out);
+
 // Infinity stands for a value that is no number.
 void read_number_lists(const CellRange& cells, NumberLists& out);
 

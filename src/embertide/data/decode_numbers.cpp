@@ -125,7 +125,23 @@ void read_numbers(const CellRange& cells, size_t width, std::span<double> out) {
   });
 }
 
+bool read_plain_floats(const CellRange& cells, std::span<float> out) {
+  return cells.if_plain<std::is_arithmetic>([out](const auto& cell) {
+    // By way of a double, as every other path rounds.
+    for (size_t row = 0; row < out.size(); ++row) {
+      out[row] = static_cast<float>(static_cast<double>(cell(row)));
+    }
+  });
+}
+
 void read_labels(const CellRange& cells, const LabelFeature& label, std::span<double> out) {
+  bool in_range = !label.positive && !label.threshold;
+  const auto copy = [&](const auto& cell) {
+    for (size_t row = 0; row < out.size(); ++row) out[row] = static_cast<double>(cell(row));
+    for (const double value : out) in_range &= static_cast<bool>(int{value >= 0} & int{value <= 1});
+  };
+  if (in_range && cells.if_plain<std::is_arithmetic>(copy) && in_range) return;
+
   const LabelRule rule(label, cells.mark());
   const auto refuse = [&](size_t row, const std::string& value) {
     cells.faults.add(row, "a label must be ", rule.wanted(), ", not ", value);

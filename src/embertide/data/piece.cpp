@@ -10,14 +10,18 @@ void Piece::reset(size_t new_split) {
   last = false;
 }
 
-void Piece::fill(const Chunk& chunk, const TextRules& rules, Transformer& transformer) {
-  damage = chunk.damage;
-  bad_rows = chunk.bad_rows.size();
-  if (bad_rows > 0) first_bad = chunk.bad_rows.front();
-  if (chunk.columns.array.release == nullptr) return;
-  Faults faults(static_cast<size_t>(chunk.columns.array.length));
-  transformer.run(chunk.columns, rules, batch, faults);
-  if (!faults.any()) return;
+void Piece::fill(std::unique_ptr<Chunk> chunk, const TextRules& rules, Transformer& transformer) {
+  damage = chunk->damage;
+  bad_rows = chunk->bad_rows.size();
+  if (bad_rows > 0) first_bad = chunk->bad_rows.front();
+  if (chunk->columns.array.release == nullptr) return;
+  Faults faults(static_cast<size_t>(chunk->columns.array.length));
+  transformer.run(chunk->columns, rules, batch, faults);
+  if (!faults.any()) {
+    const auto borrows = [](const IdColumn& column) { return column.borrowed != nullptr; };
+    if (std::ranges::any_of(batch.ids, borrows)) lender = std::move(chunk);
+    return;
+  }
 
   // Up to the first row that could not be parsed, both kinds of place agree.
   if (bad_rows == 0 || faults.first().row < first_bad.row) first_bad = faults.first();
@@ -32,7 +36,7 @@ void Piece::fill(const Chunk& chunk, const TextRules& rules, Transformer& transf
 }
 
 Piece Piece::copy() const {
-  Piece result = {split, {}, bad_rows, first_bad, damage, last};
+  Piece result = {split, {}, nullptr, bad_rows, first_bad, damage, last};
   result.batch.reset(batch.layout);
   result.batch.append(batch, 0, batch.rows);
   return result;

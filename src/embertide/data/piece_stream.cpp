@@ -3,6 +3,14 @@
 #include <algorithm>
 
 namespace embertide {
+namespace {
+
+// Splits that are read side by side wait their turn within this much memory.
+constexpr size_t bytes_ahead = size_t{32} << 20;
+
+size_t held_bytes(const Piece& piece) { return std::max<size_t>(piece.batch.bytes(), 1 << 18); }
+
+}  // namespace
 
 PieceStream::PieceStream(Source& source, const Schema& schema, std::vector<uint32_t> splits)
     : source_(source), schema_(schema), splits_(std::move(splits)) {
@@ -29,6 +37,7 @@ void PieceStream::stop() {
 }
 
 const Piece* PieceStream::next(const std::atomic<bool>& cancelled) {
+  if (delivered_) delivered_->piece.lender.reset();
   std::unique_lock lock(mutex_);
   if (delivered_ && !delivered_->cached) spare_.push_back(std::move(delivered_));
   while (lanes_.empty() || lanes_.front().slots.empty() || !lanes_.front().slots.front()->ready) {
@@ -39,6 +48,7 @@ const Piece* PieceStream::next(const std::atomic<bool>& cancelled) {
   delivered_ = std::move(lane.slots.front());
   lane.slots.pop_front();
   --held_;
+  if (!delivered_->cached) held_bytes_ -= held_bytes(delivered_->piece);
   if (lane.ended && lane.slots.empty()) lanes_.pop_front();
   lock.unlock();
   work_came_.notify_all();
@@ -67,13 +77,14 @@ void PieceStream::serve() {
     work_came_.notify_one();
 
     try {
-      Chunk chunk;
-      if (task) std::exchange(task, nullptr)(chunk);
-      slot.piece.fill(chunk, source_.info(slot.piece.split).text, transformer);
+      auto chunk = std::make_unique<Chunk>();
+      if (task) std::exchange(task, nullptr)(*chunk);
+      slot.piece.fill(std::move(chunk), source_.info(slot.piece.split).text, transformer);
     } catch (...) {
       slot.failure = std::current_exception();
     }
     lock.lock();
+    held_bytes_ += held_bytes(slot.piece);
     slot.ready = true;
     piece_came_.notify_one();
   }
@@ -94,13 +105,15 @@ SplitReader::Task PieceStream::fetch(Lane& lane, Slot& slot) {
 // The first lane always has room for a piece a thread, whatever the later ones hold.
 PieceStream::Lane* PieceStream::find_work() {
   const size_t depth = source_.options.threads + 1;
+  const auto has_room = [&](size_t split) {
+    return held_ < 2 * depth || (source_.info(split).serial && held_bytes_ < bytes_ahead);
+  };
   for (;; open_lane()) {
-    const bool room = held_ < 2 * depth;
     for (Lane& lane : lanes_) {
       if (lane.busy || lane.ended) continue;
-      if (&lane == &lanes_.front() ? lane.slots.size() < depth : room) return &lane;
+      if (&lane == &lanes_.front() ? lane.slots.size() < depth : has_room(lane.split)) return &lane;
     }
-    if (!room || !may_open()) return nullptr;
+    if (!may_open() || !has_room(splits_[opened_])) return nullptr;
   }
 }
 

@@ -61,7 +61,8 @@ class PieceStream {
   std::condition_variable piece_came_;
   size_t opened_ = 0;
   std::deque<Lane> lanes_;
-  size_t held_ = 0;  // slots in all lanes
+  size_t held_ = 0;        // slots in all lanes
+  size_t held_bytes_ = 0;  // of those that are ready, and not the cache's
   std::vector<std::unique_ptr<Slot>> spare_;
   bool stopping_ = false;
   std::vector<std::thread> threads_;

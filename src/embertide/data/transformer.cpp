@@ -12,15 +12,32 @@ namespace {
 
 constexpr double largest_float = std::numeric_limits<float>::max();
 
+// Four rows at a time, which the compiler turns into shuffles of vectors.
+void transpose(ConstMatrix in, float* __restrict out) {
+  constexpr size_t block = 256;
+  for (size_t first = 0; first < in.cols; first += block) {
+    const size_t end = std::min(in.cols, first + block);
+    size_t row = 0;
+    for (; row + 4 <= in.rows; row += 4) {
+      for (size_t col = first; col < end; ++col) {
+        for (size_t k = 0; k < 4; ++k) out[col * in.rows + row + k] = in.row(row + k)[col];
+      }
+    }
+    for (; row < in.rows; ++row) {
+      for (size_t col = first; col < end; ++col) out[col * in.rows + row] = in.row(row)[col];
+    }
+  }
+}
+
 // A key for each value, and an empty bag for each NaN.
 template <typename ToKey>
 void keys_of_values(std::span<const double> values, IdColumn& out, const ToKey& to_key) {
   out.clear();
-  for (const double value : values) {
-    if (std::isnan(value)) {
+  for (size_t row = 0; row < values.size(); ++row) {
+    if (std::isnan(values[row])) {
       out.ensure_offsets();
     } else {
-      out.keys.push_back(to_key(value));
+      out.keys.push_back(to_key(values[row], row));
     }
     if (!out.offsets.empty()) out.offsets.push_back(out.key_count());
   }
@@ -42,9 +59,17 @@ void Transformer::run(const ArrowData& columns, const TextRules& rules, Batch& o
   if (rows_ == 0) return;
   labels(out);
   if (schema_.weight) row_weights(*schema_.weight, out);
-  out.dense.resize(rows_ * out.layout.dense);
-  for (const DenseFeature& feature : schema_.dense) dense(feature, out);
-  for (size_t i = 0; i < out.ids.size(); ++i) sparse(schema_.sparse[i], out.ids[i]);
+  by_column_.resize(rows_ * out.layout.dense);
+  for (const DenseFeature& feature : schema_.dense) dense(feature);
+  out.dense.resize(by_column_.size());
+  transpose(packed_matrix(by_column_.data(), out.layout.dense, rows_), out.dense.data());
+  for (size_t i = 0; i < out.ids.size(); ++i) {
+    const SparseFeature& feature = schema_.sparse[i];
+    if (feature.kind == SparseFeature::Kind::ids && !feature.weights && feature.hash_size == 0) {
+      out.ids[i].borrowed = Column::of_batch(columns, feature.column).words();
+    }
+    if (out.ids[i].borrowed == nullptr) sparse(feature, out.ids[i]);
+  }
 }
 
 CellRange Transformer::cells(size_t column, std::string_view separator) {
@@ -82,38 +107,38 @@ void Transformer::row_weights(size_t column, Batch& out) {
   }
 }
 
-void Transformer::refuse_infinite(std::span<double> values, size_t width) {
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (std::abs(values[i]) > largest_float) {
-      faults_->add(i / width, std::exchange(values[i], 0), " is not a finite number in 32 bits");
-    }
+float Transformer::in_32_bits(double value, size_t row) {
+  if (std::abs(value) <= largest_float) return static_cast<float>(value);
+  faults_->add(row, value, " is not a finite number in 32 bits");
+  return 0;
+}
+
+// Its values go to `by_column_`.
+void Transformer::dense(const DenseFeature& feature) {
+  const CellRange given = cells(feature.column, feature.separator);
+  const std::span<float> values(&by_column_[feature.first_value * rows_], feature.width * rows_);
+  const bool clipped = std::isfinite(feature.least) || std::isfinite(feature.most);
+  if (feature.width > 1 || clipped || !read_plain_floats(given, values) ||
+      !kernels().dense.within(values.data(), rows_, std::numeric_limits<float>::max())) {
+    clean_numbers(feature, given, values);
+  }
+  for (size_t place = 0; place < feature.width; ++place) {
+    kernels().dense.standardise(&values[place * rows_], rows_, feature.log, feature.mean[place],
+                                feature.scale / feature.deviation[place]);
   }
 }
 
-void Transformer::dense(const DenseFeature& feature, Batch& out) {
+void Transformer::clean_numbers(const DenseFeature& feature, const CellRange& given,
+                                std::span<float> values) {
   const size_t width = feature.width;
-  const std::span<double> given = numbers(width);
-  read_numbers(cells(feature.column, feature.separator), width, given);
-  const double least = feature.least;
-  const double most = feature.most;
-  if (std::isfinite(least) || std::isfinite(most)) {
-    for (double& value : given) value = std::min(std::max(value, least), most);  // keeps a NaN
-  }
-  refuse_infinite(given, width);
-  values_.resize(rows_);
-  const std::span<float> values = values_;
+  read_numbers(given, width, numbers(width));
   for (size_t place = 0; place < width; ++place) {
-    const auto missing =
-        static_cast<float>(std::min(std::max<double>(feature.missing[place], least), most));
-    for (size_t row = 0; row < values.size(); ++row) {
-      const auto value = static_cast<float>(given[row * width + place]);
-      values[row] = std::isnan(value) ? missing : value;
+    for (size_t row = 0; row < rows_; ++row) {
+      double value = numbers_[row * width + place];
+      value = std::isnan(value) ? feature.missing[place] : value;
+      value = std::min(std::max(value, feature.least), feature.most);
+      values[place * rows_ + row] = in_32_bits(value, row);
     }
-    kernels().dense.standardise(values.data(), rows_, feature.log, feature.mean[place],
-                                feature.scale / feature.deviation[place]);
-    float* column = &out.dense[feature.first_value + place];
-    const size_t stride = out.layout.dense;
-    for (size_t row = 0; row < values.size(); ++row) column[row * stride] = values[row];
   }
 }
 
@@ -133,13 +158,12 @@ void Transformer::keys(const SparseFeature& feature, IdColumn& out) {
              feature.weights ? &id_weights_ : nullptr, out);
   } else if (feature.kind == buckets) {
     read_numbers(cells(feature.column), 1, numbers());
-    refuse_infinite(numbers_, 1);
-    keys_of_values(numbers_, out, [&](double value) {
-      return bucket_of(static_cast<float>(value), feature.bounds);
+    keys_of_values(numbers_, out, [&](double value, size_t row) {
+      return bucket_of(in_32_bits(value, row), feature.bounds);
     });
   } else if (feature.kind == hour || feature.kind == weekday) {
     read_times(cells(feature.column), true, numbers());
-    keys_of_values(numbers_, out, [&](double seconds) {
+    keys_of_values(numbers_, out, [&](double seconds, size_t /*row*/) {
       const Moment time = {static_cast<int64_t>(std::clamp(seconds, -0x1p62, 0x1p62))};
       return static_cast<Key>(feature.kind == hour ? time.hour() : time.weekday());
     });

@@ -11,7 +11,7 @@ class Transformer {
   explicit Transformer(const Schema& schema) : schema_(schema) {}
 
   // `columns` is a record batch of the schema's columns. `out` gets all of its rows; those with a
-  // fault hold arbitrary values.
+  // fault hold arbitrary values. It may borrow keys from `columns`.
   void run(const ArrowData& columns, const TextRules& rules, Batch& out, Faults& faults);
 
  private:
@@ -19,11 +19,12 @@ class Transformer {
   std::span<double> numbers(size_t width = 1);
   void labels(Batch& out);
   void row_weights(size_t column, Batch& out);
-  void dense(const DenseFeature& feature, Batch& out);
+  void dense(const DenseFeature& feature);
+  void clean_numbers(const DenseFeature& feature, const CellRange& given, std::span<float> values);
   void sparse(const SparseFeature& feature, IdColumn& out);
   void keys(const SparseFeature& feature, IdColumn& out);
   void cross(const SparseFeature& feature, IdColumn& out);
-  void refuse_infinite(std::span<double> values, size_t width);
+  float in_32_bits(double value, size_t row);
 
   const Schema& schema_;
   // Of the call under way.
@@ -33,7 +34,7 @@ class Transformer {
   Faults* faults_ = nullptr;
 
   Buffer<double> numbers_;
-  Buffer<float> values_;
+  Buffer<float> by_column_;  // the dense matrix, transposed
   NumberLists id_weights_;
 };
 

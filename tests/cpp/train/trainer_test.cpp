@@ -87,8 +87,8 @@ TEST(Auc, MergedPointsStayCloseToExactOnes) {
   for (int i = 0; i < 200'000; ++i) {
     const float score = random.floats(1)[0] + static_cast<float>(i) * 1e-5F;
     const float label = random.floats(1)[0] * 2 < score - 1 ? 1 : 0;
-    exact.add(score, label);
-    small.add(score, label);
+    exact.add(score, label, 1);
+    small.add(score, label, 1);
   }
   EXPECT_NE(small.value(), exact.value());
   EXPECT_NEAR(small.value(), exact.value(), 1e-4);

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from isal import isal_zlib
+from isal import igzip_lib
 from numpy.typing import NDArray
 
 from ... import _core
@@ -25,7 +25,7 @@ _SIGNATURES = {
     rb"\xfd7zXZ\x00": "xz",
     rb"PK\x03\x04": "zip",
 }
-_BAD_DATA: Any = (lzma.LZMAError, zipfile.BadZipFile, zlib.error, isal_zlib.error)
+_BAD_DATA: Any = (lzma.LZMAError, zipfile.BadZipFile, zlib.error, igzip_lib.IsalError)
 
 
 def as_array(data: bytes | memoryview) -> NDArray[np.uint8]:
@@ -75,20 +75,23 @@ class ByteStream:
                 ) from None
 
     def _inflated(self, raw: pa.NativeFile, size: int) -> Iterator[bytes]:
-        """ISA-L inflates more than twice as fast as the zlib in pyarrow."""
-        step = max(size // 4, 4096)
-        stored = raw.read(step)
+        """ISA-L inflates nearly twice as fast as the zlib in pyarrow."""
+        kind = igzip_lib.DECOMP_GZIP if self.codec == "gzip" else igzip_lib.DECOMP_ZLIB
+        step = max(size // 2, 4096)
+        # The first piece takes all of a short read, which makes `consumed` exact for it.
+        stored = raw.read(step // 16)
         while stored:
-            member = isal_zlib.decompressobj(31 if self.codec == "gzip" else 15)
+            member = igzip_lib.IgzipDecompressor(kind)
             while not member.eof:
+                if member.needs_input and not stored:
+                    stored = raw.read(step)
                 data = member.decompress(stored, size)
-                if not data and not stored and not member.eof:
+                if not (data or stored or member.eof) and raw.tell() >= raw.size():
                     raise DamagedFile(self._file.name, "the file is cut off")
-                left = member.unused_data if member.eof else member.unconsumed_tail
-                self.consumed = raw.tell() - len(left)
+                self.consumed, stored = raw.tell(), b""
                 if data:
                     yield data
-                stored = left or raw.read(step)
+            stored = member.unused_data or raw.read(step)
             # Tapes and some archivers pad a file with zeros.
             while stored.startswith(b"\0"):
                 stored = stored.lstrip(b"\0") or raw.read(step)

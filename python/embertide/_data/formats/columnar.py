@@ -40,6 +40,8 @@ class ParquetSplit(Split):
             )
             for group in range(parquet.num_row_groups):
                 rows = _rows_at_once(parquet.metadata.row_group(group), len(columns or self.types))
+                # pyarrow's threads meet after each batch, which takes a large one to repay.
+                rows = min(6 * rows, 65536) if request.threaded else rows
                 for batch in parquet.iter_batches(rows, [group], columns, request.threaded):
                     yield functools.partial(Chunk, batch)
 

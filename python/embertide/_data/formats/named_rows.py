@@ -14,10 +14,10 @@ from ..split import Chunk, DamagedFile, Request, Split, Task, natural_order
 from .byte_stream import ByteStream, as_array
 from .text_file import TextFile
 
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 1 << 20
 BLOCK_RECORDS = 4096
 # How far the first file is searched for columns.
-SEARCHED_BLOCKS = 25
+SEARCHED_BLOCKS = 32
 
 Block = bytes | memoryview
 

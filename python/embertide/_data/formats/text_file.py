@@ -10,7 +10,7 @@ from ..split import DamagedFile, naming
 from .byte_stream import ByteStream
 
 BLOCK_BYTES = 1 << 20
-HEAD_BYTES = 1 << 16
+HEAD_BYTES = 1 << 15
 MAX_ROW_BYTES = 16 << 20
 
 _WIDE_ENCODINGS = {

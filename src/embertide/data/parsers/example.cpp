@@ -9,7 +9,9 @@
 
 #include "embertide/data/parsers/example.h"
 
-#include <cstring>
+#include <bit>
+
+#include "embertide/data/parsers/bytes.h"
 
 namespace embertide {
 namespace {
@@ -33,6 +35,7 @@ class Wire {
     if (at_ != end_ && static_cast<unsigned char>(*at_) < 0x80) [[likely]] {
       return static_cast<unsigned char>(*at_++);
     }
+    if (end_ - at_ >= 9 && (load<uint64_t>(at_) & high_bits) == high_bits) return long_varint();
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && at_ != end_; shift += 7) {
       const auto byte = static_cast<unsigned char>(*at_++);
@@ -49,15 +52,27 @@ class Wire {
   }
   [[gnu::always_inline]] Wire nested() { return Wire(take(varint())); }
 
-  float fixed_float() {
-    float value = 0;
-    std::memcpy(&value, take(sizeof(value)).data(), sizeof(value));
-    return value;
-  }
+  float fixed_float() { return load<float>(take(sizeof(float)).data()); }
 
   [[gnu::always_inline]] void skip(uint64_t field_tag) { *this = after(*this, field_tag); }
 
  private:
+  static constexpr uint64_t high_bits = 0x8080808080808080;
+
+  // Hashed ids take nine bytes as often as ten, so no branch may depend on which.
+  [[gnu::always_inline]] uint64_t long_varint() {
+    uint64_t value = load<uint64_t>(at_) & ~high_bits;
+    value = (value & 0x007f007f007f007f) | (value & 0x7f007f007f007f00) >> 1;
+    value = (value & 0x00003fff00003fff) | (value & 0x3fff00003fff0000) >> 2;
+    value = (value & 0x000000000fffffff) | (value & 0x0fffffff00000000) >> 4;
+    const uint64_t ninth = load<uint8_t>(at_ + 8);
+    const uint64_t more = ninth >> 7;
+    const std::string_view bytes = take(9 + more);
+    const uint64_t last = load<uint8_t>(&bytes.back());
+    if (last >= 0x80) malformed();
+    return value | (ninth & 0x7f) << 56 | (last & more) << 63;
+  }
+
   // By value, so that the callers' readers can stay in registers.
   [[gnu::cold, gnu::noinline]] static Wire after(Wire in, uint64_t field_tag) {
     if (field_tag < tag(1, varint_type)) malformed();
@@ -103,7 +118,7 @@ template <typename ReadOne>
   }
 }
 
-[[gnu::flatten]] void read_feature(Wire in, ListBuilder& out) {
+[[gnu::always_inline]] inline void read_feature(Wire in, ListBuilder& out) {
   while (in.more()) {
     if (const uint64_t next = in.varint(); next == tag(3)) {
       read_numbers(in.nested(), varint_type,
@@ -118,8 +133,35 @@ template <typename ReadOne>
   }
 }
 
+// Nearly every entry is a name and then one packed list, or one text, in under 128 bytes. All of
+// its tags and lengths then follow from the name's length, and are checked at once.
+[[gnu::always_inline]] inline bool read_short_entry(std::string_view entry, TableBuilder& out) {
+  constexpr size_t framing = 8;
+  if (entry.size() < framing || entry.size() >= 0x80 || entry[0] != tag(1)) return false;
+  const size_t name_size = load<uint8_t>(&entry[1]);
+  if (name_size + framing > entry.size()) return false;
+  const uint64_t size = entry.size() - name_size - framing;
+  const uint64_t all_but_kind =
+      tag(2) | (size + 4) << 8 | (size + 2) << 24 | tag(1) << 32 | size << 40;
+  const uint64_t kind = std::rotr(load<uint64_t>(&entry[name_size]) >> 16 ^ all_but_kind, 16);
+  if (kind != tag(3) && kind != tag(2) && kind != tag(1)) return false;
+
+  TableBuilder::Column& column = out.column({&entry[2], name_size});
+  if (!column.wanted) return true;
+  column.values.begin(out.row());
+  Wire values({entry.data() + name_size + framing, size});
+  if (kind == tag(3)) {
+    while (values.more()) column.values.add(static_cast<int64_t>(values.varint()));
+  } else if (kind == tag(2)) {
+    while (values.more()) column.values.add(values.fixed_float());
+  } else {
+    column.values.add(values.rest());
+  }
+  return true;
+}
+
 template <bool sequence>
-void read_entry(Wire in, TableBuilder& out) {
+[[gnu::noinline]] void read_entry(Wire in, TableBuilder& out) {
   std::string_view name;
   Wire value;
   while (in.more()) {
@@ -148,10 +190,12 @@ void read_entry(Wire in, TableBuilder& out) {
 
 }  // namespace
 
-void parse_example(std::string_view message, TableBuilder& out) {
+[[gnu::flatten]] void parse_example(std::string_view message, TableBuilder& out) {
   for (Wire in(message); in.more();) {
     if (const uint64_t next = in.varint(); next == tag(1)) {
-      each_first_field(in.nested(), [&out](Wire entry) { read_entry<false>(entry, out); });
+      each_first_field(in.nested(), [&out](Wire entry) {
+        if (!read_short_entry(entry.rest(), out)) read_entry<false>(entry, out);
+      });
     } else if (next == tag(2)) {
       each_first_field(in.nested(), [&out](Wire entry) { read_entry<true>(entry, out); });
     } else {

@@ -16,7 +16,7 @@ class ListBuilder {
   // Rows are begun in order. Beginning one again empties it.
   void begin(size_t row) {
     if (starts.size() != row) cut_or_pad(row);
-    starts.push_back(static_cast<int32_t>(size_));
+    push(starts, static_cast<int32_t>(size_));
   }
   // Leaves exactly this many rows, begun.
   void cut_or_pad(size_t rows);
@@ -37,11 +37,32 @@ class ListBuilder {
   std::string text;
 
  private:
+  // Growth stays out of line, so that the parsers' loops are short.
+  template <typename T>
+  static void push(std::vector<T>& values, T value) {
+    if (values.size() == values.capacity()) [[unlikely]]
+      grow(values);
+    if (values.size() == values.capacity()) __builtin_unreachable();
+    values.push_back(value);
+  }
+  template <typename T>
+  [[gnu::noinline]] static void grow(std::vector<T>& values) {
+    values.reserve(2 * values.size() + 16);
+  }
+
   template <typename Number>
   void add_number(Kind its_kind, std::vector<Number>& values, Number value) {
     if (kind == its_kind) [[likely]] {
-      values.push_back(value);
-    } else if (kind == Kind::none) {
+      push(values, value);
+    } else {
+      add_first_number(its_kind, values, value);
+    }
+    ++size_;
+  }
+  template <typename Number>
+  [[gnu::noinline]] void add_first_number(Kind its_kind, std::vector<Number>& values,
+                                          Number value) {
+    if (kind == Kind::none) {
       kind = its_kind;
       values.reserve(starts.capacity());
       values.push_back(value);
@@ -49,11 +70,10 @@ class ListBuilder {
       turn_to_text();
       append_text(text_of(value));
     }
-    ++size_;
   }
-  void append_text(std::string_view value) {
+  [[gnu::noinline]] void append_text(std::string_view value) {
     text.append(value);
-    text_starts.push_back(static_cast<int32_t>(text.size()));
+    push(text_starts, static_cast<int32_t>(text.size()));
   }
   void turn_to_text();
   static std::string text_of(int64_t value);

@@ -82,9 +82,9 @@ void export_column(const Export& out, TableBuilder::Column& column, size_t rows)
   column.values.cut_or_pad(rows);
   column.values.begin(rows);
   const auto values = std::make_shared<const ListBuilder>(std::move(column.values));
-  bool single = !column.always_list;
-  for (size_t row = 0; row <= rows; ++row)
-    single &= static_cast<size_t>(values->starts[row]) == row;
+  int32_t departures = column.always_list ? 1 : 0;
+  for (int32_t row = 0; const int32_t start : values->starts) departures |= start ^ row++;
+  const bool single = departures == 0;
   if (!single) out.make("+l", column.name, rows, 1, {nullptr, values->starts.data()}, values);
   export_values(single ? out : out.child(0), single ? column.name : "item", values);
 }

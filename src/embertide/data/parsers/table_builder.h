@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "embertide/data/faults.h"
+#include "embertide/data/parsers/bytes.h"
 #include "embertide/data/parsers/list_builder.h"
 
 namespace embertide {
@@ -34,7 +35,7 @@ class TableBuilder {
   // Throws past `max_columns`.
   Column& column(std::string_view name) {
     Column*& guess = previous_ != nullptr ? previous_->follower : first_;
-    if (guess == nullptr || guess->name != name) guess = &find(name);
+    if (guess == nullptr || !same_text(guess->name, name)) guess = &find(name);
     previous_ = guess;
     previous_->seen = true;
     return *previous_;

@@ -1,7 +1,6 @@
 #include "embertide/data/parsers/tfrecord.h"
 
 #include <bit>
-#include <cstring>
 
 #include "embertide/data/parsers/crc32c.h"
 #include "embertide/data/parsers/example.h"
@@ -13,16 +12,9 @@ constexpr size_t length_bytes = 8;
 constexpr size_t crc_bytes = 4;
 constexpr size_t header_bytes = length_bytes + crc_bytes;
 
-template <typename T>
-T load(std::string_view bytes, size_t at) {
-  T value = 0;
-  std::memcpy(&value, &bytes[at], sizeof(T));
-  return value;
-}
-
 // Whether the first `size` bytes are followed by their CRC.
 bool intact(std::string_view bytes, size_t size) {
-  return masked_crc(bytes.substr(0, size)) == load<uint32_t>(bytes, size);
+  return masked_crc(bytes.substr(0, size)) == load<uint32_t>(&bytes[size]);
 }
 
 }  // namespace
@@ -32,7 +24,7 @@ uint32_t masked_crc(std::string_view bytes) { return std::rotr(crc32c(bytes), 15
 RecordRun frame_records(std::string_view bytes, size_t most) {
   RecordRun run;
   for (; run.records < most && bytes.size() >= header_bytes; ++run.records) {
-    const auto length = load<uint64_t>(bytes, 0);
+    const auto length = load<uint64_t>(bytes.data());
     if (!intact(bytes, length_bytes)) {
       run.damage = "the checksum of its length does not match";
     } else if (length > max_record_bytes) {
@@ -52,7 +44,7 @@ void parse_records(std::string_view bytes, TableBuilder& out) {
   if (run.bytes > TableBuilder::max_input_bytes) invalid("too many records to parse at once");
   out.expect_rows(run.records);
   for (size_t record = 0; record < run.records; ++record) {
-    const auto length = load<uint64_t>(bytes, 0);
+    const auto length = load<uint64_t>(bytes.data());
     bytes.remove_prefix(header_bytes);
     try {
       if (!intact(bytes, length)) invalid("its checksum does not match");
