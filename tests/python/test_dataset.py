@@ -164,6 +164,13 @@ def test_statistics_come_from_across_the_files(tmp_path):
     assert found["columns"][0]["mean"] == pytest.approx(1.5, abs=1e-3)
 
 
+def test_a_sample_of_long_lists_is_bounded():
+    lists = pa.ListArray.from_arrays(
+        np.arange(9000, dtype=np.int32) * 1001, np.zeros(10**7, np.int8)
+    )
+    assert et.inspect({"history": lists})["sampled_rows"] == 4000
+
+
 LONG = "click,price,item\n" + "1,2.5,a\n" * 200_000
 
 
@@ -179,6 +186,8 @@ LONG = "click,price,item\n" + "1,2.5,a\n" * 200_000
         (b"PAR1\x15\x04 and no more", r"cannot read .*a\.csv"),
         (bytes(range(256)), "not Parquet, ORC, Arrow, TFRecord or text"),
         ("", "is empty"),
+        ("click,price\n-,$\n" + "1,2.5\n" * 9, "row 1, column 'click'"),
+        ('// made up\n{"click": 1}\n{"click": 0}\n', "row 1: it is not JSON"),
         ("click,price\n", "has no rows"),
         ("clicks,price\n1,2\n", "no column 'click' .did you mean 'clicks'"),
         (CLEAN + '1,1,"a\n0,2,b\n', "row 5: it opens a quote that is never closed"),
@@ -186,7 +195,7 @@ LONG = "click,price,item\n" + "1,2.5,a\n" * 200_000
         ("click,a,a\n1,2,3\n", "2 columns named 'a'"),
         ("click,a\n1," + "x" * 18_000_000, "limit of 16 MiB"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_bad_files_name_the_place_and_the_cause(tmp_path, content, message):
     (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -18,7 +18,9 @@ UNIQUE = "unique in each row"
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_]|user|item|^u|^i)ids?([\W_\d]|$))|[a-z](Id|ID)s?$")
 _TIME_NAME = re.compile(r"time|date|epoch|(^|[\W_])(ts|at)$", re.IGNORECASE)
-_LOCAL_DATE = re.compile(r"\d{1,2}[./-](\d{1,2}|[A-Za-z]{3})[./-]\d{2,4}\b.*")
+_LOCAL_DATE = re.compile(
+    r"(\d{1,2}[./ -](\d{1,2}|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d{1,2},?)[./ -]\d{2,4}( .*)?"
+)
 _KEYS = re.compile(r"(.*?)(ids?|keys?|indices|index)", re.IGNORECASE | re.DOTALL)
 
 

@@ -17,6 +17,7 @@ from .split import Split
 MAX_FILES = 32
 MAX_ROWS = 100_000
 MAX_CELLS = 2_000_000
+MAX_LIST_ITEMS = 4_000_000
 
 Lengths = NDArray[np.int64]
 
@@ -100,14 +101,19 @@ def take_sample(splits: Sequence[Split], columns: Sequence[str]) -> Sample:
     wanted = min(MAX_ROWS, max(MAX_CELLS // max(len(columns), 1), 1000))
     sample = Sample({name: ColumnSample() for name in columns}, whole=count == len(filled))
     for i in range(count):
-        _add_rows(filled[i * len(filled) // count], (wanted - sample.rows) // (count - i), sample)
+        _add_rows(
+            filled[i * len(filled) // count],
+            (wanted - sample.rows) // (count - i),
+            MAX_LIST_ITEMS // count,
+            sample,
+        )
     if sample.rows == 0:
         others = f", and nor do the other {len(splits) - 1} files" if len(splits) > 1 else ""
         raise ValueError(sample.problem or f"{splits[0].name} has no rows{others}")
     return sample
 
 
-def _add_rows(split: Split, wanted: int, sample: Sample) -> None:
+def _add_rows(split: Split, wanted: int, items: int, sample: Sample) -> None:
     with contextlib.closing(split.tasks(list(sample.columns), peek=True)) as tasks:
         for chunk in (task() for task in tasks):
             place, cause = next(iter(chunk.bad_rows), (0, chunk.damage))
@@ -115,15 +121,25 @@ def _add_rows(split: Split, wanted: int, sample: Sample) -> None:
                 sample.problem = f"{split.name}, {split.unit} {place + 1}: {cause}"
             if chunk.batch is None:
                 continue
-            count = min(len(chunk.batch), wanted)
+            ends = np.cumsum(_list_items(chunk.batch[:wanted]))
+            count = min(int(np.searchsorted(ends, items)) + 1, len(ends))
+            items -= int(ends[count - 1]) if count else 0
             for column, array in zip(sample.columns.values(), chunk.batch.columns, strict=True):
                 # A copy, since a slice would keep its whole chunk in memory.
                 column.chunks.append((pa.concat_arrays([array[:count]]), split.text))
             sample.rows += count
             wanted -= count
-            if wanted == 0:
+            if wanted == 0 or items <= 0:
                 sample.whole = False
                 return
+
+
+def _list_items(batch: pa.RecordBatch) -> Lengths:
+    """For each row, those beyond the first of each list."""
+    counts = np.zeros(len(batch), np.int64)
+    for array in filter(lambda each: is_list(each.type), batch.columns):
+        counts += np.maximum(np.diff(array.offsets.to_numpy()) - 1, 0)
+    return counts
 
 
 def each_chunk(splits: Sequence[Split], column: str) -> Iterator[ColumnSample]:

@@ -43,7 +43,7 @@ class Source:
         """Opens every split, so that a missing column stops a run before it starts."""
         splits = [self._split(number, expected) for number in range(len(self._parts))]
         for split in splits:
-            if split.open_ended and not all(map(split.has, columns)):
+            if split.open_ended and not split.has(*columns):
                 split.look_further()
             split.locate(columns)
         return splits

@@ -61,7 +61,8 @@ def chunk_rows(columns: int) -> int:
 
 
 def folded(name: str) -> str:
-    return name.strip().casefold()
+    """Names that differ only in letter case, or in what joins their words, are one."""
+    return name.strip().casefold().replace(" ", "_").replace("-", "_")
 
 
 def natural_order(name: str) -> tuple[list[Any], str]:
@@ -118,8 +119,8 @@ class Split(ABC):
     def columns(self) -> list[str]:
         return [*(leaf.name for leaf in self.leaves), *self.partitions]
 
-    def has(self, column: str) -> bool:
-        return folded(column) in map(folded, self.columns)
+    def has(self, *columns: str) -> bool:
+        return set(map(folded, columns)) <= set(map(folded, self.columns))
 
     def locate(self, columns: Sequence[str]) -> list[Leaf | pa.Scalar]:
         """A leaf for each column, or the value of its partition."""

@@ -121,5 +121,5 @@ def _are_values(column: ColumnSample, split: str | None) -> bool:
     spellings = column.keys(split)[0]
     if len(spellings) == len(values):
         spellings = spellings[~np.isnan(values)]
-    truths = len(known) and set(np.unique(known)) <= {0, 1} and column.texts(1)[0].isalpha()
+    truths = set(np.unique(known)) <= {0, 1} and any(map(str.isalpha, column.texts(200)))
     return bool(truths or len(np.unique(spellings)) == len(np.unique(column.keys(split, True)[0])))

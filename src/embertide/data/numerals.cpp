@@ -111,7 +111,7 @@ std::optional<double> typed_number(std::string_view given, DecimalMark mark) {
   const bool bracketed = text.starts_with('(') && take_last(text, ')') && take_first(text, '(');
   const bool currency = take_first(text, '$') || take_last(text, '$');
   const bool percent = !currency && take_last(text, '%');
-  const bool negative = bracketed || take_first(text, '-');
+  const bool negative = bracketed || take_first(text, '-') || take_last(text, '-');
   if (!negative) take_first(text, '+');
   if (!currency && !percent) take_first(text, '$');
   const std::optional<double> value = magnitude(text, mark);

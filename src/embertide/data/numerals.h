@@ -13,8 +13,8 @@ namespace embertide {
 enum class DecimalMark : uint8_t { unknown, point, comma };
 
 // NaN for the usual spellings of a missing value, and nothing for text that is no finite number.
-// It takes grouped thousands, a currency sign, a percentage, brackets or U+2212 for a minus, and
-// full-width digits.
+// It takes grouped thousands, a currency sign, a percentage, full-width digits, and for a minus
+// brackets, U+2212 or a sign at the end.
 std::optional<double> number_of_text(std::string_view text,
                                      DecimalMark mark = DecimalMark::unknown);
 

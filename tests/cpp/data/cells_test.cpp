@@ -41,7 +41,7 @@ TEST(Numerals, AreFiniteOrMissing) {
 TEST(Numerals, AsPeopleWriteThem) {
   for (const char* text :
        {" -1234.5\t", "-1.2345e3", "-1,234.50", "-1.234,5", "\u22121\u202f234,5", "(1'234.5)",
-        "-$1234.5", "-1234,5 \u20ac", "-123450%", "\uff0d\uff11234\uff0e5"}) {
+        "-$1234.5", "-1234,5 \u20ac", "-123450%", "1234.5-", "\uff0d\uff11234\uff0e5"}) {
     EXPECT_EQ(number_of_text(text), -1234.5) << text;
   }
   EXPECT_EQ(number_of_text("1.234"), 1.234);

@@ -15,8 +15,9 @@ from .delimited import DelimitedSplit
 from .dialect import Expected, TextOptions
 from .json_lines import JsonLinesSplit
 from .named_rows import LibsvmSplit, RecordSplit
-from .text_file import TextFile
+from .text_file import MAX_ROW_BYTES, TextFile
 
+_JSON_LINE = re.compile(rb'\s*\{".*\}\s*')
 _LIBSVM_LINE = re.compile(rb"\s*([-+.\deE]+\s+)?(?:[^\s:,;|]+:[^\s,;|]*[\d.]\s*?(?:\s+|$))++(#.*)?")
 
 
@@ -64,23 +65,27 @@ def open_split(file: File, expected: Expected, options: TextOptions) -> Split:
 
 def _text_split(text: TextFile, expected: Expected, options: TextOptions) -> Split:
     file = text.file
-    if not text.head.strip():
+    if not text.head.strip() and len(text.head) < MAX_ROW_BYTES:
         return NoRows(file)
     if b"\0" in text.head[:4096]:
         raise DamagedFile(file.name, "it is not Parquet, ORC, Arrow, TFRecord or text")
     if options.separator is None:
-        if re.match(rb'\s*\{[ \t]*["}]', text.head):
+        lines = _first_lines(text.head)
+        if re.match(rb'\s*\{[ \t]*["}]', text.head) or _most_match(_JSON_LINE, lines):
             return JsonLinesSplit(text)
         if re.match(rb'\s*(\[\s*[{\[]|\{\s*")', text.head):
             raise DamagedFile(file.name, "it is one JSON document, not an object on each line")
-        if _is_libsvm(text.head):
+        # A label alone is a row with no features, and tells nothing.
+        if _most_match(_LIBSVM_LINE, [line for line in lines if re.search(rb"\S\s+\S|:", line)]):
             return LibsvmSplit(text)
     text.quoted = True
     return DelimitedSplit(text, expected, options)
 
 
-def _is_libsvm(head: bytes) -> bool:
+def _first_lines(head: bytes) -> list[bytes]:
     lines = (line for line in head[:200_000].splitlines() if line.strip() and line[:1] != b"#")
-    # A label alone is a row with no features, and tells nothing.
-    telling = list(itertools.islice((line for line in lines if re.search(rb"\S\s+\S|:", line)), 20))
-    return 2 * sum(bool(_LIBSVM_LINE.fullmatch(line)) for line in telling) > len(telling)
+    return list(itertools.islice(lines, 50))
+
+
+def _most_match(pattern: re.Pattern[bytes], lines: list[bytes]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(line)) for line in lines) > len(lines)

@@ -37,11 +37,14 @@ class TextFile:
         stream = ByteStream(file)
         self.head = b""
         with contextlib.closing(self._blocks(stream)) as blocks:
-            while len(self.head) < HEAD_BYTES and (block := self._next_of_head(blocks)):
+            while not self._has_head() and (block := self._next_of_head(blocks)):
                 self.head += block
         self.compressed = stream.codec is not None
         lines = self.head.count(b"\n") or self.head.count(b"\r")
         self.lines = round(lines * file.size / max(stream.consumed, 1))  # an estimate
+
+    def _has_head(self) -> bool:
+        return len(self.head) >= (MAX_ROW_BYTES if self.head.isspace() else HEAD_BYTES)
 
     def _next_of_head(self, blocks: Iterator[bytes]) -> bytes:
         try:
