@@ -27,7 +27,7 @@ def flat(value, path):
 
 
 def check(path, columns, rows):
-    """Each column's values, as a list for each row, are read as numbers if single and else as ids."""
+    """`columns` has a list for each row. Floats are read as numbers, and all else as ids."""
     features, wanted = [], {}
     for name, cells in columns.items():
         values = [value for cell in cells for value in cell]

@@ -1,7 +1,5 @@
 #include "embertide/store/disk.h"
 
-#include <optional>
-
 #include "embertide/base/error.h"
 #include "embertide/base/fork.h"
 #include "embertide/base/stopwatch.h"
@@ -10,14 +8,16 @@ namespace embertide {
 
 struct Disk::Threads {
   Threads(unsigned depth, bool allow_ring) : now(depth, allow_ring, ReadRing::Users::any_thread) {
-    const auto start = [&] { ahead.emplace(depth, allow_ring, ReadRing::Users::this_thread); };
+    const auto start = [&] {
+      ahead = std::make_unique<BulkReader>(depth, allow_ring, ReadRing::Users::this_thread);
+    };
     if (const std::exception_ptr thrown = lookahead.submit(start).get()) {
       std::rethrow_exception(thrown);
     }
   }
 
   BulkReader now;
-  std::optional<BulkReader> ahead;
+  std::unique_ptr<BulkReader> ahead;
   TaskQueue lookahead;
   TaskQueue background;
 };

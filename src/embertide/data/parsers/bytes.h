@@ -20,7 +20,7 @@ inline bool same_text(std::string_view a, std::string_view b) {
   if (size != b.size()) return false;
   const auto same_ends = [&]<typename T>(T) {
     const size_t last = size - sizeof(T);
-    return load<T>(a.data()) == load<T>(b.data()) && load<T>(&a[last]) == load<T>(&b[last]);
+    return load<T>(&a.front()) == load<T>(&b.front()) && load<T>(&a[last]) == load<T>(&b[last]);
   };
   if (size < 2 || size > 16) return a == b;
   return size >= 8   ? same_ends(uint64_t{})

@@ -52,7 +52,7 @@ class Wire {
   }
   [[gnu::always_inline]] Wire nested() { return Wire(take(varint())); }
 
-  float fixed_float() { return load<float>(take(sizeof(float)).data()); }
+  float fixed_float() { return load<float>(&take(sizeof(float)).front()); }
 
   [[gnu::always_inline]] void skip(uint64_t field_tag) { *this = after(*this, field_tag); }
 

@@ -24,7 +24,7 @@ uint32_t masked_crc(std::string_view bytes) { return std::rotr(crc32c(bytes), 15
 RecordRun frame_records(std::string_view bytes, size_t most) {
   RecordRun run;
   for (; run.records < most && bytes.size() >= header_bytes; ++run.records) {
-    const auto length = load<uint64_t>(bytes.data());
+    const auto length = load<uint64_t>(&bytes.front());
     if (!intact(bytes, length_bytes)) {
       run.damage = "the checksum of its length does not match";
     } else if (length > max_record_bytes) {
@@ -44,7 +44,7 @@ void parse_records(std::string_view bytes, TableBuilder& out) {
   if (run.bytes > TableBuilder::max_input_bytes) invalid("too many records to parse at once");
   out.expect_rows(run.records);
   for (size_t record = 0; record < run.records; ++record) {
-    const auto length = load<uint64_t>(bytes.data());
+    const auto length = load<uint64_t>(&bytes.front());
     bytes.remove_prefix(header_bytes);
     try {
       if (!intact(bytes, length)) invalid("its checksum does not match");
