@@ -37,7 +37,7 @@ endif()
 add_library(embertide_options INTERFACE)
 target_include_directories(embertide_options INTERFACE src)
 target_compile_options(embertide_options INTERFACE
-  -ffp-contract=off -fno-math-errno -fno-trapping-math
+  -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd
   -Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers
   $<$<BOOL:${EMBERTIDE_WERROR}>:-Werror>)
 

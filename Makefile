@@ -9,7 +9,7 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/p
 STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
-	test-fuzz googletest lint format stubs bench bench-large clean
+	test-fuzz googletest lint format stubs bench bench-large quality clean
 
 demo: install
 	rm -rf build/demo
@@ -84,9 +84,13 @@ stubs: install
 
 bench: install $(VENV)/test.installed
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/zoo.py
 	$(BIN)/python benchmarks/table_memory.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/reading_memory.py
+
+quality: install $(VENV)/test.installed
+	$(BIN)/python benchmarks/quality.py
 
 bench-large: install
 	tests/install-packages /usr/include/rocksdb/db.h librocksdb-dev

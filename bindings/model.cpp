@@ -1,4 +1,5 @@
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 
 #include "common.h"
 #include "embertide/data/source.h"
@@ -25,6 +26,22 @@ NamedArrays named_copies(const Model& model, std::span<const float> values) {
     arrays.emplace(spec.name, to_numpy(std::move(copy), {spec.rows, spec.cols}));
   }
   return arrays;
+}
+
+using Dims = std::pair<std::string, std::vector<size_t>>;
+
+// A layer's output shape, and how many weights it trains.
+std::pair<Dims, size_t> describe_layer(const std::string& settings,
+                                       const std::vector<Dims>& inputs) {
+  std::vector<Shape> shapes;
+  shapes.reserve(inputs.size());
+  for (const auto& [ragged, dims] : inputs) shapes.push_back({ragged, dims});
+  const std::unique_ptr<Layer> layer = make_layer(Json::parse(settings), shapes);
+  layer->shape().width();
+  size_t weights = 0;
+  for (const ParameterSpec& spec : layer->parameters())
+    weights += spec.statistic ? 0 : spec.rows * spec.cols;
+  return {{layer->shape().ragged, layer->shape().dims}, weights};
 }
 
 void bind_model_class(nb::module_& module) {
@@ -64,17 +81,26 @@ void bind_model_class(nb::module_& module) {
 void bind_training(nb::module_& module) {
   // Like a Reader, it is closed before it is let go of.
   nb::class_<Feed>(module, "Feed", nb::is_weak_referenceable())
-      .def(nb::init<std::shared_ptr<Model>, const std::shared_ptr<Source>&, const ReadOrder&,
-                    Targets>())
+      .def("__init__",
+           [](Feed* self, std::shared_ptr<Model> model, const std::shared_ptr<Source>& source,
+              const ReadOrder& order, const std::string& schema, Targets targets) {
+             new (self) Feed(std::move(model), source, order, Schema(Json::parse(schema), targets));
+           })
       .def_prop_ro("finished", [](Feed& self) { return self.finished(); })
       .def("close", [](Feed& self) { self.close(); }, WithoutGil());
   nb::class_<TrainingTotals>(module, "TrainingTotals")
       .def_ro("steps", &TrainingTotals::steps)
+      .def_ro("batches", &TrainingTotals::batches)
       .def_ro("rows", &TrainingTotals::rows)
+      .def_ro("rate", &TrainingTotals::rate)
       .def_ro("loss", &TrainingTotals::loss)
       .def_ro("stage_seconds", &TrainingTotals::stage_seconds);
   nb::class_<Trainer>(module, "Trainer")
-      .def(nb::init<std::shared_ptr<Model>>())
+      .def("__init__",
+           [](Trainer* self, std::shared_ptr<Model> model, const std::string& settings) {
+             new (self) Trainer(std::move(model), Json::parse(settings));
+           })
+      .def("set_rate", &Trainer::set_rate)
       .def("run", &Trainer::run, WithoutGil())
       .def("totals", &Trainer::totals, nb::rv_policy::copy)
       .def("weight_gradients", [](Trainer& self, const Model& model) {
@@ -83,20 +109,18 @@ void bind_training(nb::module_& module) {
 }
 
 void bind_scoring(nb::module_& module) {
-  nb::class_<BinaryMetrics>(module, "Metrics")
+  nb::class_<Metrics>(module, "Metrics")
       .def(nb::init<>())
       .def(
           "add",
-          [](BinaryMetrics& self, const Vector<const float>& logits,
-             const Vector<const float>& labels) {
+          [](Metrics& self, const Vector<const float>& logits, const Vector<const float>& labels) {
             if (logits.size() != labels.size()) invalid("logits and labels differ in number");
             for (size_t i = 0; i < logits.size(); ++i)
-              self.add(logits.data()[i], labels.data()[i], 1);
+              self.add(&logits.data()[i], labels.data()[i], 1);
           },
           WithoutGil())
-      .def("rows", &BinaryMetrics::rows)
-      .def("auc", &BinaryMetrics::auc, WithoutGil())
-      .def("logloss", &BinaryMetrics::logloss);
+      .def("rows", &Metrics::rows)
+      .def("values", &Metrics::values, WithoutGil());
   nb::class_<Scorer>(module, "Scorer")
       .def(nb::init<std::shared_ptr<Model>>())
       .def("evaluate", &Scorer::evaluate, WithoutGil())
@@ -111,6 +135,7 @@ void bind_scoring(nb::module_& module) {
 }  // namespace
 
 void bind_model(nb::module_& module) {
+  module.def("describe_layer", &describe_layer);
   bind_model_class(module);
   bind_training(module);
   bind_scoring(module);

@@ -10,14 +10,14 @@ function(add_kernel_level level)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_kernel_level(baseline -fopenmp-simd)
-  add_kernel_level(avx2 -fopenmp-simd -mavx2)
-  add_kernel_level(avx512 -fopenmp-simd -mavx512f -mavx512vl -mavx512dq -mavx512bw
+  add_kernel_level(baseline)
+  add_kernel_level(avx2 -mavx2)
+  add_kernel_level(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw
                    -mprefer-vector-width=512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Every such CPU has NEON, so the baseline is the same source left scalar.
-  add_kernel_level(baseline -fno-tree-vectorize -Wno-unknown-pragmas)
-  add_kernel_level(neon -fopenmp-simd)
+  add_kernel_level(baseline -fno-tree-vectorize -fno-openmp-simd -Wno-unknown-pragmas)
+  add_kernel_level(neon)
 else()
-  add_kernel_level(baseline -fopenmp-simd)
+  add_kernel_level(baseline)
 endif()

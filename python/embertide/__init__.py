@@ -9,7 +9,10 @@ from ._convert import convert
 from ._data.batch import Batch, Batches
 from ._data.dataset import Dataset
 from ._data.schema import Schema
+from ._definition import TableOptions
 from ._generate import generate
+from ._graph.graph import Graph
+from ._graph.tensor import Tensor
 from ._initializers import Constant, Initializer, Normal, TruncatedNormal, Uniform
 from ._inspect import inspect
 from ._keys import keys
@@ -30,6 +33,7 @@ __all__ = [
     "Batches",
     "Constant",
     "Dataset",
+    "Graph",
     "Initializer",
     "Model",
     "Normal",
@@ -38,6 +42,8 @@ __all__ = [
     "Schema",
     "Store",
     "Table",
+    "TableOptions",
+    "Tensor",
     "TruncatedNormal",
     "Uniform",
     "check",

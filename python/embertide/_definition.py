@@ -1,107 +1,123 @@
-"""Writes the JSON that defines a model to the engine."""
+"""Joins a graph to its optimizers and tables, as the JSON that defines a model to the engine."""
 
+import fnmatch
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
 
 from . import _core
-from ._arguments import real, whole
-from ._data.schema import Schema
-from ._data.split import natural_order
-from ._initializers import Normal
-from ._optimizers import Adam, Optimizer
+from ._arguments import PathLike
+from ._budget import Size
+from ._data.dataset import Dataset
+from ._graph.graph import Graph
+from ._initializers import Initializer
+from ._messages import listed, note
+from ._optimizers import Optimizer
 from ._store import Store
-from ._table import table_settings
+from ._table import Table, table_settings
+from .features import Ids, Number
 
-ROW_INITIALIZER = Normal(std=0.01)
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """What sets some of a model's tables apart from the others."""
+
+    optimizer: Optimizer | None = None
+    initializer: Initializer | None = None
+    pretrained: object = None
+    """Any data with the columns `key` and `vector`, whose rows the table starts with."""
+    frozen: bool = False
+    """Its rows are read but never made or changed. An id without one reads as zeros."""
 
 
-class Definition:
-    def __init__(
-        self,
-        kind: str,
-        schema: Schema,
-        optimizer: Optimizer | None,
-        min_count: int,
-        expire_after: int | None,
-    ) -> None:
-        if not isinstance(schema, Schema):
-            raise TypeError(f"a model is made from a Dataset's schema, not from {schema!r}")
-        if not schema.labels:
-            raise ValueError("a model needs a label; give the Dataset one")
-        if not schema.dense and not schema.sparse:
-            raise ValueError("the data has no feature columns, only the label and ignored ones")
-        if not isinstance(optimizer, Optimizer | None):
-            raise TypeError(f"optimizer must be one such as embertide.Adam(), not {optimizer!r}")
-        self._kind = kind
-        self._dim: int | None = None
-        self._schema = schema
-        self._optimizer = optimizer or Adam()
-        self._life_cycle = min_count, expire_after
-        self.tables: list[dict[str, Any]] = []
-        self.inputs: list[dict[str, Any]] = []
-        self.layers: list[dict[str, Any]] = []
+class ModelOptions(TypedDict, total=False):
+    optimizer: Optimizer | None
+    table_optimizer: Optimizer | None
+    tables: Mapping[str, TableOptions] | None
+    min_count: int
+    expire_after: int | None
+    memory: Size | None
+    path: PathLike | None
+    seed: int
+    threads: int | None
 
-    def layer(self, type: str, name: str, *inputs: str, **settings: object) -> str:
-        self.layers.append({"type": type, "name": name, "inputs": inputs, **settings})
-        return name
 
-    def table(self, name: str, dim: int) -> str:
-        self.tables.append(
-            table_settings(name, dim, self._optimizer, ROW_INITIALIZER, *self._life_cycle)
+def build(
+    graph: Graph, kind: str, default: Optimizer, options: ModelOptions
+) -> tuple[_core.Model, Store]:
+    for name in options.keys() - ModelOptions.__annotations__.keys():
+        raise TypeError(f"model {kind} takes no argument {name!r}")
+    if not isinstance(graph, Graph) or graph._output is None:
+        raise TypeError("a model is made from a Graph whose output() has been called")
+    optimizer = options.get("optimizer") or default
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"optimizer must be one such as embertide.Adam(), not {optimizer!r}")
+    parts = graph._parts()
+    special = _by_table(options.get("tables") or {}, [table["name"] for table in parts["tables"]])
+    tables = []
+    for table in parts["tables"]:
+        own = special.get(table["name"], TableOptions())
+        settings = table_settings(
+            table["name"],
+            table["dim"],
+            own.optimizer or options.get("table_optimizer") or optimizer,
+            own.initializer,
+            options.get("min_count", 1),
+            None if own.frozen else options.get("expire_after"),
         )
-        return name
+        tables.append(settings if own.initializer else settings | table)
+    definition: dict[str, Any] = parts | {
+        "type": kind,
+        "schema": graph.schema._settings,
+        "tables": tables,
+        "frozen": [name for name, own in special.items() if own.frozen],
+        "optimizer": optimizer._json(),
+    }
+    store = Store(
+        options.get("memory"), options.get("path"), options.get("seed", 0), options.get("threads")
+    )
+    core = _core.Model.create(json.dumps(definition), store._core)
+    for name, own in special.items():
+        if own.pretrained is not None:
+            _load_rows(store[name], own.pretrained)
+        elif own.frozen:
+            note(
+                "table %r is frozen without pretrained rows, so it is zeros until you assign some",
+                name,
+            )
+    return core, store
 
-    def features(self, dim: int) -> str:
-        """Each sparse feature's pooled rows, then the dense features.
 
-        Both are in order of name, so that the order of a file's columns does not change the model.
-        """
-        self._dim = whole("dim", dim, 1, 65536)
-        sparse = sorted(self._schema._settings["sparse"], key=lambda f: natural_order(f["name"]))
-        fields = [
-            {
-                "feature": each["name"],
-                "table": each.get("table", each["name"]),
-                "pool": each.get("pool", "sum" if "weights" in each else "mean"),
-            }
-            for each in sparse
-        ]
-        dims: dict[str, set[int]] = {}
-        for field, each in zip(fields, sparse, strict=True):
-            dims.setdefault(field["table"], set()).update([each["dim"]] if "dim" in each else [])
-        for name, given in dims.items():
-            if len(given) > 1:
-                raise ValueError(f"the features of table {name!r} give it dims {sorted(given)}")
-            self.table(name, max(given, default=dim))
-        if fields:
-            self.inputs.append({"type": "bags", "name": "embeddings", "fields": fields})
-        if dense := sorted(self._schema.dense, key=natural_order):
-            self.inputs.append({"type": "dense", "name": "dense", "features": dense})
-        return self.layer("concat", "features", *(each["name"] for each in self.inputs))
+def _by_table(given: Mapping[str, TableOptions], names: list[str]) -> dict[str, TableOptions]:
+    """A key is a table's name or a glob. Of those that match a table, the last counts."""
+    found: dict[str, TableOptions] = {}
+    for pattern, options in given.items():
+        if not isinstance(options, TableOptions):
+            raise TypeError(f"tables maps names to embertide.TableOptions, not to {options!r}")
+        matches = (
+            [pattern] if pattern in names else [n for n in names if fnmatch.fnmatchcase(n, pattern)]
+        )
+        if not matches:
+            raise ValueError(
+                f"the model has no table {pattern!r}; it has {listed(names) or 'none'}"
+            )
+        found |= dict.fromkeys(matches, options)
+    return found
 
-    def logits(self, x: str) -> str:
-        return self.layer("linear", "logit", x, units=len(self._schema.labels))
 
-    def tower(self, x: str, hidden: Sequence[int], dropout: float) -> str:
-        rate = real("dropout", dropout, below=1)
-        if not isinstance(hidden, Sequence):
-            raise TypeError(f"hidden must be a list of widths, not {hidden!r}")
-        for i, width in enumerate(hidden):
-            units = whole("a hidden width", width, 1, 2**24)
-            x = self.layer("linear", f"hidden{i}", x, units=units, activation="relu")
-            if rate > 0:
-                x = self.layer("dropout", f"dropout{i}", x, rate=rate)
-        return x
-
-    def build(self, store: Store) -> _core.Model:
-        definition = {
-            "type": self._kind,
-            "dim": self._dim,
-            "schema": self._schema._settings,
-            "tables": self.tables,
-            "inputs": self.inputs,
-            "layers": self.layers,
-            "optimizer": self._optimizer._json(),
-        }
-        return _core.Model.create(json.dumps(definition), store._core)
+def _load_rows(table: Table, source: object) -> None:
+    vector = Number(
+        "vector", width=table.dim, missing=0, log=False, standardise=False, split=",", name="vector"
+    )
+    try:
+        for batch in Dataset(
+            source, batch_size=16384, features=[Ids("key", name="key"), vector], shuffle=False
+        ):
+            if (np.diff(batch.offsets("key")) != 1).any():
+                raise ValueError("each row must have one key")
+            table.assign(batch.keys("key"), batch.values("vector"))
+    except ValueError as error:
+        raise ValueError(f"the pretrained rows of table {table.name!r}: {error}") from None

@@ -68,8 +68,8 @@ def generate(
         "rows": rows,
         "files": len(file_starts),
         "click_rate": clicks / rows,
-        "best_auc": metrics.auc(),
-        "best_logloss": metrics.logloss(),
+        "best_auc": metrics.values()["auc"],
+        "best_logloss": metrics.values()["logloss"],
     }
 
 

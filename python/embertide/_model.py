@@ -2,7 +2,11 @@
 
 import contextlib
 import json
-from typing import Any, NoReturn
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from typing import Any, ClassVar, NoReturn, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,23 +17,48 @@ from ._budget import Size, store_options
 from ._checkpoints import CheckpointFolder, checkpoints, is_saved
 from ._data.dataset import DEFAULT_BATCH_SIZE, Dataset
 from ._data.schema import Schema
+from ._definition import ModelOptions, build
+from ._fit.recipe import Recipe
+from ._fit.scoring import Scoring
+from ._fit.training import Callback, Plan, Training
+from ._graph.graph import Graph
 from ._messages import note
-from ._scoring import Scoring
+from ._optimizers import Adam, Optimizer
 from ._store import Store
-from ._training import Schedule, Training
 
 
 class Model:
-    """Make one with `embertide.models` or `embertide.load`.
+    """A graph with weights and tables. `embertide.models` has ready-made ones.
+
+    `optimizer` trains the network, and the tables unless there is a `table_optimizer`. `tables`
+    maps names or globs to `TableOptions`. `seed` settles the starting weights and dropout.
+    `memory`, `path` and `threads` are a `Store`'s, and `min_count` and `expire_after` its tables'.
 
     Wherever a method takes data, it takes a `Dataset` or anything that one is made from, and reads
     it by the model's own schema.
     """
 
-    def __init__(self, core: _core.Model) -> None:
-        self._core = core
-        self._schema = Schema(json.loads(core.definition())["schema"])
-        self._store = Store._around(core.tables())
+    _kind: ClassVar[str] = "graph"
+    _default_optimizer: ClassVar[Optimizer] = Adam()
+
+    def __init__(self, graph: Graph, **options: Unpack[ModelOptions]) -> None:
+        self._build(graph, options)
+
+    def _build(self, graph: Graph, options: ModelOptions) -> None:
+        self._core, self._store = build(graph, self._kind, self._default_optimizer, options)
+        self._schema = graph.schema
+        self._place = options.get("memory"), options.get("path")
+
+    @classmethod
+    def _load(
+        cls, folder: str, memory: Size | None, path: PathLike | None, threads: int | None
+    ) -> Self:
+        model = cls.__new__(cls)
+        model._core = _core.Model.load(folder, store_options(memory, path, threads))
+        model._store = Store._around(model._core.tables())
+        model._schema = Schema(json.loads(model._core.definition())["schema"])
+        model._place = memory, path
+        return model
 
     @property
     def schema(self) -> Schema:
@@ -40,64 +69,138 @@ class Model:
         """The tables, named after their features."""
         return self._store
 
+    @property
+    def graph(self) -> Graph:
+        """A copy of the structure, to print or to save."""
+        return Graph(self._schema)._add_parts(json.loads(self._core.definition()))
+
+    def summary(self) -> str:
+        return self.graph.summary()
+
     def fit(
         self,
         data: object,
         eval: object = None,
         epochs: int = 1,
         *,
+        holdout: float | None = None,
         max_steps: int | None = None,
         checkpoint_dir: PathLike | None = None,
         checkpoint_every: int | None = None,
         resume: bool = False,
+        callbacks: Sequence[Callback] = (),
+        log_dir: PathLike | None = None,
+        log_every: int = 100,
         verbose: bool = True,
+        **recipe: Any,
     ) -> dict[str, Any]:
         """Trains on from the model's present state, and evaluates after each epoch.
 
-        With `checkpoint_dir` it saves a checkpoint every `checkpoint_every` steps, and before it
-        stops for SIGTERM or Ctrl-C. With `resume` it goes on where the model's last `fit` stopped.
+        It evaluates on `eval`, or on a `holdout` fraction of the data. With `checkpoint_dir` it
+        saves a checkpoint every `checkpoint_every` steps, and before it stops for SIGTERM or
+        Ctrl-C. With `resume` it goes on where the model's last `fit` stopped.
 
-        Returns `rows`, `steps`, `seconds`, `samples_per_second`, `keys`, the tiers' `hit_rate`,
-        `fetched_ahead_rate` and `disk_wait_seconds`, the last epoch's `loss`, with `eval` its `auc`
-        and `logloss`, and those of every epoch under `epochs`.
+        Each of `callbacks` is given a dict every `log_every` steps, and after each evaluation and
+        epoch, and stops the run by returning True. `log_dir` gets the same as JSON Lines and as
+        TensorBoard events.
+
+        `recipe` takes `warmup_steps`, `decay`, `decay_steps`, `decay_power`, `final_rate`,
+        `clip_norm`, `accumulate`, `eval_every`, `group`, `monitor`, `patience`, `plateau_factor`
+        and `plateau_patience`. docs/training.md describes them, and the dict that is returned.
         """
-        plan = Schedule(whole("epochs", epochs), resume=resume, verbose=verbose)
+        for name in recipe.keys() - Recipe.__annotations__.keys():
+            raise TypeError(f"fit takes no argument {name!r}")
+        if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+            raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}")
+        plan = Plan(
+            whole("epochs", epochs), recipe=Recipe(**recipe), resume=resume, verbose=verbose
+        )
+        plan.callbacks, plan.log_dir, plan.log_every = (
+            callbacks,
+            log_dir,
+            whole("log_every", log_every),
+        )
         if max_steps is not None:
             plan.max_steps = whole("max_steps", max_steps)
         if checkpoint_every is not None:
             if checkpoint_dir is None:
                 raise ValueError("checkpoint_every needs a checkpoint_dir")
             plan.checkpoint_every = whole("checkpoint_every", checkpoint_every)
+        if holdout is not None:
+            if eval is not None:
+                raise ValueError("fit takes eval or holdout, not both")
+            data, eval = self._dataset(data).split(holdout)
         with contextlib.ExitStack() as stack:
             if checkpoint_dir is not None:
                 plan.checkpoints = stack.enter_context(CheckpointFolder(checkpoint_dir))
-            return self._fit(data, eval, plan)
+            if plan.recipe.patience is not None:
+                plan.best_folder = self._best_folder(checkpoint_dir, stack)
+            result = self._fit(data, eval, plan)
+            if plan.best_folder and result["best_step"] != result["steps"]:
+                self._restore(plan.best_folder)
+                result["keys"] = self._keys()
+            return result
 
-    def _fit(self, data: object, eval: object, plan: Schedule) -> dict[str, Any]:
+    def _best_folder(self, checkpoint_dir: PathLike | None, stack: contextlib.ExitStack) -> str:
+        """Beside the spilled rows where possible, so that a save can link them."""
+        if checkpoint_dir is not None:
+            return absolute(os.path.join(checkpoint_dir, "best"))
+        parent = self._place[1] or os.environ.get("TMPDIR") or "/var/tmp"
+        folder = tempfile.mkdtemp(
+            prefix="embertide-best-", dir=parent if os.access(parent, os.W_OK) else None
+        )
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        return absolute(folder)
+
+    def _restore(self, folder: str) -> None:
+        """The present tables go first, since both would not fit one budget."""
+        options = store_options(*self._place, self._store.threads)
+        del self._core
+        self._store._detach()
+        self._core = _core.Model.load(folder, options)
+        self._store._reattach(self._core.tables())
+
+    def _keys(self) -> int:
+        return sum(len(self._store[name]) for name in self._store)
+
+    def _fit(self, data: object, eval: object, plan: Plan) -> dict[str, Any]:
         training = Training(self._core, self._schema, self._dataset(data), plan)
-        holdout = None if eval is None else self._scoring(eval, labelled=True, verbose=plan.verbose)
+        holdout = None
+        if eval is not None:
+            held = self._dataset(eval)
+            if plan.epochs > 1 or plan.recipe.eval_every:
+                held._check_repeatable()
+            holdout = self._scoring(
+                held, labelled=True, verbose=plan.verbose, group=plan.recipe.group
+            )
         before = self._store.stats()
         result = training.run(holdout)
         spent = {name: value - before[name] for name, value in self._store.stats().items()}
         found = spent["memory_hits"] + spent["disk_hits"]
         return result | {
-            "keys": sum(len(self._store[name]) for name in self._store),
+            "keys": self._keys(),
             "hit_rate": spent["memory_hits"] / found if found else 1.0,
             "fetched_ahead_rate": spent["fetched_ahead"] / (spent["disk_hits"] or 1),
             "disk_wait_seconds": spent["disk_wait_seconds"],
         }
 
-    def evaluate(self, data: object, *, verbose: bool = False) -> dict[str, Any]:
-        """Returns `rows`, `auc` and `logloss`. With several `labels`, those are means."""
-        return self._scoring(data, labelled=True, verbose=verbose).evaluate()
+    def evaluate(
+        self, data: object, *, group: str | None = None, verbose: bool = False
+    ) -> dict[str, Any]:
+        """Returns `rows` and the metrics that suit the label, such as `auc` and `logloss`.
+
+        With several labels those are means, and `labels` has each one's. `group` is a column, such
+        as the user, within whose values `gauc` is measured.
+        """
+        return self._scoring(data, labelled=True, verbose=verbose, group=group).evaluate()
 
     def predict(self, data: object, *, verbose: bool = False) -> NDArray[np.float32]:
-        """The probability for each row, in the data's own order. No label column is needed.
+        """The score of each row, in the data's own order. No label column is needed.
 
-        With several labels, the shape is (rows, labels).
+        With several labels or classes, there is a column for each of `schema.outputs`.
         """
         parts = self._scoring(data, labelled=False, verbose=verbose).predict()
-        scores = np.concatenate([np.empty((0, len(self._schema.labels)), np.float32), *parts])
+        scores = np.concatenate([np.empty((0, len(self._schema.outputs)), np.float32), *parts])
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def save(self, folder: PathLike) -> None:
@@ -110,9 +213,8 @@ class Model:
         batch_size = trained_batch_size(json.loads(self._core.progress()))
         return Dataset(data, batch_size=batch_size, seed=self._store.seed)
 
-    def _scoring(self, data: object, *, labelled: bool, verbose: bool) -> Scoring:
-        dataset = self._dataset(data)
-        return Scoring(self._core, self._schema, dataset, labelled=labelled, verbose=verbose)
+    def _scoring(self, data: object, **options: Any) -> Scoring:
+        return Scoring(self._core, self._schema, self._dataset(data), **options)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Model cannot be pickled or copied; use save() and embertide.load()")
@@ -146,4 +248,4 @@ def load(
     threads: int | None = None,
 ) -> Model:
     """Opens a saved model or a checkpoint under any budget, ready to predict or to train on."""
-    return Model(_core.Model.load(model_folder(folder), store_options(memory, path, threads)))
+    return Model._load(model_folder(folder), memory, path, threads)

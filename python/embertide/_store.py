@@ -36,6 +36,17 @@ class Store:
         self._core = core
         self._tables: dict[str, Table] = {}
 
+    def _detach(self) -> None:
+        del self._core
+        for table in self._tables.values():
+            del table._store
+
+    def _reattach(self, core: _core.Store) -> None:
+        """To a store with the same tables, which those that users hold then stand for."""
+        self._core = core
+        for table in self._tables.values():
+            table._store = core
+
     @classmethod
     def _around(cls, core: _core.Store) -> Self:
         store = cls.__new__(cls)

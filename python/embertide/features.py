@@ -9,22 +9,38 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from ._arguments import one_of, signed, text, whole
+from ._arguments import one_of, real, signed, text, whole
 
 __all__ = ["Buckets", "Cross", "Hour", "Ids", "Label", "Number", "Weekday"]
 
 
 @dataclass(frozen=True)
 class Label:
-    """A label that is 1 where the column is `positive`, or where it is at least `threshold`."""
+    """What the model predicts. `loss_weight` weighs its loss against the other labels'.
+
+    A binary label may be 1 where the column is `positive`, or at least `threshold`. A regression
+    label is any number. A multiclass label is one of `classes`, by default those in the sample.
+    """
 
     column: str
     _: KW_ONLY
     positive: str | int | float | None = None
     threshold: float | None = None
+    task: Literal["binary", "regression", "multiclass"] = "binary"
+    classes: Sequence[str | int] | None = None
+    loss_weight: float = 1.0
 
     def __post_init__(self) -> None:
         text("column", self.column)
+        one_of("task", self.task, "binary", "regression", "multiclass")
+        real("loss_weight", self.loss_weight)
+        if self.task != "binary" and (self.positive, self.threshold) != (None, None):
+            raise ValueError("positive and threshold are for a binary label")
+        if self.classes is not None:
+            names = () if isinstance(self.classes, str) else tuple(map(str, self.classes))
+            if self.task != "multiclass" or not 1 < len(names) == len(set(names)):
+                raise ValueError("classes are two distinct values or more, of a multiclass label")
+            object.__setattr__(self, "classes", names)
         if not isinstance(self.positive, str | int | float | None):
             raise TypeError(f"positive must be text or a number, not {self.positive!r}")
         if self.threshold is not None:

@@ -1,69 +1,297 @@
-"""Ready-made models.
+"""Ready-made models, each a short graph.
 
-Each has a logit for every label. `dim` is the width of the tables whose features do not give one.
-`optimizer` trains both the tables and the network, and defaults to `Adam()`. `seed` settles the
-starting weights and dropout. `memory` and `path` are a `Store`'s, and `min_count` and
-`expire_after` its tables'.
+`dim` is the width of the tables whose features do not give one. A hidden layer is linear, then
+`batch_norm`, the `activation` and `dropout`. `options` are those of `embertide.Model`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Literal, Unpack
 
-from ._arguments import PathLike, whole
-from ._budget import Size
+from ._arguments import one_of, whole
 from ._data.schema import Schema
-from ._definition import Definition
+from ._data.split import natural_order
+from ._definition import ModelOptions
+from ._graph import blocks
+from ._graph.blocks import Tower
+from ._graph.graph import Graph
 from ._model import Model
-from ._optimizers import Optimizer
-from ._store import Store
+from ._optimizers import FTRL
 
-__all__ = ["DCN", "MLP"]
+__all__ = [
+    "DCN",
+    "DIN",
+    "DLRM",
+    "FM",
+    "LR",
+    "MLP",
+    "DCNv2",
+    "DeepFM",
+    "MMoE",
+    "SharedBottom",
+    "WideDeep",
+]
+
+HIDDEN = (256, 128)
+
+
+class _Options(ModelOptions, total=False):
+    dropout: float
+    batch_norm: bool
+    activation: str
+
+
+def _tower(options: _Options) -> Tower:
+    """Takes its settings out of the options."""
+    return Tower(
+        options.pop("dropout", 0.0),
+        options.pop("batch_norm", False),
+        options.pop("activation", "relu"),
+    )
+
+
+class LR(Model):
+    """Logistic regression. Its optimizer defaults to FTRL."""
+
+    _kind = "lr"
+    _default_optimizer = FTRL()
+
+    def __init__(self, schema: Schema, **options: Unpack[ModelOptions]) -> None:
+        graph = Graph(schema)
+        self._build(graph.output(blocks.linear_terms(graph)), options)
+
+
+class FM(Model):
+    """A factorisation machine (Rendle, 2010) of the sparse features, plus linear terms."""
+
+    _kind = "fm"
+
+    def __init__(self, schema: Schema, dim: int = 16, **options: Unpack[ModelOptions]) -> None:
+        graph = Graph(schema)
+        vectors = blocks.as_vectors(graph, blocks.rows_and_numbers(graph, dim)[0], "fm")
+        self._build(graph.output(blocks.linear_terms(graph) + graph.fm(vectors)), options)
 
 
 class MLP(Model):
-    """ReLU layers over all features."""
+    """Hidden layers over all features."""
+
+    _kind = "mlp"
 
     def __init__(
         self,
         schema: Schema,
         dim: int = 16,
-        hidden: Sequence[int] = (256, 128),
-        *,
-        dropout: float = 0.0,
-        optimizer: Optimizer | None = None,
-        min_count: int = 1,
-        expire_after: int | None = None,
-        memory: Size | None = None,
-        path: PathLike | None = None,
-        seed: int = 0,
-        threads: int | None = None,
+        hidden: Sequence[int] = HIDDEN,
+        **options: Unpack[_Options],
     ) -> None:
-        graph = Definition("mlp", schema, optimizer, min_count, expire_after)
-        graph.logits(graph.tower(graph.features(dim), hidden, dropout))
-        super().__init__(graph.build(Store(memory, path, seed, threads)))
+        graph = Graph(schema)
+        deep = _tower(options)(blocks.all_features(graph, dim), hidden)
+        self._build(graph.output(blocks.logits(graph, deep)), options)
+
+
+class WideDeep(Model):
+    """Wide & Deep (Cheng et al., 2016): linear terms plus an MLP."""
+
+    _kind = "wide_deep"
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 16,
+        hidden: Sequence[int] = HIDDEN,
+        **options: Unpack[_Options],
+    ) -> None:
+        graph = Graph(schema)
+        deep = blocks.logits(graph, _tower(options)(blocks.all_features(graph, dim), hidden))
+        self._build(graph.output(blocks.linear_terms(graph) + deep), options)
+
+
+class DeepFM(Model):
+    """DeepFM (Guo et al., 2017): a factorisation machine plus an MLP, over the same rows."""
+
+    _kind = "deepfm"
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 16,
+        hidden: Sequence[int] = HIDDEN,
+        **options: Unpack[_Options],
+    ) -> None:
+        graph = Graph(schema)
+        rows, numbers = blocks.rows_and_numbers(graph, dim)
+        pairs = graph.fm(blocks.as_vectors(graph, rows, "deepfm"))
+        deep = _tower(options)(graph.concat(rows + numbers, name="features"), hidden)
+        self._build(
+            graph.output(blocks.linear_terms(graph) + pairs + blocks.logits(graph, deep)), options
+        )
 
 
 class DCN(Model):
-    """Deep & Cross Network (Wang et al., 2017): cross layers beside ReLU layers."""
+    """Deep & Cross Network (Wang et al., 2017): cross layers beside an MLP."""
+
+    _kind = "dcn"
 
     def __init__(
         self,
         schema: Schema,
         dim: int = 16,
-        hidden: Sequence[int] = (256, 128),
+        hidden: Sequence[int] = HIDDEN,
         *,
         cross_layers: int = 3,
-        dropout: float = 0.0,
-        optimizer: Optimizer | None = None,
-        min_count: int = 1,
-        expire_after: int | None = None,
-        memory: Size | None = None,
-        path: PathLike | None = None,
-        seed: int = 0,
-        threads: int | None = None,
+        **options: Unpack[_Options],
     ) -> None:
-        graph = Definition("dcn", schema, optimizer, min_count, expire_after)
-        x = graph.features(dim)
-        deep = graph.tower(x, hidden, dropout)
-        cross = graph.layer("cross", "cross", x, layers=whole("cross_layers", cross_layers, 1, 64))
-        graph.logits(graph.layer("concat", "joined", deep, cross))
-        super().__init__(graph.build(Store(memory, path, seed, threads)))
+        graph = Graph(schema)
+        x = blocks.all_features(graph, dim)
+        both = [_tower(options)(x, hidden), graph.cross(x, cross_layers, name="cross")]
+        self._build(graph.output(blocks.logits(graph, graph.concat(both, name="joined"))), options)
+
+
+class DCNv2(Model):
+    """DCN V2 (Wang et al., 2021): `x = x0 * (W x + b) + x`, with W of full or of low `rank`.
+
+    The MLP runs beside the cross layers if `structure` is "parallel", and after them if "stacked".
+    """
+
+    _kind = "dcn_v2"
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 16,
+        hidden: Sequence[int] = HIDDEN,
+        *,
+        cross_layers: int = 2,
+        structure: Literal["parallel", "stacked"] = "parallel",
+        rank: int | None = None,
+        **options: Unpack[_Options],
+    ) -> None:
+        one_of("structure", structure, "parallel", "stacked")
+        graph = Graph(schema)
+        x = x0 = blocks.all_features(graph, dim)
+        for i in range(whole("cross_layers", cross_layers, 1, 64)):
+            low = (
+                x
+                if rank is None
+                else graph.linear(x, whole("rank", rank), bias=False, name=f"cross{i}_low")
+            )
+            x = graph.multiply_add(x0, graph.linear(low, x0.width, name=f"cross{i}"), x)
+        deep = _tower(options)(x if structure == "stacked" else x0, hidden)
+        last = deep if structure == "stacked" else graph.concat([deep, x], name="joined")
+        self._build(graph.output(blocks.logits(graph, last)), options)
+
+
+class DLRM(Model):
+    """DLRM (Naumov et al., 2019).
+
+    The `bottom` layers turn the dense features into one more row. The `hidden` layers read that,
+    and the dot product of each pair of rows.
+    """
+
+    _kind = "dlrm"
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 16,
+        hidden: Sequence[int] = HIDDEN,
+        *,
+        bottom: Sequence[int] = (64,),
+        **options: Unpack[_Options],
+    ) -> None:
+        graph, tower = Graph(schema), _tower(options)
+        rows = [graph.embeddings(dim=dim, name="embeddings")]
+        width = rows[0].width // len(schema.sparse)
+        own = [tower(graph.dense(name="dense"), [*bottom, width], "bottom")] if schema.dense else []
+        pairs = graph.dot_interaction(blocks.as_vectors(graph, own + rows, "dlrm"), name="pairs")
+        top = tower(graph.concat([*own, pairs], name="features"), hidden)
+        self._build(graph.output(blocks.logits(graph, top)), options)
+
+
+class DIN(Model):
+    """Deep Interest Network (Zhou et al., 2018): attention over histories of any length.
+
+    `history` maps each list to its target, whose table it reads; by default they are found. A
+    history's rows are summed, weighted by the `attention` layers' scores or by their `softmax`.
+    """
+
+    _kind = "din"
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 16,
+        hidden: Sequence[int] = HIDDEN,
+        *,
+        history: Mapping[str, str] | None = None,
+        attention: Sequence[int] = (64, 32),
+        softmax: bool = False,
+        **options: Unpack[_Options],
+    ) -> None:
+        graph = Graph(schema)
+        pairs = dict(history or blocks.find_histories(graph))
+        parts = []
+        for i, name in enumerate(sorted(pairs, key=natural_order)):
+            seen = graph.sequence(name, dim, table_of=pairs[name], name=f"history{i}")
+            target = graph.repeat(graph.embeddings([pairs[name]], dim, name=f"target{i}"), seen)
+            x = graph.concat([target, seen, target - seen, target * seen])
+            x = Tower(activation="dice")(x, attention, f"attention{i}_hidden")
+            scores = graph.linear(x, 1, bias=not softmax, name=f"attention{i}_score")
+            parts.append(graph.attention(scores, seen, softmax=softmax, name=f"interest{i}"))
+        others = sorted(set(schema.sparse) - set(pairs), key=natural_order)
+        parts += [graph.embeddings(others, dim, name="embeddings")] if others else []
+        parts += [graph.dense(name="dense")] if schema.dense else []
+        deep = _tower(options)(graph.concat(parts, name="features"), hidden)
+        self._build(graph.output(blocks.logits(graph, deep)), options)
+
+
+class SharedBottom(Model):
+    """`hidden` layers that all labels share, then `towers` layers for each."""
+
+    _kind = "shared_bottom"
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 16,
+        hidden: Sequence[int] = HIDDEN,
+        *,
+        towers: Sequence[int] = (64,),
+        **options: Unpack[_Options],
+    ) -> None:
+        graph, tower = Graph(schema), _tower(options)
+        shared = tower(blocks.all_features(graph, dim), hidden)
+        self._build(
+            graph.output(blocks.task_towers(graph, [shared] * len(schema.labels), tower, towers)),
+            options,
+        )
+
+
+class MMoE(Model):
+    """Multi-gate mixture of experts (Ma et al., 2018).
+
+    Each of the `experts` has the `hidden` layers. Each label has a gate over them, and `towers`.
+    """
+
+    _kind = "mmoe"
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: int = 16,
+        hidden: Sequence[int] = (128, 64),
+        *,
+        experts: int = 4,
+        towers: Sequence[int] = (64,),
+        **options: Unpack[_Options],
+    ) -> None:
+        graph, tower = Graph(schema), _tower(options)
+        x = blocks.all_features(graph, dim)
+        each = [
+            tower(x, hidden, f"expert{i}_hidden") for i in range(whole("experts", experts, 1, 1024))
+        ]
+        stack = graph.reshape(graph.concat(each, name="experts"), [experts, -1])
+        mixed = []
+        for i in range(len(schema.labels)):
+            gate = graph.softmax(graph.linear(x, experts, bias=False, name=f"gate{i}"))
+            mixed.append(graph.reshape(graph.reshape(gate, [1, experts]) @ stack, [-1]))
+        self._build(graph.output(blocks.task_towers(graph, mixed, tower, towers)), options)

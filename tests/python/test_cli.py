@@ -43,7 +43,9 @@ def test_train_evaluate_predict_inspect(train, clicks, tmp_path):
     assert trained["samples_per_second"] > 0
     model = tmp_path / "model"
     scores = run_json("evaluate", model, clicks / "test", "--threads", 1)
-    assert scores == {"rows": 2000, "auc": trained["auc"], "logloss": trained["logloss"]}
+    assert scores == {"rows": 2000} | {
+        n: trained[n] for n in ("auc", "logloss", "rmse", "calibration")
+    }
     for name, reader in {"s.csv": pd.read_csv, "s.parquet": pd.read_parquet}.items():
         run_json("predict", model, clicks / "test", "--out", tmp_path / name)
         written = reader(tmp_path / name)

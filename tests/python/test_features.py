@@ -245,7 +245,7 @@ def test_weights_labels_and_shared_tables_train_as_in_pytorch(shop):
     for data, weights in [(shop, shop["w"]), (shop.drop_columns("w"), None)]:
         found = model.evaluate(data)["labels"]
         for name, y, p in zip(("click", "stars"), truth, scores.T, strict=True):
-            assert found[name] == {
+            assert found[name] == found[name] | {
                 "auc": pytest.approx(roc_auc_score(y, p, sample_weight=weights), abs=1e-5),
                 "logloss": pytest.approx(log_loss(y, p, sample_weight=weights), abs=1e-5),
             }

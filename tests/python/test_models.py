@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import embertide as et
 from embertide import _core
-from embertide._training import Schedule, Training
+from embertide._fit.training import Plan, Training
 from helpers import contents
 from twin import Twin
 
@@ -30,7 +30,7 @@ def test_gradients_match_pytorch(level, rows, kind):
     model = kind(data.schema, 5, [70, 33], optimizer=et.SGD(1), threads=3)
     twin = Twin(model, list(data))
     loss = twin.backward(next(iter(data)))
-    training = Training(model._core, model.schema, data, Schedule())
+    training = Training(model._core, model.schema, data, Plan())
     assert training.run(None)["loss"] == pytest.approx(loss, abs=1e-6)
     for name, gradient in training._trainer.weight_gradients(model._core).items():
         np.testing.assert_allclose(gradient, twin.weights[name].grad, atol=2e-7, rtol=1e-4)
@@ -55,11 +55,7 @@ def test_a_hundred_steps_match_pytorch(level, rows, kind, ours, dense, sparse):
     model = kind(data.schema, 8, [32, 16], optimizer=ours)
     twin = Twin(model, batches)
     optimizers = [dense(twin.weights.values(), ours.lr), sparse(twin.tables.values(), ours.lr)]
-    for batch in batches:
-        twin.backward(batch)
-        for optimizer in optimizers:
-            optimizer.step()
-            optimizer.zero_grad()
+    twin.train(batches, optimizers)
     assert model.fit(data, verbose=False)["steps"] == 100
     everything = next(iter(et.Dataset(rows, "click", len(rows), shuffle=False)))
     wanted = twin.logits(everything).sigmoid().detach()[:, 0]
@@ -119,6 +115,8 @@ def test_scoring_keeps_order_needs_no_label_and_changes_nothing(clicks):
         "rows": 2000,
         "auc": pytest.approx(roc_auc_score(test["click"], scores), abs=1e-5),
         "logloss": pytest.approx(log_loss(test["click"], scores), abs=1e-5),
+        "rmse": pytest.approx(np.sqrt(np.mean((scores - test["click"].to_numpy()) ** 2))),
+        "calibration": pytest.approx(scores.mean() / np.mean(test["click"].to_numpy())),
     }
     assert sum(len(model.store[name]) for name in model.store) == keys
 
@@ -162,5 +160,5 @@ def test_streaming_metrics_match_scikit_learn(shape, rate):
     metrics = _core.Metrics()
     metrics.add(logits, labels)
     scores = 1 / (1 + np.exp(-logits.astype(float)))
-    assert metrics.auc() == pytest.approx(roc_auc_score(labels, scores), abs=1e-4)
-    assert metrics.logloss() == pytest.approx(log_loss(labels, scores), abs=1e-6)
+    assert metrics.values()["auc"] == pytest.approx(roc_auc_score(labels, scores), abs=1e-4)
+    assert metrics.values()["logloss"] == pytest.approx(log_loss(labels, scores), abs=1e-6)

@@ -10,10 +10,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._data.choices import KINDS
+from .._optimizers import OPTIMIZERS
 from .parsing import Parser
 
 MAX_BYTES = 4 << 20
-_PATHS = ("data", "eval", "out", "init_from", "spill_dir")
+_PATHS = ("data", "eval", "out", "init_from", "spill_dir", "log_dir")
+_TABLE_SETTINGS: dict[str, Any] = {
+    "optimizer": str,
+    "lr": int | float,
+    "l2": int | float,
+    "pretrained": str,
+    "frozen": bool,
+}
 
 
 def apply_config(options: argparse.Namespace, known: Parser) -> None:
@@ -27,8 +35,11 @@ def apply_config(options: argparse.Namespace, known: Parser) -> None:
             if name == "features":
                 options.features = _features(value)
                 continue
+            if name == "tables":
+                options.tables = _tables(value, os.path.dirname(options.config))
+                continue
             if name not in actions:
-                raise ValueError(_unknown("setting", key, [*actions, "features"]))
+                raise ValueError(_unknown("setting", key, [*actions, "features", "tables"]))
             converted = _converted(actions[name], key, value, os.path.dirname(options.config))
             if getattr(options, name, None) in (None, []):
                 setattr(options, name, converted)
@@ -64,8 +75,8 @@ def _converted(action: argparse.Action, key: str, value: Any, folder: str) -> An
     if any(isinstance(item, dict | list) for item in items):
         raise TypeError(f"{key} must be a value or a list of values, not {value!r}")
     texts = list(map(str, items))
-    if action.dest in _PATHS:
-        texts = [t if "://" in t else os.path.join(folder, os.path.expanduser(t)) for t in texts]
+    if action.dest in _PATHS or (action.dest == "model" and texts[0].endswith(".json")):
+        texts = [_beside(folder, each) for each in texts]
     if action.nargs in ("+", "*") or isinstance(action, argparse._AppendAction):
         return texts
     try:
@@ -75,6 +86,26 @@ def _converted(action: argparse.Action, key: str, value: Any, folder: str) -> An
     if action.choices is not None and result not in action.choices:
         raise ValueError(_unknown(key, str(result), action.choices))
     return result
+
+
+def _beside(folder: str, path: str) -> str:
+    return path if "://" in path else os.path.join(folder, os.path.expanduser(path))
+
+
+def _tables(tables: Any, folder: str) -> dict[str, Any]:
+    if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
+        raise TypeError("tables must each be under a line such as [tables.item]")
+    for name, settings in tables.items():
+        for key, value in settings.items():
+            if key not in _TABLE_SETTINGS:
+                raise ValueError(f"table {name!r}: {_unknown('setting', key, _TABLE_SETTINGS)}")
+            if not isinstance(value, _TABLE_SETTINGS[key]):
+                raise TypeError(f"table {name!r}: {key} cannot be {value!r}")
+        if settings.get("optimizer", "adam") not in OPTIMIZERS:
+            raise ValueError(_unknown("optimizer", settings["optimizer"], OPTIMIZERS))
+        if "pretrained" in settings:
+            settings["pretrained"] = _beside(folder, settings["pretrained"])
+    return tables
 
 
 def _features(tables: Any) -> list[Any]:

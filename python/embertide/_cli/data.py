@@ -38,6 +38,7 @@ def add_column_flags(parser: Parser) -> None:
     add("--label", action="append", metavar="COLS", help="the column to predict, or several")
     add("--positive", metavar="VALUE", help="the label's value that counts as 1")
     add("--threshold", type=number(-1e30), metavar="X", help="a label of at least this counts as 1")
+    add("--task", choices=["binary", "regression", "multiclass"], help="default: binary")
     add("--weight", metavar="COL", help="weighs each row's loss")
     add("--dense", action="append", metavar="COLS", help="read as numbers")
     add("--sparse", action="append", metavar="COLS", help="read as ids")
@@ -47,9 +48,10 @@ def add_column_flags(parser: Parser) -> None:
 
 
 def column_options(options: argparse.Namespace) -> dict[str, Any]:
-    rule = {"positive": options.positive, "threshold": options.threshold}
-    if not options.label and rule != dict.fromkeys(rule):
-        raise ValueError("--positive and --threshold need --label")
+    rule = {"positive": options.positive, "threshold": options.threshold, "task": options.task}
+    rule = {name: value for name, value in rule.items() if value is not None}
+    if rule and not options.label:
+        raise ValueError("--positive, --threshold and --task need --label")
     chosen = {
         name: getattr(options, name) for name in ("weight", "dense", "sparse", "ignore", "features")
     }

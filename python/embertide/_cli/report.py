@@ -1,19 +1,10 @@
 """Results on stdout."""
 
 import json
-import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from .._fit.history import finite
 from .._messages import printable
-
-
-def _finite(value: object) -> object:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {name: _finite(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _text(value: object) -> str:
@@ -28,7 +19,7 @@ def _text(value: object) -> str:
 
 def report(result: Mapping[str, object], as_json: bool, shown: Sequence[str] | None = None) -> None:
     if as_json:
-        print(json.dumps(_finite(dict(result))))
+        print(json.dumps(finite(dict(result))))
         return
     names = [name for name in shown or result if name in result]
     width = max(map(len, names)) + 2

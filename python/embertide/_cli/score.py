@@ -14,13 +14,14 @@ from .._output import check_not_input, replacing
 from .data import add_reading_flags, reading_options
 from .memory import add_memory_flags, process_budget, reserve_for_network, use_system_allocator
 from .parsing import Commands, add_command, add_threads
+from .recipe import add_group_flag
 from .report import report
 
 WRITERS = {".parquet": pyarrow.parquet.ParquetWriter, ".csv": pyarrow.csv.CSVWriter}
 
 
 def register(commands: Commands) -> None:
-    evaluation = add_command(commands, "evaluate", "Measure AUC and log loss.", evaluate)
+    evaluation = add_command(commands, "evaluate", "Measure AUC, log loss and more.", evaluate)
     prediction = add_command(commands, "predict", "Score each row, in input order.", predict)
     for parser in (evaluation, prediction):
         parser.add_argument("model", metavar="MODEL", help="a folder that train wrote")
@@ -28,6 +29,7 @@ def register(commands: Commands) -> None:
         add_threads(parser)
         add_reading_flags(parser, skipping=parser is evaluation)
         add_memory_flags(parser)
+    add_group_flag(evaluation)
     prediction.add_argument("--out", required=True, metavar="FILE", help="a .parquet or .csv file")
 
 
@@ -47,7 +49,7 @@ def _open(options: argparse.Namespace, metrics: bool) -> tuple[Model, Dataset]:
 
 def evaluate(options: argparse.Namespace) -> None:
     model, data = _open(options, metrics=True)
-    report(model.evaluate(data, verbose=True), options.json)
+    report(model.evaluate(data, group=options.group, verbose=True), options.json)
 
 
 def predict(options: argparse.Namespace) -> None:
@@ -58,7 +60,7 @@ def predict(options: argparse.Namespace) -> None:
     model, data = _open(options, metrics=False)
     check_not_input(out, data._source.files)
     scoring = model._scoring(data, labelled=False, verbose=True)
-    labels = model.schema.labels
+    labels = model.schema.outputs
     names = ["score"] if len(labels) == 1 else [f"score_{label}" for label in labels]
     schema, rows = pa.schema((name, pa.float32()) for name in names), 0
     with replacing(out) as draft, writer_type(draft, schema) as writer:

@@ -4,76 +4,52 @@ import argparse
 import os
 from typing import Any
 
-from .. import models
 from .._budget import Size
 from .._checkpoints import checkpoints, is_saved
 from .._data.dataset import Dataset
 from .._data.schema import Schema
-from .._job import Job
+from .._fit.job import Job
+from .._fit.training import Plan, new_job
 from .._model import Model, load, model_folder, read_saved_model
-from .._optimizers import OPTIMIZERS
 from .._progress import say
-from .._training import new_job
-
-MODELS: dict[str, Any] = {"dcn": models.DCN, "mlp": models.MLP}
-# The flags that define a model, and their defaults.
-MODEL_FLAGS = {
-    "model": "dcn",
-    "dim": 16,
-    "hidden": [256, 128],
-    "cross_layers": 3,
-    "dropout": 0.0,
-    "min_count": 1,
-    "expire_after": None,
-    "optimizer": "adam",
-    "lr": None,
-}
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+from .model import MODELS, complete_flags, flag, given_flags, new_model
 
 
 class Start:
-    def __init__(self, options: argparse.Namespace, data: Dataset) -> None:
-        self._options = options
-        self._data = data
-        given = {name: getattr(options, name) for name in MODEL_FLAGS}
-        self._given = {name: value for name, value in given.items() if value is not None}
-        self._flags: dict[str, Any] = MODEL_FLAGS | self._given
-        if "cross_layers" in self._given and self._flags["model"] != "dcn":
-            raise ValueError(f"--cross-layers does not apply to --model {self._flags['model']}")
-        self.settings = {_flag(name): value for name, value in self._flags.items()}
-        choices = data._choices.record()
-        self.settings["the given column roles"] = choices["roles"]
-        self.settings["the list of features"] = choices["features"]
-        self.settings["--negative-rate"] = choices["negative_rate"]
-        self.settings["the use of --init-from"] = options.init_from is not None
+    """It adds to the plan what must be the same for a run to resume, and whether it does."""
 
-        self._folder = self._resumable() if options.resume else None
-        self.resumes = self._folder is not None
-        if options.resume and not self.resumes:
-            say(f"{options.out} holds no checkpoint, so the run starts from its beginning")
-        if not self.resumes and options.init_from is not None:
-            self._folder = model_folder(options.init_from)
+    def __init__(self, options: argparse.Namespace, data: Dataset, plan: Plan) -> None:
+        self._options, self._data, self._plan = options, data, plan
+        self._given = given_flags(options)
+        self._folder = None if options.init_from is None else model_folder(options.init_from)
+        self._flags = self._given if self._folder else complete_flags(self._given)
+        choices = data._choices.record()
+        plan.settings = {flag(name): value for name, value in self._flags.items()} | {
+            "the given column roles": choices["roles"],
+            "the list of features": choices["features"],
+            "--negative-rate": choices["negative_rate"],
+            "the use of --init-from": options.init_from is not None,
+        }
+        if options.resume:
+            resumable = self._resumable()
+            plan.resume, self._folder = resumable is not None, resumable or self._folder
+            if not plan.resume:
+                say(f"{options.out} holds no checkpoint, so the run starts from its beginning")
         if self._folder is None:
             self.schema = data.schema
-        else:
-            definition = read_saved_model(self._folder)["definition"]
-            self.schema = Schema(definition["schema"])
-            self._check_flags(definition)
+            return
+        saved = read_saved_model(self._folder)
+        self.schema = Schema(saved["definition"]["schema"])
+        self.schema._check_choices(choices)
+        known = _flags_of(saved)
+        self._check_flags(known)
+        plan.settings = {flag(name): value for name, value in known.items()} | plan.settings
 
     def open(self, memory: Size | None, path: str) -> Model:
+        seed, threads = self._options.seed, self._options.threads
         if self._folder is not None:
-            return load(self._folder, memory, path, threads=self._options.threads)
-        flags = dict(self._flags)
-        kind, optimizer, lr = (flags.pop(name) for name in ("model", "optimizer", "lr"))
-        if kind != "dcn":
-            del flags["cross_layers"]
-        flags["optimizer"] = OPTIMIZERS[optimizer](**({} if lr is None else {"lr": lr}))
-        flags |= {"seed": self._options.seed, "threads": self._options.threads}
-        model: Model = MODELS[kind](self.schema, memory=memory, path=path, **flags)
-        return model
+            return load(self._folder, memory, path, threads=threads)
+        return new_model(self._flags, self.schema, memory, path=path, seed=seed, threads=threads)
 
     def _resumable(self) -> str | None:
         out, init_from = self._options.out, self._options.init_from
@@ -83,8 +59,8 @@ class Start:
         saved = read_saved_model(folder)
         if "job" not in saved["progress"]:
             return None
-        now = new_job(Schema(saved["definition"]["schema"]), self._data, self.settings)
-        differences = Job(**saved["progress"]["job"]).differences(now)
+        now = new_job(Schema(saved["definition"]["schema"]), self._data, self._plan)
+        differences = Job.of(saved["progress"]["job"]).differences(now)
         if not differences:
             return folder
         # A model that is trained on in place is the earlier pass's, until this one saves.
@@ -92,30 +68,26 @@ class Start:
             return None
         raise ValueError(f"cannot resume from {folder}: {'; '.join(differences)}")
 
-    def _check_flags(self, definition: dict[str, Any]) -> None:
-        """A saved model keeps its structure, optimizer and column roles."""
-        saved = _flags_of(definition)
+    def _check_flags(self, known: dict[str, Any]) -> None:
+        """A saved model keeps its structure and optimizers."""
         for name, value in self._given.items():
-            if saved.get(name, value) != value:
+            if name not in known:
                 raise ValueError(
-                    f"{_flag(name)} is {value!r}, but the model in {self._folder} has "
-                    f"{saved[name]!r}, which cannot change"
+                    f"{flag(name)} cannot change the model in {self._folder}; leave it out"
                 )
-        self.schema._check_choices(self._data._choices.record())
+            if known[name] != value:
+                raise ValueError(
+                    f"{flag(name)} is {value!r}, but the model in {self._folder} has "
+                    f"{known[name]!r}, which cannot change"
+                )
 
 
-def _flags_of(definition: dict[str, Any]) -> dict[str, Any]:
-    def settings(prefix: str, name: str) -> list[Any]:
-        return [each[name] for each in definition["layers"] if each["name"].startswith(prefix)]
-
-    table: dict[str, Any] = next(iter(definition["tables"]), {})
-    return {
-        "model": definition["type"],
-        "dim": definition["dim"],
-        "hidden": settings("hidden", "units"),
-        "cross_layers": sum(settings("cross", "layers")),
-        "dropout": max(settings("dropout", "rate"), default=0.0),
-        "optimizer": definition["optimizer"]["type"],
-        "lr": definition["optimizer"]["lr"],
-        **{name: table[name] for name in ("min_count", "expire_after") if table},
-    }
+def _flags_of(saved: dict[str, Any]) -> dict[str, Any]:
+    """Those that made the model, or for one from Python, those that its definition shows."""
+    definition = saved["definition"]
+    settings = saved["progress"].get("job", {}).get("settings", {})
+    recorded = {name[2:].replace("-", "_"): v for name, v in settings.items() if name[:2] == "--"}
+    recorded.pop("negative_rate", None)
+    shown = {"optimizer": definition["optimizer"]["type"], "lr": definition["optimizer"]["lr"]}
+    shown |= {"model": definition["type"]} if definition["type"] in MODELS else {}
+    return recorded | {name: v for name, v in shown.items() if recorded.get(name) is None}

@@ -7,18 +7,27 @@ from typing import Any
 from .. import _core
 from .._checkpoints import CheckpointFolder
 from .._data.dataset import DEFAULT_BATCH_SIZE, MAX_ROWS, Dataset
-from .._optimizers import OPTIMIZERS
+from .._fit.scoring import METRICS
+from .._fit.training import NO_LIMIT, Plan
+from .._model import read_saved_model
 from .._progress import say
-from .._training import NO_LIMIT, Schedule
 from ..features import Label
 from .config import apply_config
 from .data import add_column_flags, add_reading_flags, column_options, reading_options
 from .memory import add_memory_flags, process_budget, reserve_for_network, use_system_allocator
-from .parsing import Commands, Parser, add_command, add_threads, count, counts, number
+from .model import add_model_flags
+from .parsing import Commands, Parser, add_command, add_threads, count, number
+from .recipe import add_recipe_flags, held_out, recipe_of
 from .report import report
-from .start import MODELS, Start
+from .start import Start
 
-DEFAULTS = {"batch_size": DEFAULT_BATCH_SIZE, "epochs": 1, "seed": 0, "negative_rate": 1.0}
+DEFAULTS = {
+    "batch_size": DEFAULT_BATCH_SIZE,
+    "epochs": 1,
+    "seed": 0,
+    "negative_rate": 1.0,
+    "log_every": 100,
+}
 
 
 def register(commands: Commands) -> None:
@@ -36,33 +45,18 @@ def _add_flags(parser: Parser) -> None:
     """Each defaults to None, which a job.toml may fill in."""
     parser.add_argument("data", nargs="*", metavar="DATA", help="files, folders, globs or URIs")
     parser.add_argument("--out", metavar="DIR", help="where to save the model")
-    parser.add_argument(
-        "--eval", nargs="+", action="extend", metavar="DATA", help="evaluate after each epoch"
-    )
     add_threads(parser)
     add_column_flags(parser)
     add_reading_flags(parser)
-    _add_model_flags(parser)
+    add_model_flags(parser)
     _add_training_flags(parser)
+    add_recipe_flags(parser)
     _add_checkpoint_flags(parser)
     add_memory_flags(parser)
 
 
-def _add_model_flags(parser: Parser) -> None:
-    add = parser.add_argument_group("model").add_argument
-    add("--model", choices=MODELS, help="default: dcn")
-    add("--dim", type=count(1, 65536), metavar="N", help="floats in a row (default: 16)")
-    add("--hidden", type=counts(2**24), metavar="N,N", help="layer widths (default: 256,128)")
-    add("--cross-layers", type=count(1, 64), metavar="N", help="for dcn (default: 3)")
-    add("--dropout", type=number(below=1), metavar="P", help="after hidden layers (default: 0)")
-    add("--min-count", type=count(1, 10**6), metavar="N", help="sightings before an id gets a row")
-    add("--expire-after", type=count(1, 2**40 - 1), metavar="STEPS", help="drop untrained rows")
-
-
 def _add_training_flags(parser: Parser) -> None:
     add = parser.add_argument_group("training").add_argument
-    add("--optimizer", type=str.lower, choices=OPTIMIZERS, help="default: adam")
-    add("--lr", type=number(), metavar="X", help="learning rate (default: the optimizer's)")
     add(
         "--batch-size",
         type=count(1, MAX_ROWS),
@@ -70,7 +64,7 @@ def _add_training_flags(parser: Parser) -> None:
         help=f"default: {DEFAULT_BATCH_SIZE}",
     )
     add("--epochs", type=count(), metavar="N", help="default: 1")
-    add("--max-steps", type=count(), metavar="N", help="stop after this many batches")
+    add("--max-steps", type=count(), metavar="N", help="stop after this many steps")
     add("--seed", type=count(0, 2**64 - 1), metavar="N", help="default: 0")
     add("--shuffle", action=argparse.BooleanOptionalAction, help="or train in the files' order")
     add("--shuffle-window", type=count(1, MAX_ROWS), metavar="ROWS", help="rows shuffled together")
@@ -126,7 +120,9 @@ def run(options: argparse.Namespace) -> None:
     if result["hit_rate"] < 1:
         shown.insert(-1, "fetched_ahead_rate")
     report(
-        result, options.json, [*shown, "skipped_rows", "damaged_files", "auc", "logloss", "labels"]
+        result,
+        options.json,
+        [*shown, "skipped_rows", "damaged_files", "best_step", *METRICS, "labels"],
     )
 
 
@@ -143,10 +139,21 @@ def _train(options: argparse.Namespace, folder: CheckpointFolder) -> dict[str, A
         **column_options(options),
         **reading_options(options),
     )
-    holdout = options.eval and Dataset(
-        options.eval, batch_size=options.batch_size, **reading_options(options)
+    data, holdout = held_out(options, data)
+    if options.eval:
+        holdout = Dataset(options.eval, batch_size=options.batch_size, **reading_options(options))
+    plan = Plan(
+        options.epochs,
+        options.max_steps or NO_LIMIT,
+        recipe_of(options),
+        folder,
+        options.checkpoint_every or NO_LIMIT,
+        best_folder=os.path.abspath(options.out) if options.patience else None,
+        log_dir=options.log_dir,
+        log_every=options.log_every,
+        verbose=True,
     )
-    start = Start(options, data)
+    start = Start(options, data, plan)
     budget = process_budget(
         options.memory, start.schema, data, shuffled=True, metrics=bool(holdout)
     )
@@ -155,15 +162,11 @@ def _train(options: argparse.Namespace, folder: CheckpointFolder) -> dict[str, A
     model = start.open(budget, options.spill_dir or options.out)
     reserve_for_network(model, budget, options.batch_size)
     say(str(model.schema))
-    plan = Schedule(
-        options.epochs,
-        options.max_steps or NO_LIMIT,
-        folder,
-        options.checkpoint_every or NO_LIMIT,
-        resume=start.resumes,
-        verbose=True,
-        settings=start.settings,
-    )
     result = model._fit(data, holdout, plan)
-    model.save(options.out)
+    if result.get("best_step", result["steps"]) == result["steps"]:
+        model.save(options.out)
+    else:
+        result["keys"] = sum(
+            each["keys"] for each in read_saved_model(options.out)["store"]["tables"]
+        )
     return result

@@ -1,11 +1,15 @@
 """Files or tables as a stream of batches."""
 
+import copy
 import functools
+import math
 from collections.abc import Generator, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from .. import _core
-from .._arguments import seed_value, thread_count, whole
+from .._arguments import real, seed_value, thread_count, whole
 from .._budget import Size, size_in_bytes
 from .._messages import printable
 from ..features import Label
@@ -15,7 +19,7 @@ from .choices import Choices, Feature, Labels
 from .formats.dialect import TextOptions
 from .formats.in_memory import READ_ONCE
 from .inference import infer_schema
-from .reading import Effort, Skipped, engine_source
+from .reading import Effort, Reading, Skipped, engine_source
 from .schema import Schema
 from .selection import Columns
 from .source import Source
@@ -78,9 +82,10 @@ class Dataset:
             self._cache_bytes = (
                 _core.usable_memory() // 4 if cache is True else size_in_bytes(cache)
             )
-        self._cached: tuple[tuple[Schema, _core.Targets], _core.Cache] | None = None
+        self._cached: tuple[tuple[str, _core.Targets], _core.Cache] | None = None
         self._threads = thread_count(threads)
         self._frugal = False
+        self._division: dict[str, Any] | None = None
         self._skipped = Skipped() if skip_bad_rows else None
         text = TextOptions(separator, header, decimal)
         self._source = Source(source, text, filesystem, bool(skip_bad_rows))
@@ -100,6 +105,35 @@ class Dataset:
     def skipped(self) -> dict[str, int]:
         """The `skipped_rows` and `damaged_files` met so far, each counted once."""
         return (self._skipped or Skipped()).counts()
+
+    def split(
+        self, fraction: float | None = None, *, column: str | None = None, at: object = None
+    ) -> tuple["Dataset", "Dataset"]:
+        """Divides the rows in two: those to train on, and those held out.
+
+        The second has a `fraction` of the rows, drawn by `seed`, or those whose time in `column` is
+        `at` or later. Both have this dataset's schema, and each reads all of the files.
+        """
+        if (
+            self._division
+            or (fraction is None) == (column is None)
+            or (column is None) != (at is None)
+        ):
+            raise ValueError("a whole dataset is split by a fraction, or by a column and a time")
+        if self._choices.first.once:
+            raise ValueError("a stream that can be read only once cannot be split")
+        if column is None:
+            division: dict[str, Any] = {
+                "fraction": real("the fraction", fraction, 1e-9, 1),
+                "seed": self._seed,
+            }
+        else:
+            division = {"column": self._choices.select.one(column), "from": _seconds(at)}
+        parts = copy.copy(self), copy.copy(self)
+        for held, part in enumerate(parts):
+            part._division, part._cached = division | {"held": bool(held)}, None
+        parts[1]._cache_bytes = 0
+        return parts
 
     def __iter__(self) -> Batches:
         return self.batches()
@@ -125,9 +159,8 @@ class Dataset:
         return empty(first) and all(map(empty, self._source.splits(expected)))
 
     def _read(self, schema: Schema, order: _core.ReadOrder) -> Generator[Batch, None, None]:
-        targets, layout = _core.Targets.weighted_labels, Layout(schema)
-        source, _ = self._open(schema, targets)
-        with running(_core.Reader(source, schema._json(), order, targets)) as reader:
+        layout = Layout(schema)
+        with running(self._open(schema, _core.Targets.weighted_labels).reader(order)) as reader:
             while not reader.finished:
                 if batch := reader.next(POLL_SECONDS):
                     yield Batch(batch, layout)
@@ -154,21 +187,36 @@ class Dataset:
         return [{"name": printable(s.name), "digest": s.digest} for s in self._splits(schema)]
 
     def _open(
-        self, schema: Schema, targets: _core.Targets, threads: int = 0
-    ) -> tuple[_core.Source, int]:
-        """The engine's view of the schema's columns, and about how many rows there are."""
+        self, schema: Schema, targets: _core.Targets, threads: int = 0, group: str | None = None
+    ) -> Reading:
         labelled = targets != _core.Targets.none
         if labelled:
             schema._check_choices(self._choices.record())
-        columns = schema._read_columns(targets)
+        settings = schema._json(self._division, group)
+        columns = _core.schema_columns(settings, targets)
         splits = self._source.splits(schema._expected(), columns)
-        if self._cache_bytes and (self._cached is None or self._cached[0] != (schema, targets)):
-            self._cached = (schema, targets), _core.Cache(self._cache_bytes)
+        if self._cache_bytes and (self._cached is None or self._cached[0] != (settings, targets)):
+            self._cached = (settings, targets), _core.Cache(self._cache_bytes)
         threads = self._threads or threads or _core.usable_cores()
         effort = Effort(threads, self._frugal, self._cached[1] if self._cached else None)
         # Scores are matched to rows by their place, so prediction leaves none out.
         source = engine_source(splits, columns, effort, self._skipped if labelled else None)
-        return source, sum(split.rows for split in splits)
+        rows = sum(split.rows for split in splits)
+        if self._division and "fraction" in self._division:
+            rows = round(rows * abs(self._division["fraction"] - (not self._division["held"])))
+        return Reading(source, settings, targets, rows)
+
+    def _count_batches(self, schema: Schema) -> int:
+        """Of the first epoch. It reads the data, unless the files say how many rows they have."""
+        splits = self._splits(schema)
+        all_kept = not (self._division or self._skipped or schema._settings["negative_rate"] < 1)
+        if all_kept and all(split.rows_exact for split in splits):
+            rows = sum(split.rows for split in splits)
+            return (
+                rows + (0 if self._drop_remainder else self._batch_size - 1)
+            ) // self._batch_size
+        self._check_repeatable()
+        return sum(1 for _ in self.batches(schema=schema))
 
     def _check_repeatable(self) -> None:
         if self._choices.first.once and not self._cache_bytes:
@@ -184,3 +232,10 @@ class Dataset:
                     **self.skipped
                 )
             )
+
+
+def _seconds(time: object) -> float:
+    seconds = float(_core.column_times(pa.array([str(time)]), Split.text, True)[0])
+    if math.isnan(seconds):
+        raise ValueError(f"{time!r} is neither a number nor a time such as 2024-03-01 09:30:00")
+    return seconds

@@ -15,7 +15,7 @@ from .roles import UNIQUE, Role, find_weights, infer_role
 from .sample import Sample, each_chunk, take_sample
 from .schema import Schema
 from .source import Source
-from .statistics import dense_settings, feature_name, sparse_settings
+from .statistics import dense_settings, feature_name, note_resemblances, sparse_settings
 
 _GIVEN = "as given"
 
@@ -37,8 +37,10 @@ def infer_schema(source: Source, choices: Choices) -> Schema:
         for each in choices.labels
     ]
     targets = [sample.columns[label["column"]].labels(label) for label in labels]
-    _check_thinning(choices.negative_rate, targets)
-    roles |= _inferred_roles([n for n in read if n not in roles], sample, next(iter(targets), None))
+    _check_thinning(choices, targets)
+    # The order of classes means nothing.
+    ordered = (each for each, label in zip(targets, labels, strict=True) if "classes" not in label)
+    roles |= _inferred_roles([n for n in read if n not in roles], sample, next(ordered, None))
     if not crosses and not any(role.features for role in roles.values()):
         for name in [name for name, role in roles.items() if role.reason == UNIQUE]:
             roles[name] = Role(f"{UNIQUE}, but the only feature", [Ids(name)], doubtful=True)
@@ -58,6 +60,7 @@ def infer_schema(source: Source, choices: Choices) -> Schema:
         for f, why in features
         if not isinstance(f, Number)
     ]
+    note_resemblances(sparse, sample)
     for cross in crosses:
         sparse.append(_cross_settings(cross, sparse, sample, choices))
     ignored = [
@@ -112,9 +115,9 @@ def _tell_doubts(roles: dict[str, Role], source: Source) -> None:
         source.note(f"{'left out' if left_out else 'read as ids'}: {listed(names)} ({reason})")
 
 
-def _check_thinning(negative_rate: float, targets: list[Floats]) -> None:
+def _check_thinning(choices: Choices, targets: list[Floats]) -> None:
     soft = any(((each > 0) & (each < 1)).any() for each in targets)
-    if negative_rate < 1 and (len(targets) != 1 or soft):
+    if choices.negative_rate < 1 and (soft or [each.task for each in choices.labels] != ["binary"]):
         raise ValueError("negative_rate needs one label, whose values are all 0 or 1")
 
 

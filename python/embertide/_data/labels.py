@@ -10,6 +10,8 @@ from .._messages import Notes, listed
 from ..features import Label
 from .sample import ColumnSample
 
+MAX_CLASSES = 10_000
+
 _YES = {"yes", "y", "t", "true", "on", "pos", "positive", "click", "clicked", "1"}
 _NO = {"no", "n", "f", "false", "off", "neg", "negative", "0"}
 
@@ -24,6 +26,12 @@ def settle_label(
 ) -> dict[str, Any]:
     """`rest` is the whole column, for a sample that shows only one of two classes."""
     settings: dict[str, Any] = {"name": label.column, "column": label.column, "reason": "as given"}
+    settings |= {"task": label.task, "loss_weight": float(label.loss_weight)}
+    if label.task == "regression":
+        return settings | {"reason": "a number"}
+    if label.task == "multiclass":
+        names = list(label.classes or _all_classes(label.column, column))
+        return settings | {"classes": names, "reason": f"one of {len(names)} classes"}
     if label.threshold is not None:
         return settings | {"threshold": label.threshold, "reason": f"at least {label.threshold:g}"}
     numbers = column.row_numbers()
@@ -46,6 +54,19 @@ def settle_label(
     return settings
 
 
+def _all_classes(name: str, column: ColumnSample) -> list[str]:
+    numbers = column.row_numbers()
+    if np.isinf(numbers).any():
+        found = sorted(set(column.texts()))
+    else:
+        found = [f"{each:.17g}" for each in np.unique(numbers[~np.isnan(numbers)])]
+    if not 1 < len(found) <= MAX_CLASSES:
+        raise ValueError(
+            f"label {name!r} has {len(found)} values in the sample, not 2 to {MAX_CLASSES}"
+        )
+    return found
+
+
 def _classes(column: ColumnSample) -> Counter[str]:
     found: Counter[str] = Counter()
     spelling: dict[str, str] = {}
@@ -65,7 +86,8 @@ def _two_classes(name: str, counts: Counter[str], rest: Iterable[ColumnSample]) 
     if len(common) < 2 or sum(counts[text] for text in common[2:]) > counts[common[1]] / 10:
         raise ValueError(
             f"column {name!r}: a label must be a number from 0 to 1, or one of two texts, but it "
-            f"holds {listed(common, 6)}; name the positive one with --positive"
+            f"holds {listed(common, 6)}; name the positive one with --positive, "
+            "or give --task multiclass"
         )
     negative, positive = sorted(common[:2], key=_leaning)
     reason = f"1 for {positive!r} and 0 for {negative!r}"

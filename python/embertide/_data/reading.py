@@ -55,6 +55,22 @@ class Effort:
         return min(self.threads, 2 if self.frugal else MOST_THREADS)
 
 
+@dataclass
+class Reading:
+    """A source in the engine's form, and how its columns are to be read."""
+
+    source: _core.Source
+    schema: str
+    targets: _core.Targets
+    rows: int  # an estimate, or 0
+
+    def reader(self, order: _core.ReadOrder) -> _core.Reader:
+        return _core.Reader(self.source, self.schema, order, self.targets)
+
+    def feed(self, model: _core.Model, order: _core.ReadOrder) -> _core.Feed:
+        return _core.Feed(model, self.source, order, self.schema, self.targets)
+
+
 def engine_source(
     splits: Sequence[Split], columns: Sequence[str], effort: Effort, skipped: Skipped | None
 ) -> _core.Source:

@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _core
 from .formats.dialect import Expected
 from .split import folded
 
@@ -24,6 +23,18 @@ class Schema:
     @property
     def labels(self) -> tuple[str, ...]:
         return self._names("labels")
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """What `predict`'s columns are: each label, or `label=class` for each of its classes."""
+        return tuple(
+            label["name"] + end
+            for label in self._settings["labels"]
+            for end in [f"={each}" for each in label.get("classes", ())] or [""]
+        )
+
+    def _output_widths(self) -> list[int]:
+        return [len(label.get("classes", "1")) for label in self._settings["labels"]]
 
     @property
     def weight(self) -> str | None:
@@ -87,11 +98,17 @@ class Schema:
                 each |= {name: each[name][0] for name in ("missing", "mean", "std")}
         return found
 
-    def _json(self) -> str:
-        return json.dumps(self._settings)
-
-    def _read_columns(self, targets: _core.Targets) -> list[str]:
-        return _core.schema_columns(self._json(), targets)
+    def _json(self, division: dict[str, Any] | None, group: str | None) -> str:
+        """As the engine reads it for one purpose. The group is one more sparse feature."""
+        sparse = self._settings["sparse"]
+        if group is not None:
+            plain = {"name": group, "type": "ids", "column": group, "by_value": True}
+            sparse = [
+                *sparse,
+                next((each for each in sparse if each["name"] == group), plain)
+                | {"hash_size": None},
+            ]
+        return json.dumps(self._settings | {"sparse": sparse, "division": division})
 
     def _row_cells(self) -> int:
         """About how many values a decoded row has."""

@@ -9,6 +9,7 @@ from ..features import Buckets, Cross, Ids, Number
 from .choices import Feature, kind_of
 from .counts import Floats, skewness
 from .sample import ColumnSample, Sample, is_text
+from .split import folded, natural_order
 
 _SUFFIXES = {"buckets": ".bucket", "hour": ".hour", "weekday": ".weekday"}
 
@@ -93,10 +94,39 @@ def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
         keys, lengths = column.keys(feature.split, bool(settings["by_value"]))
         settings |= {
             "empty": round(float((lengths == 0).mean()), 4),
+            "is_list": bool(lengths.max() > 1),
             "distinct": len(np.unique(keys)),
             "length": max(round(float(lengths.clip(0, feature.max_length).mean())), 1),
         }
     return settings
+
+
+def note_resemblances(sparse: list[dict[str, Any]], sample: Sample) -> None:
+    """Names, for each list of ids, the single id whose keys are most like its own."""
+    ids = [each for each in sparse if each["type"] == "ids" and "hash_size" not in each]
+    if not any(each["is_list"] for each in ids):
+        return
+    keys = {
+        each["name"]: np.unique(
+            sample.columns[each["column"]].keys(each.get("split"), each["by_value"])[0]
+        )
+        for each in ids
+    }
+
+    def likeness(history: str, target: str) -> float:
+        shared = len(np.intersect1d(keys[history], keys[target], assume_unique=True))
+        named = folded(target).removesuffix("id").strip("_") in folded(history)
+        return (
+            shared / max(len(keys[history]) + len(keys[target]) - shared, 1) * (4 if named else 1)
+        )
+
+    singles = sorted((each["name"] for each in ids if not each["is_list"]), key=natural_order)
+    for each in ids:
+        if each["is_list"] and singles:
+            score, _, best = max(
+                (likeness(each["name"], name), -i, name) for i, name in enumerate(singles)
+            )
+            each.update({"resembles": best} if score > 0 else {})
 
 
 def _bounds(feature: Buckets, column: ColumnSample) -> list[float]:

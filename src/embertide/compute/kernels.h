@@ -68,6 +68,16 @@ struct CrossGradients {
   float* scratch = nullptr;  // (layers + 2) * width values
 };
 
+// out = a b, or out += a b. Element (i, k) of a is a[i * a_row_stride + k * a_col_stride].
+struct SmallProduct {
+  const float* a = nullptr;
+  size_t a_row_stride = 0;
+  size_t a_col_stride = 0;
+  ConstMatrix b;
+  Matrix out;
+  bool accumulate = false;
+};
+
 struct SparseKernels {
   // Row i of `out` becomes the row of id i.
   void (*gather)(const IdRows& ids, Matrix out);
@@ -103,6 +113,7 @@ struct DenseKernels {
   void (*cross)(const CrossStack& stack, ConstMatrix in, Matrix dots, Matrix out);
   void (*cross_gradient)(const CrossStack& stack, ConstMatrix in, ConstMatrix dots,
                          ConstMatrix out_gradient, const CrossGradients& gradients);
+  void (*small_product)(const SmallProduct& product);
   // values = (values - shift) * scale, after sign(x) log(1 + |x|) if `log` is set.
   void (*standardise)(float* values, size_t count, bool log, float shift, float scale);
 };

@@ -13,7 +13,6 @@ Optimizer::Optimizer(const Json& settings, OptimizerUse use)
   const size_t type =
       settings["type"].choice({"sgd", "adagrad", "rowwise_adagrad", "adam", "adamw", "ftrl"});
   const auto number = [&](const char* name) { return static_cast<float>(settings[name].number()); };
-  update_.rate = static_cast<float>(rate_);
   update_.l2 = number("l2");
   if (type == sgd) {
     update_.momentum = number("momentum");
@@ -34,7 +33,7 @@ Optimizer::Optimizer(const Json& settings, OptimizerUse use)
     read_adam(settings);
   }
   if (type == adamw) {
-    update_.keep = static_cast<float>(1 - rate_ * settings["weight_decay"].number());
+    weight_decay_ = settings["weight_decay"].number();
     eps_after_correction_ = true;
   }
 }
@@ -71,11 +70,16 @@ void Optimizer::reset_state(float* state, size_t count) const {
   std::fill_n(state + first, size - first, 0.0F);
 }
 
-Update Optimizer::at(uint64_t clock) const {
+Update Optimizer::at(uint64_t clock, const StepScale& scale) const {
   Update update = update_;
+  // FTRL divides by its rate.
+  const double scaled = rate_ * std::max(scale.rate, update.rule == UpdateRule::ftrl ? 1e-6 : 0);
+  update.rate = static_cast<float>(scaled);
+  update.keep = static_cast<float>(1 - scaled * weight_decay_);
+  update.rows = static_cast<float>(scale.rows);
   if (update.rule != UpdateRule::adam) return update;
   const auto steps = static_cast<double>(clock);
-  const double rate = rate_ / (1 - std::pow(beta1_, steps));
+  const double rate = scaled / (1 - std::pow(beta1_, steps));
   const double root_correction = std::sqrt(1 - std::pow(beta2_, steps));
   update.rate = static_cast<float>(eps_after_correction_ ? rate : rate * root_correction);
   update.root_scale = static_cast<float>(eps_after_correction_ ? 1 / root_correction : 1);

@@ -14,6 +14,13 @@ inline constexpr float max_gradient = 1e15F;
 // PyTorch's SparseAdam adds eps before the bias correction, and its Adam and AdamW after.
 enum class OptimizerUse : uint8_t { table, network };
 
+// What a training loop says of one step.
+struct StepScale {
+  double rate = 1;  // multiplies the learning rate
+  // The rows that the gradients are means over. FTRL's settings are meant for their sum.
+  size_t rows = 1;
+};
+
 // An optimizer's settings. It holds no state: that lives beside the weights.
 class Optimizer {
  public:
@@ -23,13 +30,14 @@ class Optimizer {
   size_t state_size(size_t count) const;
   void reset_state(float* state, size_t count) const;
   // The update of step `clock`, counted from 1.
-  Update at(uint64_t clock) const;
+  Update at(uint64_t clock, const StepScale& scale = {}) const;
 
  private:
   void read_adam(const Json& settings);
 
   Update update_;
   double rate_;
+  double weight_decay_ = 0;
   double beta1_ = 0;
   double beta2_ = 0;
   bool eps_after_correction_;

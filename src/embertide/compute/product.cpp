@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "embertide/base/thread_pool.h"
+#include "embertide/base/buffer.h"
+#include "embertide/compute/kernels.h"
 
 namespace embertide {
 namespace {
@@ -16,6 +17,24 @@ constexpr size_t least_tile_work = size_t{1} << 20;
 size_t tile_side(size_t size, size_t tiles) { return ceil_div(ceil_div(size, tiles), 16) * 16; }
 
 }  // namespace
+
+void multiply_small(const Factor& a, const Factor& b, Matrix out, bool accumulate) {
+  if (out.rows * out.cols * a.cols() > size_t{1} << 17) {
+    multiply(a, b, out, accumulate);
+    return;
+  }
+  ConstMatrix right = b.matrix;
+  if (b.transposed) {
+    thread_local Buffer<float> turned;
+    turned.resize(b.rows() * b.cols());
+    for (size_t c = 0; c < b.cols(); ++c) {
+      for (size_t k = 0; k < b.rows(); ++k) turned[k * b.cols() + c] = b.matrix.row(c)[k];
+    }
+    right = packed_matrix(turned.data(), b.rows(), b.cols());
+  }
+  kernels().dense.small_product({a.matrix.data, a.transposed ? 1 : a.matrix.stride,
+                                 a.transposed ? a.matrix.stride : 1, right, out, accumulate});
+}
 
 TiledProduct::TiledProduct(const Factor& a, const Factor& b, Matrix out, bool accumulate,
                            size_t threads)

@@ -15,6 +15,9 @@ struct Tile {
   }
 };
 
+// Like multiply(), for factors so small that the BLAS would spend longer starting than multiplying.
+void multiply_small(const Factor& a, const Factor& b, Matrix out, bool accumulate);
+
 // A matrix product, cut into tiles of its output that threads can compute independently. The cut
 // depends only on the shapes and on `threads`, so results repeat exactly.
 class TiledProduct {

@@ -24,6 +24,7 @@ struct Update {
   float keep = 1;         // AdamW: what decoupled decay leaves of a weight
   float l1 = 0;           // FTRL
   float beta = 0;         // FTRL
+  float rows = 1;         // FTRL: multiplies the gradient
 };
 
 // Each rule updates a weight `w` and its `states` values of state, `a` and `b`, from gradient `g`.
@@ -68,6 +69,7 @@ struct AdamMath {
 struct FtrlMath {
   static constexpr int states = 2;
   ET_INLINE static void apply(const Update& u, float g, float& w, float& a, float& b) {
+    g *= u.rows;
     const float old_root = __builtin_sqrtf(a);
     a += g * g;
     const float root = __builtin_sqrtf(a);

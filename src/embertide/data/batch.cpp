@@ -98,7 +98,7 @@ void IdColumn::refuse_count() {
 }
 
 size_t Batch::bytes() const {
-  size_t total = (labels.size() + weights.size() + dense.size()) * sizeof(float);
+  size_t total = (labels.size() + weights.size() + dense.size()) * sizeof(float) + late.size();
   for (const IdColumn& column : ids) {
     total += sizeof(column) +
              (column.borrowed != nullptr ? rows : column.keys.size()) * sizeof(Key) +
@@ -113,6 +113,7 @@ void Batch::reset(const BatchLayout& new_layout) {
   labels.clear();
   weights.clear();
   dense.clear();
+  late.clear();
   ids.resize(layout.sparse);
   for (IdColumn& column : ids) column.clear();
 }
@@ -121,6 +122,7 @@ void Batch::append(const Batch& source, size_t begin, size_t end) {
   rows += end - begin;
   append_range(source.labels, begin * layout.labels, end * layout.labels, labels);
   append_range(source.weights, begin, end, weights);
+  append_range(source.late, begin, end, late);
   append_range(source.dense, begin * layout.dense, end * layout.dense, dense);
   for (size_t i = 0; i < ids.size(); ++i) append_bags(source.ids[i], begin, end, ids[i]);
 }
@@ -129,6 +131,7 @@ void Batch::append(const Batch& source, std::span<const uint32_t> chosen) {
   rows += chosen.size();
   append_rows(source.labels.data(), layout.labels, chosen, labels);
   append_rows(source.weights.data(), layout.weights, chosen, weights);
+  append_rows(source.late.data(), source.late.empty() ? 0 : 1, chosen, late);
   append_rows(source.dense.data(), layout.dense, chosen, dense);
   for (size_t i = 0; i < ids.size(); ++i) append_bags(source.ids[i], chosen, ids[i]);
 }

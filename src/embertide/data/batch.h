@@ -50,6 +50,7 @@ struct Batch {
   Buffer<float> weights;
   Buffer<float> dense;  // row-major, after the transforms
   std::vector<IdColumn> ids;
+  Buffer<uint8_t> late;  // for each row, if the rows are divided by time
 
   ConstMatrix label_matrix() const { return packed_matrix(labels.data(), rows, layout.labels); }
   ConstMatrix dense_matrix() const { return packed_matrix(dense.data(), rows, layout.dense); }

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "embertide/data/decode.h"
 
@@ -54,6 +55,11 @@ bool is_class(std::string_view text, std::string_view name) {
 class LabelRule {
  public:
   LabelRule(const LabelFeature& label, DecimalMark mark) : label_(label), mark_(mark) {
+    for (const std::string& name : label.classes) {
+      const std::optional<double> number = number_of(std::string_view(name), DecimalMark::point);
+      if (number && !std::isnan(*number)) class_by_number_.emplace(*number, class_by_name_.size());
+      class_by_name_.emplace(name, class_by_name_.size());
+    }
     if (label.positive) positive_number_ = number_of(std::string_view(*label.positive), mark);
   }
 
@@ -61,6 +67,7 @@ class LabelRule {
   template <typename Value>
   std::optional<double> operator()(Value value) const {
     const std::optional<double> number = number_of(value, mark_);
+    if (label_.task == Task::multiclass) return class_of(value, number);
     if (label_.positive) {
       if constexpr (is_text<Value>) {
         if (is_class(value, *label_.positive)) return 1;
@@ -73,17 +80,32 @@ class LabelRule {
   }
 
   std::string wanted() const {
+    if (label_.task == Task::multiclass)
+      return cat("one of its ", label_.classes.size(), " classes");
     if (label_.positive && label_.negative) {
       return cat(in_quotes(*label_.positive), " or ", in_quotes(*label_.negative));
     }
     if (label_.positive) return "present";
-    if (label_.threshold) return "a number";
+    if (label_.threshold || label_.task == Task::regression) return "a number";
     return label_.minus_one ? "-1 or 1" : "0, 1, a number between them, true or false";
   }
 
  private:
+  template <typename Value>
+  std::optional<double> class_of(Value value, std::optional<double> number) const {
+    if constexpr (is_text<Value>) {
+      if (const auto found = class_by_name_.find(trimmed(value)); found != class_by_name_.end())
+        return found->second;
+    }
+    if (!number || std::isnan(*number)) return std::nullopt;
+    const auto found = class_by_number_.find(*number);
+    return found != class_by_number_.end() ? std::optional<double>(found->second) : std::nullopt;
+  }
+
   std::optional<double> of_number(double number) const {
-    if (!std::isfinite(number)) return std::nullopt;
+    if (std::isnan(number) || std::abs(number) > std::numeric_limits<float>::max())
+      return std::nullopt;
+    if (label_.task == Task::regression) return number;
     if (label_.threshold) return static_cast<float>(number) >= *label_.threshold ? 1 : 0;
     if (label_.minus_one && number == -1) return 0;
     return number >= 0 && number <= 1 ? std::optional(number) : std::nullopt;
@@ -92,6 +114,8 @@ class LabelRule {
   const LabelFeature& label_;
   DecimalMark mark_;
   std::optional<double> positive_number_;
+  std::map<std::string_view, size_t> class_by_name_;
+  std::map<double, size_t> class_by_number_;
 };
 
 template <typename Value>
@@ -135,7 +159,7 @@ bool read_plain_floats(const CellRange& cells, std::span<float> out) {
 }
 
 void read_labels(const CellRange& cells, const LabelFeature& label, std::span<double> out) {
-  bool in_range = !label.positive && !label.threshold;
+  bool in_range = label.task == Task::binary && !label.positive && !label.threshold;
   const auto copy = [&](const auto& cell) {
     for (size_t row = 0; row < out.size(); ++row) out[row] = static_cast<double>(cell(row));
     for (const double value : out) in_range &= static_cast<bool>(int{value >= 0} & int{value <= 1});

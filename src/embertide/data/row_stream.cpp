@@ -18,7 +18,7 @@ size_t RowStream::append(Batch& batch, size_t rows, const std::atomic<bool>& can
 
 size_t RowStream::skip(size_t rows, const std::atomic<bool>& cancelled) {
   size_t passed = 0;
-  if (!pieces_ && !sampling_ && !source_->options.skip_bad_rows) {
+  if (!pieces_ && !filters() && !source_->options.skip_bad_rows) {
     auto split = splits_.begin();
     for (; split != splits_.end(); ++split) {
       const std::optional<size_t> known = source_->info(*split).rows;
@@ -34,7 +34,7 @@ size_t RowStream::take(Batch* batch, size_t rows, const std::atomic<bool>& cance
   size_t taken = 0;
   while (taken < rows && !cancelled && (used_ < available_ || next_piece(cancelled))) {
     const size_t count = std::min(rows - taken, available_ - used_);
-    if (batch != nullptr && count > 0 && sampling_) {
+    if (batch != nullptr && count > 0 && filters()) {
       batch->append(piece_->batch, std::span(chosen_).subspan(used_, count));
     } else if (batch != nullptr && count > 0) {
       batch->append(piece_->batch, used_, used_ + count);
@@ -51,8 +51,8 @@ bool RowStream::next_piece(const std::atomic<bool>& cancelled) {
   piece_ = pieces_->next(cancelled);
   if (piece_ == nullptr) return false;
   report_faults(*piece_);
-  if (sampling_) choose_rows(*piece_, *sampling_);
-  available_ = sampling_ ? chosen_.size() : piece_->batch.rows;
+  if (filters()) choose_rows(*piece_);
+  available_ = filters() ? chosen_.size() : piece_->batch.rows;
   rows_seen_ = piece_->last ? 0 : rows_seen_ + piece_->batch.rows + piece_->bad_rows;
   good_rows_seen_ = piece_->last ? 0 : good_rows_seen_ + piece_->batch.rows;
   return true;
@@ -72,13 +72,21 @@ void RowStream::report_faults(const Piece& piece) {
   if (!piece.damage.empty()) report({piece.batch.rows + piece.bad_rows, "", piece.damage}, 0);
 }
 
-void RowStream::choose_rows(const Piece& piece, uint64_t sampling) {
-  const uint64_t stream = substream(sampling, piece.split);
-  const auto below = static_cast<uint64_t>(schema_.negative_rate * 0x1p64);
-  const ConstMatrix labels = piece.batch.label_matrix();
+void RowStream::choose_rows(const Piece& piece) {
+  const auto drawn = [&](uint64_t stream, size_t row, double share) {
+    const uint64_t bits = substream(substream(stream, piece.split), good_rows_seen_ + row);
+    return static_cast<double>(bits >> 11) * 0x1p-53 < share;
+  };
+  const Batch& batch = piece.batch;
   chosen_.clear();
-  for (uint32_t row = 0; row < labels.rows; ++row) {
-    if (*labels.row(row) > 0 || substream(stream, good_rows_seen_ + row) < below) {
+  for (uint32_t row = 0; row < batch.rows; ++row) {
+    if (const std::optional<Division>& division = schema_.division) {
+      const bool held = division->time_column ? batch.late[row] != 0
+                                              : drawn(division->seed, row, division->fraction);
+      if (held != division->held) continue;
+    }
+    if (!sampling_ || *batch.label_matrix().row(row) > 0 ||
+        drawn(*sampling_, row, schema_.negative_rate)) {
       chosen_.push_back(row);
     }
   }

@@ -34,7 +34,8 @@ class RowStream {
   size_t take(Batch* batch, size_t rows, const std::atomic<bool>& cancelled);
   bool next_piece(const std::atomic<bool>& cancelled);
   void report_faults(const Piece& piece);
-  void choose_rows(const Piece& piece, uint64_t sampling);
+  bool filters() const { return sampling_ || schema_.division; }
+  void choose_rows(const Piece& piece);
 
   std::shared_ptr<Source> source_;
   Schema schema_;
@@ -42,7 +43,7 @@ class RowStream {
   std::optional<uint64_t> sampling_;
   std::unique_ptr<PieceStream> pieces_;  // started at the first need
   const Piece* piece_ = nullptr;
-  std::vector<uint32_t> chosen_;  // its rows that sampling keeps
+  std::vector<uint32_t> chosen_;  // its rows that sampling and the division keep
   size_t used_ = 0;
   size_t available_ = 0;
   // In the split, before the next piece.

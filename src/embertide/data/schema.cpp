@@ -34,13 +34,32 @@ std::vector<float> floats_of(const Json& list) {
 }
 
 LabelFeature label_of(const Json& settings, Places& place) {
-  LabelFeature label = {.column = place(settings["column"]),
-                        .minus_one = settings.get("minus_one", false).boolean()};
+  LabelFeature label = {
+      .column = place(settings["column"]),
+      .task = static_cast<Task>(
+          settings.get("task", "binary").choice({"binary", "regression", "multiclass"})),
+      .loss_weight = static_cast<float>(settings.get("loss_weight", 1.0).number()),
+      .minus_one = settings.get("minus_one", false).boolean()};
   if (settings.has("threshold"))
     label.threshold = static_cast<float>(settings["threshold"].number());
   if (settings.has("positive")) label.positive = settings["positive"].text();
   if (settings.has("negative")) label.negative = settings["negative"].text();
+  for (const Json& name : settings.get("classes", Json::array({})).items())
+    label.classes.push_back(name.text());
+  if (label.outputs() == 0) invalid("a multiclass label needs classes");
   return label;
+}
+
+Division division_of(const Json& settings, Places& place) {
+  Division division = {.held = settings["held"].boolean()};
+  if (settings.has("column")) {
+    division.time_column = place(settings["column"]);
+    division.from = settings["from"].number();
+  } else {
+    division.fraction = settings["fraction"].number();
+    division.seed = settings["seed"].integer();
+  }
+  return division;
 }
 
 DenseFeature dense_of(const Json& settings, Places& place, size_t first_value) {
@@ -108,6 +127,7 @@ Schema::Schema(const Json& settings, Targets targets)
     dense.push_back(dense_of(each, place, layout().dense));
   }
   for (const Json& each : settings["sparse"].items()) sparse.push_back(sparse_of(each, place));
+  if (settings.has("division")) division = division_of(settings["division"], place);
 }
 
 BatchLayout Schema::layout() const {

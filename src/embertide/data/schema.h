@@ -12,12 +12,28 @@
 
 namespace embertide {
 
+enum class Task : uint8_t { binary, regression, multiclass };
+
 struct LabelFeature {
   size_t column = 0;
+  Task task = Task::binary;
+  float loss_weight = 1;
+  std::vector<std::string> classes;  // a row's label is its place among these
   std::optional<float> threshold;
   std::optional<std::string> positive;
   std::optional<std::string> negative;  // without it, all but `positive` is
   bool minus_one = false;               // whether -1 stands for 0
+
+  size_t outputs() const { return task == Task::multiclass ? classes.size() : 1; }
+};
+
+// One side of a division of the rows: by a fraction that is drawn from a seed, or by time.
+struct Division {
+  bool held = false;  // whether this is the fraction, or the later rows
+  double fraction = 0;
+  uint64_t seed = 0;
+  std::optional<size_t> time_column;
+  double from = 0;  // in seconds
 };
 
 // Its steps run in the order of the members.
@@ -68,6 +84,7 @@ class Schema {
   std::optional<size_t> weight;
   std::vector<DenseFeature> dense;
   std::vector<SparseFeature> sparse;
+  std::optional<Division> division;
   double negative_rate = 1;  // the share of negative rows that training keeps
 };
 

@@ -58,6 +58,7 @@ void Transformer::run(const ArrowData& columns, const TextRules& rules, Batch& o
   out.rows = rows_ = static_cast<size_t>(columns.array.length);
   if (rows_ == 0) return;
   labels(out);
+  if (schema_.division) divide(*schema_.division, out);
   if (schema_.weight) row_weights(*schema_.weight, out);
   by_column_.resize(rows_ * out.layout.dense);
   for (const DenseFeature& feature : schema_.dense) dense(feature);
@@ -90,6 +91,16 @@ void Transformer::labels(Batch& out) {
     for (size_t row = 0; row < rows_; ++row) {
       out.labels[row * count + i] = static_cast<float>(numbers_[row]);
     }
+  }
+}
+
+void Transformer::divide(const Division& division, Batch& out) {
+  if (!division.time_column) return;
+  read_times(cells(*division.time_column), true, numbers());
+  out.late.resize(rows_);
+  for (size_t row = 0; row < rows_; ++row) {
+    if (std::isnan(numbers_[row])) faults_->add(row, "rows are held out by time, but it has none");
+    out.late[row] = numbers_[row] >= division.from ? 1 : 0;
   }
 }
 

@@ -18,6 +18,7 @@ class Transformer {
   CellRange cells(size_t column, std::string_view separator = {});
   std::span<double> numbers(size_t width = 1);
   void labels(Batch& out);
+  void divide(const Division& division, Batch& out);
   void row_weights(size_t column, Batch& out);
   void dense(const DenseFeature& feature);
   void clean_numbers(const DenseFeature& feature, const CellRange& given, std::span<float> values);

@@ -23,6 +23,20 @@ Graph::Graph(const std::vector<GraphInput>& inputs, const std::vector<Json>& lay
       invalid(in_quotes(node.name), " does not lead to the graph's output");
     }
   }
+  place_parameters(false);
+  trained_count_ = weight_count_;
+  place_parameters(true);
+}
+
+void Graph::place_parameters(bool statistics) {
+  for (auto& [spec, offset] : parameters_) {
+    if (spec.statistic != statistics) continue;
+    offset = weight_count_;
+    weight_count_ += round_up(spec.rows * spec.cols, 16);
+    if (weight_count_ > max_weights) {
+      invalid(in_quotes(spec.name), ": a network holds at most ", max_weights, " weights");
+    }
+  }
 }
 
 void Graph::add(Node node) {
@@ -39,19 +53,19 @@ Node Graph::build_layer(const Json& settings) {
   for (const Json& name : settings["inputs"].items()) {
     const auto found = by_name_.find(name.text());
     if (found == by_name_.end()) invalid("nothing before it is named ", in_quotes(name.text()));
-    Node& input = nodes_[found->second];
-    ++input.consumers;
     node.inputs.push_back(found->second);
-    node.needs_gradient |= input.needs_gradient;
-    shapes.push_back(input.shape);
+    shapes.push_back(nodes_[found->second].shape);
   }
   node.layer = make_layer(settings, shapes);
+  for (size_t k = 0; k < node.inputs.size(); ++k) {
+    if (!node.layer->reads_input(k)) continue;
+    ++nodes_[node.inputs[k]].consumers;
+    node.needs_gradient |= nodes_[node.inputs[k]].needs_gradient;
+  }
   node.shape = node.layer->shape();
   for (ParameterSpec& spec : node.layer->parameters()) {
     spec.name = node.name + "." + spec.name;
-    parameters_.push_back({spec, weight_count_});
-    weight_count_ += ceil_div(spec.rows * spec.cols, 16) * 16;
-    if (weight_count_ > max_weights) invalid("a network holds at most ", max_weights, " weights");
+    parameters_.push_back({spec});
     ++node.parameter_count;
     node.needs_gradient = true;
   }

@@ -34,7 +34,7 @@ struct Node {
   bool needs_gradient = false;
   std::unique_ptr<Layer> layer;  // null for an input
   std::vector<size_t> inputs;
-  size_t consumers = 0;
+  size_t consumers = 0;  // that read it
   size_t first_parameter = 0;
   size_t parameter_count = 0;
 };
@@ -53,6 +53,8 @@ class Graph {
   const std::vector<Parameter>& parameters() const { return parameters_; }
   // The size of a buffer of weights, with the padding that aligns each parameter.
   size_t weight_count() const { return weight_count_; }
+  // How many of them, from the first, are trained. The others are running statistics.
+  size_t trained_count() const { return trained_count_; }
 
   // A parameter's values depend only on the seed and its name.
   void initialise(uint64_t seed, std::span<float> weights) const;
@@ -60,11 +62,13 @@ class Graph {
  private:
   void add(Node node);
   Node build_layer(const Json& settings);
+  void place_parameters(bool statistics);
 
   std::vector<Node> nodes_;
   std::map<std::string, size_t> by_name_;
   std::vector<Parameter> parameters_;
   size_t weight_count_ = 0;
+  size_t trained_count_ = 0;
 };
 
 }  // namespace embertide

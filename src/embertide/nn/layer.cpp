@@ -18,8 +18,19 @@ const float* Frame::sum_blocks(size_t width, FunctionRef<void(size_t, size_t, fl
   return sums.data;
 }
 
+void Frame::each_sample(FunctionRef<void(size_t, size_t, size_t)> task) const {
+  threads->run_ranges(offsets.size() - 1, 64, [&](size_t begin, size_t end) {
+    for (size_t sample = begin; sample < end; ++sample)
+      task(sample, offsets[sample], offsets[sample + 1]);
+  });
+}
+
+void require_inputs(std::span<const Shape> inputs, size_t count) {
+  if (inputs.size() != count) invalid("it has ", inputs.size(), " inputs, but takes ", count);
+}
+
 const Shape& only_input(std::span<const Shape> inputs) {
-  if (inputs.size() != 1) invalid("it takes one input, not ", inputs.size());
+  require_inputs(inputs, 1);
   return inputs[0];
 }
 
@@ -27,6 +38,27 @@ const Shape& only_flat_input(std::span<const Shape> inputs) {
   const Shape& input = only_input(inputs);
   if (input.dims.size() != 1) invalid("it takes a flat input, not ", input.text(), "; reshape it");
   return input;
+}
+
+const Shape& only_vectors_input(std::span<const Shape> inputs) {
+  const Shape& input = only_input(inputs);
+  if (input.dims.size() != 2) invalid("it takes (batch, vectors, dim), not ", input.text());
+  return input;
+}
+
+const Shape& common_shape(std::span<const Shape> inputs) {
+  for (const Shape& input : inputs) {
+    if (input.ragged != inputs[0].ragged || input.dims != inputs[0].dims) {
+      invalid("it takes inputs of one shape, not ", inputs[0].text(), " and ", input.text());
+    }
+  }
+  return inputs[0];
+}
+
+float norm_eps(const Json& settings) {
+  const auto eps = static_cast<float>(settings.get("eps", 1e-5).number());
+  if (eps <= 0) invalid("eps must be above 0, not ", eps);
+  return eps;
 }
 
 Activation parse_activation(const Json& name) {

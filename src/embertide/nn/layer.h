@@ -21,6 +21,9 @@ struct ParameterSpec {
   size_t rows = 1;
   size_t cols = 1;
   Distribution initializer;
+  // A running statistic has no optimizer. In place of a gradient, its layer gives what to add to
+  // it.
+  bool statistic = false;
 };
 
 // Where a layer writes the gradient of one input.
@@ -60,6 +63,8 @@ struct Frame {
   void each_block(FunctionRef<void(size_t begin, size_t end)> task) const {
     threads->run_ranges(output.rows, block_rows(), task);
   }
+  // For a ragged first input: calls `task` with each sample, and the range of its rows.
+  void each_sample(FunctionRef<void(size_t sample, size_t first, size_t last)> task) const;
   // Runs `task` on each block with `width` zeros to add to, and returns the totals.
   const float* sum_blocks(size_t width, FunctionRef<void(size_t, size_t, float* sums)> task);
 };
@@ -75,6 +80,8 @@ class Layer {
   // If the output holds this input unchanged, the column at which it starts. The plan may then
   // place the input there, and the layer finds that there is nothing to copy.
   virtual std::optional<size_t> column_of_input(size_t /*input*/) const { return std::nullopt; }
+  // An input that is not read only lends its shape, and gets no gradient.
+  virtual bool reads_input(size_t /*input*/) const { return true; }
 
   virtual void forward(Frame& frame) const = 0;
   virtual void backward(Frame& frame) const = 0;
@@ -91,10 +98,14 @@ using LayerFactory = std::unique_ptr<Layer>(const Json& settings, std::span<cons
 // Builds the layer that the settings' "type" names.
 LayerFactory make_layer;
 
-// For constructors: the one input, and the one input if it has a single fixed dimension.
+// For constructors. Each throws unless the inputs fit.
+void require_inputs(std::span<const Shape> inputs, size_t count);
 const Shape& only_input(std::span<const Shape> inputs);
-const Shape& only_flat_input(std::span<const Shape> inputs);
+const Shape& only_flat_input(std::span<const Shape> inputs);     // with one fixed dimension
+const Shape& only_vectors_input(std::span<const Shape> inputs);  // with two
+const Shape& common_shape(std::span<const Shape> inputs);
 
+float norm_eps(const Json& settings);
 Activation parse_activation(const Json& name);
 
 }  // namespace embertide

@@ -3,12 +3,23 @@
 #include <span>
 
 #include "embertide/compute/matrix.h"
+#include "embertide/data/schema.h"
 
 namespace embertide {
 
-// Returns the sum of the binary cross-entropies of `logits` against labels in [0, 1]. Writes its
-// gradient, times `scale`, to `gradient`. `weights` has one for each row, or none.
-double binary_cross_entropy(ConstMatrix logits, ConstMatrix labels, std::span<const float> weights,
-                            float scale, Matrix gradient);
+// A network's output has each label's values side by side: a logit, a number, or a logit for each
+// class. Its loss is binary cross-entropy, the squared error or softmax cross-entropy.
+size_t output_width(std::span<const LabelFeature> labels);
+
+// Of one label of one row. `gradient` gets a value for each output.
+float label_loss(const LabelFeature& label, const float* outputs, float truth, float* gradient);
+
+// Returns the loss summed over the labels and the rows, each times its weight. Writes the gradient
+// of that, times `scale`.
+double batch_loss(std::span<const LabelFeature> labels, ConstMatrix outputs, const Batch& batch,
+                  float scale, Matrix gradient);
+
+// Turns one label's outputs into probabilities, or leaves a number as it is.
+void to_scores(const LabelFeature& label, float* outputs);
 
 }  // namespace embertide

@@ -47,6 +47,7 @@ void Plan::schedule_gradients() {
   for (size_t i = tensors_.size(); i-- > 0;) {
     const std::vector<size_t>& inputs = graph_.nodes()[i].inputs;
     for (size_t k = 0; k < inputs.size(); ++k) {
+      if (!graph_.nodes()[i].layer->reads_input(k)) continue;
       frames_[i].input_gradients[k].accumulate = written[inputs[k]];
       written[inputs[k]] = true;
     }

@@ -18,13 +18,13 @@ class Weights {
   uint64_t clock() const { return clock_; }
   void set_clock(uint64_t clock) { clock_ = clock; }
 
-  // Whether every gradient is finite and within `max_gradient`.
-  static bool acceptable(std::span<const float> gradients, ThreadPool& threads);
-  void apply(std::span<const float> gradients, ThreadPool& threads);
+  // A statistic's entry in `gradients` is what to add to it.
+  void apply(std::span<const float> gradients, const StepScale& scale, ThreadPool& threads);
 
  private:
   Optimizer optimizer_;
   size_t count_;
+  size_t trained_;
   Buffer<float> buffer_;
   uint64_t clock_ = 0;
 };

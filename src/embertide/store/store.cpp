@@ -193,7 +193,6 @@ void Store::prefetch(std::span<const KeyPart> parts) {
 }
 
 void Store::validate(std::span<const KeyPart> parts) {
-  if (steps() == max_steps) invalid("a store takes at most ", max_steps, " steps");
   threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
     const KeyPart& part = parts[i];
     const size_t dim = part.table->dim();
@@ -206,14 +205,15 @@ void Store::validate(std::span<const KeyPart> parts) {
   });
 }
 
-void Store::apply(std::span<const KeyPart> parts) {
+void Store::apply(std::span<const KeyPart> parts, const StepScale& scale) {
+  if (steps() == max_steps) invalid("a store takes at most ", max_steps, " steps");
   std::vector<Update> updates(context_.tables.size());
   std::vector<bool> ticked(updates.size());
   for (const KeyPart& part : parts) {
     Table& table = *part.table;
     if (ticked[table.number()]) continue;
     ticked[table.number()] = true;
-    updates[table.number()] = table.settings().optimizer.at(++table.clock);
+    updates[table.number()] = table.settings().optimizer.at(++table.clock, scale);
   }
   age_rows(parts);
   threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {

@@ -64,7 +64,7 @@ class Store {
   void validate(std::span<const KeyPart> parts);
   // Takes one step with resolved, validated parts. Every table that has a part advances its clock.
   // The gradient of a key with no row is dropped.
-  void apply(std::span<const KeyPart> parts);
+  void apply(std::span<const KeyPart> parts, const StepScale& scale = {});
   // Records that the caller has written to a resolved row.
   void note_change(Table& table, Slot slot);
   // Removes the keys' rows and counts.

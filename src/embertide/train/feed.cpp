@@ -8,9 +8,8 @@ constexpr size_t batches_hinted = 2;
 constexpr size_t batches_ahead = 3;
 
 Feed::Producer producer(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
-                        const ReadOrder& order, Targets targets) {
-  auto reader =
-      std::make_shared<BatchReader>(source, Schema(model->definition()["schema"], targets), order);
+                        const ReadOrder& order, Schema schema) {
+  auto reader = std::make_shared<BatchReader>(source, std::move(schema), order);
   return [model = std::move(model), reader](ReadyBatch& ready, const std::atomic<bool>& cancelled) {
     // A rank's slice of the last batch may be empty.
     do {
@@ -31,24 +30,32 @@ void ReadyBatch::prepare(const Model& model) {
     batch.ids[field.feature].ensure_offsets();
     extents.ragged[model.schema().sparse[field.feature].name] = batch.ids[field.feature].offsets;
   }
-  std::vector<FieldIds> fields;
-  fields.reserve(model.fields().size());
-  for (const Field& field : model.fields()) {
-    const IdColumn& column = batch.ids[field.feature];
-    fields.push_back({.table = field.table, .keys = column.keys, .pooling = field.pooling});
-    if (field.sequence) continue;
-    fields.back().offsets = column.offsets;
-    fields.back().weights = column.weights;
+  for (const bool is_frozen : {false, true}) {
+    std::vector<FieldIds> fields;
+    for (const Field& field : model.fields()) {
+      if (field.frozen != is_frozen) continue;
+      const IdColumn& column = batch.ids[field.feature];
+      fields.push_back({.table = field.table, .keys = column.keys, .pooling = field.pooling});
+      if (field.sequence) continue;
+      fields.back().offsets = column.offsets;
+      fields.back().weights = column.weights;
+    }
+    (is_frozen ? frozen : trained).prepare(fields, model.store()->threads());
   }
-  lookup.prepare(fields, model.store()->threads());
 }
 
-void ReadyBatch::fill_inputs(const Model& model, Plan& plan) const {
+void ReadyBatch::fill_inputs(const Model& model, Plan& plan, Access access) {
   plan.bind(extents);
-  std::vector<Matrix> outputs;
-  outputs.reserve(model.fields().size());
-  for (const Field& field : model.fields()) outputs.push_back(field.in(plan.value(field.input)));
-  lookup.gather(outputs, model.store()->threads());
+  for (const bool is_frozen : {true, false}) {
+    std::vector<Matrix> outputs;
+    for (const Field& field : model.fields()) {
+      if (field.frozen == is_frozen) outputs.push_back(field.in(plan.value(field.input)));
+    }
+    if (outputs.empty()) continue;
+    PackedLookup& lookup = is_frozen ? frozen : trained;
+    model.store()->resolve(lookup.parts(), is_frozen ? Access::read : access);
+    lookup.gather(outputs, model.store()->threads());
+  }
   for (const auto& [input, sources] : model.dense_inputs()) {
     const ConstMatrix given = batch.dense_matrix();
     const Matrix out = plan.value(input);
@@ -59,14 +66,17 @@ void ReadyBatch::fill_inputs(const Model& model, Plan& plan) const {
 }
 
 Feed::Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
-           const ReadOrder& order, Targets targets)
-    : Prefetcher(batches_ahead, producer(std::move(model), source, order, targets)) {}
+           const ReadOrder& order, Schema schema)
+    : Prefetcher(batches_ahead, producer(std::move(model), source, order, std::move(schema))) {}
 
 void Feed::look_ahead(Store& store) {
   for (size_t distance = 1; distance <= batches_hinted; ++distance) {
     ReadyBatch* coming = peek(distance);
     if (coming == nullptr) return;
-    if (!std::exchange(coming->hinted, true)) store.prefetch(coming->lookup.parts());
+    if (std::exchange(coming->hinted, true)) continue;
+    std::vector<KeyPart> parts(coming->trained.parts().begin(), coming->trained.parts().end());
+    parts.insert(parts.end(), coming->frozen.parts().begin(), coming->frozen.parts().end());
+    store.prefetch(parts);
   }
 }
 

@@ -1,65 +1,40 @@
 #include "embertide/train/metrics.h"
 
-#include <algorithm>
-#include <limits>
+#include <cmath>
 
-#include "embertide/compute/scalar_math.h"
+#include "embertide/nn/loss.h"
 
 namespace embertide {
 
-void Auc::add(float score, float label, float weight) {
-  if (weight == 0) return;
-  points_.push_back({double{label} * weight, (1.0 - label) * weight, score});
-  positives_ += points_.back().positives;
-  negatives_ += points_.back().negatives;
-  if (points_.size() < capacity_) return;
-  merge(0, 0);
-  if (points_.size() <= capacity_ / 2) return;
-  // Any two neighbours that stay apart exceed one share together, so at most a quarter is left.
-  const double share = 16 / static_cast<double>(capacity_);
-  merge(positives_ * share, negatives_ * share);
-}
-
-// Sorts, and joins equal scores, and neighbours whose sums stay within the limits.
-void Auc::merge(double most_positives, double most_negatives) {
-  const auto by_score = [](const Point& a, const Point& b) { return a.score < b.score; };
-  const auto fresh = points_.begin() + static_cast<std::ptrdiff_t>(sorted_);
-  std::sort(fresh, points_.end(), by_score);
-  std::inplace_merge(points_.begin(), fresh, points_.end(), by_score);
-  sorted_ = 0;
-  for (const Point& point : points_) {
-    Point& last = points_[std::max<size_t>(sorted_, 1) - 1];
-    Point joined = {last.positives + point.positives, last.negatives + point.negatives, last.score};
-    const bool light = joined.positives <= most_positives && joined.negatives <= most_negatives;
-    if (sorted_ == 0 || (point.score != last.score && !light)) {
-      points_[sorted_++] = point;
-      continue;
-    }
-    const double pull = (point.positives + point.negatives) / (joined.positives + joined.negatives);
-    joined.score = static_cast<float>(last.score + (double{point.score} - last.score) * pull);
-    last = joined;
-  }
-  points_.resize(sorted_);
-}
-
-double Auc::value() {
-  if (positives_ == 0 || negatives_ == 0) return std::numeric_limits<double>::quiet_NaN();
-  merge(0, 0);
-  double below = 0;
-  double pairs = 0;
-  for (const Point& point : points_) {
-    pairs += point.positives * (below + point.negatives / 2);
-    below += point.negatives;
-  }
-  return pairs / (positives_ * negatives_);
-}
-
-void BinaryMetrics::add(float logit, float label, float weight) {
-  // Ranks the score that prediction would write, so both give one AUC.
-  auc_.add(sigmoid(logit), label, weight);
-  loss_ += double{weight} * logit_loss(logit, label);
-  weight_ += weight;
+void Metrics::add(const float* outputs, float truth, float weight, std::span<const Key> groups) {
   ++rows_;
+  weight_ += weight;
+  loss_ += double{weight} * label_loss(label_, outputs, truth, scores_.data());
+  std::copy_n(outputs, scores_.size(), scores_.data());
+  to_scores(label_, scores_.data());
+  if (label_.task == Task::multiclass) {
+    if (std::ranges::max_element(scores_) - scores_.begin() == std::lround(truth)) right_ += weight;
+    return;
+  }
+  // The AUC ranks the score that prediction would write, so both give one figure.
+  const double score = scores_[0];
+  truth_ += double{weight} * truth;
+  score_ += weight * score;
+  squared_error_ += weight * (score - truth) * (score - truth);
+  if (label_.task != Task::binary) return;
+  auc_.add(scores_[0], truth, weight);
+  if (!groups.empty()) grouped_.add(groups[0], scores_[0], truth, weight);
+}
+
+std::map<std::string, double> Metrics::values() {
+  if (label_.task == Task::multiclass)
+    return {{"logloss", loss_ / weight_}, {"accuracy", right_ / weight_}};
+  std::map<std::string, double> found = {{"calibration", score_ / truth_},
+                                         {"rmse", std::sqrt(squared_error_ / weight_)}};
+  if (label_.task == Task::binary)
+    found.insert({{"auc", auc_.value()}, {"logloss", loss_ / weight_}});
+  if (!grouped_.empty()) found["gauc"] = grouped_.value();
+  return found;
 }
 
 }  // namespace embertide

@@ -1,54 +1,39 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <vector>
+#include <map>
+#include <string>
+
+#include "embertide/data/schema.h"
+#include "embertide/train/auc.h"
+#include "embertide/train/grouped_auc.h"
 
 namespace embertide {
 
-// The area under the ROC curve of a stream, in bounded memory. A label between 0 and 1 counts as
-// that much of a positive, and ties count half.
-//
-// It is exact up to `capacity` / 2 distinct scores. Past that, neighbouring scores merge into
-// points that hold at most 16 / `capacity` of either class, however narrow the range of the scores
-// is.
-class Auc {
+// How well one label is predicted.
+class Metrics {
  public:
-  explicit Auc(size_t capacity = size_t{1} << 19) : capacity_(capacity) {}
+  explicit Metrics(LabelFeature label = {}) : label_(std::move(label)), scores_(label_.outputs()) {}
 
-  void add(float score, float label, float weight);
-  // NaN unless both classes were seen.
-  double value();
-
- private:
-  struct Point {
-    double positives;
-    double negatives;
-    float score;
-  };
-
-  void merge(double most_positives, double most_negatives);
-
-  size_t capacity_;
-  std::vector<Point> points_;
-  size_t sorted_ = 0;
-  double positives_ = 0;
-  double negatives_ = 0;
-};
-
-class BinaryMetrics {
- public:
-  void add(float logit, float label, float weight);
+  // `outputs` are the network's for this label. `groups` has the row's group, or nothing.
+  void add(const float* outputs, float truth, float weight, std::span<const Key> groups = {});
 
   uint64_t rows() const { return rows_; }
-  double auc() { return auc_.value(); }
-  double logloss() const { return loss_ / weight_; }
+  // Those that suit the task, of auc, gauc, logloss, calibration, rmse and accuracy.
+  std::map<std::string, double> values();
 
  private:
+  LabelFeature label_;
+  std::vector<float> scores_;
   Auc auc_;
-  double loss_ = 0;
-  double weight_ = 0;
+  GroupedAuc grouped_;
   uint64_t rows_ = 0;
+  // Weighted sums.
+  double weight_ = 0;
+  double loss_ = 0;
+  double truth_ = 0;
+  double score_ = 0;
+  double squared_error_ = 0;
+  double right_ = 0;
 };
 
 }  // namespace embertide

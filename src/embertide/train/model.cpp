@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "embertide/base/error.h"
+#include "embertide/nn/loss.h"
 #include "embertide/store/snapshot.h"
 
 namespace embertide {
@@ -13,11 +14,11 @@ Model::Model(Json definition, std::shared_ptr<Store> store)
       store_(std::move(store)),
       graph_(wire_inputs(), definition_["layers"].items()),
       weights_(graph_, definition_["optimizer"], store_->seed()) {
-  const size_t labels = schema_.labels.size();
+  const size_t outputs = output_width(schema_.labels);
   const Shape& output = graph_.output().shape;
-  if (!output.ragged.empty() || output.width() != labels || !graph_.output().needs_gradient) {
-    invalid("a graph must end in a trainable logit for each label, of shape (batch, ", labels,
-            "), not ", output.text());
+  if (!output.ragged.empty() || output.width() != outputs || !graph_.output().needs_gradient) {
+    invalid("the labels need a trainable output of shape (batch, ", outputs, "), but layer ",
+            in_quotes(graph_.output().name), " gives ", output.text());
   }
 }
 
@@ -43,14 +44,17 @@ GraphInput Model::wire_input(const Json& settings, size_t input) {
     }
     return {name, {"", {sources.size()}}, false};
   }
+  const std::vector<Json> frozen = definition_.get("frozen", Json::array({})).items();
   size_t width = 0;
   for (const Json& field : type == bags ? settings["fields"].items() : std::vector{settings}) {
-    fields_.push_back({.feature = schema_.sparse_place(field["feature"].text()),
-                       .table = &store_->table(field["table"].text()),
-                       .pooling = type == bags ? parse_pooling(field["pool"]) : Pooling::sum,
-                       .sequence = type == sequence,
-                       .input = input,
-                       .first_value = width});
+    fields_.push_back(
+        {.feature = schema_.sparse_place(field["feature"].text()),
+         .table = &store_->table(field["table"].text()),
+         .pooling = type == bags ? parse_pooling(field["pool"]) : Pooling::sum,
+         .sequence = type == sequence,
+         .frozen = std::ranges::find(frozen, field["table"].text(), &Json::text) != frozen.end(),
+         .input = input,
+         .first_value = width});
     width += fields_.back().table->dim();
   }
   return {name, {type == sequence ? settings["feature"].text() : "", {width}}, true};

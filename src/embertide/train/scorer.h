@@ -13,21 +13,22 @@ class Scorer {
  public:
   explicit Scorer(std::shared_ptr<Model> model);
 
-  // Each runs until the feed ends or `seconds` have passed.
+  // Each runs until the feed ends or `seconds` have passed. If a batch has a sparse feature beyond
+  // the model's, that gives the groups for the grouped AUC.
   void evaluate(Feed& feed, double seconds);
-  // Appends a score for each label of each row.
+  // Appends each row's scores, as many as the network has outputs.
   void predict(Feed& feed, double seconds, Buffer<float>& scores);
 
   // Of all rows evaluated so far.
-  BinaryMetrics& metrics(size_t label) { return metrics_.at(label); }
+  Metrics& metrics(size_t label) { return metrics_.at(label); }
 
  private:
   void run(Feed& feed, double seconds,
-           FunctionRef<void(const Batch&, size_t row, size_t label, float logit)> take);
+           FunctionRef<void(const Batch&, size_t row, size_t label, float* outputs)> take);
 
   std::shared_ptr<Model> model_;
   Plan plan_;
-  std::vector<BinaryMetrics> metrics_;
+  std::vector<Metrics> metrics_;
   uint64_t rows_ = 0;
 };
 

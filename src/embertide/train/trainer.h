@@ -6,40 +6,53 @@
 
 #include "embertide/base/stopwatch.h"
 #include "embertide/train/feed.h"
+#include "embertide/train/gradients.h"
+#include "embertide/train/schedule.h"
 
 namespace embertide {
 
 // Totals since the trainer was made.
 struct TrainingTotals {
   uint64_t steps = 0;
+  uint64_t batches = 0;
   uint64_t rows = 0;
   double loss = 0;  // summed over rows
+  double rate = 1;  // what the last step multiplied the learning rates by
   std::map<std::string, double> stage_seconds;
 };
 
 // The one training loop.
 class Trainer {
  public:
-  explicit Trainer(std::shared_ptr<Model> model);
+  // The settings are a Schedule's, `clip_norm`, `accumulate` (batches in a step) and `first_step`.
+  explicit Trainer(std::shared_ptr<Model> model, const Json& settings = Json::object({}));
 
   // Trains until the feed ends, `step_limit` more steps are done, or `seconds` have passed. The
-  // short runs let the caller show progress and handle signals.
+  // short runs let the caller show progress and handle signals. It never stops within a step.
   void run(Feed& feed, uint64_t step_limit, double seconds);
 
+  // A factor of the caller's, on top of the schedule.
+  void set_rate(double factor) { rate_ = factor; }
   const TrainingTotals& totals() const { return totals_; }
   // The network's gradients in the last step, laid out like its weights.
-  std::span<const float> weight_gradients() const { return weight_gradients_; }
+  std::span<const float> weight_gradients() { return gradients_.network(); }
 
  private:
   // Throws, with no weight changed, if the loss or a gradient is not finite.
-  void step(Feed& feed, ReadyBatch& ready);
-  double forward(const Batch& batch);
-  void sum_row_gradients(PackedLookup& lookup);
+  void step(Feed& feed, ReadyBatch& first);
+  // Both passes. `rows_before` are the step's earlier ones. Returns the loss, summed over rows.
+  double find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale);
+  void update(double loss, size_t rows, size_t batches);
   void end_stage(const char* name) { totals_.stage_seconds[name] += stage_.lap(); }
 
   std::shared_ptr<Model> model_;
+  Schedule schedule_;
+  double clip_norm_;  // 0 for none
+  size_t accumulate_;
+  uint64_t first_step_;
+  double rate_ = 1;
   Plan plan_;
-  Buffer<float> weight_gradients_;
+  Gradients gradients_;
   Buffer<float> row_gradients_;
   TrainingTotals totals_;
   Stopwatch stage_;

@@ -33,17 +33,17 @@ std::shared_ptr<Source> rows(size_t ids) {
 }
 
 void train(const std::shared_ptr<Model>& model, uint64_t epoch, size_t ids = 20) {
-  Feed feed(model, rows(ids), {.batch_size = 50, .window = 500, .epoch = epoch}, Targets::labels);
+  Feed feed(model, rows(ids), {.batch_size = 50, .window = 500, .epoch = epoch}, model->schema());
   Trainer trainer(model);
   while (!feed.finished()) trainer.run(feed, 7, 60);
   EXPECT_EQ(trainer.totals().rows, 5001U);
 }
 
-BinaryMetrics evaluate(const std::shared_ptr<Model>& model, size_t ids) {
-  Feed feed(model, rows(ids), {.batch_size = 64}, Targets::labels);
+std::map<std::string, double> evaluate(const std::shared_ptr<Model>& model, size_t ids) {
+  Feed feed(model, rows(ids), {.batch_size = 64}, model->schema());
   Scorer scorer(model);
   while (!feed.finished()) scorer.evaluate(feed, 60);
-  return scorer.metrics(0);
+  return scorer.metrics(0).values();
 }
 
 TEST(Trainer, LearnsAndGoesOnFromASaveAsIfUnbroken) {
@@ -55,10 +55,10 @@ TEST(Trainer, LearnsAndGoesOnFromASaveAsIfUnbroken) {
   train(model, 1);
   train(loaded, 1);
   EXPECT_TRUE(std::ranges::equal(model->weights().whole(), loaded->weights().whole()));
-  EXPECT_EQ(evaluate(model, 20).logloss(), evaluate(loaded, 20).logloss());
-  EXPECT_GT(evaluate(model, 20).auc(), 0.98);
+  EXPECT_EQ(evaluate(model, 20)["logloss"], evaluate(loaded, 20)["logloss"]);
+  EXPECT_GT(evaluate(model, 20)["auc"], 0.98);
 
-  EXPECT_LT(evaluate(model, 2000).auc(), 0.6);
+  EXPECT_LT(evaluate(model, 2000)["auc"], 0.6);
   EXPECT_EQ(model->store()->table("t").size(), 20U) << "evaluation makes no rows";
 }
 
@@ -70,7 +70,7 @@ TEST(Trainer, FetchingAheadUnderATinyBudgetChangesNoBit) {
     train(model, 1, 2500);
   }
   EXPECT_TRUE(std::ranges::equal(roomy->weights().whole(), tight->weights().whole()));
-  EXPECT_EQ(evaluate(roomy, 4000).logloss(), evaluate(tight, 4000).logloss());
+  EXPECT_EQ(evaluate(roomy, 4000)["logloss"], evaluate(tight, 4000)["logloss"]);
   EXPECT_GT(tight->store()->context().disk.stats.disk_hits, 2000U);
 }
 

@@ -1,6 +1,7 @@
 // Compiled once for each level. The build defines ET_LEVEL_NAME and ET_LEVEL_KERNELS.
 
 #include "embertide/compute/cpu/dense_loops.h"
+#include "embertide/compute/cpu/small_product.h"
 #include "embertide/compute/cpu/sparse_loops.h"
 
 namespace embertide {
@@ -20,6 +21,7 @@ extern constinit const Kernels ET_LEVEL_KERNELS = {
               .dropout = dropout,
               .cross = cross,
               .cross_gradient = cross_gradient,
+              .small_product = small_product,
               .standardise = standardise},
 };
 

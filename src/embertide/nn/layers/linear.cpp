@@ -1,4 +1,5 @@
-// y = activation(x W' + b), with W of shape (units, inputs).
+// y = activation(x W' + b), with W of shape (units, inputs). With an `initializer` for W, b starts
+// at zero.
 
 #include <cmath>
 
@@ -14,15 +15,22 @@ class Linear final : public Layer {
   Linear(const Json& settings, const Shape& input)
       : Layer({input.ragged, {settings["units"].integer(1, Shape::max_width)}}),
         inputs_(input.width()),
-        activation_(parse_activation(settings.get("activation", "none"))) {}
+        activation_(parse_activation(settings.get("activation", "none"))),
+        has_bias_(settings.get("bias", true).boolean()),
+        start_(symmetric_uniform(1 / std::sqrt(static_cast<float>(inputs_)))),
+        weight_start_(settings.has("initializer") ? parse_initializer(settings["initializer"])
+                                                  : start_) {
+    if (settings.has("initializer")) start_ = {};
+  }
 
   std::vector<ParameterSpec> parameters() const override {
-    const Distribution start = symmetric_uniform(1 / std::sqrt(static_cast<float>(inputs_)));
-    return {{"weight", units(), inputs_, start}, {"bias", 1, units(), start}};
+    std::vector<ParameterSpec> specs = {{"weight", units(), inputs_, weight_start_}};
+    if (has_bias_) specs.push_back({"bias", 1, units(), start_});
+    return specs;
   }
 
   void forward(Frame& frame) const override {
-    const float* bias = frame.parameters[1].data;
+    const float* bias = has_bias_ ? frame.parameters[1].data : nullptr;
     if (units() == 1) {
       frame.each_block([&](size_t begin, size_t end) {
         const Matrix out = frame.output.row_range(begin, end);
@@ -37,7 +45,8 @@ class Linear final : public Layer {
     frame.threads->run(product.tiles(), [&](size_t index) {
       const Tile tile = product.compute(index);
       const Matrix out = tile.of(frame.output);
-      kernels().dense.activate(activation_, out, bias + tile.col_begin, out);
+      if (!has_bias_ && activation_ == Activation::none) return;
+      kernels().dense.activate(activation_, out, has_bias_ ? bias + tile.col_begin : nullptr, out);
     });
   }
 
@@ -52,7 +61,7 @@ class Linear final : public Layer {
           kernels().dense.add_rows(gradient, nullptr, 0, block_sums);
           if (units() == 1) backward_one_unit(frame, begin, end, block_sums + 1);
         });
-    std::copy_n(sums, units(), frame.parameter_gradients[1].data);
+    if (has_bias_) std::copy_n(sums, units(), frame.parameter_gradients[1].data);
     std::copy_n(sums + units(), extra, frame.parameter_gradients[0].data);
     if (units() > 1) backward_products(frame);
   }
@@ -89,6 +98,9 @@ class Linear final : public Layer {
 
   size_t inputs_;
   Activation activation_;
+  bool has_bias_;
+  Distribution start_;  // of the bias
+  Distribution weight_start_;
 };
 
 }  // namespace

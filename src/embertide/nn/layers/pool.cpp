@@ -32,12 +32,8 @@ class Pool final : public Layer {
  private:
   void each_sample(const Frame& frame,
                    FunctionRef<void(size_t, size_t, size_t, float)> task) const {
-    frame.each_block([&](size_t begin, size_t end) {
-      for (size_t sample = begin; sample < end; ++sample) {
-        const size_t first = frame.offsets[sample];
-        const size_t last = frame.offsets[sample + 1];
-        task(sample, first, last, mean_ && last > first ? 1 / static_cast<float>(last - first) : 1);
-      }
+    frame.each_sample([&](size_t sample, size_t first, size_t last) {
+      task(sample, first, last, mean_ && last > first ? 1 / static_cast<float>(last - first) : 1);
     });
   }
 

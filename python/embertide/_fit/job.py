@@ -1,7 +1,9 @@
 """What a call to `fit` trains on and how far it has come. It is saved with the model."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
+
+from .watch import Watch
 
 
 @dataclass
@@ -13,16 +15,26 @@ class Job:
     rows: int = 0
     epochs: list[dict[str, Any]] = field(default_factory=list)  # results of the finished ones
     # Of the epoch under way. The loss is summed over its rows.
-    epoch_steps: int = 0
+    epoch_batches: int = 0
     epoch_rows: int = 0
     epoch_loss: float = 0.0
+    decay_steps: int = 0
+    evaluated_step: int = -1
+    evaluation_due: bool = False  # whether a signal came between a step and its evaluation
+    watch: Watch = field(default_factory=Watch)
+
+    @classmethod
+    def of(cls, saved: dict[str, Any]) -> Self:
+        job = cls(**saved)
+        job.watch = Watch(**saved["watch"])
+        return job
 
     def epoch_result(self) -> dict[str, Any]:
         return {"rows": self.epoch_rows, "loss": self.epoch_loss / self.epoch_rows}
 
     def finish_epoch(self) -> None:
         self.epochs.append(self.epoch_result())
-        self.epoch_steps, self.epoch_rows, self.epoch_loss = 0, 0, 0.0
+        self.epoch_batches, self.epoch_rows, self.epoch_loss = 0, 0, 0.0
 
     def differences(self, other: "Job") -> list[str]:
         """How `other` departs from this one. Files may move, so only their contents count."""

@@ -1,0 +1,93 @@
+"""Evaluation and prediction. Both read every row, in order, and change nothing."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._data.background import POLL_SECONDS, running
+from .._data.dataset import Dataset
+from .._data.schema import Schema
+from .._messages import note
+from .._progress import Progress
+
+METRICS = {
+    "auc": "AUC",
+    "gauc": "grouped AUC",
+    "logloss": "log loss",
+    "accuracy": "accuracy",
+    "rmse": "RMSE",
+    "calibration": "calibration",
+}
+
+
+def described(scores: dict[str, Any]) -> str:
+    names = [name for name in METRICS if name in scores]
+    names = [name for name in names if name != "rmse" or "auc" not in scores]
+    return ", ".join(f"{METRICS[name]} {scores[name]:.4f}" for name in names)
+
+
+class Scoring:
+    """Making one checks that every file has the model's columns."""
+
+    def __init__(
+        self,
+        model: _core.Model,
+        schema: Schema,
+        data: Dataset,
+        *,
+        labelled: bool,
+        verbose: bool,
+        group: str | None = None,
+    ) -> None:
+        self._model, self._schema, self._data, self._verbose = model, schema, data, verbose
+        targets = _evaluation_targets(schema, data) if labelled else _core.Targets.none
+        self._reading = data._open(schema, targets, model.tables().threads, group)
+
+    def _feed(self) -> contextlib.AbstractContextManager[_core.Feed]:
+        order = _core.ReadOrder(self._data.batch_size, **self._data._share)
+        return running(self._reading.feed(self._model, order))
+
+    def evaluate(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, Any]:
+        scorer, total = _core.Scorer(self._model), self._reading.rows
+        with self._feed() as feed, Progress("evaluating", total, self._verbose) as progress:
+            while not feed.finished:
+                scorer.evaluate(feed, POLL_SECONDS)
+                between_batches()
+                progress.update(scorer.metrics(0).rows())
+        self._data._after_pass()
+        if scorer.metrics(0).rows() == 0:
+            raise ValueError("the evaluation data has no rows")
+        by_label = {name: scorer.metrics(i).values() for i, name in enumerate(self._schema.labels)}
+        for name, values in by_label.items():
+            if math.isnan(values.get("auc", 0)):
+                note("the AUC is undefined, since all evaluation rows have the same %r", name)
+        result: dict[str, Any] = {"rows": scorer.metrics(0).rows()}
+        for metric in METRICS:
+            if found := [each[metric] for each in by_label.values() if metric in each]:
+                result[metric] = sum(found) / len(found)
+        if len(by_label) > 1:
+            result["labels"] = by_label
+        return result | (self._data.skipped if self._data._skipped else {})
+
+    def predict(self) -> Iterator[NDArray[np.float32]]:
+        """Each part has a row for each of the data's, and a column for each output."""
+        scorer, rows, total = _core.Scorer(self._model), 0, self._reading.rows
+        with self._feed() as feed, Progress("predicting", total, self._verbose) as progress:
+            while not feed.finished:
+                scores = scorer.predict(feed, POLL_SECONDS).reshape(-1, len(self._schema.outputs))
+                rows += len(scores)
+                progress.update(rows)
+                if len(scores):
+                    yield scores
+
+
+def _evaluation_targets(schema: Schema, data: Dataset) -> _core.Targets:
+    if schema.weight and not any(split.has(schema.weight) for split in data._splits(schema)):
+        note("the evaluation data has no column %r, so its rows count alike", schema.weight)
+        return _core.Targets.labels
+    return _core.Targets.weighted_labels

@@ -1,0 +1,109 @@
+"""Pieces that the ready-made models share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._arguments import one_of, real
+from .._initializers import Constant
+from .._messages import note
+from .graph import Graph
+from .layers import ACTIVATIONS
+from .tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Tower:
+    """How each hidden layer is made: linear, batch norm, the activation, dropout."""
+
+    dropout: float = 0.0
+    batch_norm: bool = False
+    activation: str = "relu"
+
+    def __post_init__(self) -> None:
+        real("dropout", self.dropout, below=1)
+        one_of("activation", self.activation, *ACTIVATIONS)
+
+    def __call__(self, x: Tensor, widths: Sequence[int], name: str = "hidden") -> Tensor:
+        if isinstance(widths, str) or not isinstance(widths, Sequence):
+            raise TypeError(f"{name} must be a list of widths, not {widths!r}")
+        graph = x.graph
+        for i, units in enumerate(widths):
+            if self.batch_norm:
+                # The norm would take a bias out again.
+                x = graph.linear(x, units, bias=False, name=f"{name}{i}")
+                x = graph.batch_norm(x, name=f"{name}{i}_norm")
+                x = graph.activation(x, self.activation, name=f"{name}{i}_{self.activation}")
+            else:
+                x = graph.linear(x, units, self.activation, name=f"{name}{i}")
+            x = graph.dropout(x, self.dropout, name=f"{name}{i}_dropout")
+        return x
+
+
+def rows_and_numbers(graph: Graph, dim: int) -> tuple[list[Tensor], list[Tensor]]:
+    """Each list is empty if the schema has no such feature."""
+    rows = [graph.embeddings(dim=dim, name="embeddings")] if graph.schema.sparse else []
+    return rows, [graph.dense(name="dense")] if graph.schema.dense else []
+
+
+def all_features(graph: Graph, dim: int) -> Tensor:
+    rows, numbers = rows_and_numbers(graph, dim)
+    return graph.concat(rows + numbers, name="features")
+
+
+def as_vectors(graph: Graph, rows: list[Tensor], model: str) -> Tensor:
+    """From pooled rows side by side to (batch, features, dim)."""
+    dims = {table["dim"] for table in graph._tables.values() if not table["name"].endswith(".wide")}
+    if len(dims) != 1:
+        raise ValueError(f"{model} needs sparse features, all of one dim, but has {sorted(dims)}")
+    return graph.reshape(graph.concat(rows, name="joined_rows"), [-1, dims.pop()], name="vectors")
+
+
+def linear_terms(graph: Graph) -> Tensor:
+    """A weight for each key and each dense value, and a bias. All start at zero."""
+    width, zero = graph.output_width, Constant(0)
+    terms = []
+    if graph.schema.sparse:
+        rows = graph.embeddings(dim=width, own_tables="wide", initializer=zero, name="wide_rows")
+        terms.append(graph.reduce(graph.reshape(rows, [-1, width]), "sum", 0, name="wide_sum"))
+    if not graph.schema.dense:
+        return graph.bias(terms[0], name="wide")
+    numbers = graph.linear(graph.dense(name="wide_numbers"), width, initializer=zero, name="wide")
+    return terms[0] + numbers if terms else numbers
+
+
+def logits(graph: Graph, x: Tensor) -> Tensor:
+    return graph.linear(x, graph.output_width, name="logit")
+
+
+def task_towers(
+    graph: Graph, inputs: Sequence[Tensor], tower: Tower, widths: Sequence[int]
+) -> Tensor:
+    """A tower and an output for each label."""
+    outputs = [
+        graph.linear(tower(x, widths, f"task{i}_hidden"), width, name=f"task{i}_logit")
+        for i, (x, width) in enumerate(zip(inputs, graph.schema._output_widths(), strict=True))
+    ]
+    return graph.concat(outputs, name="logit")
+
+
+def find_histories(graph: Graph) -> dict[str, str]:
+    """Each list's target: a single id that shares its table, or else most of its keys."""
+    sparse = graph.schema._settings["sparse"]
+    tables = {each["name"]: each.get("table", each["name"]) for each in sparse}
+    singles = [each["name"] for each in sparse if not each.get("is_list")]
+    found = {}
+    for each in filter(lambda feature: feature.get("is_list"), sparse):
+        if sharing := [name for name in singles if tables[name] == tables[each["name"]]]:
+            found[each["name"]] = sharing[0]
+        elif "resembles" in each:
+            found[each["name"]] = each["resembles"]
+            note(
+                "%r is taken for a history of %r, whose ids it shares",
+                each["name"],
+                each["resembles"],
+            )
+    if not found:
+        raise ValueError(
+            "din needs a list of ids and its target; name them, as in --history seen:item"
+        )
+    return found

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace embertide {
+
+// The area under the ROC curve of a stream, in bounded memory. A label between 0 and 1 counts as
+// that much of a positive, and ties count half.
+//
+// It is exact up to `capacity` / 2 distinct scores. Past that, neighbouring scores merge into
+// points that hold at most 16 / `capacity` of either class, however narrow the range of the scores
+// is.
+class Auc {
+ public:
+  explicit Auc(size_t capacity = size_t{1} << 19) : capacity_(capacity) {}
+
+  void add(float score, float label, float weight);
+  // NaN unless both classes were seen.
+  double value();
+
+ private:
+  struct Point {
+    double positives;
+    double negatives;
+    float score;
+  };
+
+  void merge(double most_positives, double most_negatives);
+
+  size_t capacity_;
+  std::vector<Point> points_;
+  size_t sorted_ = 0;
+  double positives_ = 0;
+  double negatives_ = 0;
+};
+
+}  // namespace embertide

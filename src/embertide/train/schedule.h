@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "embertide/base/json.h"
+
+namespace embertide {
+
+// What every learning rate is multiplied by: a linear warm-up, then perhaps a decay to
+// `final_rate`.
+class Schedule {
+ public:
+  explicit Schedule(const Json& settings);
+
+  // `step` counts from 0.
+  double at(uint64_t step) const;
+
+ private:
+  enum Decay : uint8_t { none, polynomial, cosine };
+
+  uint64_t warmup_steps_;
+  size_t decay_;
+  uint64_t decay_steps_;  // after the warm-up
+  double power_;
+  double final_rate_;
+};
+
+}  // namespace embertide
