@@ -1,41 +1,57 @@
 """Times Embertide beside PyTorch. Each side has a process, and they take turns on the same data."""
 
 import argparse
+import functools
 import statistics
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import embertide as et
 from processes import Worker
-from workloads import WORKLOADS, Workload, write_round
+from workloads import WORKLOADS, write_round
 
 # Keeping freed memory, in huge pages, spares PyTorch the page faults of its large temporaries.
 TUNED_ALLOCATOR = {
     "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
     ":glibc.malloc.hugetlb=1",
 }
-SIDES = {
-    "embertide": ("embertide_side", "EmbertideSide", {}),
-    "pytorch": ("pytorch_peer", "PyTorchSide", {}),
-    "pytorch, tuned allocator": ("pytorch_peer", "PyTorchSide", TUNED_ALLOCATOR),
-}
 
 
-def measure(workload: Workload, rounds: int) -> dict[str, list[float]]:
-    """Milliseconds a step for each side, in each round after one to warm up."""
-    workers = {
-        label: Worker(module, name, workload, environment=environment)
-        for label, (module, name, environment) in SIDES.items()
+def sides_of(ours: tuple[object, ...], peer: tuple[object, ...]) -> dict[str, Worker]:
+    """Each is a module, a class and its arguments."""
+    return {
+        "embertide": Worker(*ours),
+        "pytorch": Worker(*peer),
+        "pytorch, tuned allocator": Worker(*peer, environment=TUNED_ALLOCATOR),
     }
-    times: dict[str, list[float]] = {label: [] for label in SIDES}
+
+
+def compare(
+    name: str,
+    sides: dict[str, Worker],
+    write: Callable[[Path, int], Path],
+    steps: int,
+    target: float,
+    rounds: int,
+) -> None:
+    """`write` makes a round's data in a folder. One round more than `rounds` warms up."""
+    times: dict[str, list[float]] = {label: [] for label in sides}
     with tempfile.TemporaryDirectory() as folder:
         for number in range(rounds + 1):
-            path = write_round(workload, Path(folder), number)
-            for label, worker in workers.items():
-                times[label].append(worker.call("run", path) * 1000 / workload.steps)
-    for worker in workers.values():
+            path = write(Path(folder), number)
+            for label, worker in sides.items():
+                seconds = worker.call("run", path)
+                times[label] += [seconds * 1000 / steps] if number else []
+    for worker in sides.values():
         worker.close()
-    return {label: each[1:] for label, each in times.items()}
+    ours, *theirs = map(statistics.median, times.values())
+    ratio = min(theirs) / ours
+    verdict = "met" if ratio >= target else "MISSED"
+    print(f"{name}: {ratio:.2f} times the faster PyTorch, target {target}, {verdict}")
+    for label, each in times.items():
+        spread = f"{min(each):.1f} to {max(each):.1f}"
+        print(f"  {label:26}{statistics.median(each):7.1f} ms a step ({spread})", flush=True)
 
 
 def main() -> None:
@@ -45,16 +61,18 @@ def main() -> None:
     options = parser.parse_args()
     print("{kernels} kernels, {threads} threads, {blas}".format(**et.check()))
     for name in options.workloads:
-        workload = WORKLOADS[name]
-        times = measure(workload, options.rounds)
-        medians = {label: statistics.median(each) for label, each in times.items()}
-        ours = medians.pop("embertide")
-        ratio = min(medians.values()) / ours
-        verdict = "met" if ratio >= workload.target else "MISSED"
-        print(f"{name}: {ratio:.2f} times the faster PyTorch, target {workload.target}, {verdict}")
-        for label, each in times.items():
-            spread = f"{min(each):.1f} to {max(each):.1f}"
-            print(f"  {label:26}{statistics.median(each):7.1f} ms a step ({spread})", flush=True)
+        each = WORKLOADS[name]
+        sides = sides_of(
+            ("embertide_side", "EmbertideSide", each), ("pytorch_peer", "PyTorchSide", each)
+        )
+        compare(
+            name,
+            sides,
+            functools.partial(write_round, each),
+            each.steps,
+            each.target,
+            options.rounds,
+        )
 
 
 if __name__ == "__main__":

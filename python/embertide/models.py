@@ -211,7 +211,8 @@ class DIN(Model):
     """Deep Interest Network (Zhou et al., 2018): attention over histories of any length.
 
     `history` maps each list to its target, whose table it reads; by default they are found. A
-    history's rows are summed, weighted by the `attention` layers' scores or by their `softmax`.
+    history's rows are summed, weighted by the `softmax` of the `attention` layers' scores, or
+    without it by the scores themselves, as in the paper.
     """
 
     _kind = "din"
@@ -224,7 +225,7 @@ class DIN(Model):
         *,
         history: Mapping[str, str] | None = None,
         attention: Sequence[int] = (64, 32),
-        softmax: bool = False,
+        softmax: bool = True,
         **options: Unpack[_Options],
     ) -> None:
         graph = Graph(schema)

@@ -279,6 +279,16 @@ def test_history_is_json_lines_and_tensorboard_events_and_a_callback_may_stop(vi
     assert scalars["eval/auc", 30] == pytest.approx(result["auc"])
 
 
+def test_a_decayed_rate_stops_ftrl_and_does_not_shrink_it(visits):
+    data = clicks_of(visits)
+    model = et.models.LR(data.schema)
+    model.fit(data, max_steps=30, decay="cosine", decay_steps=20, verbose=False)
+    scores = model.predict(visits)
+    model.fit(data, decay="cosine", decay_steps=20, resume=True, verbose=False)
+    assert scores.std() > 0.02
+    np.testing.assert_allclose(model.predict(visits), scores, atol=1e-5)
+
+
 def test_a_diverging_step_changes_nothing(visits):
     data = clicks_of(visits)
     graph = et.Graph(data.schema)

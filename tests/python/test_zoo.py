@@ -24,7 +24,7 @@ CASES = [
     (models.DCNv2, SMALL | {"structure": "stacked", "rank": 3}),
     (models.DLRM, SMALL),
     (models.DIN, SMALL),
-    (models.DIN, SMALL | {"softmax": True, "history": {"seen": "item_id"}}),
+    (models.DIN, SMALL | {"softmax": False, "history": {"seen": "item_id"}}),
     (models.SharedBottom, SMALL),
     (models.MMoE, SMALL),
 ]

@@ -69,7 +69,7 @@ def add_model_flags(parser: Parser) -> None:
     add("--bottom", **widths, help="for dlrm: the dense features' layers (default: 64)")
     add("--history", type=_pairs, metavar="LIST:TARGET", help="for din (default: found)")
     add("--attention", **widths, help="for din (default: 64,32)")
-    add("--softmax", **switch, help="for din: normalise the attention")
+    add("--softmax", action=argparse.BooleanOptionalAction, help="for din's scores (default: on)")
     add("--experts", type=count(1, 1024), metavar="N", help="for mmoe (default: 4)")
     add("--towers", **widths, help="for mmoe and shared_bottom: each label's (default: 64)")
     add("--min-count", type=count(1, 10**6), metavar="N", help="sightings before an id gets a row")

@@ -72,8 +72,9 @@ void Optimizer::reset_state(float* state, size_t count) const {
 
 Update Optimizer::at(uint64_t clock, const StepScale& scale) const {
   Update update = update_;
-  // FTRL divides by its rate.
-  const double scaled = rate_ * std::max(scale.rate, update.rule == UpdateRule::ftrl ? 1e-6 : 0);
+  // FTRL's weights are a function of its rate, so a schedule would shrink them all.
+  const double scaled = update.rule == UpdateRule::ftrl ? rate_ : rate_ * scale.rate;
+  update.pace = static_cast<float>(scale.rate);
   update.rate = static_cast<float>(scaled);
   update.keep = static_cast<float>(1 - scaled * weight_decay_);
   update.rows = static_cast<float>(scale.rows);

@@ -25,6 +25,7 @@ struct Update {
   float l1 = 0;           // FTRL
   float beta = 0;         // FTRL
   float rows = 1;         // FTRL: multiplies the gradient
+  float pace = 1;         // FTRL: multiplies what the gradient moves a weight by
 };
 
 // Each rule updates a weight `w` and its `states` values of state, `a` and `b`, from gradient `g`.
@@ -73,7 +74,7 @@ struct FtrlMath {
     const float old_root = __builtin_sqrtf(a);
     a += g * g;
     const float root = __builtin_sqrtf(a);
-    b += g - (root - old_root) / u.rate * w;
+    b += u.pace * g - (root - old_root) / u.rate * w;
     const float curvature = (u.beta + root) / u.rate + u.l2;
     const float moved = (__builtin_copysignf(u.l1, b) - b) / curvature;
     const float excess = curvature > 0 ? __builtin_fabsf(b) - u.l1 : 0;

@@ -17,7 +17,10 @@ void append_rows(const T* source, size_t width, std::span<const uint32_t> chosen
                  Buffer<T>& target) {
   T* out = target.extend(chosen.size() * width);
   if (width == 1) {
-    for (const uint32_t row : chosen) *out++ = source[row];
+    for (size_t i = 0; i < chosen.size(); ++i) {
+      if (i + 48 < chosen.size()) __builtin_prefetch(source + chosen[i + 48]);
+      out[i] = source[chosen[i]];
+    }
   } else if (width > 1) {
     for (const uint32_t row : chosen) out = std::copy_n(&source[row * width], width, out);
   }

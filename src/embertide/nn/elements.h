@@ -40,11 +40,16 @@ void fill_gradient(const Frame& frame, size_t input, const Value& value) {
   });
 }
 
+template <typename Value>
+void add_columns(float* sums, size_t width, size_t begin, size_t end, const Value& value) {
+  fill_rows({sums, end, width, 0}, begin, end, true, value);
+}
+
 // For each column c, the sum over the output's rows of value(r, c). Valid until the next such sum.
 template <typename Value>
 const float* sum_columns(Frame& frame, size_t width, const Value& value) {
   return frame.sum_blocks(width, [&](size_t begin, size_t end, float* sums) {
-    fill_rows({sums, end, width, 0}, begin, end, true, value);
+    add_columns(sums, width, begin, end, value);
   });
 }
 

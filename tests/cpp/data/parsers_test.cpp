@@ -43,7 +43,7 @@ std::vector<std::vector<Key>> bags_of(const std::vector<std::string>& messages,
 TEST(Crc32c, MatchesTheCheckValueAndBothFormsAgree) {
   EXPECT_EQ(crc32c("123456789"), 0xe3069283U);
   std::string text;
-  for (size_t size = 0; size < 70; ++size, text += static_cast<char>(mix64(size))) {
+  for (size_t size = 0; size < 900; ++size, text += static_cast<char>(mix64(size))) {
     EXPECT_EQ(crc32c(text), portable_crc32c(text));
   }
 }

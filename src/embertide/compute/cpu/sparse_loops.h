@@ -43,6 +43,11 @@ ET_INLINE const float* row_of(const IdRows& ids, size_t id) {
 }
 
 inline void gather(const IdRows& given, Matrix out) {
+  // For single values, the processor runs far enough ahead by itself.
+  if (out.cols == 1) {
+    for (size_t i = 0; i < out.rows; ++i) *out.row(i) = *row_of(given, i);
+    return;
+  }
   with_width(out.cols, [ids = given, out](auto width) {
     for (size_t i = 0; i < out.rows && i < fetch_ahead; ++i) prefetch_values(row_of(ids, i), width);
     for (size_t i = 0; i < out.rows; ++i) {
@@ -77,7 +82,7 @@ ET_INLINE const float* gradient_of(const GradientScatter& job, size_t entry) {
 inline void scatter(const GradientScatter& given) {
   with_width(given.gradients.cols, [job = given](auto width) {
     for (size_t i = 0; i < job.count; ++i) {
-      if (i + fetch_ahead < job.count) {
+      if (width > 1 && i + fetch_ahead < job.count) {
         const float* coming = gradient_of(job, i + fetch_ahead);
         prefetch_values(coming, width);
         prefetch_values(job.sums + size_t{job.unique[i + fetch_ahead] - job.first_key} * width,

@@ -1,7 +1,8 @@
 #include "embertide/data/parsers/crc32c.h"
 
 #include <array>
-#include <cstring>
+
+#include "embertide/data/parsers/bytes.h"
 
 #if defined(__x86_64__)
 #include <nmmintrin.h>
@@ -45,12 +46,39 @@ uint32_t step(uint32_t state, uint64_t word) {
 #endif
 
 #ifdef ET_CRC_TARGET
+// What 128 zero bytes make of each byte of a state.
+constexpr size_t run_bytes = 128;
+constexpr auto run_steps = [] {
+  std::array<std::array<uint32_t, 256>, 4> steps{};
+  for (size_t bit = 0; bit < 32; ++bit) {
+    uint32_t state = 1U << bit;
+    for (size_t i = 0; i < run_bytes; ++i) state = state >> 8 ^ byte_steps[state & 0xff];
+    for (size_t byte = 0; byte < 256; ++byte)
+      steps[bit / 8][byte] ^= (byte >> bit % 8 & 1) != 0 ? state : 0;
+  }
+  return steps;
+}();
+
+uint32_t after_run(uint32_t state) {
+  return run_steps[0][state & 0xff] ^ run_steps[1][state >> 8 & 0xff] ^
+         run_steps[2][state >> 16 & 0xff] ^ run_steps[3][state >> 24];
+}
+
 ET_CRC_TARGET uint32_t by_instruction(std::string_view bytes) {
   uint32_t state = UINT32_MAX;
-  for (uint64_t word = 0; bytes.size() >= sizeof(word); bytes.remove_prefix(sizeof(word))) {
-    std::memcpy(&word, bytes.data(), sizeof(word));
-    state = step(state, word);
+  // The instruction takes three cycles, but can start every cycle.
+  for (; bytes.size() >= 3 * run_bytes; bytes.remove_prefix(3 * run_bytes)) {
+    uint32_t second = 0;
+    uint32_t third = 0;
+    for (size_t at = 0; at < run_bytes; at += 8) {
+      state = step(state, load<uint64_t>(&bytes[at]));
+      second = step(second, load<uint64_t>(&bytes[run_bytes + at]));
+      third = step(third, load<uint64_t>(&bytes[2 * run_bytes + at]));
+    }
+    state = after_run(after_run(state) ^ second) ^ third;
   }
+  for (; bytes.size() >= 8; bytes.remove_prefix(8))
+    state = step(state, load<uint64_t>(&bytes.front()));
   return finish(state, bytes);
 }
 #endif

@@ -40,8 +40,8 @@ RecordRun frame_records(std::string_view bytes, size_t most) {
 }
 
 void parse_records(std::string_view bytes, TableBuilder& out) {
+  if (bytes.size() > TableBuilder::max_input_bytes) invalid("too many records to parse at once");
   const RecordRun run = frame_records(bytes, SIZE_MAX);
-  if (run.bytes > TableBuilder::max_input_bytes) invalid("too many records to parse at once");
   out.expect_rows(run.records);
   for (size_t record = 0; record < run.records; ++record) {
     const auto length = load<uint64_t>(&bytes.front());

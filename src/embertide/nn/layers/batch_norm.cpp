@@ -50,10 +50,13 @@ class BatchNorm final : public Layer {
     const Saved s(frame.saved.data(), width_);
     const ConstMatrix x = frame.inputs[0];
     const ConstMatrix g = frame.output_gradient;
-    std::copy_n(sum_columns(frame, width_, [g](size_t r, size_t c) { return g.row(r)[c]; }), width_,
-                s.level);
-    const auto moment = [=](size_t r, size_t c) { return g.row(r)[c] * (x.row(r)[c] - s.mean[c]); };
-    std::copy_n(sum_columns(frame, width_, moment), width_, s.tilt);
+    const float* sums = frame.sum_blocks(2 * width_, [&](size_t begin, size_t end, float* own) {
+      kernels().dense.add_rows(g.row_range(begin, end), nullptr, 0, own);
+      add_columns(own + width_, width_, begin, end,
+                  [=](size_t r, size_t c) { return g.row(r)[c] * (x.row(r)[c] - s.mean[c]); });
+    });
+    std::copy_n(sums, width_, s.level);
+    std::copy_n(sums + width_, width_, s.tilt);
 
     const auto rows = static_cast<float>(x.rows);
     const float share = by_batch(frame) ? 1 / rows : 0;

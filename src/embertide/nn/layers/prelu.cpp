@@ -40,16 +40,24 @@ class Gated final : public Layer {
     const ConstMatrix g = frame.output_gradient;
     const ConstMatrix p = gates(frame);
     const float* alpha = frame.parameters[0].data;
-    sum_into(frame, 0,
-             [=](size_t r, size_t c) { return g.row(r)[c] * x.row(r)[c] * (1 - p.row(r)[c]); });
-    fill_gradient(frame, 0, [=](size_t r, size_t c) {
-      return g.row(r)[c] * (p.row(r)[c] + (1 - p.row(r)[c]) * alpha[c]);
-    });
-    if constexpr (dice) {
-      fill_gradient(frame, 1, [=](size_t r, size_t c) {
-        return g.row(r)[c] * x.row(r)[c] * (1 - alpha[c]) * p.row(r)[c] * (1 - p.row(r)[c]);
+    // One pass, while a block is in the cache.
+    const float* sums = frame.sum_blocks(x.cols, [&](size_t begin, size_t end, float* own) {
+      const auto pass_back = [&](const InputGradient& target, const auto& value) {
+        if (target.wanted()) fill_rows(target.matrix, begin, end, target.accumulate, value);
+      };
+      add_columns(own, x.cols, begin, end, [=](size_t r, size_t c) {
+        return g.row(r)[c] * x.row(r)[c] * (1 - p.row(r)[c]);
       });
-    }
+      pass_back(frame.input_gradients[0], [=](size_t r, size_t c) {
+        return g.row(r)[c] * (p.row(r)[c] + (1 - p.row(r)[c]) * alpha[c]);
+      });
+      if constexpr (dice) {
+        pass_back(frame.input_gradients[1], [=](size_t r, size_t c) {
+          return g.row(r)[c] * x.row(r)[c] * (1 - alpha[c]) * p.row(r)[c] * (1 - p.row(r)[c]);
+        });
+      }
+    });
+    std::copy_n(sums, x.cols, frame.parameter_gradients[0].data);
   }
 
  private:

@@ -1,0 +1,156 @@
+"""Trains on the public data in ../shared/data, and prints each test AUC beside its target."""
+
+import argparse
+import gzip
+import json
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+from sklearn.metrics import roc_auc_score
+
+import embertide as et
+from embertide.features import Ids, Label
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT / "tests" / "python"))
+
+from twin import Twin  # noqa: E402
+
+DATA = ROOT.parent / "shared" / "data"
+CRITEO_MODELS = (
+    "lr",
+    "fm",
+    "mlp",
+    "wide_deep",
+    "deepfm",
+    "dcn_v2",
+    "dlrm",
+    "shared_bottom",
+    "mmoe",
+)
+
+
+def show(name: str, auc: float, target: str, met: bool, baseline: str = "") -> None:
+    print(f"{name:34}{auc:.4f}  {target:32}{'met' if met else 'MISSED':8}{baseline}", flush=True)
+
+
+def command_line(train: str, label: str, test: str, *flags: object) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        arguments = [DATA / train, "--label", label, "--eval", DATA / test, "--out", out, "--json"]
+        command = [sys.executable, "-m", "embertide", "train", *map(str, [*arguments, *flags])]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["auc"]
+
+
+def criteo() -> None:
+    def auc(*flags: object) -> float:
+        return command_line("criteo/train.tsv.gz", "c0", "criteo/test.tsv.gz", *flags)
+
+    show("Criteo, default flags", found := auc(), "0.755", found >= 0.755, "PyTorch DCN 0.7585")
+    found = auc("--config", ROOT / "examples" / "criteo.toml")
+    show(
+        "Criteo, examples/criteo.toml",
+        found,
+        "above 0.76",
+        found > 0.76,
+        "scikit-learn logistic regression 0.7599",
+    )
+    for name in CRITEO_MODELS:
+        show(f"Criteo, {name}", found := auc("--model", name), "0.745", found >= 0.745)
+
+
+def adult() -> None:
+    found = command_line("adult/adult_train.csv.gz", "c14", "adult/adult_test.csv.gz")
+    show(
+        "Adult, default flags",
+        found,
+        "0.91",
+        found >= 0.91,
+        "scikit-learn gradient boosting 0.9266",
+    )
+
+
+def twin_aucs(make: object, train: et.Dataset, test: et.Dataset, epochs: int) -> np.ndarray:
+    """Of PyTorch, from the same weights and batches. Rows of ids that it never trains are zeros."""
+    held = list(test.batches(schema=train.schema))
+    twin = Twin(make(), [*train, *held])
+    trained = Twin(make(), list(train)).keys
+    with torch.no_grad():
+        for name, table in twin.tables.items():
+            table[~np.isin(twin.keys[name], trained[name])] = 0
+    optimizers = [
+        torch.optim.Adam(twin.weights.values()),
+        torch.optim.SparseAdam(twin.tables.values()),
+    ]
+    for epoch in range(epochs):
+        twin.train(train.batches(epoch), optimizers)
+    labels = np.concatenate([batch.labels for batch in held])
+    return np.array(list(map(roc_auc_score, labels.T, twin.scores(held).T)))
+
+
+def census() -> None:
+    """Ma et al.'s first group of tasks, without the columns that give either away."""
+    labels = ["c41", Label("c7", positive="Never married")]
+    train, test = et.Dataset(DATA / "census-kdd", labels, ignore="c4,c24").split(0.25)
+
+    def make() -> et.Model:
+        return et.models.MMoE(train.schema)
+
+    found = make().fit(train, test, verbose=False)["labels"]
+    for name, own, theirs in zip(
+        ("income", "never married"), found.values(), twin_aucs(make, train, test, 1), strict=True
+    ):
+        met = abs(own["auc"] - theirs) <= 0.005
+        show(f"Census-KDD, mmoe, {name}", own["auc"], f"within 0.005 of {theirs:.4f}", met)
+
+
+def beauty_rows(sequences: list[list[int]], last: bool, rng: np.random.Generator) -> pa.Table:
+    """Each user's last item, or all earlier ones, each beside an item that they never chose."""
+    items = max(map(max, sequences))
+    rows = []
+    for sequence in sequences:
+        for place in [len(sequence) - 1] if last else range(1, len(sequence) - 1):
+            while (other := int(rng.integers(1, items + 1))) in sequence:
+                pass
+            rows += [(1, sequence[place], sequence[:place]), (0, other, sequence[:place])]
+    frame = pd.DataFrame(rows, columns=["chosen", "item", "history"])
+    return pa.Table.from_pandas(frame.iloc[rng.permutation(len(frame))], preserve_index=False)
+
+
+def beauty(epochs: int = 3) -> None:
+    with gzip.open(DATA / "amazon-beauty" / "Beauty.txt.gz", "rt") as file:
+        sequences = [list(map(int, line.split()[1:])) for line in file]
+    rng = np.random.default_rng(0)
+    features = [Ids("item", table="items"), Ids("history", table="items")]
+    train = et.Dataset(beauty_rows(sequences, False, rng), "chosen", features=features)
+    test = et.Dataset(beauty_rows(sequences, True, rng), "chosen", shuffle=False)
+
+    def make() -> et.Model:
+        return et.models.DIN(train.schema)
+
+    din, mean = (
+        each.fit(train, test, epochs, verbose=False)["auc"]
+        for each in (make(), et.models.MLP(train.schema))
+    )
+    show("Amazon Beauty, din", din, f"above mean pooling's {mean:.4f}", din > mean)
+    theirs = twin_aucs(make, train, test, epochs)[0]
+    show("Amazon Beauty, din", din, f"within 0.005 of {theirs:.4f}", abs(din - theirs) <= 0.005)
+
+
+def main() -> None:
+    parts = {each.__name__: each for each in (criteo, adult, census, beauty)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    warnings.filterwarnings("ignore", "Sparse invariant")
+    for name in parser.parse_args().parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""Times each ready-made model beside the same model in PyTorch."""
+
+import argparse
+import functools
+
+from speed import compare, sides_of
+from zoo_workloads import ZOO, write_zoo_round
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(ZOO))
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    for name in options.models:
+        sides = sides_of(
+            ("zoo_embertide", "EmbertideZoo", name), ("zoo_pytorch", "PyTorchZoo", name)
+        )
+        write = functools.partial(write_zoo_round, ZOO[name])
+        compare(name, sides, write, ZOO[name].steps, ZOO[name].target, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
