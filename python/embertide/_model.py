@@ -144,7 +144,7 @@ class Model:
     def _best_folder(self, checkpoint_dir: PathLike | None, stack: contextlib.ExitStack) -> str:
         """Beside the spilled rows where possible, so that a save can link them."""
         if checkpoint_dir is not None:
-            return absolute(os.path.join(checkpoint_dir, "best"))
+            return absolute(os.path.join(checkpoint_dir, "checkpoints", "best"))
         parent = self._place[1] or os.environ.get("TMPDIR") or "/var/tmp"
         folder = tempfile.mkdtemp(
             prefix="embertide-best-", dir=parent if os.access(parent, os.W_OK) else None

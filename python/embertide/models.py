@@ -286,13 +286,19 @@ class MMoE(Model):
         **options: Unpack[_Options],
     ) -> None:
         graph, tower = Graph(schema), _tower(options)
-        x = blocks.all_features(graph, dim)
-        each = [
-            tower(x, hidden, f"expert{i}_hidden") for i in range(whole("experts", experts, 1, 1024))
+        x, tasks = blocks.all_features(graph, dim), len(schema.labels)
+        if not hidden:
+            raise ValueError("mmoe's experts need a hidden layer")
+        # The experts' first layers are one product, and so are the gates.
+        firsts = tower(x, [whole("experts", experts, 1, 1024) * hidden[0]], "experts")
+        outputs = [
+            tower(each, hidden[1:], f"expert{i}_hidden")
+            for i, each in enumerate(blocks.cut(firsts, experts))
         ]
-        stack = graph.reshape(graph.concat(each, name="experts"), [experts, -1])
-        mixed = []
-        for i in range(len(schema.labels)):
-            gate = graph.softmax(graph.linear(x, experts, bias=False, name=f"gate{i}"))
-            mixed.append(graph.reshape(graph.reshape(gate, [1, experts]) @ stack, [-1]))
-        self._build(graph.output(blocks.task_towers(graph, mixed, tower, towers)), options)
+        gates = graph.linear(x, tasks * experts, bias=False, name="gates")
+        shares = graph.softmax(graph.reshape(gates, [tasks, experts]))
+        mixed = graph.reshape(shares @ graph.reshape(graph.concat(outputs), [experts, -1]), [-1])
+        self._build(
+            graph.output(blocks.task_towers(graph, blocks.cut(mixed, tasks), tower, towers)),
+            options,
+        )

@@ -142,6 +142,7 @@ def test_ids_that_pandas_wrote_as_floats_are_still_their_integers(tmp_path):
         (["TRUE", "false", "True"], "y", [1, 0, 1]),
         (["Yes", "no", "yes"], "y", [1, 0, 1]),
         ([">50K.", "<=50K", ">50K"], "y", [1, 0, 1]),
+        (["- 50000.", "50000+.", "- 50000."], "y", [0, 1, 0]),
         (["spam", "ham", "ham"], "y", [1, 0, 0]),
         (["view"] * 150_000 + ["buy"], "y", [0] * 150_000 + [1]),
         ([0.25, 1, 0], "y", [0.25, 1, 0]),
@@ -149,7 +150,7 @@ def test_ids_that_pandas_wrote_as_floats_are_still_their_integers(tmp_path):
         ([1, 2, 2], Label("y", positive=2), [0, 1, 1]),
         ([3.5, 4, 5], Label("y", threshold=4), [0, 1, 1]),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_labels(values, label, wanted):
     assert computed({"y": values}, label=label)["y"] == wanted

@@ -250,10 +250,15 @@ def test_the_whole_recipe_resumes_exactly_and_works_from_a_job_file(visits, tmp_
         "out": "m",
     }
     job |= {"model": "mlp", "dim": 4, "hidden": [16], "batch_norm": True, "dropout": 0.1}
-    job |= {"batch_size": 32, "lr": 0.03, "table_l2": 1e-4}
+    job |= {"batch_size": 32, "lr": 0.03, "table_l2": 1e-4, "log_dir": "m/logs"}
     (tmp_path / "job.toml").write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in job.items()))
     assert run_json("train", "--config", tmp_path / "job.toml")["auc"] == result["auc"]
     assert (et.load(tmp_path / "m").predict(visits) == whole.predict(visits)).all()
+    assert (tmp_path / "m" / "logs" / "history.jsonl").exists()
+    assert (
+        "must be"
+        in run("train", "--config", tmp_path / "job.toml", "--log-dir", tmp_path / "m").stderr
+    )
 
 
 def test_history_is_json_lines_and_tensorboard_events_and_a_callback_may_stop(visits, tmp_path):

@@ -87,9 +87,12 @@ def _add_checkpoint_flags(parser: Parser) -> None:
     add("--init-from", metavar="MODEL", help="train on from a saved model, with its settings")
 
 
-def _check_out(folder: str) -> None:
+def _check_out(folder: str, log_dir: str | None) -> None:
     """Finds now what would otherwise fail after the training."""
     _core.check_replaceable(folder, "model")
+    inside = os.path.relpath(os.path.realpath(log_dir or "/"), os.path.realpath(folder))
+    if log_dir and inside.split(os.sep)[0] not in ("..", "logs"):
+        raise ValueError(f"within --out, --log-dir must be {os.path.join(folder, 'logs')}")
     existing = os.path.abspath(folder)
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)
@@ -111,7 +114,7 @@ def _complete(options: argparse.Namespace) -> None:
 def run(options: argparse.Namespace) -> None:
     _complete(options)
     use_system_allocator(options.memory)
-    _check_out(options.out)
+    _check_out(options.out, options.log_dir)
     with CheckpointFolder(options.out) as folder:
         result = _train(options, folder)
         folder.clear()

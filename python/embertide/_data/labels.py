@@ -40,16 +40,14 @@ def settle_label(
         if not (column.labels(settings) == 1).any():
             note(f"label {label.column!r} is never {label.positive!r} in the sample")
         return settings
-    if (
-        np.isinf(numbers).sum() > np.isfinite(numbers).sum() / 10 + 1
-        or not np.isfinite(numbers).any()
-    ):
+    usable = (np.abs(numbers) <= 1).sum()
+    if np.isinf(numbers).sum() > usable / 10 + (usable > 0):
         if classes := _classes(column):
             settings |= _two_classes(label.column, classes, rest)
             note(f"label {label.column!r} is {settings['reason']}")
         return settings
     # Other values are left for reading to report, with their rows.
-    if (numbers == -1).sum() >= ((numbers >= 0) & (numbers < 1)).sum() * 100:
+    if np.isin(numbers, (-1, 1)).mean() > 0.5 and not ((numbers >= 0) & (numbers < 1)).any():
         settings["minus_one"] = True
     return settings
 

@@ -71,6 +71,11 @@ def linear_terms(graph: Graph) -> Tensor:
     return terms[0] + numbers if terms else numbers
 
 
+def cut(x: Tensor, parts: int) -> list[Tensor]:
+    size = x.width // parts
+    return [x.graph.slice(x, i * size, (i + 1) * size) for i in range(parts)]
+
+
 def logits(graph: Graph, x: Tensor) -> Tensor:
     return graph.linear(x, graph.output_width, name="logit")
 

@@ -87,7 +87,9 @@ class LabelRule {
     }
     if (label_.positive) return "present";
     if (label_.threshold || label_.task == Task::regression) return "a number";
-    return label_.minus_one ? "-1 or 1" : "0, 1, a number between them, true or false";
+    return label_.minus_one
+               ? "-1 or 1"
+               : "0, 1, a number between them, true or false (or else give --threshold or --task)";
   }
 
  private:

@@ -121,7 +121,7 @@ void EagerTables::step() {
     store_->validate(parts);
     store_->resolve(parts, Access::update);
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::invalid) clear();
+    if (error.kind() == ErrorKind::invalid || error.kind() == ErrorKind::over_budget) clear();
     throw;
   }
   store_->apply(parts);

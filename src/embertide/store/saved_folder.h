@@ -20,6 +20,7 @@ inline constexpr const char* manifest_name = "embertide.json";
 // Folders that a run keeps inside the one that it saves to.
 inline constexpr const char* spill_folder_name = "embertide-spill";
 inline constexpr const char* checkpoints_name = "checkpoints";
+inline constexpr const char* logs_name = "logs";
 
 // A new name for a file in a saved folder. `suffix` is "seg", "blob" or "tmp".
 std::string unique_file_name(const char* suffix);

@@ -5,7 +5,8 @@
 namespace embertide {
 namespace {
 
-// Every layer type, and every way of sharing a tensor: placed, read twice, and read twice by one.
+// Every family of layers, and every way of sharing a tensor: placed, read twice, and read twice by
+// one.
 constexpr const char* all_layers = R"([
   {"name": "seen", "type": "linear", "inputs": ["history"], "units": 4, "activation": "sigmoid"},
   {"name": "mean", "type": "pool", "inputs": ["seen"], "mode": "mean"},
@@ -22,7 +23,24 @@ constexpr const char* all_layers = R"([
   {"name": "one", "type": "linear", "inputs": ["x"], "units": 1, "activation": "sigmoid"},
   {"name": "wide", "type": "linear", "inputs": ["x"], "units": 19},
   {"name": "hard", "type": "relu", "inputs": ["soft"]},
-  {"name": "all", "type": "concat", "inputs": ["drop", "cross", "hard", "one", "wide", "x"]},
+  {"name": "pairs", "type": "dot_interaction", "inputs": ["cube"]},
+  {"name": "fm", "type": "fm", "inputs": ["cube"]},
+  {"name": "square", "type": "matmul", "inputs": ["cube", "top"], "transpose_b": true},
+  {"name": "shares", "type": "softmax", "inputs": ["square"]},
+  {"name": "means", "type": "reduce", "inputs": ["shares"], "mode": "mean", "axis": 0},
+  {"name": "scaled", "type": "multiply", "inputs": ["means", "fm"]},
+  {"name": "row", "type": "layer_norm", "inputs": ["wide"], "eps": 1},
+  {"name": "column", "type": "batch_norm", "inputs": ["wide"], "eps": 1},
+  {"name": "dice", "type": "dice", "inputs": ["row", "column"]},
+  {"name": "fused", "type": "multiply_add", "inputs": ["dice", "row", "wide"]},
+  {"name": "bent", "type": "tanh", "inputs": ["fused"]},
+  {"name": "query", "type": "repeat", "inputs": ["seen", "one"]},
+  {"name": "keys", "type": "multiply", "inputs": ["seen", "query"]},
+  {"name": "score", "type": "reduce", "inputs": ["keys"], "mode": "sum", "axis": 0},
+  {"name": "seen it", "type": "attention", "inputs": ["score", "history"]},
+  {"name": "shifted", "type": "bias", "inputs": ["seen it"]},
+  {"name": "all", "type": "concat", "inputs": ["drop", "cross", "hard", "one", "wide", "x", "pairs",
+                                               "scaled", "bent", "shifted"]},
   {"name": "out", "type": "linear", "inputs": ["all"], "units": 1}])";
 
 Graph graph_of(const std::string& layers) {
@@ -76,7 +94,7 @@ TEST_P(Network, GradientsMatchFiniteDifferences) {
     for (size_t row = 0; row < 4; ++row) *plan.output_gradient().row(row) = 1;
     plan.backward(gradients);
   }
-  for (size_t i = 0; i < weights.size(); ++i)
+  for (size_t i = 0; i < graph.trained_count(); ++i)
     ASSERT_NEAR(gradients[i], slope(weights[i]), 3e-4) << i;
   for (size_t i = 0; i < 20; ++i) {
     ASSERT_NEAR(plan.gradient(0).row(i / 5)[i % 5], slope(inputs[i]), 3e-4) << i;

@@ -80,6 +80,19 @@ TEST(Trainer, ADivergingRunStopsWithFiniteWeights) {
   for (const float weight : model->weights().whole()) ASSERT_TRUE(std::isfinite(weight));
 }
 
+TEST(Trainer, AStepOfSeveralBatchesIsOneOfALargeBatch) {
+  std::vector<double> losses;
+  for (const size_t count : {1U, 4U}) {
+    const auto model = new_model(sgd(0.5));
+    Feed feed(model, rows(20), {.batch_size = 200 / count}, model->schema());
+    Trainer trainer(model, Json::object({{"accumulate", uint64_t{count}}, {"clip_norm", 0.1}}));
+    while (!feed.finished()) trainer.run(feed, 7, 60);
+    EXPECT_EQ(trainer.totals().steps, 26U);
+    losses.push_back(evaluate(model, 20)["logloss"]);
+  }
+  EXPECT_NEAR(losses[0], losses[1], 1e-6);
+}
+
 TEST(Auc, MergedPointsStayCloseToExactOnes) {
   Auc exact;
   Auc small(1 << 14);
