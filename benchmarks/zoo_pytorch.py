@@ -1,4 +1,4 @@
-"""The zoo in PyTorch's best plain form: packed sparse tables, fused optimizers, batches in memory."""
+"""The zoo in PyTorch at its best: packed sparse tables, fused optimizers, batches in memory."""
 
 import itertools
 import time
