@@ -11,16 +11,17 @@ namespace embertide {
 // the same place of `out`, but no other.
 template <typename Value>
 void fill_rows(Matrix out, size_t begin, size_t end, bool accumulate, const Value& given) {
-  const Value value = given;
-  for (size_t r = begin; r < end; ++r) {
-    float* row = out.row(r);
-    if (accumulate) {
+  const auto fill = [=, value = given](const auto& store) {
+    for (size_t r = begin; r < end; ++r) {
+      float* row = out.row(r);
 #pragma omp simd
-      for (size_t c = 0; c < out.cols; ++c) row[c] += value(r, c);
-    } else {
-#pragma omp simd
-      for (size_t c = 0; c < out.cols; ++c) row[c] = value(r, c);
+      for (size_t c = 0; c < out.cols; ++c) store(row[c], value(r, c));
     }
+  };
+  if (accumulate) {
+    fill([](float& place, float more) { place += more; });
+  } else {
+    fill([](float& place, float fresh) { place = fresh; });
   }
 }
 
