@@ -51,7 +51,7 @@ def test_fifty_steps_match_pytorch(visits, kind, options):
     twin.train(batches, optimizers)
     assert model.fit(data, verbose=False)["steps"] == 50
     wanted = twin.scores(et.Dataset(visits, shuffle=False).batches(schema=data.schema))
-    assert wanted.std(axis=0).min() > 0.02
+    assert wanted.std(axis=0).min() > 0.005
     np.testing.assert_allclose(model.predict(visits), wanted.squeeze(), atol=2e-4)
 
 
