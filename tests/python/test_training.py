@@ -294,6 +294,15 @@ def test_a_decayed_rate_stops_ftrl_and_does_not_shrink_it(visits):
     np.testing.assert_allclose(model.predict(visits), scores, atol=1e-5)
 
 
+def test_bad_evaluation_data_loses_no_training(visits, tmp_path):
+    data = clicks_of(visits)
+    bad = visits.set_column(0, "click", visits["user_id"])
+    with pytest.raises(ValueError, match="a label must be"):
+        small(data).fit(data, bad, checkpoint_dir=tmp_path, verbose=False)
+    result = et.load(tmp_path).fit(data, visits, resume=True, verbose=False)
+    assert (result["steps"], result["samples_per_second"]) == (50, 0) and result["auc"] > 0.5
+
+
 def test_a_diverging_step_changes_nothing(visits):
     data = clicks_of(visits)
     graph = et.Graph(data.schema)

@@ -108,8 +108,10 @@ class Training:
                 self._callbacks.insert(0, stack.enter_context(history))
             try:
                 result = self._train()
-            except _core.BudgetError:
-                if plan.checkpoints and self._trainer.totals().steps:
+            except (ValueError, OSError) as error:
+                # With more memory, or with its evaluation data mended, the run can go on.
+                mendable = isinstance(error, _core.BudgetError) or job.evaluation_due
+                if mendable and plan.checkpoints and self._trainer.totals().steps:
                     self._last_checkpoint()
                 raise
             finally:
