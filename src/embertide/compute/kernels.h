@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "embertide/compute/matrix.h"
+#include "embertide/compute/row_header.h"
 #include "embertide/compute/update_math.h"
 
 namespace embertide {
@@ -48,6 +49,23 @@ struct GradientScatter {
   size_t count = 0;
 };
 
+// Updates row slots[i] from row i of `gradients`, which are packed. Slot 0 stands for no row.
+struct RowUpdates {
+  Matrix rows;
+  RowHeader* headers = nullptr;
+  const Slot* slots = nullptr;
+  ConstMatrix gradients;
+  uint64_t step = 0;
+  bool count_use = false;
+
+  ET_INLINE void mark(Slot slot) const {
+    RowHeader header = headers[slot];
+    header.note_change(step);
+    if (count_use) header.note_use();
+    headers[slot] = header;
+  }
+};
+
 struct Dropout {
   uint64_t stream = 0;
   uint64_t first_row = 0;  // the place of row 0 in the global batch
@@ -84,8 +102,7 @@ struct SparseKernels {
   // Row b of `out` becomes the sum of ids offsets[b] to offsets[b + 1], times `scales` if given.
   void (*pool)(const IdRows& ids, const uint32_t* offsets, const float* scales, Matrix out);
   void (*scatter)(const GradientScatter& job);
-  // Updates row slots[i] from row i of `gradients`. Slot 0 stands for no row.
-  void (*update_rows)(const Update& update, Matrix rows, const Slot* slots, ConstMatrix gradients);
+  void (*update_rows)(const Update& update, const RowUpdates& job);
 };
 
 struct DenseKernels {
@@ -113,6 +130,11 @@ struct DenseKernels {
   void (*cross)(const CrossStack& stack, ConstMatrix in, Matrix dots, Matrix out);
   void (*cross_gradient)(const CrossStack& stack, ConstMatrix in, ConstMatrix dots,
                          ConstMatrix out_gradient, const CrossGradients& gradients);
+  // Each row of `in` is vectors as wide as `sums`, whose row receives their sum. The one column of
+  // `out` becomes the sum of the dot products of all pairs of them.
+  void (*pair_sum)(ConstMatrix in, Matrix sums, Matrix out);
+  void (*pair_sum_gradient)(ConstMatrix in, ConstMatrix sums, ConstMatrix out_gradient,
+                            Matrix in_gradient, bool accumulate);
   void (*small_product)(const SmallProduct& product);
   // values = (values - shift) * scale, after sign(x) log(1 + |x|) if `log` is set.
   void (*standardise)(float* values, size_t count, bool log, float shift, float scale);

@@ -22,7 +22,12 @@ void append_rows(const T* source, size_t width, std::span<const uint32_t> chosen
       out[i] = source[chosen[i]];
     }
   } else if (width > 1) {
-    for (const uint32_t row : chosen) out = std::copy_n(&source[row * width], width, out);
+    for (size_t i = 0; i < chosen.size(); ++i) {
+      const T* coming = source + chosen[std::min(i + 16, chosen.size() - 1)] * width;
+      __builtin_prefetch(coming);
+      __builtin_prefetch(coming + width - 1);
+      out = std::copy_n(&source[chosen[i] * width], width, out);
+    }
   }
 }
 

@@ -67,11 +67,17 @@ void DistinctKeys::group_and_number(ThreadPool& threads) {
   assign_entries();
   threads.run(chunks_.size(), [&](size_t index) { distribute(chunks_[index]); });
   threads.run(parts_.size(), [&](size_t index) { deduplicate(index); });
-  threads.run_ranges(ids(), chunk_ids, [&](size_t begin, size_t end) {
-    for (size_t place = begin; place < end; ++place) {
-      place_keys_[place] = entry_keys_[place_keys_[place]];
-    }
-  });
+  threads.run(chunks_.size(), [&](size_t index) { number_places(chunks_[index]); });
+}
+
+void DistinctKeys::number_places(const Chunk& chunk) {
+  const std::span<uint32_t> places(place_keys_.data() + chunk.first_place, chunk.keys.size());
+  const uint32_t* numbers = entry_keys_.data();
+  if (chunk.part_bits == 0) {
+    std::copy_n(numbers + chunk.first_place, places.size(), places.begin());
+  } else {
+    for (uint32_t& place : places) place = numbers[place];
+  }
 }
 
 void DistinctKeys::plan(std::span<const FieldIds> fields, size_t threads) {
@@ -142,7 +148,7 @@ void DistinctKeys::assign_entries() {
   each_cursor([](uint32_t& cursor, const Extent& extent) { cursor += extent.begin; });
 }
 
-// Leaves each id's entry in place_keys_, until its key has a number.
+// In a table of several parts, leaves each id's entry in place_keys_ until its key has a number.
 void DistinctKeys::distribute(Chunk& chunk) {
   Key* keys = keys_.data();
   uint32_t* order = order_.data();
@@ -151,7 +157,6 @@ void DistinctKeys::distribute(Chunk& chunk) {
   if (chunk.part_bits == 0) {
     std::ranges::copy(chunk.keys, keys + place);
     std::iota(order + place, order + place + chunk.keys.size(), place);
-    std::iota(entries + place, entries + place + chunk.keys.size(), place);
     return;
   }
   const unsigned part_bits = chunk.part_bits;

@@ -59,6 +59,7 @@ class DistinctKeys {
   void assign_entries();
   void distribute(Chunk& chunk);
   void deduplicate(size_t part);
+  void number_places(const Chunk& chunk);
 
   bool complete_ = false;
   size_t part_ids_ = 0;

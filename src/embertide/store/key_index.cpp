@@ -4,6 +4,10 @@
 #include <bit>
 #include <cstring>
 
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
 namespace embertide {
 namespace {
 
@@ -14,22 +18,29 @@ constexpr size_t fullest = 10;
 
 uint8_t tag_of(uint64_t hash) { return std::max<uint8_t>(static_cast<uint8_t>(hash), 1); }
 
-// Bit i is set if byte i of `word` is zero.
-unsigned zero_bytes(uint64_t word) {
-  constexpr uint64_t low = 0x7f7f7f7f7f7f7f7fULL;
-  const uint64_t high_bits = ~(((word & low) + low) | word | low);
-  return static_cast<unsigned>((high_bits >> 7) * 0x0102040810204080ULL >> 56);
-}
+// Whether a key is present cannot be predicted, so a probe selects by masks and not by branches.
+uint32_t mask_if(bool condition) { return 0U - static_cast<uint32_t>(condition); }
 
 }  // namespace
 
-unsigned KeyIndex::Bucket::matches(uint8_t tag) const {
+inline unsigned KeyIndex::Bucket::matches(uint8_t tag) const {
+#if defined(__SSE2__)
+  const __m128i front = _mm_load_si128(reinterpret_cast<const __m128i*>(this));
+  const __m128i same = _mm_cmpeq_epi8(front, _mm_set1_epi8(static_cast<char>(tag)));
+  return static_cast<unsigned>(_mm_movemask_epi8(same)) & 0xfffU;
+#else
+  const auto zero_bytes = [](uint64_t word) {
+    constexpr uint64_t low = 0x7f7f7f7f7f7f7f7fULL;
+    const uint64_t high_bits = ~(((word & low) + low) | word | low);
+    return static_cast<unsigned>((high_bits >> 7) * 0x0102040810204080ULL >> 56);
+  };
   uint64_t first = 0;
   uint32_t second = 0;
   std::memcpy(&first, tags.data(), sizeof first);
   std::memcpy(&second, &tags[sizeof first], sizeof second);
   const uint64_t pattern = tag * 0x0101010101010101ULL;
   return zero_bytes(first ^ pattern) | (zero_bytes(second ^ pattern) & 0xfU) << 8;
+#endif
 }
 
 size_t KeyIndex::Shard::home(uint64_t hash) const { return (hash >> 32) * buckets.size() >> 32; }
@@ -69,34 +80,60 @@ Slot KeyIndex::search(Key key, uint64_t hash) const {
 
 Slot KeyIndex::find(Key key) const { return search(key, mix64(key)); }
 
-// A probe misses the cache twice, at the bucket and at the header. Each block of keys goes through
-// one stage at a time, so that its misses overlap.
+// A probe misses the cache twice, at the bucket and at the header. Keys pass through those stages
+// some way apart, so that the misses overlap each other and the hashing. The few that their first
+// match does not settle wait for the end of a block, while their next bucket is fetched.
 size_t KeyIndex::find(std::span<const Key> keys, Slot* slots) const {
   static constexpr Bucket empty{};
-  constexpr size_t block = 64;
+  constexpr size_t gap = 16;
+  struct Probe {
+    const Bucket* home;
+    uint8_t tag;
+    bool more;  // whether the key may be elsewhere than at its first match
+  };
   const RowHeader* headers = pool_.headers();
-  std::array<uint64_t, block> hashes{};
-  std::array<const Bucket*, block> homes{};
+  // Narrow rows are gathered too fast to be fetched ahead then.
+  const ConstMatrix rows = pool_.rows();
+  const size_t row_stride = rows.stride < 16 ? rows.stride : 0;
+  std::array<Probe, 4 * gap> ring{};
+  std::array<uint32_t, 4 * gap> unsettled{};
+  size_t waiting = 0;
   size_t missing = 0;
-  for (size_t first = 0; first < keys.size(); first += block, slots += block) {
-    const size_t count = std::min(block, keys.size() - first);
-    for (size_t i = 0; i < count; ++i) {
-      hashes[i] = mix64(keys[first + i]);
-      const Shard& shard = shards_[shard_of(keys[first + i])];
-      homes[i] = shard.buckets.empty() ? &empty : &shard.buckets[shard.home(hashes[i])];
-      __builtin_prefetch(homes[i]);
-    }
-    for (size_t i = 0; i < count; ++i) {
-      const unsigned hits = homes[i]->matches(tag_of(hashes[i]));
-      slots[i] = hits != 0 ? homes[i]->slots[static_cast<size_t>(std::countr_zero(hits))] : no_row;
-      __builtin_prefetch(headers + slots[i]);
-    }
-    for (size_t i = 0; i < count; ++i) {
-      if (slots[i] != no_row && headers[slots[i]].key == keys[first + i]) continue;
-      slots[i] = search(keys[first + i], hashes[i]);
+  const auto settle = [&] {
+    for (const uint32_t i : std::span(unsettled).first(std::exchange(waiting, 0))) {
+      slots[i] = find(keys[i]);
       missing += slots[i] == no_row ? 1U : 0U;
     }
+  };
+  for (size_t next = 0; next < keys.size() + 2 * gap; ++next) {
+    if (next < keys.size()) {
+      const uint64_t hash = mix64(keys[next]);
+      const Shard& shard = shards_[shard_of(keys[next])];
+      const Bucket* home = shard.buckets.empty() ? &empty : &shard.buckets[shard.home(hash)];
+      __builtin_prefetch(home);
+      ring[next % ring.size()] = {home, tag_of(hash), false};
+    }
+    if (const size_t i = next - gap; i < keys.size()) {
+      Probe& probe = ring[i % ring.size()];
+      const unsigned hits = probe.home->matches(probe.tag);
+      const auto first = static_cast<size_t>(std::countr_zero(hits | 1U << (bucket_slots - 1)));
+      slots[i] = probe.home->slots[first] & mask_if(hits != 0);
+      probe.more = ((hits & (hits - 1)) | probe.home->passed) != 0;
+      __builtin_prefetch(headers + slots[i]);
+      __builtin_prefetch(rows.data + slots[i] * row_stride);
+      __builtin_prefetch(probe.home + (probe.home->passed & mask_if(hits == 0) ? 1 : 0));
+    }
+    if (const size_t i = next - 2 * gap; i < keys.size()) {
+      slots[i] &= mask_if(headers[slots[i]].key == keys[i]);
+      const uint32_t absent = slots[i] == no_row ? 1 : 0;
+      const uint32_t open = absent & (ring[i % ring.size()].more ? 1U : 0U);
+      unsettled[waiting] = static_cast<uint32_t>(i);
+      waiting += open;
+      missing += absent - open;
+      if (waiting == unsettled.size()) settle();
+    }
   }
+  settle();
   return missing;
 }
 

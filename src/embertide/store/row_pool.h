@@ -15,30 +15,10 @@ namespace embertide {
 // The slot of a key that has no row. It holds zeros, so it can be gathered like any other.
 inline constexpr Slot no_row = 0;
 
-inline constexpr uint64_t max_steps = (uint64_t{1} << 40) - 1;
-
 // Where a record is in its RowLog, in `location_bits` bits.
 using Location = uint64_t;
 inline constexpr Location nowhere = 0;
 inline constexpr unsigned location_bits = 34;
-
-struct RowHeader {
-  Key key = 0;
-  uint64_t step : 40 = 0;  // the store's step count when the row was made or last trained
-  uint64_t table : 16 = 0;
-  uint64_t used : 1 = 0;
-  uint64_t clean : 1 = 0;  // its record on disk is up to date
-  // For the choice of rows to evict.
-  uint64_t uses : 2 = 0;
-  uint64_t on_trial : 1 = 0;
-  uint64_t pinned : 1 = 0;
-
-  void note_use() { uses = (uses + (uses < 3 ? 1U : 0U)) & 3U; }
-  void note_change(uint64_t now) {
-    step = now & max_steps;
-    clean = 0;
-  }
-};
 
 // The rows in memory of every table whose rows, with their optimizer state, have one size.
 // Growth moves addresses but never slots. Not thread-safe, except that threads may write to
@@ -54,6 +34,7 @@ class RowPool {
   size_t used() const { return used_; }
 
   Matrix rows() { return packed_matrix(values_.data(), headers_.size(), width_); }
+  ConstMatrix rows() const { return packed_matrix(values_.data(), headers_.size(), width_); }
   float* row(Slot slot) { return values_.data() + slot * width_; }
   RowHeader& header(Slot slot) { return headers_[slot]; }
   const RowHeader* headers() const { return headers_.data(); }

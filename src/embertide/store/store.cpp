@@ -218,10 +218,16 @@ void Store::apply(std::span<const KeyPart> parts, const StepScale& scale) {
   age_rows(parts);
   threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
     const KeyPart& part = parts[i];
+    Table& table = *part.table;
+    // Until rows spill, this is the only place where uses are counted.
     kernels().sparse.update_rows(
-        updates[part.table->number()], part.table->pool().rows(), part.slots,
-        packed_matrix(part.gradients, part.keys.size(), part.table->dim()));
-    stamp_rows(part);
+        updates[table.number()],
+        {.rows = table.pool().rows(),
+         .headers = &table.pool().header(0),
+         .slots = part.slots,
+         .gradients = packed_matrix(part.gradients, part.keys.size(), table.dim()),
+         .step = steps(),
+         .count_use = !table.tiers().spilling()});
   });
   // Memory is swept for expired rows about once in the shortest lifetime.
   for (Tiers* tiers : residence_.tiers()) {
@@ -252,22 +258,6 @@ void Store::age_rows(std::span<const KeyPart> parts) {
     ++table.layout;
   }
   each_row([&](Table& table, Slot /*slot*/) { table.ages.add(steps(), steps()); });
-}
-
-void Store::stamp_rows(const KeyPart& part) const {
-  RowHeader* headers = &part.table->pool().header(0);
-  // Until rows spill, this is the only place where uses are counted.
-  const bool use = !part.table->tiers().spilling();
-  const uint64_t now = steps();
-  const std::span<const Slot> slots = part.slot_span();
-  for (size_t k = 0; k < slots.size(); ++k) {
-    if (k + 32 < slots.size()) __builtin_prefetch(headers + slots[k + 32]);
-    if (slots[k] == no_row) continue;
-    RowHeader header = headers[slots[k]];
-    header.note_change(now);
-    if (use) header.note_use();
-    headers[slots[k]] = header;
-  }
 }
 
 void Store::note_change(Table& table, Slot slot) {

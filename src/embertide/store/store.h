@@ -80,7 +80,6 @@ class Store {
   Slot create_row(Table& table, Key key);
   void register_row(Table& table, Slot slot);
   void age_rows(std::span<const KeyPart> parts);
-  void stamp_rows(const KeyPart& part) const;
 
   ForkAwareMutex mutex_;
   uint64_t seed_;

@@ -60,8 +60,9 @@ std::vector<float> exercise_kernels(size_t width) {
                                 UpdateRule::rowwise_adagrad, UpdateRule::adam, UpdateRule::ftrl}) {
     std::vector<float> table(12 * width, 0.25F);
     const Update update = {rule, 0.1F, 0.01F, 1e-8F, 0.9F, true, 0.1F, 0.001F, 2, 0.99F, 0.1F, 1};
-    kernels().sparse.update_rows(update, packed_matrix(table.data(), 4, 3 * width), slots.data(),
-                                 in.row_range(0, 3));
+    std::vector<RowHeader> headers(4);
+    kernels().sparse.update_rows(update, {packed_matrix(table.data(), 4, 3 * width), headers.data(),
+                                          slots.data(), packed_matrix(in.data, 3, width)});
     keep(table);
   }
   return results;

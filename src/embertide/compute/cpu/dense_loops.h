@@ -114,6 +114,36 @@ inline void outer(ConstMatrix column, const float* vector, Matrix out, bool accu
   }
 }
 
+// Half of the square of the sum, less the sum of the squares.
+inline void pair_sum(ConstMatrix in, Matrix sums, Matrix out) {
+  with_width(sums.cols, [=](auto width) {
+    for (size_t r = 0; r < in.rows; ++r) {
+      const float* __restrict x = in.row(r);
+      float* __restrict sum = sums.row(r);
+      zero_values(sum, width);
+      for (size_t at = 0; at < in.cols; at += width) add_scaled(1, x + at, sum, width);
+      *out.row(r) = (dot(sum, sum, width) - dot(x, x, in.cols)) / 2;
+    }
+  });
+}
+
+inline void pair_sum_gradient(ConstMatrix in, ConstMatrix sums, ConstMatrix out_gradient,
+                              Matrix in_gradient, bool accumulate) {
+  with_width(sums.cols, [=](auto width) {
+    for (size_t r = 0; r < in.rows; ++r) {
+      const float g = *out_gradient.row(r);
+      const float* __restrict sum = sums.row(r);
+      for (size_t at = 0; at < in.cols; at += width) {
+        const float* __restrict x = in.row(r) + at;
+        float* __restrict target = in_gradient.row(r) + at;
+        if (!accumulate) zero_values(target, width);
+#pragma omp simd
+        for (size_t k = 0; k < width; ++k) target[k] += g * (sum[k] - x[k]);
+      }
+    }
+  });
+}
+
 inline void dropout(const Dropout& given, ConstMatrix in, Matrix out) {
   const auto threshold = static_cast<uint32_t>(static_cast<double>(given.rate) * 0x1p32);
   const float scale = 1 / (1 - given.rate);

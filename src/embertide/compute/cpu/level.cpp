@@ -21,6 +21,8 @@ extern constinit const Kernels ET_LEVEL_KERNELS = {
               .dropout = dropout,
               .cross = cross,
               .cross_gradient = cross_gradient,
+              .pair_sum = pair_sum,
+              .pair_sum_gradient = pair_sum_gradient,
               .small_product = small_product,
               .standardise = standardise},
 };

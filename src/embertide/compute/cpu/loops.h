@@ -11,6 +11,30 @@ namespace {
 // Sums run in this many interleaved lanes at every level, whatever its vector width.
 inline constexpr size_t lanes = 16;
 
+template <size_t Width>
+struct FixedWidth {
+  ET_INLINE constexpr operator size_t() const { return Width; }
+};
+
+// Calls `body` with a width that is a compile-time constant if it is a common one.
+template <typename Body>
+ET_INLINE void with_width(size_t width, const Body& body) {
+  switch (width) {
+    case 1:
+      return body(FixedWidth<1>{});
+    case 4:
+      return body(FixedWidth<4>{});
+    case 8:
+      return body(FixedWidth<8>{});
+    case 16:
+      return body(FixedWidth<16>{});
+    case 32:
+      return body(FixedWidth<32>{});
+    default:
+      return body(width);
+  }
+}
+
 ET_INLINE float dot(const float* __restrict a, const float* __restrict b, size_t count) {
   float sums[lanes] = {};
   size_t i = 0;

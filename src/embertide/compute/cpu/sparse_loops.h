@@ -9,30 +9,6 @@ namespace {
 
 inline constexpr size_t fetch_ahead = 32;
 
-template <size_t Width>
-struct FixedWidth {
-  ET_INLINE constexpr operator size_t() const { return Width; }
-};
-
-// Calls `body` with a width that is a compile-time constant if it is a common one.
-template <typename Body>
-ET_INLINE void with_width(size_t width, const Body& body) {
-  switch (width) {
-    case 1:
-      return body(FixedWidth<1>{});
-    case 4:
-      return body(FixedWidth<4>{});
-    case 8:
-      return body(FixedWidth<8>{});
-    case 16:
-      return body(FixedWidth<16>{});
-    case 32:
-      return body(FixedWidth<32>{});
-    default:
-      return body(width);
-  }
-}
-
 // Past a few lines, the hardware sees the pattern by itself.
 ET_INLINE void prefetch_values(const float* values, size_t count) {
   for (size_t i = 0; i < count && i < 128; i += 16) __builtin_prefetch(values + i);
@@ -109,23 +85,52 @@ ET_INLINE void update_rowwise(const Update& u, float* row, const float* gradient
   for (size_t i = 0; i < width; ++i) row[i] -= u.rate * ((gradient[i] + u.l2 * row[i]) / root);
 }
 
-inline void update_rows(const Update& given, Matrix rows, const Slot* slots,
-                        ConstMatrix gradients) {
-  const auto each_row = [=](const auto& body) {
-    for (size_t i = 0; i < gradients.rows; ++i) {
-      if (i + fetch_ahead < gradients.rows) {
-        prefetch_values(rows.row(slots[i + fetch_ahead]), rows.stride);
+ET_INLINE void fetch_row(const RowUpdates& job, Slot slot, size_t values) {
+  prefetch_values(job.rows.row(slot), values);
+  __builtin_prefetch(job.headers + slot);
+}
+
+// Rows of one weight are brought side by side, so that their roots and quotients run as vectors.
+template <typename Math>
+ET_INLINE void update_single_weights(const Update& update, const RowUpdates& job) {
+  constexpr size_t block = 64;
+  float values[3 * block];
+  for (size_t first = 0; first < job.gradients.rows; first += block) {
+    const Slot* slots = job.slots + first;
+    const size_t left = job.gradients.rows - first;
+    const size_t count = left < block ? left : block;
+    for (size_t i = 0; i < count; ++i) {
+      if (i + block < left) fetch_row(job, slots[i + block], 1);
+      for (size_t k = 0; k <= Math::states; ++k) values[k * block + i] = job.rows.row(slots[i])[k];
+    }
+    update_values<Math>(update, values, values + block, block, job.gradients.row(first), count);
+    for (size_t i = 0; i < count; ++i) {
+      if (slots[i] == 0) continue;
+      for (size_t k = 0; k <= Math::states; ++k) job.rows.row(slots[i])[k] = values[k * block + i];
+      job.mark(slots[i]);
+    }
+  }
+}
+
+inline void update_rows(const Update& given, const RowUpdates& updates) {
+  const auto each_row = [job = updates](const auto& body) {
+    for (size_t i = 0; i < job.gradients.rows; ++i) {
+      if (i + fetch_ahead < job.gradients.rows) {
+        fetch_row(job, job.slots[i + fetch_ahead], job.rows.stride);
       }
-      if (slots[i] != 0) body(rows.row(slots[i]), gradients.row(i));
+      if (job.slots[i] == 0) continue;
+      body(job.rows.row(job.slots[i]), job.gradients.row(i));
+      job.mark(job.slots[i]);
     }
   };
-  with_width(gradients.cols, [&](auto width) {
+  with_width(updates.gradients.cols, [&](auto width) {
     if (given.rule == UpdateRule::rowwise_adagrad) {
       each_row([update = given, width](float* row, const float* gradient) {
         update_rowwise(update, row, gradient, width);
       });
     }
     with_math(given.rule, [&]<typename Math>(Math) {
+      if (width == 1) return update_single_weights<Math>(Update(given), RowUpdates(updates));
       each_row([update = given, width](float* row, const float* gradient) {
         update_values<Math>(update, row, row + width, width, gradient, width);
       });

@@ -21,10 +21,15 @@ class Reduce final : public Layer {
       : Layer(without_axis(input, axis)), mode_(mode), count_(input.dims[axis]) {
     for (const size_t dim : std::span(input.dims).subspan(axis + 1)) inner_ *= dim;
     if (mode == mean) factor_ = 1 / static_cast<float>(count_);
+    if (mode != max && shape().width() == 1) factors_.assign(count_, factor_);
   }
 
   void forward(Frame& frame) const override {
     frame.each_block([&](size_t begin, size_t end) {
+      if (!factors_.empty()) {
+        return kernels().dense.dot_rows(frame.inputs[0].row_range(begin, end), factors_.data(),
+                                        frame.output.row_range(begin, end));
+      }
       each_run(frame, begin, end, [&](size_t r, size_t c, size_t first) {
         const float* x = frame.inputs[0].row(r) + first;
         float total = 0;
@@ -37,6 +42,10 @@ class Reduce final : public Layer {
   void backward(Frame& frame) const override {
     const InputGradient& input = frame.input_gradients[0];
     frame.each_block([&](size_t begin, size_t end) {
+      if (!factors_.empty()) {
+        return kernels().dense.outer(frame.output_gradient.row_range(begin, end), factors_.data(),
+                                     input.matrix.row_range(begin, end), input.accumulate);
+      }
       start_gradient(input, begin, end);
       each_run(frame, begin, end, [&](size_t r, size_t c, size_t first) {
         float* target = input.matrix.row(r) + first;
@@ -72,6 +81,7 @@ class Reduce final : public Layer {
   size_t count_;
   size_t inner_ = 1;
   float factor_ = 1;
+  std::vector<float> factors_;  // if the result is one dot product with these
 };
 
 }  // namespace
