@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH)
 
 CXX_FILES = $(shell find src bindings tests benchmarks -name '*.cpp' -o -name '*.h')
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python \
-	-DEMBERTIDE_TESTS=ON -DEMBERTIDE_WERROR=ON
+	-DEMBERTIDE_TESTS=ON
 STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
@@ -41,10 +41,10 @@ test-cpp: $(VENV)/dev.installed googletest
 	build/cpp/tests/cpp/embertide_tests --gtest_brief=1
 
 test-python: install $(VENV)/test.installed
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 test-sanitize: $(VENV)/dev.installed googletest
-	$(CONFIGURE) -B build/asan -DEMBERTIDE_SANITIZE=address,undefined
+	$(CONFIGURE) -B build/asan -DEMBERTIDE_SANITIZE=address,undefined -DEMBERTIDE_WERROR=ON
 	cmake --build build/asan
 	build/asan/tests/cpp/embertide_tests --gtest_brief=1
 

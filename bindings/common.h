@@ -70,6 +70,7 @@ auto without_gil(const Work& work) {
 
 void bind_keys(nb::module_& module);
 void bind_store(nb::module_& module);
+void bind_rows(nb::module_& module);
 void bind_cells(nb::module_& module);
 void bind_parsers(nb::module_& module);
 void bind_data(nb::module_& module);

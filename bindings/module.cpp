@@ -47,6 +47,7 @@ NB_MODULE(_core, module) {
   embertide::bind_machine(module);
   embertide::bind_keys(module);
   embertide::bind_store(module);
+  embertide::bind_rows(module);
   embertide::bind_cells(module);
   embertide::bind_parsers(module);
   embertide::bind_data(module);

@@ -25,6 +25,7 @@ from ._graph.graph import Graph
 from ._messages import note
 from ._optimizers import Adam, Optimizer
 from ._store import Store
+from ._table import Link
 
 
 class Model:
@@ -47,7 +48,6 @@ class Model:
     def _build(self, graph: Graph, options: ModelOptions) -> None:
         self._core, self._store = build(graph, self._kind, self._default_optimizer, options)
         self._schema = graph.schema
-        self._place = options.get("memory"), options.get("path")
 
     @classmethod
     def _load(
@@ -55,9 +55,8 @@ class Model:
     ) -> Self:
         model = cls.__new__(cls)
         model._core = _core.Model.load(folder, store_options(memory, path, threads))
-        model._store = Store._around(model._core.tables())
+        model._store = Store._around(Link(model._core.tables(), memory, path))
         model._schema = Schema(json.loads(model._core.definition())["schema"])
-        model._place = memory, path
         return model
 
     @property
@@ -145,7 +144,7 @@ class Model:
         """Beside the spilled rows where possible, so that a save can link them."""
         if checkpoint_dir is not None:
             return absolute(os.path.join(checkpoint_dir, "checkpoints", "best"))
-        parent = self._place[1] or os.environ.get("TMPDIR") or "/var/tmp"
+        parent = self._store._link.path or os.environ.get("TMPDIR") or "/var/tmp"
         folder = tempfile.mkdtemp(
             prefix="embertide-best-", dir=parent if os.access(parent, os.W_OK) else None
         )
@@ -154,11 +153,11 @@ class Model:
 
     def _restore(self, folder: str) -> None:
         """The present tables go first, since both would not fit one budget."""
-        options = store_options(*self._place, self._store.threads)
-        del self._core
-        self._store._detach()
+        link = self._store._link
+        options = link.options()
+        del self._core, link.core
         self._core = _core.Model.load(folder, options)
-        self._store._reattach(self._core.tables())
+        link.core = self._core.tables()
 
     def _keys(self) -> int:
         return sum(len(self._store[name]) for name in self._store)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
@@ -12,7 +13,7 @@ from ._budget import Size, store_options
 from ._initializers import Initializer
 from ._keys import as_keys
 from ._optimizers import Optimizer
-from ._table import Table, table_settings
+from ._table import Link, Table, table_settings
 
 
 class Store:
@@ -30,27 +31,20 @@ class Store:
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        self._attach(_core.Store(store_options(memory, path, threads, seed)))
+        self._attach(Link(_core.Store(store_options(memory, path, threads, seed)), memory, path))
 
-    def _attach(self, core: _core.Store) -> None:
-        self._core = core
+    def _attach(self, link: Link) -> None:
+        self._link = link
         self._tables: dict[str, Table] = {}
 
-    def _detach(self) -> None:
-        del self._core
-        for table in self._tables.values():
-            del table._store
-
-    def _reattach(self, core: _core.Store) -> None:
-        """To a store with the same tables, which those that users hold then stand for."""
-        self._core = core
-        for table in self._tables.values():
-            table._store = core
+    @property
+    def _core(self) -> _core.Store:
+        return self._link.core
 
     @classmethod
-    def _around(cls, core: _core.Store) -> Self:
+    def _around(cls, link: Link) -> Self:
         store = cls.__new__(cls)
-        store._attach(core)
+        store._attach(link)
         return store
 
     @classmethod
@@ -63,8 +57,8 @@ class Store:
         threads: int | None = None,
     ) -> Self:
         """Opens what `save` wrote, or the tables of a saved model, under any budget."""
-        options = store_options(memory, path, threads)
-        return cls._around(_core.Store.load(absolute(folder), options))
+        core, _ = _core.Store.load(absolute(folder), store_options(memory, path, threads))
+        return cls._around(Link(core, memory, path))
 
     def save(self, folder: PathLike) -> None:
         """Saves rows, optimizer state and clocks, whole or not at all. Pending gradients are not.
@@ -102,7 +96,7 @@ class Store:
     def prefetch(self, ids: Mapping[str, ArrayLike]) -> None:
         """Starts to read the rows of coming ids, by table name. It never changes a result."""
         self._core.prefetch(
-            [(self[name]._number, as_keys(each).reshape(-1)) for name, each in ids.items()]
+            [_core.Ids(self[name]._number, as_keys(each).view(np.int64)) for name, each in ids.items()]
         )
 
     def stats(self) -> dict[str, Any]:
@@ -125,7 +119,7 @@ class Store:
 
     def _all(self) -> dict[str, Table]:
         for number in range(len(self._tables), self._core.table_count()):
-            table = Table(self._core, number)
+            table = Table(self._link, number)
             self._tables.setdefault(table.name, table)
         return self._tables
 

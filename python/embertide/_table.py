@@ -1,15 +1,16 @@
 """One embedding table."""
 
 import json
-import math
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core
-from ._arguments import whole
+from ._aligned import aligned_empty
+from ._arguments import PathLike, whole
+from ._budget import Size, store_options
 from ._initializers import Initializer, Uniform
 from ._keys import as_keys
 from ._optimizers import Adam, Optimizer
@@ -44,15 +45,29 @@ def table_settings(
     }
 
 
+class Link:
+    """What a store and its tables share. Loading into them replaces the engine's store here."""
+
+    def __init__(self, core: _core.Store, memory: Size | None, path: PathLike | None) -> None:
+        self.core, self.memory, self.path = core, memory, path
+
+    def options(self) -> _core.StoreOptions:
+        return store_options(self.memory, self.path, self.core.threads)
+
+
 class Table:
     """Rows of `dim` floats, by id. Get one from a `Store`. Any threads may call it at once."""
 
-    def __init__(self, store: _core.Store, number: int) -> None:
-        settings = json.loads(store.table_settings(number))
-        self._store = store
+    def __init__(self, link: Link, number: int) -> None:
+        self._link = link
         self._number = number
-        self._name: str = settings["name"]
-        self._dim: int = settings["dim"]
+        self._settings: dict[str, Any] = json.loads(link.core.table_settings(number))
+        self._name: str = self._settings["name"]
+        self._dim: int = self._settings["dim"]
+
+    @property
+    def _store(self) -> _core.Store:
+        return self._link.core
 
     @property
     def name(self) -> str:
@@ -77,9 +92,10 @@ class Table:
         With n + 1 `offsets`, bag i is `ids[offsets[i]:offsets[i + 1]]`, and the result has one
         pooled row for each bag. With `train=False` nothing changes, and unknown ids give zeros.
         """
-        packed, shape = _pack(ids, offsets, pool, weights)
-        rows = _aligned_empty((*shape, self._dim))
-        self._store.lookup(self._number, packed, bool(train), rows.reshape(-1, self._dim))
+        packed, shape = _pack(self._number, ids, offsets, pool, weights)
+        rows = aligned_empty((*shape, self._dim))
+        access = _core.Access.train if train else _core.Access.read
+        self._store.lookup([packed], access, [rows.reshape(-1, self._dim)])
         return rows
 
     def add_gradients(
@@ -91,8 +107,8 @@ class Table:
         weights: ArrayLike | None = None,
     ) -> None:
         """Adds the gradients of what the same `lookup` returns. `Store.step` applies them."""
-        packed, shape = _pack(ids, offsets, pool, weights)
-        self._store.add_gradients(self._number, packed, self._matrix("grads", grads, shape))
+        packed, shape = _pack(self._number, ids, offsets, pool, weights)
+        self._store.add_gradients([packed], [self._matrix("grads", grads, shape)])
 
     def assign(self, ids: ArrayLike, rows: ArrayLike) -> None:
         """Sets rows, and keeps their optimizer state. Of a repeated id's rows, the last counts."""
@@ -108,15 +124,27 @@ class Table:
 
         The table may change meanwhile: a key that is present throughout comes exactly once.
         """
-        size = whole("size", size)
-        cursor = self._store.cursor(self._number)
+        return self._chunks(whole("size", size), self._dim)
+
+    def _chunks(
+        self, size: int, width: int
+    ) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]:
+        """Rows of the `_row_width` have their optimizer state after their weights."""
+        core = self._store
+        cursor = core.cursor(self._number)
         while len(listed := cursor.next(size)):
-            keys, rows = self._present(listed)
+            keys, rows = self._present(listed, width)
             if len(keys):
                 yield keys, rows
+            if self._store is not core:
+                raise RuntimeError(f"table {self._name!r} was reloaded while it was listed")
+
+    @property
+    def _row_width(self) -> int:
+        return self._store.row_width(self._number)
 
     def __contains__(self, id: int | float | str | bytes) -> bool:
-        return len(self._present(as_keys(np.array([id], dtype=object)))[0]) > 0
+        return len(self._present(as_keys(np.array([id], dtype=object)), self._dim)[0]) > 0
 
     def __len__(self) -> int:
         return self._store.table_size(self._number)
@@ -124,8 +152,15 @@ class Table:
     def __repr__(self) -> str:
         return f"<Table {self._name!r}: {len(self)} rows of {self._dim}>"
 
-    def _present(self, keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-        rows = np.empty((len(keys), self._dim), np.float32)
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            f"table {self._name!r} cannot be pickled or copied; save its store, or a state_dict()"
+        )
+
+    def _present(
+        self, keys: NDArray[np.uint64], width: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        rows = np.empty((len(keys), width), np.float32)
         count = self._store.read_present(self._number, keys, rows)
         return keys[:count].view(np.int64), rows[:count]
 
@@ -140,16 +175,16 @@ class Table:
 
 
 def _pack(
-    ids: ArrayLike, offsets: ArrayLike | None, pool: str, weights: ArrayLike | None
+    table: int, ids: ArrayLike, offsets: ArrayLike | None, pool: str, weights: ArrayLike | None
 ) -> tuple[_core.Ids, tuple[int, ...]]:
     """The ids as the engine takes them, and the shape of their rows without the last dimension."""
     if pool not in POOLS:
         raise ValueError(f"pool must be one of {', '.join(POOLS)}, not {pool!r}")
-    keys = as_keys(ids)
+    keys = as_keys(ids).view(np.int64)
     if offsets is None:
         if weights is not None:
             raise ValueError("weights apply to bags, so they need offsets")
-        return _core.Ids(keys.reshape(-1), None, None, pool), keys.shape
+        return _core.Ids(table, keys.reshape(-1)), keys.shape
     bounds = np.asarray(offsets)
     if keys.ndim != 1 or bounds.ndim != 1:
         raise ValueError(f"ids and offsets must be flat, not {keys.shape} and {bounds.shape}")
@@ -158,14 +193,5 @@ def _pack(
     factors = None if weights is None else np.require(weights, np.float32, ["C", "A"])
     if factors is not None and factors.shape != keys.shape:
         raise ValueError(f"weights must have the ids' shape, {keys.shape}, not {factors.shape}")
-    return _core.Ids(keys, np.require(bounds, np.int64, ["C", "A"]), factors, pool), (
-        len(bounds) - 1,
-    )
-
-
-def _aligned_empty(shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """Starts on a cache line, as the kernels and the frameworks prefer."""
-    size = math.prod(shape)
-    spare = np.empty(size + 16, np.float32)
-    start = -spare.ctypes.data % 64 // 4
-    return spare[start : start + size].reshape(shape)
+    packed = _core.Ids(table, keys, np.require(bounds, np.int64, ["C", "A"]), factors, pool)
+    return packed, (len(bounds) - 1,)

@@ -5,7 +5,8 @@
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, Unpack
+from dataclasses import fields
+from typing import Any, Literal, Unpack, cast
 
 from ._arguments import one_of, whole
 from ._data.schema import Schema
@@ -42,11 +43,8 @@ class _Options(ModelOptions, total=False):
 
 def _tower(options: _Options) -> Tower:
     """Takes its settings out of the options."""
-    return Tower(
-        options.pop("dropout", 0.0),
-        options.pop("batch_norm", False),
-        options.pop("activation", "relu"),
-    )
+    given = cast(dict[str, Any], options)
+    return Tower(**{each.name: given.pop(each.name, each.default) for each in fields(Tower)})
 
 
 class LR(Model):
@@ -67,8 +65,8 @@ class FM(Model):
 
     def __init__(self, schema: Schema, dim: int = 16, **options: Unpack[ModelOptions]) -> None:
         graph = Graph(schema)
-        vectors = blocks.as_vectors(graph, blocks.rows_and_numbers(graph, dim)[0], "fm")
-        self._build(graph.output(blocks.linear_terms(graph) + graph.fm(vectors)), options)
+        pairs = blocks.pair_terms(graph, blocks.rows_and_numbers(graph, dim)[0], dim, "fm")
+        self._build(graph.output(blocks.linear_terms(graph) + pairs), options)
 
 
 class MLP(Model):
@@ -119,7 +117,7 @@ class DeepFM(Model):
     ) -> None:
         graph = Graph(schema)
         rows, numbers = blocks.rows_and_numbers(graph, dim)
-        pairs = graph.fm(blocks.as_vectors(graph, rows, "deepfm"))
+        pairs = blocks.pair_terms(graph, rows, dim, "deepfm")
         deep = _tower(options)(graph.concat(rows + numbers, name="features"), hidden)
         self._build(
             graph.output(blocks.linear_terms(graph) + pairs + blocks.logits(graph, deep)), options

@@ -92,6 +92,24 @@ def test_fm_and_dcn_v2_follow_their_papers(visits):
     np.testing.assert_allclose(logits, (x @ w["logit.weight"].T + w["logit.bias"])[:, 0], atol=1e-4)
 
 
+def test_fm_pairs_the_ids_of_a_libsvm_line(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0.5, 2, (2000, 6)).round(2) * (rng.random((2000, 6)) < 0.5)
+    labels = (x[:, 0] > 0) != (x[:, 1] > 0)
+    lines = [
+        " ".join([str(int(label)), *(f"{i}:{v}" for i, v in enumerate(row) if v)])
+        for label, row in zip(labels, x, strict=True)
+    ]
+    (path := tmp_path / "xor.libsvm").write_text("\n".join(lines))
+    data = et.Dataset(path, "label")
+    model = models.FM(data.schema, 3, optimizer=et.Adam(0.05))
+    assert model.fit(data, eval=data, epochs=10, verbose=False)["auc"] > 0.95
+    v, w = (model.store[name].lookup(range(6)) for name in sorted(model.store))
+    pairs = np.einsum("ri,ij,rj->r", x, np.triu(v @ v.T, 1), x)
+    logits = pairs + x @ w[:, 0] + model._core.weights()["wide.bias"].item()
+    np.testing.assert_allclose(model.predict(path), 1 / (1 + np.exp(-logits)), atol=1e-5)
+
+
 def test_din_reads_its_targets_table_at_any_length(visits):
     data = et.Dataset(visits, "click", ignore="buy,spend,shelf")
     model = models.DIN(data.schema)

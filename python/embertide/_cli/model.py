@@ -1,6 +1,7 @@
 """The flags that define a model, and the model that they give."""
 
 import argparse
+import dataclasses
 import inspect
 import os
 from typing import Any
@@ -9,6 +10,7 @@ from .. import models
 from .._budget import Size
 from .._data.schema import Schema
 from .._definition import TableOptions
+from .._graph.blocks import Tower
 from .._graph.graph import Graph
 from .._graph.layers import ACTIVATIONS
 from .._model import Model
@@ -18,10 +20,10 @@ from .parsing import Parser, count, counts, number
 MODELS: dict[str, type[Model]] = {
     kind._kind: kind for kind in (getattr(models, name) for name in models.__all__)
 }
-TOWER_FLAGS = ("dropout", "batch_norm", "activation")
+TOWER_DEFAULTS = dataclasses.asdict(Tower())
 SHAPE_FLAGS = (
     *("dim", "hidden", "cross_layers", "structure", "rank", "bottom"),
-    *("history", "attention", "softmax", "experts", "towers", *TOWER_FLAGS),
+    *("history", "attention", "softmax", "experts", "towers", *TOWER_DEFAULTS),
 )
 OPTIMIZER_FLAGS = ("optimizer", "lr", "l2", "table_optimizer", "table_lr", "table_l2")
 MODEL_FLAGS = ("model", *SHAPE_FLAGS, *OPTIMIZER_FLAGS, "min_count", "expire_after", "tables")
@@ -96,7 +98,7 @@ def default_flags(name: str) -> dict[str, Any]:
     arguments = inspect.signature(kind).parameters
     found = {each: arguments[each].default for each in SHAPE_FLAGS if each in arguments}
     if "hidden" in found:
-        found |= {"dropout": 0.0, "batch_norm": False, "activation": "relu"}
+        found |= TOWER_DEFAULTS
     found = {name: list(v) if isinstance(v, tuple) else v for name, v in found.items()}
     return (
         dict.fromkeys(set(MODEL_FLAGS) - set(SHAPE_FLAGS))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._aligned import aligned_empty
 from .schema import Schema
 
 
@@ -51,9 +52,7 @@ class Batch:
     def values(self, feature: str) -> NDArray[np.float32]:
         """A copy of one dense feature's columns of `dense`: shape (rows, width)."""
         part = self.dense[:, self._layout.dense[feature]]
-        spare = np.empty(part.size + 16, np.float32)
-        start = -spare.ctypes.data % 64 // 4
-        aligned = spare[start : start + part.size].reshape(part.shape)
+        aligned = aligned_empty(part.shape)
         aligned[:] = part
         return aligned
 

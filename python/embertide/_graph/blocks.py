@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._arguments import one_of, real
+from .._data.split import natural_order
 from .._initializers import Constant
 from .._messages import note
 from .graph import Graph
@@ -56,6 +57,25 @@ def as_vectors(graph: Graph, rows: list[Tensor], model: str) -> Tensor:
     if len(dims) != 1:
         raise ValueError(f"{model} needs sparse features, all of one dim, but has {sorted(dims)}")
     return graph.reshape(graph.concat(rows, name="joined_rows"), [-1, dims.pop()], name="vectors")
+
+
+def pair_terms(graph: Graph, rows: list[Tensor], dim: int, model: str) -> Tensor:
+    """The dot products of all pairs of pooled rows, and of the ids within each weighted sum.
+
+    Such a list, as libsvm has, is a sparse vector of features and not one feature.
+    """
+    total = graph.fm(as_vectors(graph, rows, model))
+    weighted = [
+        name
+        for name, each in graph._sparse.items()
+        if "weights" in each and each.get("is_list") and each.get("pool", "sum") == "sum"
+    ]
+    for i, name in enumerate(sorted(weighted, key=natural_order)):
+        terms = graph.sequence(name, dim, weighted=True, name=f"terms{i}")
+        whole = graph.pool(terms, "sum")
+        twice = graph.reduce(whole * whole - graph.pool(terms * terms, "sum"), "sum", 0)
+        total += graph.affine(twice, 0.5)
+    return total
 
 
 def linear_terms(graph: Graph) -> Tensor:

@@ -77,14 +77,17 @@ class Graph(Layers):
         dim: int = 16,
         *,
         table_of: str | None = None,
+        weighted: bool = False,
         initializer: Initializer = ROW_INITIALIZER,
         name: Name = None,
     ) -> Tensor:
-        """A ragged tensor with a row for each id of a feature, from its table or `table_of`'s."""
+        """A ragged tensor with a row for each id of a feature, from its table or `table_of`'s.
+
+        If `weighted`, each row is multiplied by its id's weight.
+        """
         _chosen("sparse", [feature, table_of or feature], list(self._sparse))
-        return self._sequence(
-            name, feature, self._table(table_of or feature, dim, None, initializer)
-        )
+        table = self._table(table_of or feature, dim, None, initializer)
+        return self._sequence(name, feature, table, weighted)
 
     def output(self, x: Tensor) -> Self:
         """Ends the graph. `x` has each label's logit, number or classes' logits, side by side."""
@@ -158,7 +161,7 @@ class Graph(Layers):
             elif each["type"] == "bags":
                 self._bags(each["name"], each["fields"])
             else:
-                self._sequence(each["name"], each["feature"], each["table"])
+                self._sequence(each["name"], each["feature"], each["table"], each.get("weighted"))
         last = None
         for layer in map(dict, parts["layers"]):
             inputs = [self[name] for name in layer.pop("inputs")]
@@ -179,11 +182,10 @@ class Graph(Layers):
         width = sum(self._tables[field["table"]]["dim"] for field in fields)
         return self._input("bags", name, width, fields=fields)
 
-    def _sequence(self, name: Name, feature: str, table: str) -> Tensor:
+    def _sequence(self, name: Name, feature: str, table: str, weighted: object) -> Tensor:
         _chosen("sparse", [feature], list(self._sparse))
-        return self._input(
-            "sequence", name, self._tables[table]["dim"], feature, feature=feature, table=table
-        )
+        settings = {"feature": feature, "table": table, "weighted": bool(weighted)}
+        return self._input("sequence", name, self._tables[table]["dim"], feature, **settings)
 
     def _table(self, feature: str, dim: int, suffix: str | None, initializer: Initializer) -> str:
         name: str = self._sparse[feature].get("table", feature)

@@ -32,23 +32,31 @@ uint32_t opaque(uint32_t value) {
 
 }  // namespace
 
-bool DistinctKeys::holds(const FieldIds& field, ThreadPool& threads) const {
-  if (first_place_.size() != 1 || parts_[0].table != field.table || ids() != field.keys.size()) {
-    return false;
+bool DistinctKeys::holds(std::span<const FieldIds> fields, ThreadPool& threads) const {
+  if (fields.empty() || fields.size() != first_place_.size()) return false;
+  size_t place = 0;
+  for (size_t i = 0; i < fields.size(); place += fields[i++].keys.size()) {
+    if (fields[i].table != parts_[0].table || first_place_[i] != place) return false;
   }
+  if (place != ids() || parts_[0].table != parts_.back().table) return false;
   std::atomic<bool> same{true};
-  const auto compare = [&](size_t begin, size_t end) {
+  const auto compare = [&](size_t field, size_t begin, size_t end) {
+    const uint32_t* numbers = place_keys_.data() + first_place_[field];
     Key difference = 0;
-    for (size_t i = begin; i < end; ++i) difference |= keys_[place_keys_[i]] ^ field.keys[i];
+    for (size_t i = begin; i < end; ++i) difference |= keys_[numbers[i]] ^ fields[field].keys[i];
     if (difference != 0) same = false;
   };
-  compare(0, std::min<size_t>(ids(), 64));
-  if (same) threads.for_items(ids() / 8).run_ranges(ids(), chunk_ids, compare);
+  compare(0, 0, std::min<size_t>(fields[0].keys.size(), 64));
+  for (size_t field = 0; same && field < fields.size(); ++field) {
+    const size_t count = fields[field].keys.size();
+    threads.for_items(count / 8).run_ranges(
+        count, chunk_ids, [&](size_t begin, size_t end) { compare(field, begin, end); });
+  }
   return same;
 }
 
 void DistinctKeys::build(std::span<const FieldIds> fields, ThreadPool& threads) {
-  if (complete_ && fields.size() == 1 && holds(fields[0], threads)) return;
+  if (complete_ && holds(fields, threads)) return;
   complete_ = false;
   plan(fields, threads.threads());
   group_and_number(threads.for_items(ids() / 8));
@@ -81,8 +89,7 @@ void DistinctKeys::number_places(const Chunk& chunk) {
 }
 
 void DistinctKeys::plan(std::span<const FieldIds> fields, size_t threads) {
-  size_t total = 0;
-  for (const FieldIds& field : fields) total += field.keys.size();
+  const size_t total = id_count(fields);
   if (total > max_ids) invalid("a batch holds at most ", max_ids, " ids, not ", total);
   part_ids_ = std::clamp(ceil_div(total, 2 * threads), least_part_ids, most_part_ids);
 

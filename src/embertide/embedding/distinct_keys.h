@@ -25,7 +25,7 @@ class DistinctKeys {
     uint32_t begin, end, first_field, last_field;
   };
 
-  // Keeps all that it has, resolved slots included, if given the same single field's keys again.
+  // Keeps all that it has, resolved slots included, if given the same fields of one table again.
   void build(std::span<const FieldIds> fields, ThreadPool& threads);
 
   size_t ids() const { return order_.size(); }
@@ -52,7 +52,7 @@ class DistinctKeys {
     std::array<uint32_t, shard_count> cursor;  // by part: a count, then the next entry
   };
 
-  bool holds(const FieldIds& field, ThreadPool& threads) const;
+  bool holds(std::span<const FieldIds> fields, ThreadPool& threads) const;
   void group_and_number(ThreadPool& threads);
   void plan(std::span<const FieldIds> fields, size_t threads);
   void plan_table(std::span<const FieldIds> fields, uint32_t first, uint32_t last, size_t& place);

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "embertide/base/error.h"
+#include "embertide/store/previews.h"
 
 namespace embertide {
 namespace {
@@ -13,18 +14,15 @@ bool all_finite(const float* values, size_t count) {
   return kernels().dense.within(values, count, std::numeric_limits<float>::max());
 }
 
-void check_weights(const FieldIds& ids) {
-  if (ids.weights.empty()) return;
-  if (ids.weights.size() != ids.keys.size()) {
-    invalid("there are ", ids.weights.size(), " weights for ", ids.keys.size(), " ids");
-  }
-  if (!all_finite(ids.weights.data(), ids.weights.size())) invalid("weights hold NaN or infinity");
-}
-
 void check_shape(const char* what, ConstMatrix matrix, size_t rows, const Table& table) {
   if (matrix.rows == rows && matrix.cols == table.dim()) return;
   invalid(what, " for table ", in_quotes(table.name()), " must have shape (", rows, ", ",
           table.dim(), "), not (", matrix.rows, ", ", matrix.cols, ")");
+}
+
+void check_rows(const char* what, ConstMatrix matrix, size_t rows, const Table& table) {
+  const bool with_state = matrix.cols == table.settings().row_width();
+  check_shape(what, with_state ? matrix.col_range(0, table.dim()) : matrix, rows, table);
 }
 
 // The bags from `begin` that hold at most `slice_ids` ids, or one bag if it is larger.
@@ -36,24 +34,6 @@ size_t slice_end(const FieldIds& ids, size_t begin, size_t slice_ids) {
 
 }  // namespace
 
-Buffer<uint32_t> checked_offsets(std::span<const int64_t> offsets, size_t ids) {
-  if (ids > DistinctKeys::max_ids) invalid("bags hold at most ", DistinctKeys::max_ids, " ids");
-  if (offsets.empty()) invalid("offsets are empty, but n bags need n + 1 offsets");
-  if (offsets.front() != 0) invalid("offsets must start at 0, not at ", offsets.front());
-  if (const auto fall = std::ranges::is_sorted_until(offsets); fall != offsets.end()) {
-    invalid("offsets go backwards at position ", fall - offsets.begin(), ", from ", *(fall - 1),
-            " to ", *fall);
-  }
-  if (static_cast<size_t>(offsets.back()) != ids) {
-    invalid("offsets must end at the number of ids, ", ids, ", not at ", offsets.back(),
-            " (n bags need n + 1 offsets)");
-  }
-  Buffer<uint32_t> narrow(offsets.size());
-  std::ranges::transform(offsets, narrow.begin(),
-                         [](int64_t offset) { return static_cast<uint32_t>(offset); });
-  return narrow;
-}
-
 PendingGradients& EagerTables::pending(Table& table) {
   return pending_.try_emplace(table.number(), table).first->second;
 }
@@ -63,8 +43,7 @@ size_t EagerTables::slice_ids(Table& table) {
   return std::min(size_t{1} << 17, store_->budget().slice_keys(table.tiers()));
 }
 
-void EagerTables::each_slice(PackedLookup& lookup, const FieldIds& ids,
-                             FunctionRef<void(size_t, size_t)> visit) {
+void EagerTables::each_slice(const FieldIds& ids, FunctionRef<void(size_t, size_t)> visit) {
   for (size_t begin = 0, end = 0; begin < ids.bags(); begin = end) {
     end = slice_end(ids, begin, slice_ids(*ids.table));
     const size_t first = ids.offsets.empty() ? begin : ids.offsets[begin];
@@ -76,46 +55,147 @@ void EagerTables::each_slice(PackedLookup& lookup, const FieldIds& ids,
     const FieldIds slice = {ids.table, ids.keys.subspan(first, count), slice_offsets_,
                             ids.weights.empty() ? ids.weights : ids.weights.subspan(first, count),
                             ids.pooling};
-    lookup.prepare({&slice, 1}, store_->threads());
+    lookup_.prepare({&slice, 1}, store_->threads());
     visit(begin, end);
   }
 }
 
-void EagerTables::lookup(const FieldIds& ids, Access access, Matrix output) {
-  check_weights(ids);
-  check_shape("the output", output, ids.bags(), *ids.table);
+template <typename T>
+std::vector<EagerTables::Group<T>> EagerTables::by_table(const char* what,
+                                                         std::span<const FieldIds> fields,
+                                                         std::span<const MatrixView<T>> matrices) {
+  std::vector<Group<T>> groups;
+  std::map<uint16_t, size_t> places;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    check_shape(what, matrices[i], fields[i].bags(), *fields[i].table);
+    const size_t place = places.emplace(fields[i].table->number(), groups.size()).first->second;
+    groups.resize(places.size());
+    groups[place].fields.push_back(fields[i]);
+    groups[place].matrices.push_back(matrices[i]);
+  }
+  return groups;
+}
+
+void EagerTables::each_table(size_t tables, size_t ids,
+                             FunctionRef<void(size_t, ThreadPool&)> visit) {
+  ThreadPool& all = store_->threads();
+  ThreadPool& alone = all.for_items(0);
+  const bool many = tables >= 4 * all.threads();
+  (many ? all.for_items(ids) : alone).run(tables, [&](size_t i) { visit(i, many ? alone : all); });
+}
+
+void EagerTables::lookup(std::span<const FieldIds> fields, Access access,
+                         std::span<const Matrix> outputs) {
+  const std::vector<Group<float>> groups = by_table("the output", fields, outputs);
   const std::scoped_lock lock(*store_);
-  PackedLookup* idle = access == Access::train ? pending(*ids.table).idle_lookup() : nullptr;
-  PackedLookup& packed = idle != nullptr ? *idle : lookup_;
+  for (size_t first = 0, last = 0; first < groups.size(); first = last) {
+    size_t room = SIZE_MAX;
+    for (size_t ids = 0; last < groups.size(); ++last) {
+      ids += id_count(groups[last].fields);
+      room = std::min(room, slice_ids(groups[last].table()));
+      if (ids > room) break;
+    }
+    if (last > first) {
+      lookup_together(std::span(groups).subspan(first, last - first), access);
+    } else {
+      lookup_in_slices(groups[last++], access);
+    }
+  }
+}
+
+void EagerTables::lookup_together(std::span<const Group<float>> groups, Access access) {
+  spare_lookups_.resize(std::max(spare_lookups_.size(), groups.size()));
+  std::vector<PackedLookup*> lookups;
+  size_t ids = 0;
+  for (const Group<float>& group : groups) {
+    PackedLookup* idle = access == Access::train ? pending(group.table()).idle_lookup() : nullptr;
+    lookups.push_back(idle != nullptr ? idle : &spare_lookups_[lookups.size()]);
+    ids += id_count(group.fields);
+  }
+  each_table(groups.size(), ids,
+             [&](size_t i, ThreadPool& threads) { lookups[i]->prepare(groups[i].fields, threads); });
+
+  std::vector<KeyPart> parts;
+  for (PackedLookup* lookup : lookups) std::ranges::copy(lookup->parts(), std::back_inserter(parts));
+  store_->resolve(parts, access);
+  auto resolved = parts.begin();
+  for (PackedLookup* lookup : lookups) {
+    for (KeyPart& part : lookup->parts()) part = *resolved++;
+  }
+  Previews previews;
+  if (access == Access::preview) previews.fill(parts, store_->threads());
+  each_table(groups.size(), ids,
+             [&](size_t i, ThreadPool& threads) { lookups[i]->gather(groups[i].matrices, threads); });
+}
+
+void EagerTables::lookup_in_slices(const Group<float>& group, Access access) {
   // A key that the last slice admits has its row in the first one too.
-  if (access == Access::train && ids.table->counts != nullptr &&
-      ids.keys.size() > slice_ids(*ids.table)) {
-    each_slice(packed, ids, [&](size_t, size_t) { store_->resolve(packed.parts(), access); });
+  if (access == Access::train && group.table().counts != nullptr) {
+    for (const FieldIds& ids : group.fields) {
+      each_slice(ids, [&](size_t, size_t) { store_->resolve(lookup_.parts(), access); });
+    }
     access = Access::read;
   }
-  each_slice(packed, ids, [&](size_t begin, size_t end) {
-    store_->resolve(packed.parts(), access);
-    const Matrix rows = output.row_range(begin, end);
-    packed.gather({&rows, 1}, store_->threads());
+  for (size_t i = 0; i < group.fields.size(); ++i) {
+    each_slice(group.fields[i], [&](size_t begin, size_t end) {
+      store_->resolve(lookup_.parts(), access);
+      Previews previews;
+      if (access == Access::preview) previews.fill(lookup_.parts(), store_->threads());
+      const Matrix rows = group.matrices[i].row_range(begin, end);
+      lookup_.gather({&rows, 1}, store_->threads());
+    });
+  }
+}
+
+void EagerTables::add_gradients(std::span<const FieldIds> fields,
+                                std::span<const ConstMatrix> gradients) {
+  const std::vector<Group<const float>> groups = by_table("gradients", fields, gradients);
+  const std::scoped_lock lock(*store_);
+  for (const Group<const float>& group : groups) pending(group.table());
+  each_table(groups.size(), id_count(fields), [&](size_t i, ThreadPool& threads) {
+    pending_.at(groups[i].table().number()).add(groups[i].fields, groups[i].matrices, threads);
   });
 }
 
-void EagerTables::add_gradients(const FieldIds& ids, ConstMatrix gradients) {
-  check_weights(ids);
-  check_shape("gradients", gradients, ids.bags(), *ids.table);
+void EagerTables::visit_gradients(
+    Table& table, FunctionRef<void(std::span<const KeyPart>, std::span<float>)> visit) {
   const std::scoped_lock lock(*store_);
-  pending(*ids.table).add(ids, gradients, store_->threads());
+  const std::span<float> values = pending(table).values(store_->threads());
+  visit(pending(table).parts(store_->threads()), values);
+}
+
+void EagerTables::drop_gradients(Table& table) {
+  const std::scoped_lock lock(*store_);
+  pending(table).clear();
 }
 
 void EagerTables::step() {
   const std::scoped_lock lock(*store_);
-  std::vector<KeyPart> parts;
-  for (auto& [number, gradients] : pending_) {
-    const std::span<KeyPart> own = gradients.parts(store_->threads());
-    parts.insert(parts.end(), own.begin(), own.end());
+  std::vector<TableStep> steps;
+  steps.reserve(pending_.size());
+  for (const auto& [number, gradients] : pending_) steps.push_back({store_->tables()[number / 2]});
+  locked_step(steps);
+}
+
+void EagerTables::step(std::span<const TableStep> steps) {
+  for (const auto& [table, rate, optimizer] : steps) {
+    if (!optimizer || optimizer->at(1).rule == table->settings().optimizer.at(1).rule) continue;
+    invalid("table ", in_quotes(table->name()), " keeps the state of another kind of optimizer: ",
+            table->settings().json["optimizer"].dump());
   }
-  const auto clear = [this] {
-    for (auto& [number, gradients] : pending_) gradients.clear();
+  const std::scoped_lock lock(*store_);
+  locked_step(steps);
+}
+
+void EagerTables::locked_step(std::span<const TableStep> steps) {
+  std::vector<KeyPart> parts;
+  std::vector<const TableStep*> by_number(store_->context().tables.size());
+  for (const TableStep& step : steps) {
+    if (std::exchange(by_number[step.table->number()], &step) != nullptr) continue;
+    std::ranges::copy(pending(*step.table).parts(store_->threads()), std::back_inserter(parts));
+  }
+  const auto clear = [&] {
+    for (const TableStep& step : steps) pending(*step.table).clear();
   };
   try {
     store_->validate(parts);
@@ -124,17 +204,20 @@ void EagerTables::step() {
     if (error.kind() == ErrorKind::invalid || error.kind() == ErrorKind::over_budget) clear();
     throw;
   }
-  store_->apply(parts);
+  store_->apply(parts, [&](const Table& table) {
+    const TableStep& step = *by_number[table.number()];
+    return step.optimizer.value_or(table.settings().optimizer).at(table.clock, {step.rate});
+  });
   clear();
 }
 
 void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix rows) {
-  check_shape("rows", rows, keys.size(), table);
+  check_rows("rows", rows, keys.size(), table);
   for (size_t i = 0; i < rows.rows; ++i) {
     if (!all_finite(rows.row(i), rows.cols)) invalid("row ", i, " holds NaN or infinity");
   }
   const std::scoped_lock lock(*store_);
-  each_slice(lookup_, {.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
+  each_slice({.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
     store_->resolve(lookup_.parts(), Access::assign);
     for (size_t i = begin; i < end; ++i) {
       const Slot slot = lookup_.slot(0, i - begin);
@@ -147,7 +230,7 @@ void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix ro
 void EagerTables::remove(Table& table, std::span<const Key> keys) {
   const std::scoped_lock lock(*store_);
   pending(table).drop(keys, store_->threads());
-  each_slice(lookup_, {.table = &table, .keys = keys},
+  each_slice({.table = &table, .keys = keys},
              [&](size_t, size_t) { store_->remove(lookup_.parts()); });
 }
 
@@ -166,10 +249,10 @@ void EagerTables::prefetch(std::span<const FieldIds> fields) {
 }
 
 size_t EagerTables::read_present(Table& table, std::span<Key> keys, Matrix output) {
-  check_shape("the output", output, keys.size(), table);
+  check_rows("the output", output, keys.size(), table);
   const std::scoped_lock lock(*store_);
   size_t count = 0;
-  each_slice(lookup_, {.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
+  each_slice({.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
     store_->resolve(lookup_.parts(), Access::read);
     for (size_t i = begin; i < end; ++i) {
       const Slot slot = lookup_.slot(0, i - begin);

@@ -2,11 +2,19 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "embertide/embedding/pending_gradients.h"
 
 namespace embertide {
+
+// How one table takes part in a step.
+struct TableStep {
+  Table* table = nullptr;
+  double rate = 1;                     // multiplies the learning rate
+  std::optional<Optimizer> optimizer;  // in place of its own, and with the same state
+};
 
 // A store's tables for a caller who runs the training loop. Each call checks its arguments before
 // it changes anything, and takes the store's lock, so any threads may call at once.
@@ -17,37 +25,58 @@ class EagerTables {
   Store& store() { return *store_; }
   const std::shared_ptr<Store>& shared_store() const { return store_; }
 
-  // `output` has one row for each bag.
-  void lookup(const FieldIds& ids, Access access, Matrix output);
-  void add_gradients(const FieldIds& ids, ConstMatrix gradients);
-  // Applies the added gradients. If it throws, no row has changed, and the gradients are dropped
-  // unless the disk was at fault.
+  // The fields may be of any tables. Each has a matrix with one row for each bag.
+  void lookup(std::span<const FieldIds> fields, Access access, std::span<const Matrix> outputs);
+  void add_gradients(std::span<const FieldIds> fields, std::span<const ConstMatrix> gradients);
+  // Shows the sums of a table's added gradients, whose values `visit` may change.
+  void visit_gradients(Table& table,
+                       FunctionRef<void(std::span<const KeyPart>, std::span<float>)> visit);
+  void drop_gradients(Table& table);
+  // Applies the added gradients, of all tables or of some. If it throws, no row has changed, and
+  // those gradients are dropped unless the disk was at fault.
   void step();
-  // Sets weights and keeps optimizer state. Of a repeated key's rows, the last counts.
+  void step(std::span<const TableStep> steps);
+
+  // Sets weights, and optimizer state only if `rows` is wide enough to hold it after them. Of a
+  // repeated key's rows, the last counts.
   void assign(Table& table, std::span<const Key> keys, ConstMatrix rows);
   // Removes the rows and their pending gradients. Unknown keys are ignored.
   void remove(Table& table, std::span<const Key> keys);
   // Starts to fetch the rows of coming ids from disk. It never changes a result.
   void prefetch(std::span<const FieldIds> fields);
-  // Copies the weights of those `keys` that have rows, moves those keys to the front, and returns
-  // their count.
+  // Copies the rows of those `keys` that have one, moves those keys to the front, and returns their
+  // count. `output` is as wide as the weights, or as those and the optimizer state.
   size_t read_present(Table& table, std::span<Key> keys, Matrix output);
 
  private:
-  // Prepares the lookup with one bounded slice of the ids at a time, and calls `visit` with each
+  // A call's fields of one table, and their matrices.
+  template <typename T>
+  struct Group {
+    std::vector<FieldIds> fields;
+    std::vector<MatrixView<T>> matrices;
+
+    Table& table() const { return *fields[0].table; }
+  };
+
+  template <typename T>
+  static std::vector<Group<T>> by_table(const char* what, std::span<const FieldIds> fields,
+                                        std::span<const MatrixView<T>> matrices);
+  // Calls `visit` with 0 to `tables` - 1, and with the threads that it may use for that one.
+  void each_table(size_t tables, size_t ids, FunctionRef<void(size_t, ThreadPool&)> visit);
+  void lookup_together(std::span<const Group<float>> groups, Access access);
+  void lookup_in_slices(const Group<float>& group, Access access);
+  // Prepares lookup_ with one bounded slice of the ids at a time, and calls `visit` with each
   // slice's bags.
-  void each_slice(PackedLookup& lookup, const FieldIds& ids,
-                  FunctionRef<void(size_t, size_t)> visit);
+  void each_slice(const FieldIds& ids, FunctionRef<void(size_t, size_t)> visit);
   size_t slice_ids(Table& table);
   PendingGradients& pending(Table& table);
+  void locked_step(std::span<const TableStep> steps);
 
   std::shared_ptr<Store> store_;
   PackedLookup lookup_;
+  std::vector<PackedLookup> spare_lookups_;
   Buffer<uint32_t> slice_offsets_;
   std::map<uint16_t, PendingGradients> pending_;  // by table number
 };
-
-// Checks a caller's offsets against the number of ids, and narrows them.
-Buffer<uint32_t> checked_offsets(std::span<const int64_t> offsets, size_t ids);
 
 }  // namespace embertide

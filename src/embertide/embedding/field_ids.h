@@ -26,4 +26,10 @@ struct FieldIds {
   size_t bags() const { return offsets.empty() ? keys.size() : offsets.size() - 1; }
 };
 
+inline size_t id_count(std::span<const FieldIds> fields) {
+  size_t count = 0;
+  for (const FieldIds& field : fields) count += field.keys.size();
+  return count;
+}
+
 }  // namespace embertide

@@ -7,11 +7,16 @@ namespace embertide {
 
 size_t PendingGradients::summed_keys() { return any_ ? key_count(sums_.lookup.parts()) : 0; }
 
-void PendingGradients::add(const FieldIds& ids, ConstMatrix gradients, ThreadPool& threads) {
-  if (queued_ids_ + ids.keys.size() >= summed_keys()) {
-    fold({ids}, {gradients}, threads);
+void PendingGradients::add(std::span<const FieldIds> fields, std::span<const ConstMatrix> gradients,
+                           ThreadPool& threads) {
+  if (queued_ids_ + id_count(fields) >= summed_keys()) {
+    fold({fields.begin(), fields.end()}, {gradients.begin(), gradients.end()}, threads);
     return;
   }
+  for (size_t i = 0; i < fields.size(); ++i) enqueue(fields[i], gradients[i]);
+}
+
+void PendingGradients::enqueue(const FieldIds& ids, ConstMatrix gradients) {
   if (ids.keys.empty()) return;
   Queued copy{.pooling = ids.pooling};
   copy.keys.append(ids.keys);
@@ -53,6 +58,10 @@ std::span<KeyPart> PendingGradients::parts(ThreadPool& threads) {
   if (!any_) return {};
   if (!queue_.empty()) fold({}, {}, threads);
   return sums_.lookup.parts();
+}
+
+std::span<float> PendingGradients::values(ThreadPool& threads) {
+  return parts(threads).empty() ? std::span<float>() : sums_.values;
 }
 
 void PendingGradients::drop(std::span<const Key> keys, ThreadPool& threads) {

@@ -17,11 +17,14 @@ class PendingGradients {
   // gradients are pending.
   PackedLookup* idle_lookup() { return any_ ? nullptr : &sums_.lookup; }
 
-  void add(const FieldIds& ids, ConstMatrix gradients, ThreadPool& threads);
+  void add(std::span<const FieldIds> fields, std::span<const ConstMatrix> gradients,
+           ThreadPool& threads);
   // Forgets the gradients of these keys.
   void drop(std::span<const Key> keys, ThreadPool& threads);
   // Empty if nothing was added. Valid until the next call.
   std::span<KeyPart> parts(ThreadPool& threads);
+  // The rows of those parts, one after another.
+  std::span<float> values(ThreadPool& threads);
   void clear();
 
  private:
@@ -39,6 +42,7 @@ class PendingGradients {
   };
 
   void fold(std::vector<FieldIds> fields, std::vector<ConstMatrix> gradients, ThreadPool& threads);
+  void enqueue(const FieldIds& ids, ConstMatrix gradients);
   size_t summed_keys();
 
   Table& table_;

@@ -91,6 +91,7 @@ std::vector<KeyPart> Store::with_counts(std::span<const KeyPart> parts) {
 
 void Store::resolve(std::span<KeyPart> parts, Access access) {
   const bool counted = access == Access::train || access == Access::assign;
+  const bool creates = counted || access == Access::update;
   const std::vector<KeyPart> all =
       counted ? with_counts(parts) : std::vector(parts.begin(), parts.end());
   for (KeyPart& part : parts) part.layout = 0;
@@ -103,7 +104,7 @@ void Store::resolve(std::span<KeyPart> parts, Access access) {
     const bool gated = parts[i].table->counts != nullptr;
     if (gated && access == Access::train) admit(parts[i], all[counts++], missing[i]);
     if (gated && access == Access::assign) remove_rows(all[counts++]);
-    if (access == Access::read || (gated && access != Access::assign))
+    if (!creates || (gated && access != Access::assign))
       std::swap(left[i], missing[i]);
   }
   create_missing(parts, missing);
@@ -206,6 +207,10 @@ void Store::validate(std::span<const KeyPart> parts) {
 }
 
 void Store::apply(std::span<const KeyPart> parts, const StepScale& scale) {
+  apply(parts, [&](const Table& table) { return table.settings().optimizer.at(table.clock, scale); });
+}
+
+void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of) {
   if (steps() == max_steps) invalid("a store takes at most ", max_steps, " steps");
   std::vector<Update> updates(context_.tables.size());
   std::vector<bool> ticked(updates.size());
@@ -213,7 +218,8 @@ void Store::apply(std::span<const KeyPart> parts, const StepScale& scale) {
     Table& table = *part.table;
     if (ticked[table.number()]) continue;
     ticked[table.number()] = true;
-    updates[table.number()] = table.settings().optimizer.at(++table.clock, scale);
+    ++table.clock;
+    updates[table.number()] = update_of(table);
   }
   age_rows(parts);
   threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {

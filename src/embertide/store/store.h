@@ -15,6 +15,7 @@ namespace embertide {
 // What resolving does for a key with no row. Unless it makes one, the key gets `no_row`.
 enum class Access : uint8_t {
   read,    // nothing
+  preview,  // nothing, but a lookup shows the row that it would get at once
   train,   // counts its ids, and makes a row once the table's min_count is reached
   update,  // makes a row only if the table admits every key
   assign,  // makes a row
@@ -65,6 +66,8 @@ class Store {
   // Takes one step with resolved, validated parts. Every table that has a part advances its clock.
   // The gradient of a key with no row is dropped.
   void apply(std::span<const KeyPart> parts, const StepScale& scale = {});
+  // The same, with each table's update from a function that sees its advanced clock.
+  void apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of);
   // Records that the caller has written to a resolved row.
   void note_change(Table& table, Slot slot);
   // Removes the keys' rows and counts.

@@ -29,6 +29,9 @@ void ReadyBatch::prepare(const Model& model) {
     if (!field.sequence) continue;
     batch.ids[field.feature].ensure_offsets();
     extents.ragged[model.schema().sparse[field.feature].name] = batch.ids[field.feature].offsets;
+    while (field.weighted && singles.size() <= batch.ids[field.feature].keys.size()) {
+      singles.push_back(static_cast<uint32_t>(singles.size()));
+    }
   }
   for (const bool is_frozen : {false, true}) {
     std::vector<FieldIds> fields;
@@ -36,8 +39,9 @@ void ReadyBatch::prepare(const Model& model) {
       if (field.frozen != is_frozen) continue;
       const IdColumn& column = batch.ids[field.feature];
       fields.push_back({.table = field.table, .keys = column.keys, .pooling = field.pooling});
-      if (field.sequence) continue;
-      fields.back().offsets = column.offsets;
+      if (!field.weighted) continue;
+      fields.back().offsets =
+          field.sequence ? std::span<const uint32_t>(singles).first(column.keys.size() + 1) : column.offsets;
       fields.back().weights = column.weights;
     }
     (is_frozen ? frozen : trained).prepare(fields, model.store()->threads());

@@ -16,6 +16,7 @@ struct ReadyBatch {
   PackedLookup trained;
   PackedLookup frozen;  // the fields of tables that only serve their rows
   Extents extents;
+  Buffer<uint32_t> singles;  // 0, 1, 2...: the offsets that make each id a bag
   bool hinted = false;  // whether the store has been told of its keys
 
   void prepare(const Model& model);

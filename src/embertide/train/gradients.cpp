@@ -13,10 +13,10 @@ Gradients::Gradients(Model& model) : model_(model) {
 void Gradients::set_aside() {
   for (const KeyPart& part : parts_) {
     Table& table = *part.table;
+    const FieldIds ids = {.table = &table, .keys = part.keys};
+    const ConstMatrix sums = packed_matrix(part.gradients, part.keys.size(), table.dim());
     rows_aside_.try_emplace(table.number(), table)
-        .first->second.add({.table = &table, .keys = part.keys},
-                           packed_matrix(part.gradients, part.keys.size(), table.dim()),
-                           model_.store()->threads());
+        .first->second.add({&ids, 1}, {&sums, 1}, model_.store()->threads());
   }
   network_aside_.resize(network_.size());
   kernels().dense.copy(packed_matrix(network_.data(), 1, network_.size()),

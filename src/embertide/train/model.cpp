@@ -52,6 +52,7 @@ GraphInput Model::wire_input(const Json& settings, size_t input) {
          .table = &store_->table(field["table"].text()),
          .pooling = type == bags ? parse_pooling(field["pool"]) : Pooling::sum,
          .sequence = type == sequence,
+         .weighted = type == bags || field.get("weighted", false).boolean(),
          .frozen = std::ranges::find(frozen, field["table"].text(), &Json::text) != frozen.end(),
          .input = input,
          .first_value = width});

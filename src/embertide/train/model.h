@@ -17,6 +17,7 @@ struct Field {
   Table* table = nullptr;
   Pooling pooling = Pooling::sum;
   bool sequence = false;  // a row for each id, not for each bag
+  bool weighted = false;  // whether the ids' weights count
   bool frozen = false;
   size_t input = 0;
   size_t first_value = 0;

@@ -16,13 +16,15 @@ using Contents = std::map<Key, std::vector<float>>;
 
 inline std::vector<float> lookup(EagerTables& tables, const FieldIds& ids, Access access) {
   std::vector<float> rows(ids.bags() * ids.table->dim());
-  tables.lookup(ids, access, packed_matrix(rows.data(), ids.bags(), ids.table->dim()));
+  const Matrix output = packed_matrix(rows.data(), ids.bags(), ids.table->dim());
+  tables.lookup({&ids, 1}, access, {&output, 1});
   return rows;
 }
 
 inline void add_gradients(EagerTables& tables, const FieldIds& ids,
                           const std::vector<float>& rows) {
-  tables.add_gradients(ids, packed_matrix(rows.data(), ids.bags(), ids.table->dim()));
+  const ConstMatrix gradients = packed_matrix(rows.data(), ids.bags(), ids.table->dim());
+  tables.add_gradients({&ids, 1}, {&gradients, 1});
 }
 
 inline Contents contents(EagerTables& tables, Table& table) {
