@@ -47,7 +47,7 @@ file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/embertide/*.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "/compute/cpu/")
 add_library(embertide STATIC ${engine_sources})
 target_link_libraries(embertide PUBLIC embertide_options embertide_headers Threads::Threads
-                      PRIVATE embertide_blas)
+                      PRIVATE embertide_blas ${CMAKE_DL_LIBS})
 include(cmake/KernelLevels.cmake)
 
 if(EMBERTIDE_PYTHON)

@@ -82,9 +82,10 @@ format: $(VENV)/test.installed
 stubs: install
 	$(STUBS) python/embertide/_core.pyi
 
-bench: install $(VENV)/test.installed
+bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/zoo.py
+	$(BIN)/python benchmarks/frameworks.py
 	$(BIN)/python benchmarks/table_memory.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/reading_memory.py

@@ -4,12 +4,10 @@ import itertools
 import time
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import nn
 
-from embertide._planted import scrambled
-from workloads import DENSE, DIM, Workload, read_round
+from workloads import DENSE, DIM, Vocabularies, Workload, read_round
 
 
 class Network(nn.Module):
@@ -40,9 +38,7 @@ class PyTorchSide:
     def __init__(self, workload: Workload) -> None:
         torch.set_flush_denormal(True)
         self.workload = workload
-        # The vocabulary pass that PyTorch needs is not timed.
-        ranks = (np.arange(size, dtype=np.uint64) for size in workload.sizes)
-        self.vocabularies = [np.sort(scrambled(each, i)) for i, each in enumerate(ranks)]
+        self.vocabularies = Vocabularies(workload)
         self.table = nn.Embedding(sum(workload.sizes), DIM, sparse=True)
         nn.init.normal_(self.table.weight, std=0.01)
         self.optimizers = [torch.optim.SparseAdam(self.table.parameters())]
@@ -53,10 +49,7 @@ class PyTorchSide:
 
     def run(self, path: Path) -> float:
         labels, dense, ids = read_round(path)
-        first = 0
-        for field, vocabulary in enumerate(self.vocabularies):
-            ids[:, field] = first + np.searchsorted(vocabulary, ids[:, field])
-            first += len(vocabulary)
+        ids = self.vocabularies.places(ids) + self.vocabularies.firsts
         parts = (torch.from_numpy(each).split(self.workload.batch) for each in (labels, dense, ids))
         batches = list(zip(*parts, strict=True))
         started = time.perf_counter()

@@ -18,40 +18,46 @@ TUNED_ALLOCATOR = {
 }
 
 
-def sides_of(ours: tuple[object, ...], peer: tuple[object, ...]) -> dict[str, Worker]:
+def sides_of(ours: tuple[object, ...], peer: tuple[object, ...]) -> dict[str, list[Worker]]:
     """Each is a module, a class and its arguments."""
     return {
-        "embertide": Worker(*ours),
-        "pytorch": Worker(*peer),
-        "pytorch, tuned allocator": Worker(*peer, environment=TUNED_ALLOCATOR),
+        "Embertide": [Worker(*ours)],
+        "PyTorch": [Worker(*peer), Worker(*peer, environment=TUNED_ALLOCATOR)],
     }
 
 
 def compare(
     name: str,
-    sides: dict[str, Worker],
+    sides: dict[str, list[Worker]],
     write: Callable[[Path, int], Path],
     steps: int,
-    target: float,
+    targets: dict[str, float],
     rounds: int,
 ) -> None:
-    """`write` makes a round's data in a folder. One round more than `rounds` warms up."""
-    times: dict[str, list[float]] = {label: [] for label in sides}
+    """The first side is ours. A side's second worker has the tuned allocator. The faster counts.
+
+    `write` makes a round's data in a folder. One round more than `rounds` warms up.
+    """
+    times: dict[Worker, list[float]] = {each: [] for side in sides.values() for each in side}
     with tempfile.TemporaryDirectory() as folder:
         for number in range(rounds + 1):
             path = write(Path(folder), number)
-            for label, worker in sides.items():
+            for worker, found in times.items():
                 seconds = worker.call("run", path)
-                times[label] += [seconds * 1000 / steps] if number else []
-    for worker in sides.values():
+                found += [seconds * 1000 / steps] if number else []
+    for worker in times:
         worker.close()
-    ours, *theirs = map(statistics.median, times.values())
-    ratio = min(theirs) / ours
-    verdict = "met" if ratio >= target else "MISSED"
-    print(f"{name}: {ratio:.2f} times the faster PyTorch, target {target}, {verdict}")
-    for label, each in times.items():
-        spread = f"{min(each):.1f} to {max(each):.1f}"
-        print(f"  {label:26}{statistics.median(each):7.1f} ms a step ({spread})", flush=True)
+    best = {label: min(statistics.median(times[w]) for w in side) for label, side in sides.items()}
+    for label, target in targets.items():
+        ratio = best[label] / next(iter(best.values()))
+        verdict = "met" if ratio >= target else "MISSED"
+        print(f"{name}: {ratio:.2f} times {label}, target {target}, {verdict}")
+    for label, side in sides.items():
+        for worker, suffix in zip(side, ("", ", tuned allocator"), strict=False):
+            each = times[worker]
+            spread = f"{min(each):.1f} to {max(each):.1f}"
+            median = statistics.median(each)
+            print(f"  {label + suffix:30}{median:7.1f} ms a step ({spread})", flush=True)
 
 
 def main() -> None:
@@ -70,7 +76,7 @@ def main() -> None:
             sides,
             functools.partial(write_round, each),
             each.steps,
-            each.target,
+            {"PyTorch": each.target},
             options.rounds,
         )
 

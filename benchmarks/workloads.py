@@ -75,6 +75,19 @@ def read_round(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return matrix("click").astype(np.float32), matrix("dense_"), matrix("id_")
 
 
+class Vocabularies:
+    """The pass over all ids that a table of fixed size needs. It is not timed."""
+
+    def __init__(self, workload: Workload) -> None:
+        ranks = (np.arange(size, dtype=np.uint64) for size in workload.sizes)
+        self.ids = [np.sort(scrambled(each, i)) for i, each in enumerate(ranks)]
+        self.firsts = np.cumsum([0, *workload.sizes[:-1]])  # of each field, in one packed table
+
+    def places(self, ids: np.ndarray) -> np.ndarray:
+        columns = zip(self.ids, ids.T, strict=True)
+        return np.stack([np.searchsorted(known, column) for known, column in columns], 1)
+
+
 def new_model(workload: Workload, schema: et.Schema, **options: object) -> et.Model:
     options |= {"dropout": workload.dropout}
     if workload.cross_layers:

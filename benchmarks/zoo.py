@@ -17,7 +17,7 @@ def main() -> None:
             ("zoo_embertide", "EmbertideZoo", name), ("zoo_pytorch", "PyTorchZoo", name)
         )
         write = functools.partial(write_zoo_round, ZOO[name])
-        compare(name, sides, write, ZOO[name].steps, ZOO[name].target, options.rounds)
+        compare(name, sides, write, ZOO[name].steps, {"PyTorch": ZOO[name].target}, options.rounds)
 
 
 if __name__ == "__main__":

@@ -90,6 +90,9 @@ void bind_lifetime(nb::class_<EagerTables>& store) {
   });
   store.def_static("load", &load);
   store.def("save", &save, nb::arg("folder"), nb::arg("attachment") = nb::none(), WithoutGil());
+  store.def("borrow_threads", [](EagerTables& self, const std::string& library) {
+    self.store().threads().borrow_threads(library.c_str());
+  });
   store.def_prop_ro("seed", [](EagerTables& self) { return self.store().seed(); });
   store.def_prop_ro("threads", [](EagerTables& self) { return self.store().threads().threads(); });
 }

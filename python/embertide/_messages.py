@@ -23,6 +23,15 @@ class Notes:
             note("%s", printable(message))
 
 
+def note_lazy(tables: Sequence[str]) -> None:
+    if tables:
+        note(
+            "the optimizer becomes lazy for %s: momentum and weight decay move only the rows in a "
+            "batch, so the numbers will differ from the original's",
+            listed(tables),
+        )
+
+
 def listed(names: Sequence[str], most: int = 12) -> str:
     shown = [repr(name[:40]) for name in names]
     if len(shown) > most:

@@ -96,7 +96,10 @@ class Store:
     def prefetch(self, ids: Mapping[str, ArrayLike]) -> None:
         """Starts to read the rows of coming ids, by table name. It never changes a result."""
         self._core.prefetch(
-            [_core.Ids(self[name]._number, as_keys(each).view(np.int64)) for name, each in ids.items()]
+            [
+                _core.Ids(self[name]._number, as_keys(each).view(np.int64))
+                for name, each in ids.items()
+            ]
         )
 
     def stats(self) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 #include "embertide/base/thread_pool.h"
 
+#include <dlfcn.h>
+
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #if defined(__x86_64__)
@@ -98,7 +101,41 @@ class Loop {
   size_t failed_task_ = 0;
 };
 
+// Its address tells threads apart.
+thread_local const char this_thread = 0;
+
 }  // namespace
+
+// GNU's interface, which LLVM's and Intel's runtimes have too.
+class ThreadPool::OpenMp {
+ public:
+  explicit OpenMp(const char* library) {
+    void* loaded = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    if (loaded == nullptr) return;
+    parallel_ = reinterpret_cast<Parallel>(dlsym(loaded, "GOMP_parallel"));
+    team_size_ = reinterpret_cast<int (*)()>(dlsym(loaded, "omp_get_max_threads"));
+  }
+
+  bool has(size_t threads) const {
+    return parallel_ != nullptr && team_size_ != nullptr &&
+           std::cmp_less_equal(threads, team_size_());
+  }
+
+  // A team of another size would end and start threads, so those beyond `threads` only look in.
+  void run(Loop& loop, size_t threads) const {
+    const auto join = [&] {
+      if (loop.helpers++ < threads) loop.work();
+    };
+    FunctionRef<void()> task(join);
+    parallel_([](void* given) { (*static_cast<FunctionRef<void()>*>(given))(); }, &task, 0, 0);
+  }
+
+ private:
+  using Parallel = void (*)(void (*)(void*), void*, unsigned, unsigned);
+
+  Parallel parallel_ = nullptr;
+  int (*team_size_)() = nullptr;
+};
 
 class ThreadPool::Workers {
  public:
@@ -197,12 +234,20 @@ ThreadPool& ThreadPool::for_items(size_t items) {
   return items < 2048 ? serial : *this;
 }
 
+void ThreadPool::borrow_threads(const char* library) {
+  static const OpenMp runtime(library);
+  open_mp_ = &runtime;
+  borrower_ = &this_thread;
+}
+
 void ThreadPool::run(size_t tasks, FunctionRef<void(size_t)> task) {
   Loop loop(tasks, task);
-  if (tasks > 1 && workers_ && generation_ == fork_generation()) {
-    workers_->run(loop);
-  } else {
+  if (tasks <= 1 || !workers_ || generation_ != fork_generation()) {
     loop.work();
+  } else if (borrower_ == &this_thread && open_mp_.load()->has(threads_)) {
+    open_mp_.load()->run(loop, threads_);
+  } else {
+    workers_->run(loop);
   }
   loop.rethrow();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -30,6 +31,10 @@ class ThreadPool {
   // them.
   ThreadPool& for_items(size_t items);
 
+  // From now on, the calling thread's loops run on the OpenMP threads of this loaded library, if it
+  // has enough. They spin for milliseconds after its own loops, and would hold our workers' cores.
+  void borrow_threads(const char* library);
+
   // Calls `task` with 0 to `tasks` - 1, and returns when all calls have ended. If some throw, the
   // exception of the lowest index is rethrown, and later tasks may not have run.
   void run(size_t tasks, FunctionRef<void(size_t)> task);
@@ -42,10 +47,13 @@ class ThreadPool {
 
  private:
   class Workers;
+  class OpenMp;
 
   size_t threads_;
   uint64_t generation_;
   std::unique_ptr<Workers> workers_;
+  std::atomic<const OpenMp*> open_mp_{nullptr};
+  std::atomic<const void*> borrower_{nullptr};
 };
 
 }  // namespace embertide

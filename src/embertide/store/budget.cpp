@@ -76,9 +76,8 @@ size_t Budget::overhead(const StoreContext& context, std::span<Tiers* const> tie
     expected += static_cast<size_t>(shares_[i].peak) * working_bytes(*tiers[i]);
     keys += tiers[i]->keys();
   }
-  for (const Table* table : context.tables) {
-    if (table != nullptr) expected += table_bytes + table->ages.bytes();
-  }
+  expected += context.table_count * table_bytes;
+  for (const Table* table : context.expiring) expected += table->ages.bytes();
   // Keys in memory pay too, so that evicting one always frees room.
   return outside(tiers, expected) + keys * DiskIndex::most_bytes_a_key + bytes_ / 128;
 }

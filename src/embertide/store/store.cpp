@@ -47,8 +47,10 @@ void Store::reserve(size_t outside, size_t batch_rows) {
 Table& Store::make_table(TableSettings settings) {
   Tiers& tiers = residence_.tiers_of_width(settings.row_width());
   const auto number = static_cast<uint16_t>(context_.tables.size());
-  return *context_.tables.emplace_back(
-      &owned_.emplace_back(std::move(settings), number, seed_, tiers));
+  Table& table = owned_.emplace_back(std::move(settings), number, seed_, tiers);
+  ++context_.table_count;
+  if (table.ages.limited()) context_.expiring.push_back(&table);
+  return *context_.tables.emplace_back(&table);
 }
 
 Table& Store::add_table(const Json& settings) {
@@ -104,8 +106,7 @@ void Store::resolve(std::span<KeyPart> parts, Access access) {
     const bool gated = parts[i].table->counts != nullptr;
     if (gated && access == Access::train) admit(parts[i], all[counts++], missing[i]);
     if (gated && access == Access::assign) remove_rows(all[counts++]);
-    if (!creates || (gated && access != Access::assign))
-      std::swap(left[i], missing[i]);
+    if (!creates || (gated && access != Access::assign)) std::swap(left[i], missing[i]);
   }
   create_missing(parts, missing);
   for (size_t i = 0; i < parts.size(); ++i) {
@@ -207,7 +208,8 @@ void Store::validate(std::span<const KeyPart> parts) {
 }
 
 void Store::apply(std::span<const KeyPart> parts, const StepScale& scale) {
-  apply(parts, [&](const Table& table) { return table.settings().optimizer.at(table.clock, scale); });
+  apply(parts,
+        [&](const Table& table) { return table.settings().optimizer.at(table.clock, scale); });
 }
 
 void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of) {
@@ -238,9 +240,9 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
   // Memory is swept for expired rows about once in the shortest lifetime.
   for (Tiers* tiers : residence_.tiers()) {
     uint64_t shortest = max_steps;
-    for (const Table& table : owned_) {
-      if (&table.tiers() != tiers || !table.ages.limited()) continue;
-      shortest = std::min(shortest, std::max<uint64_t>(table.settings().expire_after, 16));
+    for (const Table* table : context_.expiring) {
+      if (&table->tiers() != tiers) continue;
+      shortest = std::min(shortest, std::max<uint64_t>(table->settings().expire_after, 16));
     }
     if (shortest < max_steps) tiers->sweep(tiers->pool().slots() / shortest + 1);
   }
@@ -258,10 +260,9 @@ void Store::age_rows(std::span<const KeyPart> parts) {
   each_row(
       [&](Table& table, Slot slot) { table.ages.remove(table.pool().header(slot).step, steps()); });
   ++context_.steps;
-  for (Table& table : owned_) {
-    if (!table.ages.limited()) continue;
-    table.ages.advance();
-    ++table.layout;
+  for (Table* table : context_.expiring) {
+    table->ages.advance();
+    ++table->layout;
   }
   each_row([&](Table& table, Slot /*slot*/) { table.ages.add(steps(), steps()); });
 }

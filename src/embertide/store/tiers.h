@@ -15,6 +15,8 @@ struct StoreContext {
   Disk& disk;
   TableList tables;
   uint64_t steps = 0;
+  size_t table_count = 0;  // those that are not null
+  TableList expiring;      // those whose rows expire
 
   bool expired(const RowHeader& header) const {
     return tables[header.table]->ages.expired(header.step, steps);

@@ -1,0 +1,41 @@
+"""Times the adaptors beside the models that they speed up, and beside TorchRec's fused tables."""
+
+import argparse
+import dataclasses
+import functools
+
+from processes import Worker
+from speed import TUNED_ALLOCATOR, compare
+from workloads import WORKLOADS, write_round
+
+# For each case: its workload, its module, our class, and each peer's class with our target over it.
+CASES = {
+    "wide": ("wide", "frameworks_torch", "Accelerated", {"Modules": 2.5}),
+    "mlp": ("mlp", "frameworks_torch", "Accelerated", {"Modules": 1.5}),
+    "table": ("table", "frameworks_torch", "Collection", {"Packed": 4, "Fbgemm": 1.5}),
+    "keras": ("mlp", "frameworks_keras", "Accelerated", {"Layers": 2, "CompiledLayers": 2}),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    for name in options.cases:
+        kind, module, ours, peers = CASES[name]
+        workload = dataclasses.replace(
+            WORKLOADS[kind], steps={"table": 60, "keras": 8}.get(name, 20)
+        )
+        sides = {}
+        for each in (ours, *peers):
+            sides[each] = [
+                Worker(module, each, workload, environment=environment)
+                for environment in ({}, TUNED_ALLOCATOR)
+            ]
+        write = functools.partial(write_round, workload)
+        compare(name, sides, write, workload.steps, peers, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,148 @@
+"""Updates tables when an optimizer is given their gradients."""
+
+import functools
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from .. import _core
+from .._messages import Notes
+from .._table import Link
+from ._translation import translated
+from ._variable import TableVariable
+
+# For a table's variable and a number from the graph: its rate's factor, and settings or "".
+Rule = Callable[[TableVariable, float], tuple[float, str]]
+
+_note = Notes()
+
+
+@tf.autograph.experimental.do_not_convert
+def apply_gradients(gradients_and_variables: Iterable[tuple[Any, Any]], rate: Any = 1.0) -> Any:
+    """Takes one step of the tables' own optimizers, for loops that have no Keras optimizer.
+
+    `rate` multiplies their learning rates. In a `tf.compat.v1` graph, run what this returns.
+    """
+    pairs = list(gradients_and_variables)
+    for _, variable in pairs:
+        if not isinstance(variable, TableVariable):
+            raise TypeError(f"{variable!r} is not a variable of one of Embertide's layers")
+    pairs = [(_checked(*each), each[1]) for each in pairs if each[0] is not None]
+    return _step(pairs, rate, True, lambda _, factor: (factor, ""))
+
+
+def _checked(gradient: Any, variable: TableVariable) -> Any:
+    if not isinstance(gradient, tf.IndexedSlices):
+        raise TypeError(
+            f"the gradient of table {variable.table.name!r} must stay tf.IndexedSlices; change its "
+            "values, and keep its indices"
+        )
+    return gradient
+
+
+def _step(pairs: list[tuple[Any, TableVariable]], number: Any, due: Any, rule: Rule) -> Any:
+    """Unless the step is `due`, the gradients wait in the store."""
+    by_store: dict[Link, list[int]] = defaultdict(list)
+    variables = [variable for _, variable in pairs]
+    for i, variable in enumerate(variables):
+        by_store[variable.table._link].append(i)
+
+    def in_engine(number: Any, due: Any, *arrays: Any) -> Any:
+        for link, places in by_store.items():
+            ids = [_core.Ids(variables[i].table._number, arrays[2 * i]) for i in places]
+            link.core.add_gradients(ids, [arrays[2 * i + 1] for i in places])
+            groups = defaultdict(list)
+            for i in places if due else ():
+                groups[rule(variables[i], float(number))].append(variables[i].table._number)
+            if groups:
+                link.core.step_groups([(numbers, *how) for how, numbers in groups.items()])
+        return np.bool_(due)
+
+    arrays = [each for g, _ in pairs for each in (tf.cast(g.indices, tf.int64), g.values)]
+    return tf.numpy_function(in_engine, [tf.cast(number, tf.float64), due, *arrays], tf.bool)
+
+
+@functools.cache
+def watch_optimizers() -> None:
+    """Keras has no hook for a step, so this wraps `apply`. Without tables it passes straight on."""
+    base = keras.optimizers.Optimizer
+    apply, check_finite = base.apply, keras.optimizers.LossScaleOptimizer.check_finite
+
+    @functools.wraps(apply)
+    @tf.autograph.experimental.do_not_convert
+    def apply_with_tables(self: Any, grads: Any, trainable_variables: Any = None) -> Any:
+        given = trainable_variables if trainable_variables is None else list(trainable_variables)
+        variables = getattr(self, "_trainable_variables", []) if given is None else given
+        if len(variables) != len(grads) or not any(type(v) is TableVariable for v in variables):
+            return apply(self, grads, given)
+        others, done = _step_tables(self, list(grads), variables)
+        # If the tables refuse the step, no other weight changes either.
+        with tf.control_dependencies([done]):
+            return apply(self, others, given)
+
+    @functools.wraps(check_finite)
+    def check_slices(self: Any, grads: Any) -> Any:
+        return check_finite(
+            self, [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads]
+        )
+
+    base.apply = apply_with_tables
+    keras.optimizers.LossScaleOptimizer.check_finite = check_slices
+
+
+def _step_tables(optimizer: Any, gradients: list[Any], variables: Any) -> tuple[list[Any], Any]:
+    """Returns the gradients that are left for Keras, and the operation."""
+    if tf.distribute.has_strategy():
+        raise ValueError("Embertide's tables do not train under a tf.distribute strategy")
+    if optimizer.use_ema:
+        _note("use_ema averages the network's weights, but not the rows of tables")
+    places = [
+        i for i, v in enumerate(variables) if type(v) is TableVariable and gradients[i] is not None
+    ]
+    batches = optimizer.gradient_accumulation_steps or 1
+    divisor = batches * (optimizer.loss_scale_factor or 1)
+    for i in places:
+        gradients[i] = _checked(gradients[i], variables[i])
+        if divisor != 1:
+            whole = gradients[i]
+            gradients[i] = tf.IndexedSlices(
+                whole.values / divisor, whole.indices, whole.dense_shape
+            )
+    if optimizer.clipnorm or optimizer.clipvalue or optimizer.global_clipnorm:
+        if divisor != 1:
+            raise ValueError("with tables, clipping cannot go with accumulation or a fixed scale")
+        gradients = _clipped(optimizer, gradients, places)
+    due = True if batches == 1 else tf.equal((optimizer._iterations + 1) % batches, 0)
+    pairs = [(gradients[i], variables[i]) for i in places]
+    done = _step(pairs, optimizer.learning_rate, due, functools.partial(_rule, optimizer))
+    for i in places:
+        gradients[i] = tf.zeros(variables[i].shape)
+    return gradients, done
+
+
+def _rule(optimizer: Any, variable: TableVariable, lr: float) -> tuple[float, str]:
+    if variable.follows_optimizer:
+        return 1.0, json.dumps(translated(optimizer, lr)._json())
+    planned = getattr(optimizer._learning_rate, "warmup_target", None) or 0.0
+    variable.peak_rate = max(variable.peak_rate, lr, planned)
+    return lr / variable.peak_rate if variable.peak_rate else 0.0, ""
+
+
+def _clipped(optimizer: Any, gradients: list[Any], places: list[int]) -> list[Any]:
+    """As Keras clips slices: before a repeated id's are summed. It cannot take ours for a matrix.
+
+    After a global norm, Keras finds nothing left to do for the other gradients.
+    """
+    if optimizer.global_clipnorm:
+        return list(tf.clip_by_global_norm(gradients, optimizer.global_clipnorm)[0])
+    for i in places:
+        if optimizer.clipnorm:
+            gradients[i] = tf.clip_by_norm(gradients[i], optimizer.clipnorm)
+        else:
+            gradients[i] = tf.clip_by_value(gradients[i], -optimizer.clipvalue, optimizer.clipvalue)
+    return gradients

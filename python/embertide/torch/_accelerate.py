@@ -1,0 +1,151 @@
+"""Swaps an existing model's embedding layers for tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from .. import _contents
+from .._arguments import PathLike
+from .._budget import Size
+from .._initializers import Normal
+from .._messages import listed, note, note_lazy
+from .._optimizers import SGD
+from .._store import Store
+from ._obstacles import Layer, obstacles
+from ._parameter import TableParameter
+from ._step import watch_state
+from ._swapped import SwappedWeight, swap
+from ._translation import Group, becomes_lazy, take_state, translated
+
+Model = TypeVar("Model", bound=nn.Module)
+Optimizers = TypeVar("Optimizers", bound=Optimizer | Sequence[Optimizer])
+
+
+@dataclass
+class _Weight:
+    name: str
+    values: nn.Parameter
+    holder: tuple[Optimizer, Group] | None
+    layers: list[Layer] = field(default_factory=list)
+
+
+def accelerate(
+    model: Model,
+    optimizer: Optimizers,
+    memory: Size | None = None,
+    path: PathLike | None = None,
+    *,
+    threads: int | None = None,
+) -> tuple[Model, Optimizers]:
+    """Moves the weights of `nn.Embedding` and `nn.EmbeddingBag` layers into tables.
+
+    It changes the model and the optimizer, or a list of optimizers, in place, and returns both.
+    The other arguments are a `Store`'s. A layer that cannot be swapped stays, with a message.
+    """
+    optimizers: list[Any] = list(optimizer) if isinstance(optimizer, Sequence) else [optimizer]
+    if not isinstance(model, nn.Module) or not all(isinstance(o, Optimizer) for o in optimizers):
+        raise TypeError("accelerate takes a torch.nn.Module, and an optimizer or a list of them")
+    store = Store(memory, path, torch.initial_seed(), threads)
+    weights = _swappable(model, optimizers)
+    # Filling the tables may fail, so the model stays as it is until all are full.
+    parameters = [_new_table(store, each) for each in weights]
+    for weight, rows in zip(weights, parameters, strict=True):
+        _replace(weight, rows)
+    _materialise(model, optimizers)
+    note_lazy([each.name for each in weights if each.holder and becomes_lazy(*each.holder)])
+    return model, optimizer
+
+
+def _swappable(model: nn.Module, optimizers: list[Optimizer]) -> list[_Weight]:
+    holders = {
+        id(each): (optimizer, group)
+        for optimizer in optimizers
+        for group in optimizer.param_groups
+        for each in group["params"]
+    }
+    weights: dict[int, _Weight] = {}
+    for name, layer in model.named_modules():
+        if isinstance(layer, Layer) and not isinstance(values := layer.weight, SwappedWeight):
+            new = _Weight(name or "model", values, holders.get(id(values)))  # type: ignore[arg-type]
+            weights.setdefault(id(values), new).layers.append(layer)
+    if not weights:
+        note("the model has no nn.Embedding or nn.EmbeddingBag to swap")
+    known = obstacles(model)
+    left: dict[str, list[str]] = {}
+    for key, weight in list(weights.items()):
+        if reason := known.get(key) or _training_obstacle(weight):
+            left.setdefault(reason, []).append(weights.pop(key).name)
+    for reason, names in left.items():
+        note("left %s alone: %s", listed(names), reason)
+    return list(weights.values())
+
+
+def _training_obstacle(weight: _Weight) -> str | None:
+    if not isinstance(weight.values, nn.Parameter):
+        return "its weight is computed"
+    if weight.holder is None:
+        return "no given optimizer holds its weight" if weight.values.requires_grad else None
+    try:
+        translated(*weight.holder)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _new_table(store: Store, weight: _Weight) -> TableParameter:
+    values = weight.values
+    settings = translated(*weight.holder) if weight.holder else SGD()
+    rows = TableParameter.of(store.table(weight.name, values.shape[1], settings, Normal(0, 1)))
+    rows.follows_optimizer = True
+    rows.requires_grad = values.requires_grad
+    if values.is_meta:
+        padding = [each.padding_idx for each in weight.layers if each.padding_idx is not None]
+        rows.table.assign(padding, [[0.0] * rows.table.dim] * len(padding))
+        return rows
+    rows.whole = len(values)
+    rows.follow(lambda each: each.to(values.device))
+    _contents.write_rows(rows.table, range(len(values)), values.detach().cpu().numpy())
+    if weight.holder:
+        take_state(rows, dict(weight.holder[0].state.get(values, {})))
+    return rows
+
+
+def _replace(weight: _Weight, rows: TableParameter) -> None:
+    if weight.holder:
+        optimizer, group = weight.holder
+        optimizer.state.pop(weight.values, None)
+        group["params"][:] = [rows if each is weight.values else each for each in group["params"]]
+        watch_state(optimizer)
+    for layer in weight.layers:
+        swap(layer, rows)
+    SwappedWeight.convert(weight.values, rows)
+
+
+def _materialise(model: nn.Module, optimizers: list[Optimizer]) -> None:
+    """Gives memory to what else is on the meta device. Tensors keep their identity."""
+    unset = []
+    for name, module in reversed(list(model.named_modules())):
+        own = [*module.named_parameters(name, False), *module.named_buffers(name, False)]
+        absent = [(full_name, each) for full_name, each in own if each.is_meta]
+        for _, each in absent:
+            real = torch.zeros_like(each, device="cpu")
+            is_parameter = isinstance(each, nn.Parameter)
+            new = nn.Parameter(real, each.requires_grad) if is_parameter else real
+            torch.utils.swap_tensors(each, new)  # type: ignore[no-untyped-call]
+        reset = getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None))
+        if absent and reset and len(absent) == len(own):
+            reset()
+        else:
+            unset += [full_name for full_name, _ in absent]
+    if unset:
+        note("%s came from the meta device as zeros; give them their first values", listed(unset))
+    for optimizer in optimizers:
+        start = optimizer.defaults.get("initial_accumulator_value", 0)
+        for state in optimizer.state.values():
+            for name, each in state.items():
+                if isinstance(each, torch.Tensor) and each.is_meta:
+                    state[name] = torch.full_like(each, start * (name == "sum"), device="cpu")

@@ -1,0 +1,107 @@
+"""A `Dataset` as batches of tensors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from .._arguments import whole
+from .._data import batch as arrays
+from .._data.dataset import Dataset
+from .._data.schema import Schema
+from .._epochs import Epochs
+from .._table import Table
+from ._bags import Bags
+from ._parameter import TableParameter
+
+# A batch's ids carry, as this attribute, the set of the tables that have looked up their feature.
+_READERS = "_embertide_readers"
+
+
+class _Readers:
+    """A copied or pickled tensor leaves the tables behind."""
+
+    def __init__(self, tables: set[Table]) -> None:
+        self.tables = tables
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return set, ()
+
+
+def note_reader(ids: Tensor | Bags, parameters: Sequence[TableParameter]) -> None:
+    """Tells the loader that the ids came from, if any, where their successors will be wanted."""
+    if torch.compiler.is_compiling():
+        return
+    readers = getattr(ids.ids if isinstance(ids, Bags) else ids, _READERS, None)
+    if isinstance(readers, _Readers):
+        readers.tables.update(each.table for each in parameters)
+
+
+class Batch(Mapping[str, Tensor | Bags]):
+    """By name, a sparse feature's `Bags` or a dense one's columns of `dense`.
+
+    `labels`, `weights` and `dense` are those of `embertide.Batch`.
+    """
+
+    def __init__(
+        self, batch: arrays.Batch, readers: dict[str, set[Table]], device: torch.device | None
+    ) -> None:
+        def placed(array: NDArray[Any]) -> Tensor:
+            return torch.from_numpy(array).to(device)
+
+        self._batch, self._readers = batch, readers
+        self.rows = len(batch)
+        self.labels, self.dense = placed(batch.labels), placed(batch.dense)
+        self.weights = None if batch.weights is None else placed(batch.weights)
+
+    def __getitem__(self, name: str) -> Tensor | Bags:
+        batch = self._batch
+        if name in batch._layout.dense:
+            return self.dense[:, batch._layout.dense[name]]
+        ids, weights = torch.from_numpy(batch.keys(name)), batch.key_weights(name)
+        setattr(ids, _READERS, _Readers(self._readers[name]))
+        offsets = torch.from_numpy(batch.offsets(name))
+        return Bags(ids, offsets, None if weights is None else torch.from_numpy(weights))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._batch._layout.sparse, *self._batch._layout.dense])
+
+    def __len__(self) -> int:
+        return len(self._batch._layout.sparse) + len(self._batch._layout.dense)
+
+
+class Loader:
+    """Each iteration is the dataset's next epoch, read ahead, in tensors that share its memory.
+
+    A table that looks up a batch's ids as they come is told the next batch's in advance. For ids
+    that the model first reshapes, `prefetch` maps features to their layers. Ids stay on the host,
+    where the tables are, and the rest goes to `device`. `schema` is that of `Dataset.batches`.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        *,
+        schema: Schema | None = None,
+        device: torch.device | str | None = None,
+        prefetch: Mapping[str, nn.Module] | None = None,
+    ) -> None:
+        readers = {
+            name: [each.table for each in layer.parameters() if isinstance(each, TableParameter)]
+            for name, layer in (prefetch or {}).items()
+        }
+        self._epochs = Epochs(data, schema, readers)
+        self._device = None if device is None else torch.device(device)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (Batch(each, self._epochs.readers, self._device) for each in self._epochs)
+
+    def state_dict(self) -> dict[str, int]:
+        """The `epoch`, and the `start` of what is left of it, in batches."""
+        return {"epoch": self._epochs.epoch, "start": self._epochs.start}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """The next iteration goes on from there."""
+        self._epochs.seek(*(whole(name, state[name], 0) for name in ("epoch", "start")))

@@ -1,0 +1,92 @@
+"""Saves a model with tables of any size to one folder."""
+
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._arguments import PathLike
+from .._attachment import load_with, save_with, without_tables
+from ._layers import store_of
+from ._lookup import share_threads
+from ._parameter import TableParameter
+
+_TENSOR = "embertide.tensor"
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Any: ...
+    def load_state_dict(self, state: Any, /) -> Any: ...
+
+
+def save(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
+    """Saves the model's store and the rest of its state, whole or not at all.
+
+    `others` have a `state_dict` too, as optimizers, schedulers and loaders do. Rows are streamed,
+    and only those that changed since the last save are written.
+    """
+    with without_tables():
+        states = [each.state_dict() for each in (model, *others)]
+    versions = getattr(states[0], "_metadata", None)
+    save_with(store_of(model)._link, folder, "torch", (_as_arrays(states), versions))
+
+
+def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
+    """Loads into a model and others like those that were saved, under the model's own budget."""
+
+    def take(saved: Any) -> None:
+        states, versions = _as_tensors(saved[0]), saved[1]
+        if len(others) >= len(states):
+            raise ValueError(f"{folder} holds {len(states) - 1} objects beside the model")
+        states[0] = _Versioned(states[0], versions)
+        with without_tables():
+            for each, state in zip((model, *others), states, strict=False):
+                each.load_state_dict(state)
+
+    link = store_of(model)._link
+    load_with(link, folder, "torch", take)
+    share_threads(link)
+    for each in model.parameters():
+        if isinstance(each, TableParameter):
+            each.pending = False
+
+
+class _Versioned(dict[str, Any]):
+    def __init__(self, state: dict[str, Any], versions: object) -> None:
+        super().__init__(state)
+        self._metadata = versions
+
+
+def _each_leaf(value: Any, change: Any) -> Any:
+    if isinstance(value, dict) and _TENSOR not in value:
+        return {key: _each_leaf(each, change) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_each_leaf(each, change) for each in value)
+    return change(value)
+
+
+def _as_arrays(state: object) -> Any:
+    """As bytes, since NumPy lacks some of PyTorch's types."""
+
+    def change(value: object) -> object:
+        if not isinstance(value, Tensor):
+            return value
+        flat = value.detach().to_dense().cpu().contiguous().view(-1)
+        kind = str(value.dtype).removeprefix("torch.")
+        data = flat.view(torch.uint8).numpy() if len(flat) else np.empty(0, np.uint8)
+        return {_TENSOR: kind, "shape": list(value.shape), "bytes": data}
+
+    return _each_leaf(state, change)
+
+
+def _as_tensors(state: object) -> Any:
+    def change(value: object) -> object:
+        if not isinstance(value, dict):
+            return value
+        tensor = torch.empty(value["shape"], dtype=getattr(torch, value[_TENSOR]), device="cpu")
+        if tensor.numel():
+            tensor.view(-1).view(torch.uint8).copy_(torch.from_numpy(value["bytes"]))
+        return tensor
+
+    return _each_leaf(state, change)

@@ -1,0 +1,133 @@
+"""What the layers share: serving fields, following the module's device, and `state_dict`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .. import _contents
+from .._attachment import tables_aside
+from ._bags import Bags, pool_rows
+from ._lookup import Lookup
+from ._parameter import TableParameter
+from ._step import watch_optimizers
+
+
+class TableLayer(nn.Module):
+    """Its fields are those that `pools` names a pooling for, and then the unpooled ones."""
+
+    # After to_plain, a module for each table, which maps ids to rows.
+    plain: nn.ModuleList | None
+
+    def _connect(
+        self,
+        fields: Sequence[TableParameter],
+        pools: Sequence[str],
+        padding: int | None,
+        bound: int | None = None,
+    ) -> None:
+        distinct = {id(each): each for each in fields}
+        if len({each.table._link for each in fields}) != 1:
+            raise ValueError("a layer needs at least one table, and all must be of one store")
+        watch_optimizers()
+        self._tables = list(distinct.values())
+        self._table_of = [list(distinct).index(id(each)) for each in fields]
+        self._pools = list(pools)
+        self.padding_idx = padding
+        self._packed = Lookup(fields, pools, padding, bound)
+        self._unpooled = Lookup(fields, [], padding, bound) if pools else self._packed
+        self._output_type = fields[0].output_type
+        self.plain = None
+        for i, each in enumerate(self._tables):
+            self.register_parameter(f"rows{i}" if len(distinct) > 1 else "rows", each)
+
+    def _serve(self, fields: Sequence[Tensor | Bags]) -> Sequence[Tensor]:
+        """The pooled fields' rows side by side, if there are any, then each other field's."""
+        ids = [each.ids if isinstance(each, Bags) else each for each in fields]
+        bags = [
+            each if isinstance(each, Bags) and i < len(self._pools) else None
+            for i, each in enumerate(fields)
+        ]
+        weights = [None if each is None else each.weights for each in bags]
+        learned = any(each is not None and each.requires_grad for each in weights)
+        if self.plain is None and not learned and "max" not in self._pools:
+            offsets = [None if each is None else each.offsets for each in bags]
+            return self._placed(self._packed(ids, offsets, weights, self.training))
+        rows = list(self._rows_of(ids))
+        pooled = [
+            each if bag is None else pool_rows(each, bag, pool, self.padding_idx)
+            for each, bag, pool in zip(rows, bags, self._pools, strict=False)
+        ]
+        return [torch.cat(pooled, 1), *rows[len(pooled) :]] if pooled else rows
+
+    def _rows_of(self, ids: list[Tensor]) -> Sequence[Tensor]:
+        if self.plain is not None:
+            return [
+                self.plain[table](each) for table, each in zip(self._table_of, ids, strict=True)
+            ]
+        nothing = [None] * len(ids)
+        return self._placed(self._unpooled(ids, nothing, nothing, self.training))
+
+    def _placed(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        device, dtype = self._output_type
+        if dtype is torch.float32 and device.type == "cpu":
+            return outputs
+        return [each.to(device, dtype) for each in outputs]
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        for each in self._tables:
+            each.follow(fn)
+            self._output_type = each.output_type
+        for child in self.children():
+            child._apply(fn)  # type: ignore[no-untyped-call]
+        return self
+
+    def _prefixed(self, prefix: str) -> list[tuple[str, TableParameter]]:
+        several = len(self._tables) > 1
+        tables = [] if tables_aside.get() else self._tables
+        return [(prefix + f"{each.table.name}." * several, each) for each in tables]
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        for start, each in self._prefixed(prefix):
+            if each.whole is None:
+                arrays = _contents.read_all(each.table)
+            else:
+                _contents.check_room(each.table, each.whole, each.table.dim)
+                arrays = {"weight": each.table.lookup(np.arange(each.whole), train=False)}
+            for name, array in arrays.items():
+                destination[start + name] = torch.from_numpy(array)
+
+    def _load_from_state_dict(  # type: ignore[no-untyped-def]
+        self, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
+    ) -> None:
+        known = {key for key in state_dict if key.startswith(prefix + "plain.") and self.plain}
+        for start, each in self._prefixed(prefix):
+            names = [name for name in _contents.PARTS if start + name in state_dict]
+            known |= {start + name for name in names}
+            # Without its keys, a weight would be taken for the rows of the ids from 0.
+            needed = {"weight", "keys"} if {"state", "clock"} & set(names) else {"weight"}
+            if absent := needed - set(names):
+                missing_keys += [start + name for name in sorted(absent)]
+                continue
+            try:
+                _load_table(each, {name: _as_array(state_dict[start + name]) for name in names})
+            except ValueError as error:
+                error_msgs.append(f"{start}weight: {error}")
+        unexpected_keys += [
+            key for key in state_dict if key.startswith(prefix) and key not in known
+        ]
+
+
+def _as_array(tensor: Tensor) -> Any:
+    return (tensor.float() if tensor.is_floating_point() else tensor).detach().cpu().numpy()
+
+
+def _load_table(parameter: TableParameter, saved: dict[str, Any]) -> None:
+    _contents.check_all(parameter.table, saved)
+    count = parameter.whole
+    if count is not None and (len(saved["weight"]) != count or "keys" in saved):
+        raise ValueError(f"the layer needs a row for each of its {count} ids, in order")
+    parameter.drop_gradients()
+    _contents.write_all(parameter.table, saved)

@@ -1,0 +1,36 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+def run(name, flags):
+    return runpy.run_path(str(EXAMPLES / name))["main"](flags.split())
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data")
+def test_taobao_three_ways(caplog):
+    flags = "--steps 8 --batch-size 128 --hidden 16 --most-ids 500 --lr 0.5"
+    plain, accelerated, with_reader = run("taobao_dcn_v2.py", flags).values()
+    assert "alone" not in caplog.text
+    assert with_reader == pytest.approx(accelerated, rel=1e-5)
+    assert accelerated == pytest.approx(plain, rel=0.02)
+    assert accelerated[1] < accelerated[0]
+
+
+def test_two_labels_goes_on_from_its_save(tmp_path):
+    whole = run("two_labels.py", f"--out {tmp_path}/whole --steps 40 --every 20")
+    assert min(whole) > 0.8
+    halves = [run("two_labels.py", f"--out {tmp_path}/halves --steps 20 --every 20") for _ in "ab"]
+    assert halves[0] != halves[1] == whole
+
+
+def test_a_published_deepfm(caplog):
+    flags = "--fields 3 --ids 1000 --batch-size 256 --steps 20"
+    plain, accelerated = run("rechub_deepfm.py", flags).values()
+    assert not caplog.text
+    assert accelerated == pytest.approx(plain, rel=0.01)
+    assert accelerated[:5] == pytest.approx(plain[:5], rel=1e-5)
+    assert accelerated[-1] < 0.9 * accelerated[0]
