@@ -24,9 +24,8 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.cases:
         kind, module, ours, peers = CASES[name]
-        workload = dataclasses.replace(
-            WORKLOADS[kind], steps={"table": 60, "keras": 8}.get(name, 20)
-        )
+        steps = {"table": 60, "keras": 8}.get(name, 20)
+        workload = dataclasses.replace(WORKLOADS[kind], steps=steps)
         sides = {}
         for each in (ours, *peers):
             sides[each] = [

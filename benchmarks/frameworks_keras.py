@@ -42,8 +42,8 @@ class Layers:
             pass
         marks = []
         clock = keras.callbacks.LambdaCallback(
-            on_train_batch_begin=lambda *_: marks.append(time.perf_counter()),
-            on_epoch_end=lambda *_: marks.append(time.perf_counter()),
+            on_train_batch_begin=lambda *_, **__: marks.append(time.perf_counter()),
+            on_epoch_end=lambda *_, **__: marks.append(time.perf_counter()),
         )
         self.model.fit(batches, shuffle=False, verbose=0, callbacks=[clock])
         return marks[-1] - marks[0]

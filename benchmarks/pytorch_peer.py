@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+import embertide as et
 from workloads import DENSE, DIM, Vocabularies, Workload, read_round
 
 
@@ -51,19 +52,41 @@ class PyTorchSide:
         labels, dense, ids = read_round(path)
         ids = self.vocabularies.places(ids) + self.vocabularies.firsts
         parts = (torch.from_numpy(each).split(self.workload.batch) for each in (labels, dense, ids))
-        batches = list(zip(*parts, strict=True))
+        batches = list(et.shard(zip(*parts, strict=True)))
         started = time.perf_counter()
         for batch in batches:
-            self.step(*batch)
+            self.backward(*batch)
+            for optimizer in self.optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
         return time.perf_counter() - started
 
-    def step(self, labels: torch.Tensor, dense: torch.Tensor, ids: torch.Tensor) -> None:
+    def backward(self, labels: torch.Tensor, dense: torch.Tensor, ids: torch.Tensor) -> None:
         rows = self.table(ids)
         if self.workload.hidden:
             logits = self.network(torch.cat([rows.flatten(1), dense], 1))
             nn.functional.binary_cross_entropy_with_logits(logits, labels).backward()
         else:
             rows.backward(self.gradient)
-        for optimizer in self.optimizers:
-            optimizer.step()
-            optimizer.zero_grad()
+
+
+class Whole(nn.Module):
+    def __init__(self, table: nn.Module, network: nn.Module) -> None:
+        super().__init__()
+        self.table, self.network = table, network
+
+    def forward(self, dense: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+        return self.network(torch.cat([self.table(ids).flatten(1), dense], 1))
+
+
+class DistributedSide(PyTorchSide):
+    """Each process has the whole table, and Gloo sums its sparse gradients."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self.model = nn.parallel.DistributedDataParallel(
+            Whole(self.table, self.network), gradient_as_bucket_view=True
+        )
+
+    def backward(self, labels: torch.Tensor, dense: torch.Tensor, ids: torch.Tensor) -> None:
+        nn.functional.binary_cross_entropy_with_logits(self.model(dense, ids), labels).backward()

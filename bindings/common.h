@@ -69,6 +69,7 @@ auto without_gil(const Work& work) {
 }
 
 void bind_keys(nb::module_& module);
+void bind_communicator(nb::module_& module);
 void bind_store(nb::module_& module);
 void bind_rows(nb::module_& module);
 void bind_cells(nb::module_& module);

@@ -65,6 +65,12 @@ Numpy<T> view(const Batch& batch, Buffer<T>& values) {
 
 void bind_batch(nb::module_& module) {
   nb::class_<Batch>(module, "Batch")
+      .def_static("empty",
+                  [](const std::string& schema) {
+                    auto batch = std::make_shared<Batch>();
+                    batch->reset(Schema(Json::parse(schema), Targets::weighted_labels).layout());
+                    return batch;
+                  })
       .def_ro("rows", &Batch::rows)
       .def("labels",
            [](Batch& self) { return view(self, self.labels, {self.rows, self.layout.labels}); })
@@ -116,10 +122,10 @@ void bind_data(nb::module_& module) {
     return Schema(Json::parse(schema), targets).columns;
   });
   nb::class_<ReadOrder>(module, "ReadOrder")
-      .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t, bool, size_t, size_t>(),
+      .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t, bool, size_t, size_t, size_t>(),
            nb::arg("batch_size"), nb::arg("window") = 0, nb::arg("seed") = 0, nb::arg("epoch") = 0,
            nb::arg("drop_remainder") = false, nb::arg("first_batch") = 0,
-           nb::arg("thin_negatives") = false, nb::arg("rank") = 0, nb::arg("ranks") = 1);
+           nb::arg("thin_negatives") = false, nb::arg("rank") = 0, nb::arg("ranks") = 1, nb::arg("streams") = 1);
   // Its threads need the GIL to end, so the front closes a reader before it lets go of it.
   nb::class_<Reader>(module, "Reader", nb::is_weak_referenceable())
       .def("__init__", &start_reader)

@@ -3,7 +3,7 @@
 
 #include "common.h"
 #include "embertide/data/source.h"
-#include "embertide/embedding/eager_tables.h"
+#include "embertide/embedding/sharded_tables.h"
 #include "embertide/train/scorer.h"
 #include "embertide/train/trainer.h"
 
@@ -59,7 +59,7 @@ void bind_model_class(nb::module_& module) {
              const Plan plan(self.graph(), Plan::Mode::training, self.store()->threads());
              return plan.bytes_a_row() * rows + self.weights().values().size_bytes();
            })
-      .def("tables", [](Model& self) { return std::make_shared<EagerTables>(self.store()); })
+      .def("tables", [](Model& self) { return eager_tables(self.store()); })
       .def("definition", [](Model& self) { return self.definition().dump(); })
       .def(
           "progress",
@@ -119,11 +119,12 @@ void bind_scoring(nb::module_& module) {
               self.add(&logits.data()[i], labels.data()[i], 1);
           },
           WithoutGil())
-      .def("rows", &Metrics::rows)
       .def("values", &Metrics::values, WithoutGil());
   nb::class_<Scorer>(module, "Scorer")
       .def(nb::init<std::shared_ptr<Model>>())
       .def("evaluate", &Scorer::evaluate, WithoutGil())
+      .def("rows", &Scorer::rows)
+      .def("gather_metrics", &Scorer::gather_metrics, WithoutGil())
       .def("metrics", &Scorer::metrics, nb::rv_policy::reference_internal)
       .def("predict", [](Scorer& self, Feed& feed, double seconds) {
         Buffer<float> scores;

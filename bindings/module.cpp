@@ -30,6 +30,7 @@ void bind_machine(nb::module_& module) {
   module.def("blas_description", &blas_description);
   module.def("resident_memory", &resident_memory);
   module.def("usable_memory", &usable_memory);
+  module.def("share_machine", &share_machine);
   module.def("usable_cores", &usable_cores);
   module.def("size_text", &size_text);
 }
@@ -46,6 +47,7 @@ NB_MODULE(_core, module) {
   nanobind::register_exception_translator(embertide::translate, over_budget);
   embertide::bind_machine(module);
   embertide::bind_keys(module);
+  embertide::bind_communicator(module);
   embertide::bind_store(module);
   embertide::bind_rows(module);
   embertide::bind_cells(module);

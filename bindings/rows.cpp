@@ -136,6 +136,15 @@ void bind_training(nb::class_<EagerTables>& store) {
         self.prefetch(fields_of(self, ids));
       },
       WithoutGil());
+  store.def(
+      "share_gradients",
+      [](EagerTables& self, const std::vector<size_t>& numbers, float factor) {
+        std::vector<Table*> tables;
+        tables.reserve(numbers.size());
+        for (const size_t number : numbers) tables.push_back(&table_of(self, number));
+        self.share_gradients(tables, factor);
+      },
+      WithoutGil());
   store.def("gradients", &copy_gradients);
   store.def("replace_gradients", &replace_gradients, WithoutGil());
   store.def(

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "common.h"
-#include "embertide/embedding/eager_tables.h"
+#include "embertide/embedding/sharded_tables.h"
 #include "embertide/store/snapshot.h"
 
 namespace embertide {
@@ -13,12 +13,10 @@ namespace {
 void save(EagerTables& tables, const std::string& folder,
           const std::optional<Vector<const uint8_t>>& attachment) {
   const std::scoped_lock lock(tables.store());
-  FolderWriter writer(local_file_system(), folder, "store");
-  Json content = Json::object({});
-  if (attachment) {
-    content = content.with("attachment", writer.write_blob({std::as_bytes(span_of(*attachment))}));
-  }
-  commit_store(tables.store(), writer, content);
+  save_store(tables.store(), local_file_system(), folder, "store", [&](FolderWriter& writer) {
+    if (!attachment) return Json::object({});
+    return Json::object({{"attachment", writer.write_blob({std::as_bytes(span_of(*attachment))})}});
+  });
 }
 
 Buffer<uint8_t> read_blob(const FolderReader& reader, const Json& entry) {
@@ -38,7 +36,7 @@ std::pair<std::shared_ptr<EagerTables>, Numpy<uint8_t>> load(const std::string& 
   auto tables = without_gil([&] {
     const FolderReader reader(local_file_system(), folder);
     attachment = read_attachment(reader);
-    return std::make_shared<EagerTables>(read_store(reader, options));
+    return eager_tables(read_store(reader, options));
   });
   return {std::move(tables), to_numpy(std::move(attachment))};
 }
@@ -85,8 +83,8 @@ std::string read_manifest(const std::string& folder, bool verify) {
 }
 
 void bind_lifetime(nb::class_<EagerTables>& store) {
-  store.def("__init__", [](EagerTables* self, const StoreOptions& options) {
-    new (self) EagerTables(std::make_shared<Store>(options));
+  store.def_static("create", [](const StoreOptions& options) {
+    return eager_tables(std::make_shared<Store>(options));
   });
   store.def_static("load", &load);
   store.def("save", &save, nb::arg("folder"), nb::arg("attachment") = nb::none(), WithoutGil());
@@ -132,11 +130,16 @@ void bind_tables(nb::class_<EagerTables>& store) {
 
 void bind_store(nb::module_& module) {
   nb::class_<StoreOptions>(module, "StoreOptions")
-      .def("__init__", [](StoreOptions* self, uint64_t seed, size_t threads, size_t memory,
-                          size_t outside, const std::string& path) {
-        new (self) StoreOptions{seed, threads, {memory, outside}, {path}};
+      .def("__init__",
+           [](StoreOptions* self, uint64_t seed, size_t threads, size_t memory, size_t outside,
+              const std::string& path) {
+             new (self) StoreOptions{seed, threads, {memory, outside}, {path}};
+           })
+      .def("shard", [](StoreOptions& self, std::shared_ptr<Communicator> communicator) {
+        self.communicator = std::move(communicator);
       });
   nb::class_<EagerTables> store(module, "Store");
+  const nb::class_<ShardedTables, EagerTables> sharded(module, "ShardedStore");
   bind_lifetime(store);
   bind_tables(store);
 

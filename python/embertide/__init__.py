@@ -10,6 +10,9 @@ from ._data.batch import Batch, Batches
 from ._data.dataset import Dataset
 from ._data.schema import Schema
 from ._definition import TableOptions
+from ._dist.group import alone, rank, world_size
+from ._dist.parallel import parallel
+from ._dist.slices import shard
 from ._generate import generate
 from ._graph.graph import Graph
 from ._graph.tensor import Tensor
@@ -46,6 +49,7 @@ __all__ = [
     "Tensor",
     "TruncatedNormal",
     "Uniform",
+    "alone",
     "check",
     "checkpoints",
     "convert",
@@ -55,4 +59,8 @@ __all__ = [
     "keys",
     "load",
     "models",
+    "parallel",
+    "rank",
+    "shard",
+    "world_size",
 ]

@@ -43,6 +43,12 @@ def absolute(path: PathLike) -> str:
     return os.path.join(os.getcwd(), path)
 
 
+def scratch_parent(preferred: PathLike | None = None) -> str | None:
+    """Where large temporary folders go. /tmp is often held in memory, and /var/tmp seldom."""
+    parent = os.fspath(preferred or os.environ.get("TMPDIR") or "/var/tmp")
+    return parent if os.access(parent, os.W_OK) else None
+
+
 def seed_value(value: object) -> int:
     return whole("seed", value, 0, 2**64 - 1)
 

@@ -71,7 +71,7 @@ def save_with(link: Link, folder: PathLike, framework: str, state: object) -> No
 
 def load_with(link: Link, folder: PathLike, framework: str, take: Callable[[Any], None]) -> None:
     """Gives the saved state to `take`, and unless that raises, replaces the store's tables."""
-    core, data = _core.Store.load(absolute(folder), link.options())
+    core, data = _core.Store.load(absolute(folder), link.options(link.core.threads))
     end = 8 + int.from_bytes(data[:8].tobytes(), "little")
     header = json.loads(data[8:end].tobytes() or "{}")
     if header.get("framework") != framework:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from . import _core
 from ._arguments import PathLike, seed_value, thread_count, whole
+from ._dist.group import Group
 
 Size: TypeAlias = str | int
 
@@ -30,12 +31,19 @@ class ProcessBudget(int):
 
 
 def store_options(
-    memory: Size | None, path: PathLike | None, threads: int | None, seed: int = 0
+    memory: Size | None,
+    path: PathLike | None,
+    threads: int | None,
+    group: Group | None,
+    seed: int = 0,
 ) -> _core.StoreOptions:
-    return _core.StoreOptions(
+    options = _core.StoreOptions(
         seed_value(seed),
         thread_count(threads),
         0 if memory is None else size_in_bytes(memory),
         memory.outside if isinstance(memory, ProcessBudget) else 0,
         "" if path is None else os.path.realpath(path),
     )
+    if group:
+        options.shard(group.core)
+    return options

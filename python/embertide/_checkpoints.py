@@ -2,12 +2,14 @@
 
 import contextlib
 import fcntl
+import glob
 import os
 import re
 from typing import Self
 
 from . import _core
 from ._arguments import PathLike
+from ._dist.group import Group, by_leader
 
 MANIFEST = "embertide.json"
 KEPT = 2
@@ -41,14 +43,20 @@ def _remove(checkpoint: str) -> None:
 
 
 class CheckpointFolder:
-    """While it is entered, no other run can use the folder."""
+    """While it is entered, no other run can use the folder. In a job, rank 0 looks after it."""
 
-    def __init__(self, folder: PathLike) -> None:
+    def __init__(self, folder: PathLike, group: Group | None) -> None:
         self._folder = os.path.abspath(folder)
         self._root = os.path.join(self._folder, "checkpoints")
         self._own: list[str] = []
+        self._group = group
+        self._leads = group is None or group.rank == 0
 
     def __enter__(self) -> Self:
+        by_leader(self._group, self._take)
+        return self
+
+    def _take(self) -> None:
         self._made = not os.path.exists(self._folder)
         os.makedirs(self._root, exist_ok=True)
         self._lock = os.open(self._root, os.O_RDONLY)
@@ -60,32 +68,33 @@ class CheckpointFolder:
         except OSError:
             pass  # some network file systems cannot lock a folder
         self._remove_broken()
-        return self
 
     def __exit__(self, *_: object) -> None:
+        if not self._leads:
+            return
         with contextlib.suppress(OSError):
             self._remove_broken()
             os.rmdir(self._root)
             if self._made:
-                with contextlib.suppress(FileNotFoundError):
-                    os.rmdir(os.path.join(self._folder, "embertide-spill"))
+                for name in glob.glob("embertide-spill*", root_dir=self._folder):
+                    os.rmdir(os.path.join(self._folder, name))
                 os.rmdir(self._folder)
         os.close(self._lock)
 
     def save(self, model: _core.Model, step: int) -> str:
         """Adds a checkpoint, and then removes all but this run's latest."""
-        earlier = _numbered(self._folder)
+        earlier = by_leader(self._group, lambda: _numbered(self._folder))
         number = int(os.path.basename(earlier[-1])[:8]) + 1 if earlier else 1
         path = os.path.join(self._root, f"{number:08}-step-{step}")
         model.save(path)
         self._own = [*self._own, path][-KEPT:]
         for checkpoint in earlier:
-            if checkpoint not in self._own:
+            if self._leads and checkpoint not in self._own:
                 _remove(checkpoint)
         return path
 
     def clear(self) -> None:
-        for checkpoint in _numbered(self._folder):
+        for checkpoint in _numbered(self._folder) if self._leads else ():
             _remove(checkpoint)
 
     def _remove_broken(self) -> None:

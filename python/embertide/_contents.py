@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._dist import shipping
 from ._messages import Notes
 from ._table import Table
 
@@ -17,6 +18,11 @@ _note = Notes()
 
 
 def check_room(table: Table, rows: int, width: int) -> None:
+    if table._link.group and not shipping.under_way.get():
+        raise RuntimeError(
+            f"table {table.name!r} is sharded, so no process has a copy of it; call the adaptor's "
+            "save() in all of them"
+        )
     size = rows * (8 + 4 * width)
     if 2 * size > _core.usable_memory() - _core.resident_memory():
         raise MemoryError(
@@ -63,7 +69,7 @@ def write_rows(table: Table, keys: NDArray[np.int64] | range, *blocks: Any) -> N
 
 
 def read_all(table: Table) -> dict[str, NDArray[Any]]:
-    """By the names in PARTS, in order of key."""
+    """By the names in PARTS, in order of key within each shard."""
     if table._settings["min_count"] > 1 or table._settings["expire_after"]:
         _note(
             f"a copy of table {table.name!r} leaves out its admission counts and its rows' ages; "
@@ -72,8 +78,15 @@ def read_all(table: Table) -> dict[str, NDArray[Any]]:
     check_room(table, len(table), table._row_width)
     keys = sorted_keys(table)
     clock = np.array(table._store.clock(table._number))
-    parts = keys, table.lookup(keys, train=False), read_state(table, keys), clock
-    return dict(zip(PARTS, parts, strict=True))
+    parts: list[NDArray[Any]] = [keys, table.lookup(keys, train=False), read_state(table, keys)]
+    if group := table._link.group:
+        count = sum(group.gather(len(keys)))
+        shards = [b"".join(group.gather_bytes(each.tobytes())) for each in parts]
+        parts = [
+            np.frombuffer(data, each.dtype).reshape(count, *each.shape[1:])
+            for data, each in zip(shards, parts, strict=True)
+        ]
+    return dict(zip(PARTS, [*parts, clock], strict=True))
 
 
 def check_all(table: Table, saved: Mapping[str, NDArray[Any]]) -> None:

@@ -1,6 +1,7 @@
 """Joins a graph to its optimizers and tables, as the JSON that defines a model to the engine."""
 
 import fnmatch
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -79,7 +80,10 @@ def build(
     store = Store(
         options.get("memory"), options.get("path"), options.get("seed", 0), options.get("threads")
     )
-    core = _core.Model.create(json.dumps(definition), store._core)
+    text = json.dumps(definition)
+    if group := store._link.group:
+        group.check_same(hashlib.sha256(text.encode()).hexdigest(), "models or schemas")
+    core = _core.Model.create(text, store._core)
     for name, own in special.items():
         if own.pretrained is not None:
             _load_rows(store[name], own.pretrained)
@@ -113,9 +117,8 @@ def _load_rows(table: Table, source: object) -> None:
         "vector", width=table.dim, missing=0, log=False, standardise=False, split=",", name="vector"
     )
     try:
-        for batch in Dataset(
-            source, batch_size=16384, features=[Ids("key", name="key"), vector], shuffle=False
-        ):
+        features: list[Ids | Number] = [Ids("key", name="key"), vector]
+        for batch in Dataset(source, None, 16384, features=features, shuffle=False, world_size=1):
             if (np.diff(batch.offsets("key")) != 1).any():
                 raise ValueError("each row must have one key")
             table.assign(batch.keys("key"), batch.values("vector"))

@@ -55,7 +55,7 @@ class Epochs:
     def _hint(self, batch: Batch) -> None:
         coming: dict[Link, list[_core.Ids]] = defaultdict(list)
         for name, tables in self.readers.items():
-            for table in tables:
+            for table in sorted(tables, key=lambda each: each.name):
                 coming[table._link].append(_core.Ids(table._number, batch.keys(name)))
         for link, ids in coming.items():
             link.core.prefetch(ids)

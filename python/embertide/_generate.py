@@ -63,7 +63,7 @@ def generate(
                     writer.write_table(table, row_group_size=count)
                     metrics.add(logits, labels)
                     clicks += int(labels.sum())
-                    progress.update(metrics.rows())
+                    progress.update(start + count)
     return {
         "rows": rows,
         "files": len(file_starts),

@@ -71,7 +71,8 @@ def _saved(folder: str) -> dict[str, Any]:
         "bytes": sum(sizes.values()),
         "dead_bytes": sum(
             sizes[each["file"]] * (each["records"] - each["live"]) // each["records"]
-            for each in store["segments"]
+            for shard in store["shards"]
+            for each in shard["segments"]
         ),
         "tables": tables,
         **_checkpoints(kept, sizes),

@@ -3,7 +3,11 @@
 import logging
 from collections.abc import Sequence
 
-note = logging.getLogger("embertide").warning
+quiet = False  # in all of a job's processes but the first
+
+_logger = logging.getLogger("embertide")
+_logger.addFilter(lambda _: not quiet)
+note = _logger.warning
 
 
 def printable(text: object) -> str:

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arguments import PathLike, absolute, whole
-from ._budget import Size, store_options
+from ._arguments import PathLike, absolute, scratch_parent, whole
+from ._budget import Size
 from ._checkpoints import CheckpointFolder, checkpoints, is_saved
 from ._data.dataset import DEFAULT_BATCH_SIZE, Dataset
 from ._data.schema import Schema
 from ._definition import ModelOptions, build
+from ._dist.group import Group, by_leader, gathered
 from ._fit.recipe import Recipe
 from ._fit.scoring import Scoring
 from ._fit.training import Callback, Plan, Training
@@ -54,8 +55,10 @@ class Model:
         cls, folder: str, memory: Size | None, path: PathLike | None, threads: int | None
     ) -> Self:
         model = cls.__new__(cls)
-        model._core = _core.Model.load(folder, store_options(memory, path, threads))
-        model._store = Store._around(Link(model._core.tables(), memory, path))
+        link = Link(memory, path)
+        model._core = _core.Model.load(folder, link.options(threads))
+        link.core = model._core.tables()
+        model._store = Store._around(link)
         model._schema = Schema(json.loads(model._core.definition())["schema"])
         return model
 
@@ -131,7 +134,7 @@ class Model:
             data, eval = self._dataset(data).split(holdout)
         with contextlib.ExitStack() as stack:
             if checkpoint_dir is not None:
-                plan.checkpoints = stack.enter_context(CheckpointFolder(checkpoint_dir))
+                plan.checkpoints = stack.enter_context(CheckpointFolder(checkpoint_dir, self._group))
             if plan.recipe.patience is not None:
                 plan.best_folder = self._best_folder(checkpoint_dir, stack)
             result = self._fit(data, eval, plan)
@@ -144,26 +147,32 @@ class Model:
         """Beside the spilled rows where possible, so that a save can link them."""
         if checkpoint_dir is not None:
             return absolute(os.path.join(checkpoint_dir, "checkpoints", "best"))
-        parent = self._store._link.path or os.environ.get("TMPDIR") or "/var/tmp"
-        folder = tempfile.mkdtemp(
-            prefix="embertide-best-", dir=parent if os.access(parent, os.W_OK) else None
-        )
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        return absolute(folder)
+
+        def make() -> str:
+            parent = scratch_parent(self._store._link.path)
+            folder = tempfile.mkdtemp(prefix="embertide-best-", dir=parent)
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            return absolute(folder)
+
+        return by_leader(self._group, make)
 
     def _restore(self, folder: str) -> None:
         """The present tables go first, since both would not fit one budget."""
         link = self._store._link
-        options = link.options()
+        options = link.options(link.core.threads)
         del self._core, link.core
         self._core = _core.Model.load(folder, options)
         link.core = self._core.tables()
 
     def _keys(self) -> int:
-        return sum(len(self._store[name]) for name in self._store)
+        return sum(gathered(self._group, sum(len(self._store[name]) for name in self._store)))
+
+    @property
+    def _group(self) -> Group | None:
+        return self._store._link.group
 
     def _fit(self, data: object, eval: object, plan: Plan) -> dict[str, Any]:
-        training = Training(self._core, self._schema, self._dataset(data), plan)
+        training = Training(self._core, self._schema, self._dataset(data), plan, self._group)
         holdout = None
         if eval is not None:
             held = self._dataset(eval)
@@ -174,13 +183,15 @@ class Model:
             )
         before = self._store.stats()
         result = training.run(holdout)
-        spent = {name: value - before[name] for name, value in self._store.stats().items()}
+        own = {name: value - before[name] for name, value in self._store.stats().items()}
+        every = gathered(self._group, own)
+        spent = {name: sum(each[name] for each in every) for name in own}
         found = spent["memory_hits"] + spent["disk_hits"]
         return result | {
             "keys": self._keys(),
             "hit_rate": spent["memory_hits"] / found if found else 1.0,
             "fetched_ahead_rate": spent["fetched_ahead"] / (spent["disk_hits"] or 1),
-            "disk_wait_seconds": spent["disk_wait_seconds"],
+            "disk_wait_seconds": spent["disk_wait_seconds"] / len(every),
         }
 
     def evaluate(
@@ -207,13 +218,19 @@ class Model:
         self._core.save(absolute(folder))
 
     def _dataset(self, data: object) -> Dataset:
-        if isinstance(data, Dataset):
-            return data
-        batch_size = trained_batch_size(json.loads(self._core.progress()))
-        return Dataset(data, batch_size=batch_size, seed=self._store.seed)
+        if not isinstance(data, Dataset):
+            batch_size = trained_batch_size(json.loads(self._core.progress()))
+            data = Dataset(data, batch_size=batch_size, seed=self._store.seed)
+        if data._group not in (None, self._group):
+            raise ValueError("this model was made outside the job; use it within embertide.alone()")
+        return data
 
     def _scoring(self, data: object, **options: Any) -> Scoring:
-        return Scoring(self._core, self._schema, self._dataset(data), **options)
+        return Scoring(self._core, self._schema, self._dataset(data), self._group, **options)
+
+    def _ship(self, folder: str) -> tuple[Any, ...]:
+        self.save(folder)
+        return self._load, (folder, self._store._link.memory, self._store._link.path, None)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Model cannot be pickled or copied; use save() and embertide.load()")

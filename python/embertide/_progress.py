@@ -5,13 +5,15 @@ import sys
 import time
 from typing import Self
 
+from . import _messages
 from ._messages import printable
 
 LOG_SECONDS = 10.0
 
 
 def say(text: str) -> None:
-    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+    if not _messages.quiet:
+        print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
 
 
 class Progress:
@@ -21,7 +23,7 @@ class Progress:
         self._enabled = enabled
         self._started = self._logged = time.monotonic()
         self._bar = None
-        if enabled and sys.stderr.isatty():
+        if enabled and not _messages.quiet and sys.stderr.isatty():
             from rich import console, progress
 
             self._bar = progress.Progress(

@@ -4,16 +4,18 @@ import signal
 import threading
 from typing import Any, NoReturn, Self
 
+from ._dist.group import Group, gathered
+
 
 class StopRequest:
     """Entered on the main thread, it holds the first signal back. A second one stops at once."""
 
     def __init__(self) -> None:
-        self._received = 0
+        self._received = self._agreed = 0
         self._earlier: dict[int, Any] = {}
 
     def __bool__(self) -> bool:
-        return self._received != 0
+        return self._agreed != 0
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -26,13 +28,17 @@ class StopRequest:
         for number, handler in self._earlier.items():
             signal.signal(number, handler)
 
+    def share(self, group: Group | None) -> None:
+        """Makes a signal count. One to any process of a job is one to all."""
+        self._agreed = max(gathered(group, self._received))
+
     def stop(self) -> NoReturn:
-        if self._received == signal.SIGINT:
+        if (number := self._received or self._agreed) == signal.SIGINT:
             raise KeyboardInterrupt
-        raise SystemExit(128 + self._received)
+        raise SystemExit(128 + number)
 
     def _receive(self, number: int, _: object) -> None:
-        repeated = bool(self)
+        repeated = self._received != 0
         self._received = number
         if repeated:
             self.stop()

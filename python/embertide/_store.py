@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arguments import PathLike, absolute
-from ._budget import Size, store_options
+from ._arguments import PathLike, absolute, seed_value
+from ._budget import Size
+from ._dist.group import gathered
 from ._initializers import Initializer
 from ._keys import as_keys
 from ._optimizers import Optimizer
@@ -22,6 +23,8 @@ class Store:
     `memory`, such as "2GB", is one budget for all tables, their indexes and I/O buffers. Rows that
     do not fit go to a folder inside `path`, or to a temporary one. `seed` settles every new row.
     `threads` defaults to the usable cores. Only `seed` changes a result.
+
+    In a job of several processes it is sharded by key, and `memory` is each one's.
     """
 
     def __init__(
@@ -31,7 +34,10 @@ class Store:
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        self._attach(Link(_core.Store(store_options(memory, path, threads, seed)), memory, path))
+        link = Link(memory, path)
+        seed = gathered(link.group, seed_value(seed))[0]
+        link.core = _core.Store.create(link.options(threads, seed))
+        self._attach(link)
 
     def _attach(self, link: Link) -> None:
         self._link = link
@@ -57,8 +63,7 @@ class Store:
         threads: int | None = None,
     ) -> Self:
         """Opens what `save` wrote, or the tables of a saved model, under any budget."""
-        core, _ = _core.Store.load(absolute(folder), store_options(memory, path, threads))
-        return cls._around(Link(core, memory, path))
+        return cls._around(Link.loaded(absolute(folder), memory, path, threads))
 
     def save(self, folder: PathLike) -> None:
         """Saves rows, optimizer state and clocks, whole or not at all. Pending gradients are not.
@@ -137,6 +142,9 @@ class Store:
     def __iter__(self) -> Iterator[str]:
         """The tables' names, in the order of their making."""
         return iter(list(self._all()))
+
+    def _ship(self, _: str) -> tuple[Any, ...]:
+        return self._around, (self._link,)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Store cannot be pickled or copied; use save() and Store.load()")

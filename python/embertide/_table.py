@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,7 @@ from . import _core
 from ._aligned import aligned_empty
 from ._arguments import PathLike, whole
 from ._budget import Size, store_options
+from ._dist.group import current
 from ._initializers import Initializer, Uniform
 from ._keys import as_keys
 from ._optimizers import Adam, Optimizer
@@ -48,11 +49,26 @@ def table_settings(
 class Link:
     """What a store and its tables share. Loading into them replaces the engine's store here."""
 
-    def __init__(self, core: _core.Store, memory: Size | None, path: PathLike | None) -> None:
-        self.core, self.memory, self.path = core, memory, path
+    core: _core.Store
 
-    def options(self) -> _core.StoreOptions:
-        return store_options(self.memory, self.path, self.core.threads)
+    def __init__(self, memory: Size | None, path: PathLike | None) -> None:
+        self.memory, self.path = memory, path
+        self.group = current()
+
+    def options(self, threads: int | None, seed: int = 0) -> _core.StoreOptions:
+        return store_options(self.memory, self.path, threads, self.group, seed)
+
+    @classmethod
+    def loaded(
+        cls, folder: str, memory: Size | None, path: PathLike | None, threads: int | None = None
+    ) -> Self:
+        link = cls(memory, path)
+        link.core, _ = _core.Store.load(folder, link.options(threads))
+        return link
+
+    def _ship(self, folder: str) -> tuple[Any, ...]:
+        self.core.save(folder)
+        return self.loaded, (folder, self.memory, self.path)
 
 
 class Table:
@@ -151,6 +167,9 @@ class Table:
 
     def __repr__(self) -> str:
         return f"<Table {self._name!r}: {len(self)} rows of {self._dim}>"
+
+    def _ship(self, _: str) -> tuple[Any, ...]:
+        return Table, (self._link, self._number)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(

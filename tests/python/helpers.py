@@ -2,6 +2,8 @@ import itertools
 import json
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +22,25 @@ def run_json(*arguments):
     done = run(*arguments, "--json")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def assert_all_end(pids):
+    wait_for(lambda: not any(map(is_running, pids)), 30)
 
 
 def contents(table):

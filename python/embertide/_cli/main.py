@@ -3,12 +3,13 @@
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from .._progress import say
 from . import convert, describe, generate, score, train
 from .parsing import Parser
+from .processes import Launched, fail
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,19 +19,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for module in (train, score, describe, convert, generate):
         module.register(commands)
     options = parser.parse_args(arguments)
+    options.arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         options.run(options)
         sys.stdout.flush()
+    except Launched as job:
+        return job.status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
-        say("embertide: interrupted")
-        return 128 + signal.SIGINT
+        return fail("interrupted", 128 + signal.SIGINT)
+    except SystemExit as stop:
+        return fail("", int(stop.code or 0))
     except MemoryError:
-        say("embertide: error: out of memory; try --memory, or a smaller --batch-size or --hidden")
-        return 1
+        return fail("error: out of memory; try --memory, or a smaller --batch-size or --hidden", 1)
     except (ValueError, OSError, RuntimeError) as error:
-        say(f"embertide: error: {error}".replace("\n", "\\n"))
-        return 1
+        return fail(f"error: {error}", 1)
+    except Exception:
+        traceback.print_exc()
+        return fail("", 1)
     return 0

@@ -1,6 +1,7 @@
 """`--memory` and `--spill-dir`: one budget for the whole process."""
 
 import argparse
+import math
 
 import pyarrow as pa
 
@@ -51,7 +52,12 @@ def process_budget(
     row_bytes = 4 * schema._row_cells() + 5 * schema._row_keys()
     batch_bytes = data.batch_size * (row_bytes + ID_BYTES * schema._row_keys())
     budget = ProcessBudget(memory)
-    budget.outside = _core.resident_memory() + DECODER_BYTES + BATCHES_HELD * batch_bytes
+    ranks = data._share.get("ranks", 1)
+    streams = min(math.ceil(data._streams / ranks) + (data._streams % ranks > 0), data._streams)
+    window = window * streams // data._streams
+    # In a job, a batch's keys are held as asked for, as they travel and as they are served.
+    batch_bytes = batch_bytes * min(ranks, 3) // ranks
+    budget.outside = _core.resident_memory() + streams * DECODER_BYTES + BATCHES_HELD * batch_bytes
     # Evaluation does not shuffle, so its metrics take the windows' place.
     budget.outside += max(2 * window * row_bytes, metrics * METRICS_BYTES * len(schema.labels))
     data._frugal = True

@@ -6,7 +6,9 @@ from typing import Any
 
 from .. import _core
 from .._checkpoints import CheckpointFolder
-from .._data.dataset import DEFAULT_BATCH_SIZE, MAX_ROWS, Dataset
+from .._data.dataset import DEFAULT_BATCH_SIZE, MAX_ROWS, MAX_STREAMS, Dataset
+from .._dist.group import by_leader, current
+from .._dist.parallel import MOST_PROCESSES
 from .._fit.scoring import METRICS
 from .._fit.training import NO_LIMIT, Plan
 from .._model import read_saved_model
@@ -17,6 +19,7 @@ from .data import add_column_flags, add_reading_flags, column_options, reading_o
 from .memory import add_memory_flags, process_budget, reserve_for_network, use_system_allocator
 from .model import add_model_flags
 from .parsing import Commands, Parser, add_command, add_threads, count, number
+from .processes import start_or_join
 from .recipe import add_recipe_flags, held_out, recipe_of
 from .report import report
 from .start import Start
@@ -46,6 +49,9 @@ def _add_flags(parser: Parser) -> None:
     parser.add_argument("data", nargs="*", metavar="DATA", help="files, folders, globs or URIs")
     parser.add_argument("--out", metavar="DIR", help="where to save the model")
     add_threads(parser)
+    parser.add_argument(
+        "--processes", type=count(1, MOST_PROCESSES), metavar="N", help="shard the tables, by MPI"
+    )
     add_column_flags(parser)
     add_reading_flags(parser)
     add_model_flags(parser)
@@ -68,6 +74,7 @@ def _add_training_flags(parser: Parser) -> None:
     add("--seed", type=count(0, 2**64 - 1), metavar="N", help="default: 0")
     add("--shuffle", action=argparse.BooleanOptionalAction, help="or train in the files' order")
     add("--shuffle-window", type=count(1, MAX_ROWS), metavar="ROWS", help="rows shuffled together")
+    add("--streams", type=count(1, MAX_STREAMS), metavar="N", help="files read side by side")
     add("--drop-remainder", action="store_true", default=None, help="leave out a last, short batch")
     add(
         "--negative-rate", type=number(1e-9), metavar="P", help="the share of negative rows to keep"
@@ -113,11 +120,15 @@ def _complete(options: argparse.Namespace) -> None:
 
 def run(options: argparse.Namespace) -> None:
     _complete(options)
+    start_or_join(options.processes, options.arguments)
+    job = current()
     use_system_allocator(options.memory)
-    _check_out(options.out, options.log_dir)
-    with CheckpointFolder(options.out) as folder:
+    by_leader(job, lambda: _check_out(options.out, options.log_dir))
+    with CheckpointFolder(options.out, job) as folder:
         result = _train(options, folder)
         folder.clear()
+    if job and job.rank > 0:
+        return
     say(f"saved the model to {options.out}")
     shown = ["rows", "keys", "samples_per_second", "hit_rate", "disk_wait_seconds"]
     if result["hit_rate"] < 1:
@@ -136,6 +147,7 @@ def _train(options: argparse.Namespace, folder: CheckpointFolder) -> dict[str, A
         negative_rate=options.negative_rate,
         shuffle=options.shuffle is not False,
         shuffle_window=options.shuffle_window,
+        streams=options.streams or 1,
         seed=options.seed,
         drop_remainder=options.drop_remainder,
         cache=bool(options.cache),

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import hashlib
 import math
 from collections.abc import Generator, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ import pyarrow as pa
 from .. import _core
 from .._arguments import real, seed_value, thread_count, whole
 from .._budget import Size, size_in_bytes
+from .._dist.group import Group, current, gathered
+from .._dist.slices import SlicedGenerator
 from .._messages import printable
 from ..features import Label
 from .background import POLL_SECONDS, running
@@ -27,6 +30,7 @@ from .split import Split
 
 DEFAULT_BATCH_SIZE = 256
 MAX_ROWS = 2**30
+MAX_STREAMS = 4096
 WINDOW_CELLS = 3_000_000
 
 
@@ -38,7 +42,9 @@ class Dataset:
     `label`, `dense`, `sparse` and `ignore` take names, globs and ranges such as "c1..c13".
     `features` takes those of `embertide.features`. The other columns' roles are inferred.
 
-    `batch_size` is over all ranks, and `shuffle_window` is in rows. `cache` is True or a size.
+    `batch_size` is over all ranks, which without a `world_size` are the job's. Each of the
+    `streams` has files of its own, and fills a slice of every batch. `shuffle_window` is in rows.
+    `cache` is True or a size.
     `separator`, `header` and `decimal` are for delimited text that does not show them.
     """
 
@@ -59,7 +65,8 @@ class Dataset:
         seed: int = 0,
         drop_remainder: bool = False,
         rank: int = 0,
-        world_size: int = 1,
+        world_size: int | None = None,
+        streams: int = 1,
         cache: bool | Size = False,
         skip_bad_rows: bool = False,
         threads: int | None = None,
@@ -75,8 +82,10 @@ class Dataset:
             self._window = whole("shuffle_window", shuffle_window, 1, MAX_ROWS)
         self._seed = seed_value(seed)
         self._drop_remainder = bool(drop_remainder)
-        ranks = whole("world_size", world_size, 1, 2**20)
-        self._share: dict[str, Any] = {"rank": whole("rank", rank, 0, ranks - 1), "ranks": ranks}
+        ranks = 1 if world_size is None else whole("world_size", world_size, 1, 2**20)
+        whole("rank", rank, 0, ranks - 1)
+        self._given_share = {} if world_size is None else {"rank": int(rank), "ranks": ranks}
+        self._streams = whole("streams", streams, 1, min(self._batch_size, MAX_STREAMS))
         self._cache_bytes = 0
         if cache is not False:
             self._cache_bytes = (
@@ -88,6 +97,7 @@ class Dataset:
         self._division: dict[str, Any] | None = None
         self._skipped = Skipped() if skip_bad_rows else None
         text = TextOptions(separator, header, decimal)
+        source = source.whole if isinstance(source, SlicedGenerator) else source
         self._source = Source(source, text, filesystem, bool(skip_bad_rows))
         roles = {"dense": dense, "sparse": sparse, "ignored": ignore}
         self._choices = Choices(self._source, label, roles, features, weight, negative_rate)
@@ -95,6 +105,19 @@ class Dataset:
     @property
     def batch_size(self) -> int:
         return self._batch_size
+
+    @property
+    def _group(self) -> Group | None:
+        """The job whose processes take slices of its batches."""
+        return None if self._given_share else current()
+
+    @property
+    def _share(self) -> dict[str, Any]:
+        group = self._group
+        return {"rank": group.rank, "ranks": group.size} if group else self._given_share
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cached": None}
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -147,7 +170,7 @@ class Dataset:
             return Batches((batch for batch in list[Batch]()), epoch, start)
         schema = schema or self.schema
         order = self._read_order(schema, whole("epoch", epoch, 0), whole("start", start, 0, 2**33))
-        return Batches(self._read(schema, order), epoch, start)
+        return Batches(self._read(schema, order, self._group), epoch, start)
 
     def _is_empty(self) -> bool:
         """Such data has nothing to infer a schema from, and needs none to be read."""
@@ -158,18 +181,27 @@ class Dataset:
         first, expected = self._choices.first, self._choices.expected
         return empty(first) and all(map(empty, self._source.splits(expected)))
 
-    def _read(self, schema: Schema, order: _core.ReadOrder) -> Generator[Batch, None, None]:
-        layout = Layout(schema)
-        with running(self._open(schema, _core.Targets.weighted_labels).reader(order)) as reader:
-            while not reader.finished:
-                if batch := reader.next(POLL_SECONDS):
-                    yield Batch(batch, layout)
-        self._after_pass()
+    def _read(
+        self, schema: Schema, order: _core.ReadOrder, group: Group | None
+    ) -> Generator[Batch, None, None]:
+        layout, reading = Layout(schema), self._open(schema, _core.Targets.weighted_labels)
+        # Streams end at different times, and a process whose own have gets empty batches.
+        in_step = group if self._streams > 1 else None
+        with running(reading.reader(order)) as reader:
+            while True:
+                batch = None
+                while not reader.finished and not batch:
+                    batch = reader.next(POLL_SECONDS)
+                if not any(gathered(in_step, batch is not None)):
+                    break
+                yield Batch(batch or _core.Batch.empty(reading.schema), layout)
+        self._after_pass(in_step)
 
     def _order(self, schema: Schema) -> dict[str, Any]:
         """All that settles the order of training, but the epoch."""
         window = self._window or max(WINDOW_CELLS // max(schema._row_cells(), 1), 1)
-        return self._share | {
+        return self._given_share | {
+            "streams": self._streams,
             "batch_size": self._batch_size,
             "window": window if self._shuffle else 0,
             "seed": self._seed,
@@ -177,7 +209,9 @@ class Dataset:
         }
 
     def _read_order(self, schema: Schema, epoch: int, start: int) -> _core.ReadOrder:
-        order = self._order(schema)
+        if self._streams > (files := len(self._splits(schema))):
+            raise ValueError(f"{self._streams} streams need as many files, and the data has {files}")
+        order = self._order(schema) | self._share
         return _core.ReadOrder(**order, epoch=epoch, first_batch=start, thin_negatives=True)
 
     def _splits(self, schema: Schema) -> list[Split]:
@@ -185,6 +219,18 @@ class Dataset:
 
     def _digests(self, schema: Schema) -> list[dict[str, Any]]:
         return [{"name": printable(s.name), "digest": s.digest} for s in self._splits(schema)]
+
+    def _check_shared(self, schema: Schema, hint: bool = False) -> None:
+        """Slices of different data would lose rows."""
+        if (group := self._group) is None:
+            return
+        digests = [each.digest for each in self._splits(schema)]
+        summary = hashlib.sha256(repr([digests, self._order(schema)]).encode()).hexdigest()
+        group.check_same(summary, "data or batches; if that is meant, give Dataset world_size=1")
+        if hint and self._streams == 1 and len(digests) >= group.size:
+            self._source.note(
+                f"each process decodes all rows; with {group.size} streams, each reads its own"
+            )
 
     def _open(
         self, schema: Schema, targets: _core.Targets, threads: int = 0, group: str | None = None
@@ -210,7 +256,7 @@ class Dataset:
         """Of the first epoch. It reads the data, unless the files say how many rows they have."""
         splits = self._splits(schema)
         all_kept = not (self._division or self._skipped or schema._settings["negative_rate"] < 1)
-        if all_kept and all(split.rows_exact for split in splits):
+        if all_kept and self._streams == 1 and all(split.rows_exact for split in splits):
             rows = sum(split.rows for split in splits)
             return (
                 rows + (0 if self._drop_remainder else self._batch_size - 1)
@@ -222,7 +268,9 @@ class Dataset:
         if self._choices.first.once and not self._cache_bytes:
             raise ValueError(READ_ONCE)
 
-    def _after_pass(self) -> None:
+    def _after_pass(self, group: Group | None) -> None:
+        if group and self._skipped:
+            self._skipped.share(group)
         if self._cached and self._cached[1].overflowed:
             limit = _core.size_text(self._cache_bytes)
             self._source.note(f"the data outgrows its cache of {limit}; the rest is read each time")

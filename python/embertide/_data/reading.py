@@ -1,11 +1,13 @@
 """Reads splits, for the engine or for Python, and counts what is skipped."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from .. import _core
+from .._dist.group import Group
 from .._messages import Notes, printable
 from .split import Split, Task
 
@@ -17,7 +19,7 @@ class Skipped:
     """Each bad row and damaged file counts once, however often it is read."""
 
     def __init__(self) -> None:
-        self.rows = 0
+        self._rows: Counter[int] = Counter()  # by split
         self._damaged: set[int] = set()
         self._counted_to: dict[int, int] = {}
         self._messages = 0
@@ -30,7 +32,7 @@ class Skipped:
         if rows == 0 or row <= self._counted_to.get(split, -1):
             return
         self._counted_to[split] = row
-        self.rows += rows
+        self._rows[split] += rows
         self._messages += 1
         if self._messages <= MOST_MESSAGES:
             more = f" (and {rows - 1:,} bad rows after it)" if rows > 1 else ""
@@ -38,8 +40,18 @@ class Skipped:
         else:
             self._note("further bad rows are only counted")
 
+    def share(self, group: Group) -> None:
+        """Takes in what other processes have met. Those that read a split meet the same in it."""
+        for rows, counted_to, damaged in group.gather(
+            [[*self._rows.items()], [*self._counted_to.items()], [*self._damaged]]
+        ):
+            self._rows |= Counter(dict(rows))
+            for split, row in counted_to:
+                self._counted_to[split] = max(row, self._counted_to.get(split, -1))
+            self._damaged.update(damaged)
+
     def counts(self) -> dict[str, int]:
-        return {"skipped_rows": self.rows, "damaged_files": len(self._damaged)}
+        return {"skipped_rows": self._rows.total(), "damaged_files": len(self._damaged)}
 
 
 @dataclass

@@ -12,6 +12,7 @@ from .. import _core
 from .._data.background import POLL_SECONDS, running
 from .._data.dataset import Dataset
 from .._data.schema import Schema
+from .._dist.group import Group, by_leader
 from .._messages import note
 from .._progress import Progress
 
@@ -39,34 +40,44 @@ class Scoring:
         model: _core.Model,
         schema: Schema,
         data: Dataset,
+        job: Group | None,
         *,
         labelled: bool,
         verbose: bool,
         group: str | None = None,
     ) -> None:
         self._model, self._schema, self._data, self._verbose = model, schema, data, verbose
+        self._job = job
+        if labelled:
+            data._check_shared(schema)
         targets = _evaluation_targets(schema, data) if labelled else _core.Targets.none
         self._reading = data._open(schema, targets, model.tables().threads, group)
 
-    def _feed(self) -> contextlib.AbstractContextManager[_core.Feed]:
-        order = _core.ReadOrder(self._data.batch_size, **self._data._share)
+    def _feed(self, share: dict[str, Any]) -> contextlib.AbstractContextManager[_core.Feed]:
+        order = _core.ReadOrder(self._data.batch_size, **share)
         return running(self._reading.feed(self._model, order))
 
     def evaluate(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, Any]:
         scorer, total = _core.Scorer(self._model), self._reading.rows
-        with self._feed() as feed, Progress("evaluating", total, self._verbose) as progress:
+        share, data = self._data._share, self._data
+        # The order does not matter, so with files enough each process reads its own.
+        if data._group and data._group.size <= min(len(data._splits(self._schema)), data.batch_size):
+            share = share | {"streams": data._group.size}
+        with self._feed(share) as feed, Progress("evaluating", total, self._verbose) as progress:
             while not feed.finished:
                 scorer.evaluate(feed, POLL_SECONDS)
                 between_batches()
-                progress.update(scorer.metrics(0).rows())
-        self._data._after_pass()
-        if scorer.metrics(0).rows() == 0:
+                progress.update(scorer.rows())
+        data._after_pass(data._group)
+        if scorer.rows() == 0:
             raise ValueError("the evaluation data has no rows")
-        by_label = {name: scorer.metrics(i).values() for i, name in enumerate(self._schema.labels)}
+        scorer.gather_metrics()
+        labels = list(enumerate(self._schema.labels))
+        by_label = by_leader(self._job, lambda: {n: scorer.metrics(i).values() for i, n in labels})
         for name, values in by_label.items():
             if math.isnan(values.get("auc", 0)):
                 note("the AUC is undefined, since all evaluation rows have the same %r", name)
-        result: dict[str, Any] = {"rows": scorer.metrics(0).rows()}
+        result: dict[str, Any] = {"rows": scorer.rows()}
         for metric in METRICS:
             if found := [each[metric] for each in by_label.values() if metric in each]:
                 result[metric] = sum(found) / len(found)
@@ -77,7 +88,7 @@ class Scoring:
     def predict(self) -> Iterator[NDArray[np.float32]]:
         """Each part has a row for each of the data's, and a column for each output."""
         scorer, rows, total = _core.Scorer(self._model), 0, self._reading.rows
-        with self._feed() as feed, Progress("predicting", total, self._verbose) as progress:
+        with self._feed(self._data._given_share) as feed, Progress("predicting", total, self._verbose) as progress:
             while not feed.finished:
                 scores = scorer.predict(feed, POLL_SECONDS).reshape(-1, len(self._schema.outputs))
                 rows += len(scores)

@@ -14,6 +14,7 @@ from .._checkpoints import CheckpointFolder
 from .._data.background import POLL_SECONDS, running
 from .._data.dataset import Dataset
 from .._data.schema import Schema
+from .._dist.group import Group, gathered
 from .._messages import note
 from .._progress import Progress, say
 from .._signals import StopRequest
@@ -51,9 +52,14 @@ def new_job(schema: Schema, data: Dataset, plan: Plan, first_epoch: int = 0) -> 
 
 
 class Training:
-    def __init__(self, model: _core.Model, schema: Schema, data: Dataset, plan: Plan) -> None:
+    def __init__(
+        self, model: _core.Model, schema: Schema, data: Dataset, plan: Plan, group: Group | None
+    ) -> None:
+        self._group = group
         self._model, self._schema, self._data, self._plan = model, schema, data, plan
         self._threads = model.tables().threads
+        self._processes = group.size if group else 1
+        data._check_shared(schema, hint=plan.verbose)
         self._reading = data._open(schema, _TARGETS, self._threads)
         self._epoch_rows = self._reading.rows
         if plan.epochs > 1:
@@ -67,6 +73,7 @@ class Training:
         self._trainer = _core.Trainer(model, json.dumps(dataclasses.asdict(plan.recipe) | settings))
         self._trainer.set_rate(self._job.watch.rate)
         self._callbacks = list(plan.callbacks)
+        self._listened_to = any(gathered(group, bool(plan.callbacks or plan.log_dir is not None)))
         self._logged = self._trainer.totals()
         self._holdout: Scoring | None = None
         self._scores: dict[str, Any] | None = None
@@ -78,8 +85,9 @@ class Training:
         job = Job.of(saved["job"])
         if differences := job.differences(self._job):
             raise ValueError(f"cannot resume: {'; '.join(differences)}")
-        if saved["threads"] != self._threads:
-            note("the thread count has changed, so the rounding will differ from an unbroken run's")
+        if (saved["threads"], saved["processes"]) != (self._threads, self._processes):
+            what = "thread" if saved["processes"] == self._processes else "process"
+            note("the %s count has changed, so the rounding will differ from an unbroken run's", what)
         if self._plan.verbose:
             say(f"resuming after step {job.steps:,}")
         self._job = job
@@ -103,7 +111,7 @@ class Training:
         with contextlib.ExitStack() as stack:
             if plan.checkpoints:
                 stack.enter_context(self._stop)
-            if plan.log_dir is not None:
+            if plan.log_dir is not None and (self._group is None or self._group.rank == 0):
                 history = History(plan.log_dir, self._model.tables().steps())
                 self._callbacks.insert(0, stack.enter_context(history))
             try:
@@ -111,7 +119,8 @@ class Training:
             except (ValueError, OSError) as error:
                 # With more memory, or with its evaluation data mended, the run can go on.
                 mendable = isinstance(error, _core.BudgetError) or job.evaluation_due
-                if mendable and plan.checkpoints and self._trainer.totals().steps:
+                # The other processes of a job need not have met the error, and would not save.
+                if mendable and not self._group and plan.checkpoints and self._trainer.totals().steps:
                     self._last_checkpoint()
                 raise
             finally:
@@ -167,7 +176,7 @@ class Training:
         first_row = job.epoch_rows
         most_rows = (plan.max_steps - job.steps) * self._data.batch_size * plan.recipe.accumulate
         periods: dict[Callable[[], object], int] = {
-            self._log_training: plan.log_every if self._callbacks else NO_LIMIT,
+            self._log_training: plan.log_every if self._listened_to else NO_LIMIT,
             self._evaluate_midway: plan.recipe.eval_every or NO_LIMIT,
             self._checkpoint: plan.checkpoint_every,
         }
@@ -186,7 +195,7 @@ class Training:
                 self._stop_if_asked()
                 progress.update(job.epoch_rows - first_row, job.epoch_loss / max(job.epoch_rows, 1))
             self._seconds += time.perf_counter() - started
-        self._data._after_pass()
+        self._data._after_pass(self._data._group)
         if job.epoch_rows == 0:
             raise ValueError("the training data has no rows, or fewer than one batch to keep")
         if feed.finished:
@@ -253,7 +262,7 @@ class Training:
             )
 
     def _tell(self, event: str, values: dict[str, Any]) -> None:
-        if not self._callbacks:
+        if not self._listened_to:
             return
         job = self._job
         place = {"step": job.steps, "total_step": self._model.tables().steps(), "rows": job.rows}
@@ -265,11 +274,12 @@ class Training:
         }
         for callback in self._callbacks:
             self._called_off |= callback(dict(record)) is True
+        self._called_off = any(gathered(self._group, self._called_off))
 
     def _record(self) -> None:
         job = self._job
         begun = job.first_epoch + len(job.epochs) + (job.epoch_batches > 0)
-        progress = {"epochs": begun, "threads": self._threads, "job": dataclasses.asdict(job)}
+        progress = {"epochs": begun, "threads": self._threads, "processes": self._processes, "job": dataclasses.asdict(job)}
         self._model.set_progress(json.dumps(finite(progress)))
 
     def _checkpoint(self) -> str:
@@ -278,6 +288,7 @@ class Training:
         return self._plan.checkpoints.save(self._model, self._job.steps)
 
     def _stop_if_asked(self) -> None:
+        self._stop.share(self._group)
         if self._stop:
             self._last_checkpoint()
             self._stop.stop()

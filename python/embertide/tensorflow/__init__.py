@@ -12,6 +12,7 @@ if _keras.backend.backend() != "tensorflow":
     raise ImportError("embertide.tensorflow needs Keras on its TensorFlow back end")
 
 from ._accelerate import accelerate
+from ._averaging import average_gradients
 from ._dataset import as_dataset
 from ._layers import Embedding, EmbeddingCollection
 from ._saving import load, save, store_of
@@ -23,6 +24,7 @@ __all__ = [
     "accelerate",
     "apply_gradients",
     "as_dataset",
+    "average_gradients",
     "load",
     "save",
     "store_of",

@@ -31,6 +31,11 @@ def as_dataset(
         name: [each.table for each in layer.weights if isinstance(each, TableVariable)]
         for name, layer in (prefetch or {}).items()
     }
+    if isinstance(data, Dataset) and data._group and (readers or data._streams > 1):
+        raise ValueError(
+            "in a job, prefetch and streams need the processes to talk, which tf.data's threads "
+            "cannot do in turn with the training step"
+        )
     epochs = Epochs(data, schema, readers)
     schema = schema or data.schema
     layout = Layout(schema)

@@ -46,7 +46,7 @@ def look_up(
 
     def in_engine(*arrays: Any) -> list[Any]:
         rows = [aligned_empty((len(ids), t.dim)) for ids, t in zip(arrays, tables, strict=True)]
-        for access in set(accesses):
+        for access in dict.fromkeys(accesses):
             chosen = [i for i, each in enumerate(accesses) if each == access]
             ids = [
                 _core.Ids(tables[i]._number, np.asarray(arrays[i]), padding=padding, bound=bound)

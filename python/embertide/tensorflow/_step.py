@@ -11,8 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _core
+from .._dist.group import current
 from .._messages import Notes
 from .._table import Link
+from ._averaging import AveragedSlices, average_gradients
 from ._translation import translated
 from ._variable import TableVariable
 
@@ -87,6 +89,8 @@ def watch_optimizers() -> None:
 
     @functools.wraps(check_finite)
     def check_slices(self: Any, grads: Any) -> Any:
+        if current() and any(isinstance(each, tf.IndexedSlices) for each in grads):
+            raise ValueError("sharded tables cannot be trained with a LossScaleOptimizer")
         return check_finite(
             self, [g.values if isinstance(g, tf.IndexedSlices) else g for g in grads]
         )
@@ -104,6 +108,11 @@ def _step_tables(optimizer: Any, gradients: list[Any], variables: Any) -> tuple[
     places = [
         i for i, v in enumerate(variables) if type(v) is TableVariable and gradients[i] is not None
     ]
+    if any(variables[i].table._link.group for i in places):
+        if optimizer.clipnorm or optimizer.global_clipnorm:
+            raise ValueError("sharded tables can be clipped by value, but not by norm")
+        if not all(isinstance(gradients[i], AveragedSlices) for i in places):
+            gradients = average_gradients(gradients, variables)
     batches = optimizer.gradient_accumulation_steps or 1
     divisor = batches * (optimizer.loss_scale_factor or 1)
     for i in places:

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from .. import _contents
 from .._table import Table
 
-_known: weakref.WeakValueDictionary[tuple[int, str], "TableVariable"] = (
-    weakref.WeakValueDictionary()
-)
+_known = weakref.WeakValueDictionary[tuple[int, str], "TableVariable"]()
 
 
 class _Snapshot(np.ndarray[Any, Any]):

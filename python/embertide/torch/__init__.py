@@ -6,6 +6,7 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("embertide.torch needs PyTorch: pip install torch") from error
 
 from ._accelerate import accelerate
+from ._averaging import average_gradients
 from ._bags import Bags
 from ._layers import Embedding, EmbeddingBag, EmbeddingCollection, FieldRows, store_of
 from ._loader import Batch, Loader
@@ -21,6 +22,7 @@ __all__ = [
     "FieldRows",
     "Loader",
     "accelerate",
+    "average_gradients",
     "load",
     "save",
     "store_of",

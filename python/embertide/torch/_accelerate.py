@@ -49,6 +49,8 @@ def accelerate(
     optimizers: list[Any] = list(optimizer) if isinstance(optimizer, Sequence) else [optimizer]
     if not isinstance(model, nn.Module) or not all(isinstance(o, Optimizer) for o in optimizers):
         raise TypeError("accelerate takes a torch.nn.Module, and an optimizer or a list of them")
+    if any(isinstance(each, nn.parallel.DistributedDataParallel) for each in model.modules()):
+        raise ValueError("accelerate a model before it is wrapped in DistributedDataParallel")
     store = Store(memory, path, torch.initial_seed(), threads)
     weights = _swappable(model, optimizers)
     # Filling the tables may fail, so the model stays as it is until all are full.

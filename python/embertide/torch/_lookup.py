@@ -12,6 +12,7 @@ from torch._C import _to_dlpack as to_dlpack
 from .. import _core
 from .._table import Link
 from ._parameter import TableParameter
+from ._step import watch_optimizers
 
 READ, PREVIEW, TRAIN = range(3)
 _ACCESS = (_core.Access.read, _core.Access.preview, _core.Access.train)
@@ -59,6 +60,7 @@ class Lookup:
         self.forward_padding = padding if pools or bound is None else None
         self.link = parameters[0].table._link
         share_threads(self.link)
+        watch_optimizers()
         dims = [each.table.dim for each in parameters]
         self.widths = [sum(dims[: self.pooled])] * bool(pools) + dims[self.pooled :]
         self.output_of = [max(i - max(self.pooled - 1, 0), 0) for i in range(len(dims))]
@@ -67,6 +69,9 @@ class Lookup:
         self.anchor = torch.zeros(1, device="cpu", requires_grad=True)
         self.number = next(_numbers)
         _lookups[self.number] = self
+
+    def _ship(self, _: str) -> tuple[Any, ...]:
+        return Lookup, (self.parameters, self.pools[: self.pooled], self.padding, self.bound)
 
     def __call__(
         self, ids: list[Tensor], offsets: Optionals, weights: Optionals, training: bool
@@ -142,11 +147,13 @@ class Call:
     def forward(self, accesses: Sequence[int]) -> tuple[Tensor, ...]:
         outputs = self.lookup.new_outputs(self.ids, self.offsets)
         matrices = [each if each.dim() == 2 else each.view(-1, each.shape[-1]) for each in outputs]
-        for access in set(accesses):
+        for access in sorted(set(accesses)):
             chosen = [i for i, each in enumerate(accesses) if each == access]
             self.lookup.link.core.lookup(
                 [self.fields[i] for i in chosen], _ACCESS[access], self._arrays(matrices, chosen)
             )
+        for parameter, access in zip(self.lookup.parameters, accesses, strict=True):
+            parameter.looked_up |= access == TRAIN
         return tuple(outputs)
 
     def backward(self, gradients: Optionals, sums: "_Sums") -> None:
@@ -222,6 +229,7 @@ class _OneFunction(torch.autograd.Function):
         lookup.link.core.lookup([field], _ACCESS[TRAIN], [to_dlpack(matrix)])
         if lookup.padding != padding:
             field = _core.Ids(table._number, to_dlpack(ids), padding=lookup.padding)
+        parameter.looked_up = True
         ctx.kept = field, parameter
         ctx.save_for_backward(ids)
         return rows

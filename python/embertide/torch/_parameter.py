@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
@@ -15,9 +16,7 @@ _OWN = {"device", "dtype", "layout", "is_sparse", "is_cuda", "is_cpu", "is_meta"
 _OWN |= {"grad", "grad_fn", "is_leaf", "requires_grad", "requires_grad_", "detach_", "_version"}
 _OWN |= {"is_floating_point", "is_complex", "__hash__"}
 
-_known: weakref.WeakValueDictionary[tuple[int, str], "TableParameter"] = (
-    weakref.WeakValueDictionary()
-)
+_known = weakref.WeakValueDictionary[tuple[int, str], "TableParameter"]()
 
 
 def name_of(function: Any) -> str:
@@ -39,6 +38,8 @@ class TableParameter(nn.Parameter):
     output_type: tuple[torch.device, torch.dtype]
     follows_optimizer: bool  # whether the PyTorch optimizer's settings replace the table's own
     whole: int | None  # if all ids below some number have rows, as in PyTorch: that number
+    looked_up = False  # for training, since its last step
+    _own_part = slice(None)
 
     @classmethod
     def of(cls, table: Table) -> "TableParameter":
@@ -61,8 +62,14 @@ class TableParameter(nn.Parameter):
             self.data = torch.zeros_like(like)
 
     @property
+    def may_have_gradients(self) -> bool:
+        """In a job, only the others know whether they have some."""
+        sharded = self.table._link.group is not None
+        return self.pending or (sharded and self.looked_up and self.requires_grad)
+
+    @property
     def grad(self) -> Tensor | None:
-        return PendingGradients.of(self) if self.pending else None
+        return PendingGradients.of(self) if self.may_have_gradients else None
 
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
@@ -72,18 +79,27 @@ class TableParameter(nn.Parameter):
             self.replace_gradients(value)
 
     def drop_gradients(self) -> None:
-        if self.pending:
+        if self.may_have_gradients:
             self.table._store.drop_gradients(self.table._number)
         self.pending = False
 
     def copy_gradients(self) -> Tensor:
-        """The sum for each key that has a gradient."""
-        _, sums = self.table._store.gradients(self.table._number)
-        return torch.from_numpy(sums).view(-1, self.table.dim)
+        """The sum for each key that has a gradient. In a job, their means from all shards."""
+        table, group = self.table, self.table._link.group
+        if group:
+            table._store.share_gradients([table._number], 1 / group.size)
+        _, sums = table._store.gradients(table._number)
+        if group:
+            shards = group.gather_bytes(sums.tobytes())
+            first = sum(map(len, shards[: group.rank])) // sums.itemsize
+            self._own_part = slice(first, first + len(sums))
+            sums = np.frombuffer(bytearray().join(shards), np.float32)
+        return torch.from_numpy(sums).view(-1, table.dim)
 
     def replace_gradients(self, sums: Tensor) -> None:
-        values = sums.detach().to("cpu", torch.float32).contiguous()
-        self.table._store.replace_gradients(self.table._number, values.numpy())
+        """With a changed result of `copy_gradients`."""
+        values = sums.detach().to("cpu", torch.float32).contiguous().view(-1)
+        self.table._store.replace_gradients(self.table._number, values.numpy()[self._own_part])
 
     def was_differentiated(self) -> bool:
         """Whether the value itself got a gradient since the last call. No lookup gives it one."""
@@ -93,8 +109,12 @@ class TableParameter(nn.Parameter):
             stored.__set__(self, None)
         return found
 
-    def __repr__(self, **_: Any) -> str:
+    def __repr__(self, *, tensor_contents: object = None) -> str:
         return f"Parameter for {self.table!r}"
+
+    def _ship(self, _: str) -> tuple[Any, ...]:
+        state = {"follows_optimizer": self.follows_optimizer, "whole": self.whole}
+        return _arrived, (self.table, self.requires_grad, state)
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
         raise TypeError(
@@ -104,6 +124,13 @@ class TableParameter(nn.Parameter):
 
     def __deepcopy__(self, memo: object) -> NoReturn:
         self.__reduce_ex__(0)
+
+
+def _arrived(table: Table, requires_grad: bool, state: dict[str, Any]) -> TableParameter:
+    new = TableParameter.of(table)
+    vars(new).update(state)
+    new.requires_grad = requires_grad
+    return new
 
 
 class PendingGradients(Tensor):

@@ -14,6 +14,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from .._attachment import tables_aside
 from .._messages import Notes
 from .._table import Link
+from ._averaging import share_tables
 from ._parameter import TableParameter
 from ._translation import Group, copy_state, take_state, translated
 
@@ -93,6 +94,7 @@ def _step_tables(optimizer: Optimizer) -> None:
             steps[each.table._link][rate, settings].append(each.table._number)
             stepped.append(each)
     try:
+        share_tables(stepped)
         for link, groups in steps.items():
             link.core.step_groups([(numbers, *how) for how, numbers in groups.items()])
     except BaseException:
@@ -100,7 +102,7 @@ def _step_tables(optimizer: Optimizer) -> None:
             each.drop_gradients()
         raise
     for each in stepped:
-        each.pending = False
+        each.pending = each.looked_up = False
 
 
 def _share_of_peak(group: Group) -> float:
@@ -120,14 +122,15 @@ def _unscaled(optimizer: Optimizer, tables: list[TableParameter]) -> Iterator[Ta
     """Those with gradients. A `GradScaler` leaves its work to fused optimizers, and so to this."""
     scale, overflowed = (getattr(optimizer, name, None) for name in ("grad_scale", "found_inf"))
     for each in tables:
-        if each.was_differentiated():
+        # DistributedDataParallel gives every parameter a gradient.
+        if each.was_differentiated() and not each.table._link.group:
             _note(
                 f"the loss uses the parameter of table {each.table.name!r}, which is not its rows, "
                 "so that term does not reach them; give the optimizer a weight_decay instead"
             )
         if overflowed:
             each.drop_gradients()
-        if each.pending and scale is not None:
+        if each.may_have_gradients and scale is not None:
             each.replace_gradients(each.copy_gradients() / float(scale))
-        if each.pending:
+        if each.pending or each.table._link.group:
             yield each

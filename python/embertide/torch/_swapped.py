@@ -113,14 +113,23 @@ class SwappedWeight(nn.Parameter):
         args, kwargs = tree_map_only(cls, lambda each: each._all_rows(reads), (args, kwargs))
         return function(*args, **kwargs)
 
-    def __repr__(self, **_: Any) -> str:
+    def __repr__(self, *, tensor_contents: object = None) -> str:
         return repr(self.rows)
+
+    def _ship(self, _: str) -> tuple[Any, ...]:
+        return _arrived, (self.rows, self.count)
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
         self.rows.__reduce_ex__(protocol)
 
     def __deepcopy__(self, memo: object) -> NoReturn:
         self.rows.__reduce_ex__(0)
+
+
+def _arrived(rows: TableParameter, count: int) -> nn.Parameter:
+    weight = nn.Parameter(torch.empty(count, rows.table.dim, device="meta"))
+    SwappedWeight.convert(weight, rows)
+    return weight
 
 
 @functools.cache

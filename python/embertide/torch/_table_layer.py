@@ -12,7 +12,6 @@ from .._attachment import tables_aside
 from ._bags import Bags, pool_rows
 from ._lookup import Lookup
 from ._parameter import TableParameter
-from ._step import watch_optimizers
 
 
 class TableLayer(nn.Module):
@@ -31,7 +30,6 @@ class TableLayer(nn.Module):
         distinct = {id(each): each for each in fields}
         if len({each.table._link for each in fields}) != 1:
             raise ValueError("a layer needs at least one table, and all must be of one store")
-        watch_optimizers()
         self._tables = list(distinct.values())
         self._table_of = [list(distinct).index(id(each)) for each in fields]
         self._pools = list(pools)

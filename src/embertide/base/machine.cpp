@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <fstream>
 #include <optional>
@@ -12,6 +13,8 @@
 
 namespace embertide {
 namespace {
+
+std::atomic<size_t> sharers{1};
 
 // The quota in cores, or 0 if there is none. Control groups write "max" (v2) or -1 (v1) for that.
 double cpu_quota() {
@@ -63,10 +66,12 @@ size_t control_group_room(const std::string& root) {
   return room;
 }
 
+void share_machine(size_t processes) { sharers = std::max<size_t>(processes, 1); }
+
 size_t usable_memory() {
   const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   const size_t available = read_number("/proc/meminfo", "MemAvailable:").value_or(physical / 1024);
-  return std::min(available * 1024, control_group_room("")) + resident_memory();
+  return std::min(available * 1024, control_group_room("")) / sharers + resident_memory();
 }
 
 size_t usable_cores() {
@@ -74,7 +79,7 @@ size_t usable_cores() {
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof mask, &mask) == 0) cores = static_cast<size_t>(CPU_COUNT(&mask));
   if (const double quota = cpu_quota(); quota > 0) {
-    cores = std::min(cores, static_cast<size_t>(std::ceil(quota)));
+    cores = std::min(cores, static_cast<size_t>(std::ceil(quota)) / sharers);
   }
   return std::max<size_t>(cores, 1);
 }

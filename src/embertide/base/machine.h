@@ -18,4 +18,7 @@ size_t resident_memory();
 // /proc and /sys under `root`.
 size_t control_group_room(const std::string& root);
 
+// From now on, free memory and a CPU quota count as shared by this many processes.
+void share_machine(size_t processes);
+
 }  // namespace embertide

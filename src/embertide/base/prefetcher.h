@@ -62,6 +62,15 @@ class Prefetcher {
     return index < state_->filled ? &state_->items[index % state_->items.size()] : nullptr;
   }
 
+  // The same, once it is filled. Null if the items end before it.
+  Item* await(size_t distance) {
+    State& s = *state_;
+    std::unique_lock lock(s.mutex);
+    s.changed.wait(lock, [&] { return s.taken + distance <= s.filled || s.ended; });
+    lock.unlock();
+    return peek(distance);
+  }
+
   // Whether next() has reached the end.
   bool finished() const { return finished_; }
 

@@ -102,6 +102,8 @@ struct SparseKernels {
   // Row b of `out` becomes the sum of ids offsets[b] to offsets[b + 1], times `scales` if given.
   void (*pool)(const IdRows& ids, const uint32_t* offsets, const float* scales, Matrix out);
   void (*scatter)(const GradientScatter& job);
+  // Writes row i of `rows`, times `factor`, at out + places[i].
+  void (*spread)(ConstMatrix rows, float factor, const uint32_t* places, float* out);
   void (*update_rows)(const Update& update, const RowUpdates& job);
 };
 

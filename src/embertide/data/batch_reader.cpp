@@ -7,8 +7,9 @@
 namespace embertide {
 namespace {
 
-// Stream 0 of an epoch orders the splits, stream k window k, and the last thins the negatives.
-uint64_t stream_of(const ReadOrder& order, uint64_t number) {
+// Number 0 of an epoch orders the splits, the next ones the windows, and the last thins the
+// negatives.
+uint64_t draws_of(const ReadOrder& order, uint64_t number) {
   return substream(substream(order.seed, order.epoch), number);
 }
 
@@ -16,40 +17,85 @@ std::vector<uint32_t> permutation(size_t size, const ReadOrder& order, uint64_t 
   std::vector<uint32_t> result(size);
   std::iota(result.begin(), result.end(), 0U);
   if (order.window == 0) return result;
-  const uint64_t stream = stream_of(order, number);
+  const uint64_t stream = draws_of(order, number);
   for (size_t i = size; i > 1; --i) std::swap(result[i - 1], result[substream(stream, i) % i]);
   return result;
 }
 
+size_t share_start(size_t count, size_t share, size_t shares) {
+  return ceil_div(count * share, shares);
+}
+
+std::vector<uint32_t> splits_of(const Source& source, const ReadOrder& order, size_t stream) {
+  const std::vector<uint32_t> all = permutation(source.splits(), order, 0);
+  std::vector<uint32_t> own;
+  for (size_t i = stream; i < all.size(); i += order.streams) own.push_back(all[i]);
+  return own;
+}
+
 }  // namespace
 
-BatchReader::BatchReader(const std::shared_ptr<Source>& source, Schema schema,
+BatchReader::BatchReader(const std::shared_ptr<Source>& source, const Schema& schema,
                          const ReadOrder& order)
-    : order_(order),
-      rows_(source, std::move(schema), permutation(source->splits(), order, 0),
-            order.thin_negatives ? std::optional(stream_of(order, UINT64_MAX)) : std::nullopt) {
+    : layout_(schema.layout()) {
   if (order.batch_size == 0 || std::max(order.batch_size, order.window) > max_rows) {
     invalid("a batch and a shuffle window hold from 1 to ", max_rows, " rows");
   }
   if (order.rank >= order.ranks) invalid("rank ", order.rank, " is not below ", order.ranks);
-  order_.window = ceil_div(order.window, order.batch_size) * order.batch_size;
-  coming_.reset(rows_.layout());
+  if (order.streams == 0 || order.streams > order.batch_size) {
+    invalid("a batch of ", order.batch_size, " rows cannot come from ", order.streams, " streams");
+  }
+  // A batch is ranks * streams units long.
+  for (size_t stream = 0; stream < order.streams; ++stream) {
+    const size_t first = stream * order.ranks;
+    const size_t begin = std::max(first, order.rank * order.streams);
+    const size_t end = std::min(first + order.ranks, (order.rank + 1) * order.streams);
+    if (begin >= end) continue;
+    streams_.push_back(
+        std::make_unique<StreamReader>(source, schema, order, stream, begin - first, end - first));
+  }
 }
 
 bool BatchReader::next(Batch& batch, const std::atomic<bool>& cancelled) {
+  batch.reset(layout_);
+  for (std::unique_ptr<StreamReader>& stream : streams_) {
+    if (!stream->next(batch, cancelled)) stream.reset();
+  }
+  std::erase(streams_, nullptr);
+  return !cancelled && !streams_.empty();
+}
+
+StreamReader::StreamReader(const std::shared_ptr<Source>& source, Schema schema,
+                           const ReadOrder& order, size_t stream, size_t begin, size_t end)
+    : order_(order),
+      stream_(stream),
+      begin_(begin),
+      end_(end),
+      rows_(source, std::move(schema), splits_of(*source, order, stream),
+            order.thin_negatives ? std::optional(draws_of(order, UINT64_MAX)) : std::nullopt) {
+  order_.batch_size = share_start(order.batch_size, stream + 1, order.streams) -
+                      share_start(order.batch_size, stream, order.streams);
+  order_.window = ceil_div(order.window, order.batch_size) * order_.batch_size;
+  coming_.reset(rows_.layout());
+}
+
+bool StreamReader::next(Batch& batch, const std::atomic<bool>& cancelled) {
   if (order_.first_batch > 0) seek(cancelled);
-  batch.reset(rows_.layout());
   const size_t rows =
       order_.window == 0 ? next_in_order(batch, cancelled) : next_shuffled(batch, cancelled);
-  return !cancelled && rows >= (order_.drop_remainder ? order_.batch_size : 1);
+  return !cancelled && is_kept(rows);
 }
 
-std::pair<size_t, size_t> BatchReader::slice(size_t rows) const {
-  return {ceil_div(rows * order_.rank, order_.ranks),
-          ceil_div(rows * (order_.rank + 1), order_.ranks)};
+bool StreamReader::is_kept(size_t rows) const {
+  return rows >= (order_.drop_remainder ? order_.batch_size : 1);
 }
 
-void BatchReader::seek(const std::atomic<bool>& cancelled) {
+std::pair<size_t, size_t> StreamReader::slice(size_t rows) const {
+  if (!is_kept(rows)) return {0, 0};
+  return {share_start(rows, begin_, order_.ranks), share_start(rows, end_, order_.ranks)};
+}
+
+void StreamReader::seek(const std::atomic<bool>& cancelled) {
   const size_t rows = std::exchange(order_.first_batch, 0) * order_.batch_size;
   const size_t into_window = order_.window == 0 ? 0 : rows % order_.window;
   rows_.skip(rows - into_window, cancelled);
@@ -59,23 +105,23 @@ void BatchReader::seek(const std::atomic<bool>& cancelled) {
   drained_ = std::min(into_window, window_.rows);
 }
 
-void BatchReader::next_window(const std::atomic<bool>& cancelled) {
+void StreamReader::next_window(const std::atomic<bool>& cancelled) {
   rows_.append(coming_, order_.window - coming_.rows, cancelled);
   std::swap(window_, coming_);
   coming_.reset(rows_.layout());
-  permutation_ = permutation(window_.rows, order_, ++windows_);
+  permutation_ = permutation(window_.rows, order_, windows_++ * order_.streams + stream_ + 1);
   drained_ = 0;
 }
 
-size_t BatchReader::next_in_order(Batch& batch, const std::atomic<bool>& cancelled) {
-  if (order_.ranks == 1) return rows_.append(batch, order_.batch_size, cancelled);
+size_t StreamReader::next_in_order(Batch& batch, const std::atomic<bool>& cancelled) {
+  if (order_.ranks == 1 && order_.streams == 1) return rows_.append(batch, order_.batch_size, cancelled);
   window_.reset(rows_.layout());
   const auto [begin, end] = slice(rows_.append(window_, order_.batch_size, cancelled));
   batch.append(window_, begin, end);
   return window_.rows;
 }
 
-size_t BatchReader::next_shuffled(Batch& batch, const std::atomic<bool>& cancelled) {
+size_t StreamReader::next_shuffled(Batch& batch, const std::atomic<bool>& cancelled) {
   if (drained_ == window_.rows) next_window(cancelled);
   const size_t count = std::min(order_.batch_size, window_.rows - drained_);
   const auto [begin, end] = slice(count);

@@ -16,17 +16,19 @@ struct ReadOrder {
   // Each rank gets a slice of every batch, which in a short batch may be empty.
   size_t rank = 0;
   size_t ranks = 1;
+  // The splits are dealt to this many streams. Each is read and shuffled by itself, and fills its
+  // own slice of every batch, so a rank reads only the streams that its slice overlaps.
+  size_t streams = 1;
 };
 
-// One epoch of batches. Shuffling permutes the splits, cuts their rows into windows, and permutes
-// each window.
-class BatchReader {
+// One stream's batches. Its rows are cut into windows, and each window is permuted.
+class StreamReader {
  public:
-  static constexpr size_t max_rows = size_t{1} << 30;  // of a batch or a window
+  // It gives the part of each batch from `begin` to `end`, in units of 1 / `order.ranks`.
+  StreamReader(const std::shared_ptr<Source>& source, Schema schema, const ReadOrder& order,
+               size_t stream, size_t begin, size_t end);
 
-  BatchReader(const std::shared_ptr<Source>& source, Schema schema, const ReadOrder& order);
-
-  // Returns false at the end, or once `cancelled` is set.
+  // Appends to the batch. Returns false at the end, or once `cancelled` is set.
   bool next(Batch& batch, const std::atomic<bool>& cancelled);
 
  private:
@@ -35,9 +37,13 @@ class BatchReader {
   // Both return the rows of the batch over all ranks.
   size_t next_in_order(Batch& batch, const std::atomic<bool>& cancelled);
   size_t next_shuffled(Batch& batch, const std::atomic<bool>& cancelled);
+  bool is_kept(size_t rows) const;
   std::pair<size_t, size_t> slice(size_t rows) const;
 
-  ReadOrder order_;
+  ReadOrder order_;  // with its own batch size and window
+  size_t stream_;
+  size_t begin_;
+  size_t end_;
   RowStream rows_;
   // The next window fills while this one drains, so every batch costs the same.
   Batch window_;
@@ -45,6 +51,21 @@ class BatchReader {
   std::vector<uint32_t> permutation_;
   size_t drained_ = 0;
   uint64_t windows_ = 0;
+};
+
+// One epoch of a rank's batches. Shuffling permutes the splits first.
+class BatchReader {
+ public:
+  static constexpr size_t max_rows = size_t{1} << 30;  // of a batch or a window
+
+  BatchReader(const std::shared_ptr<Source>& source, const Schema& schema, const ReadOrder& order);
+
+  // Returns false at the end, or once `cancelled` is set.
+  bool next(Batch& batch, const std::atomic<bool>& cancelled);
+
+ private:
+  BatchLayout layout_;
+  std::vector<std::unique_ptr<StreamReader>> streams_;  // those that have not ended
 };
 
 }  // namespace embertide

@@ -14,15 +14,15 @@ bool all_finite(const float* values, size_t count) {
   return kernels().dense.within(values, count, std::numeric_limits<float>::max());
 }
 
-void check_shape(const char* what, ConstMatrix matrix, size_t rows, const Table& table) {
+void check_size(const char* what, ConstMatrix matrix, size_t rows, const Table& table) {
   if (matrix.rows == rows && matrix.cols == table.dim()) return;
   invalid(what, " for table ", in_quotes(table.name()), " must have shape (", rows, ", ",
           table.dim(), "), not (", matrix.rows, ", ", matrix.cols, ")");
 }
 
-void check_rows(const char* what, ConstMatrix matrix, size_t rows, const Table& table) {
+void check_whole_rows(const char* what, ConstMatrix matrix, size_t rows, const Table& table) {
   const bool with_state = matrix.cols == table.settings().row_width();
-  check_shape(what, with_state ? matrix.col_range(0, table.dim()) : matrix, rows, table);
+  check_size(what, with_state ? matrix.col_range(0, table.dim()) : matrix, rows, table);
 }
 
 // The bags from `begin` that hold at most `slice_ids` ids, or one bag if it is larger.
@@ -34,8 +34,19 @@ size_t slice_end(const FieldIds& ids, size_t begin, size_t slice_ids) {
 
 }  // namespace
 
-PendingGradients& EagerTables::pending(Table& table) {
-  return pending_.try_emplace(table.number(), table).first->second;
+PendingGradients& EagerTables::pending_in(Pending& pending, Table& table) {
+  return pending.try_emplace(table.number(), table).first->second;
+}
+
+void EagerTables::check_shape(const char* what, ConstMatrix matrix, const FieldIds& ids) {
+  check_size(what, matrix, ids.bags(), *ids.table);
+}
+
+void EagerTables::check_rows(const Table& table, size_t count, ConstMatrix rows) {
+  check_whole_rows("rows", rows, count, table);
+  for (size_t i = 0; i < rows.rows; ++i) {
+    if (!all_finite(rows.row(i), rows.cols)) invalid("row ", i, " holds NaN or infinity");
+  }
 }
 
 // Bounds the scratch memory and the pinned rows of a call, however many ids it has.
@@ -67,7 +78,7 @@ std::vector<EagerTables::Group<T>> EagerTables::by_table(const char* what,
   std::vector<Group<T>> groups;
   std::map<uint16_t, size_t> places;
   for (size_t i = 0; i < fields.size(); ++i) {
-    check_shape(what, matrices[i], fields[i].bags(), *fields[i].table);
+    check_shape(what, matrices[i], fields[i]);
     const size_t place = places.emplace(fields[i].table->number(), groups.size()).first->second;
     groups.resize(places.size());
     groups[place].fields.push_back(fields[i]);
@@ -149,11 +160,16 @@ void EagerTables::lookup_in_slices(const Group<float>& group, Access access) {
 
 void EagerTables::add_gradients(std::span<const FieldIds> fields,
                                 std::span<const ConstMatrix> gradients) {
+  add_to(pending_, fields, gradients);
+}
+
+void EagerTables::add_to(Pending& pending, std::span<const FieldIds> fields,
+                         std::span<const ConstMatrix> gradients) {
   const std::vector<Group<const float>> groups = by_table("gradients", fields, gradients);
   const std::scoped_lock lock(*store_);
-  for (const Group<const float>& group : groups) pending(group.table());
+  for (const Group<const float>& group : groups) pending_in(pending, group.table());
   each_table(groups.size(), id_count(fields), [&](size_t i, ThreadPool& threads) {
-    pending_.at(groups[i].table().number()).add(groups[i].fields, groups[i].matrices, threads);
+    pending.at(groups[i].table().number()).add(groups[i].fields, groups[i].matrices, threads);
   });
 }
 
@@ -170,24 +186,24 @@ void EagerTables::drop_gradients(Table& table) {
 }
 
 void EagerTables::step() {
-  const std::scoped_lock lock(*store_);
   std::vector<TableStep> steps;
-  steps.reserve(pending_.size());
-  for (const auto& [number, gradients] : pending_) steps.push_back({store_->tables()[number / 2]});
-  locked_step(steps);
+  {
+    const std::scoped_lock lock(*store_);
+    for (Table* table : store_->tables()) steps.push_back({table});
+  }
+  step(steps);
 }
 
 void EagerTables::step(std::span<const TableStep> steps) {
+  std::vector<Table*> tables;
   for (const auto& [table, rate, optimizer] : steps) {
+    tables.push_back(table);
     if (!optimizer || optimizer->at(1).rule == table->settings().optimizer.at(1).rule) continue;
     invalid("table ", in_quotes(table->name()), " keeps the state of another kind of optimizer: ",
             table->settings().json["optimizer"].dump());
   }
+  share_gradients(tables, 1);
   const std::scoped_lock lock(*store_);
-  locked_step(steps);
-}
-
-void EagerTables::locked_step(std::span<const TableStep> steps) {
   std::vector<KeyPart> parts;
   std::vector<const TableStep*> by_number(store_->context().tables.size());
   for (const TableStep& step : steps) {
@@ -198,8 +214,8 @@ void EagerTables::locked_step(std::span<const TableStep> steps) {
     for (const TableStep& step : steps) pending(*step.table).clear();
   };
   try {
-    store_->validate(parts);
-    store_->resolve(parts, Access::update);
+    together(store_->communicator(), [&] { store_->validate(parts); });
+    together(store_->communicator(), [&] { store_->resolve(parts, Access::update); });
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::invalid || error.kind() == ErrorKind::over_budget) clear();
     throw;
@@ -212,10 +228,7 @@ void EagerTables::locked_step(std::span<const TableStep> steps) {
 }
 
 void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix rows) {
-  check_rows("rows", rows, keys.size(), table);
-  for (size_t i = 0; i < rows.rows; ++i) {
-    if (!all_finite(rows.row(i), rows.cols)) invalid("row ", i, " holds NaN or infinity");
-  }
+  check_rows(table, keys.size(), rows);
   const std::scoped_lock lock(*store_);
   each_slice({.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
     store_->resolve(lookup_.parts(), Access::assign);
@@ -249,7 +262,7 @@ void EagerTables::prefetch(std::span<const FieldIds> fields) {
 }
 
 size_t EagerTables::read_present(Table& table, std::span<Key> keys, Matrix output) {
-  check_rows("the output", output, keys.size(), table);
+  check_whole_rows("the output", output, keys.size(), table);
   const std::scoped_lock lock(*store_);
   size_t count = 0;
   each_slice({.table = &table, .keys = keys}, [&](size_t begin, size_t end) {

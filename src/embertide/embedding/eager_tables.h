@@ -21,17 +21,20 @@ struct TableStep {
 class EagerTables {
  public:
   explicit EagerTables(std::shared_ptr<Store> store) : store_(std::move(store)) {}
+  virtual ~EagerTables() = default;
 
   Store& store() { return *store_; }
   const std::shared_ptr<Store>& shared_store() const { return store_; }
 
   // The fields may be of any tables. Each has a matrix with one row for each bag.
-  void lookup(std::span<const FieldIds> fields, Access access, std::span<const Matrix> outputs);
-  void add_gradients(std::span<const FieldIds> fields, std::span<const ConstMatrix> gradients);
+  virtual void lookup(std::span<const FieldIds> fields, Access access, std::span<const Matrix> outputs);
+  virtual void add_gradients(std::span<const FieldIds> fields, std::span<const ConstMatrix> gradients);
+  // In a sharded store, sends the added gradients, times `factor`, to their keys' owners.
+  virtual void share_gradients(std::span<Table* const> /*tables*/, float /*factor*/) {}
   // Shows the sums of a table's added gradients, whose values `visit` may change.
   void visit_gradients(Table& table,
                        FunctionRef<void(std::span<const KeyPart>, std::span<float>)> visit);
-  void drop_gradients(Table& table);
+  virtual void drop_gradients(Table& table);
   // Applies the added gradients, of all tables or of some. If it throws, no row has changed, and
   // those gradients are dropped unless the disk was at fault.
   void step();
@@ -39,14 +42,23 @@ class EagerTables {
 
   // Sets weights, and optimizer state only if `rows` is wide enough to hold it after them. Of a
   // repeated key's rows, the last counts.
-  void assign(Table& table, std::span<const Key> keys, ConstMatrix rows);
+  virtual void assign(Table& table, std::span<const Key> keys, ConstMatrix rows);
   // Removes the rows and their pending gradients. Unknown keys are ignored.
-  void remove(Table& table, std::span<const Key> keys);
+  virtual void remove(Table& table, std::span<const Key> keys);
   // Starts to fetch the rows of coming ids from disk. It never changes a result.
-  void prefetch(std::span<const FieldIds> fields);
+  virtual void prefetch(std::span<const FieldIds> fields);
   // Copies the rows of those `keys` that have one, moves those keys to the front, and returns their
   // count. `output` is as wide as the weights, or as those and the optimizer state.
   size_t read_present(Table& table, std::span<Key> keys, Matrix output);
+
+ protected:
+  using Pending = std::map<uint16_t, PendingGradients>;  // by table number
+
+  static PendingGradients& pending_in(Pending& pending, Table& table);
+  static void check_shape(const char* what, ConstMatrix matrix, const FieldIds& ids);
+  static void check_rows(const Table& table, size_t count, ConstMatrix rows);
+  void add_to(Pending& pending, std::span<const FieldIds> fields,
+              std::span<const ConstMatrix> gradients);
 
  private:
   // A call's fields of one table, and their matrices.
@@ -69,14 +81,13 @@ class EagerTables {
   // slice's bags.
   void each_slice(const FieldIds& ids, FunctionRef<void(size_t, size_t)> visit);
   size_t slice_ids(Table& table);
-  PendingGradients& pending(Table& table);
-  void locked_step(std::span<const TableStep> steps);
+  PendingGradients& pending(Table& table) { return pending_in(pending_, table); }
 
   std::shared_ptr<Store> store_;
   PackedLookup lookup_;
   std::vector<PackedLookup> spare_lookups_;
   Buffer<uint32_t> slice_offsets_;
-  std::map<uint16_t, PendingGradients> pending_;  // by table number
+  Pending pending_;
 };
 
 }  // namespace embertide

@@ -59,7 +59,7 @@ const float* PackedLookup::scales(size_t field) const {
   return is_scaled(fields_[field]) ? scales_.data() + keys_.first_place(field) : nullptr;
 }
 
-void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads) const {
+void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads, const float* values) const {
   size_t most_bags = 0;
   for (const FieldIds& field : fields_) most_bags = std::max(most_bags, field.bags());
   const size_t group_size = std::clamp<size_t>(fields_.size(), 1, task_fields);
@@ -70,15 +70,17 @@ void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads) 
     const size_t block = task % blocks;
     for (size_t field = first; field < std::min(fields_.size(), first + task_fields); ++field) {
       const size_t bags = fields_[field].bags();
-      gather_bags(field, bags * block / blocks, bags * (block + 1) / blocks, outputs[field]);
+      gather_bags(field, bags * block / blocks, bags * (block + 1) / blocks, outputs[field], values);
     }
   });
 }
 
-void PackedLookup::gather_bags(size_t index, size_t begin, size_t end, Matrix output) const {
+void PackedLookup::gather_bags(size_t index, size_t begin, size_t end, Matrix output, const float* values) const {
+  if (output.data == nullptr) return;
   const FieldIds& field = fields_[index];
   IdRows rows = {field.table->pool().rows(), keys_.slots(),
                  keys_.place_keys() + keys_.first_place(index)};
+  if (values != nullptr) rows.rows = {values, 0, output.cols, 1};
   if (field.offsets.empty()) {
     rows.unique += begin;
     kernels().sparse.gather(rows, output.row_range(begin, end));
@@ -107,6 +109,7 @@ void PackedLookup::sum_part(size_t index, std::span<const ConstMatrix> gradients
     const uint32_t first = keys_.first_place(field);
     const uint32_t* end =
         std::lower_bound(next, keys_.order() + extent.end, first + fields_[field].keys.size());
+    const auto count = static_cast<size_t>(gradients[field].data != nullptr ? end - next : 0);
     kernels().sparse.scatter(
         {.gradients = gradients[field],
          .sums = part.gradients,
@@ -116,7 +119,7 @@ void PackedLookup::sum_part(size_t index, std::span<const ConstMatrix> gradients
          .scales = scales(field),
          .first = first,
          .first_key = extent.begin,
-         .count = static_cast<size_t>(end - next)});
+         .count = count});
     next = end;
   }
 }

@@ -23,8 +23,10 @@ class PackedLookup {
     return keys_.slots()[keys_.place_keys()[keys_.first_place(field) + id]];
   }
 
-  // Writes one row for each bag of field i to outputs[i].
-  void gather(std::span<const Matrix> outputs, ThreadPool& threads) const;
+  // Writes one row for each bag of field i to outputs[i]. With `values`, a key's slot is the place
+  // of its row among those. Here and below, a field whose matrix has no data is passed over.
+  void gather(std::span<const Matrix> outputs, ThreadPool& threads,
+              const float* values = nullptr) const;
 
   // Sums the gradients of those outputs by key, into `sums`, and points the parts at them.
   void sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,
@@ -33,7 +35,7 @@ class PackedLookup {
  private:
   void describe_bags(size_t field);
   const float* scales(size_t field) const;
-  void gather_bags(size_t field, size_t begin, size_t end, Matrix output) const;
+  void gather_bags(size_t field, size_t begin, size_t end, Matrix output, const float* values) const;
   void sum_part(size_t part, std::span<const ConstMatrix> gradients);
 
   std::vector<FieldIds> fields_;

@@ -24,7 +24,9 @@ struct Disk::Threads {
 
 Disk::Disk(DiskOptions options, size_t io_bytes)
     : options_(std::move(options)), io_bytes_(io_bytes), generation_(fork_generation()) {
-  if (!options_.path.empty()) folder_ = SpillFolder::open(files(), options_.path);
+  if (options_.path.empty()) return;
+  folder_ = SpillFolder::open(files(), options_.path, options_.rank, options_.ranks);
+  if (options_.rank == 0) SpillFolder::remove_abandoned(files(), options_.path, options_.ranks);
 }
 
 Disk::~Disk() {

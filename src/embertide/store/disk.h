@@ -15,6 +15,9 @@ struct DiskOptions {
   std::string path;  // the spill folder's parent; empty for a temporary one
   FileSystem* files = &local_file_system();
   bool allow_ring = true;
+  // Each process of a job has a spill folder of its own.
+  size_t rank = 0;
+  size_t ranks = 1;
 };
 
 // Counts of the distinct keys in each call, and of the disk's work.

@@ -83,7 +83,7 @@ void check_replaceable(FileSystem& files, const std::string& folder, const std::
   }
   for (const std::string& name : files.list(folder)) {
     if (is_own_file(name) || name.starts_with('.') || name == "lost+found") continue;
-    if (name == spill_folder_name || name == checkpoints_name || name == logs_name) continue;
+    if (name.starts_with(spill_folder_name) || name == checkpoints_name || name == logs_name) continue;
     invalid("cannot save to ", folder, ": it is not an Embertide ", kind, " and it holds ",
             in_quotes(name), "; choose a new or empty folder");
   }
@@ -119,6 +119,8 @@ void FolderWriter::include(const std::string& name, const File& file,
   written_.insert(name);
   for (const std::string& source : paths) {
     if (!source.empty() && files_.link(source, path(name))) return;
+    // Another process may have the same segment, after a load by more processes than saved it.
+    if (files_.kind(path(name)) == PathKind::file) return;
   }
   const std::string draft = unique_file_name("tmp");
   const std::unique_ptr<File> copy = create(draft, Caching::direct);
@@ -140,6 +142,13 @@ Json FolderWriter::write_blob(const std::vector<std::span<const std::byte>>& pie
   }
   file->sync();
   return Json::object({{"file", name}, {"bytes", size}, {"checksum", hex(checksum)}});
+}
+
+void FolderWriter::take_over(const std::string& name) {
+  if (files_.kind(path(name)) != PathKind::file) {
+    fail(ErrorKind::io, "cannot save to ", folder_, ": the processes do not all see that folder");
+  }
+  kept_.insert(name);
 }
 
 void FolderWriter::commit(const Json& content) {

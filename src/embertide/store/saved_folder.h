@@ -35,6 +35,8 @@ void check_replaceable(FileSystem& files, const std::string& folder, const std::
 class FolderWriter {
  public:
   FolderWriter(FileSystem& files, std::string folder, std::string kind);
+  // For another process than that writer's, to add files to the state that it will commit.
+  FolderWriter(FileSystem& files, std::string folder) : files_(files), folder_(std::move(folder)) {}
   FolderWriter(const FolderWriter&) = delete;
   FolderWriter& operator=(const FolderWriter&) = delete;
   // Without a commit, removes what it wrote and leaves the earlier state as it was.
@@ -49,6 +51,9 @@ class FolderWriter {
   // Writes pieces to one checksummed file, and returns the entry that FolderReader::read_blob
   // takes.
   Json write_blob(const std::vector<std::span<const std::byte>>& pieces);
+  // Leaves what was written to the writer that commits, which must be told of each file.
+  void hand_over() { committed_ = true; }
+  void take_over(const std::string& name);
   // Switches to the new state, then removes the files of the old one. Others' files stay.
   void commit(const Json& content);
 

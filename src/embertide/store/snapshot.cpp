@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 #include "embertide/base/error.h"
 
@@ -10,17 +11,41 @@ namespace {
 
 using Segments = std::vector<std::shared_ptr<Segment>>;
 
-Json describe_table(const Table& table) {
-  const auto record_bytes = static_cast<uint64_t>(table.tiers().log().format().bytes());
-  return Json::object({{"settings", table.settings().json},
-                       {"clock", table.clock},
-                       {"keys", table.size()},
+constexpr std::array key_counts = {"keys", "counted_keys", "keys_in_memory"};
+
+Json count_keys(const Table& table) {
+  return Json::object({{"keys", table.size()},
                        {"counted_keys", table.counts != nullptr ? table.counts->size() : 0},
-                       {"keys_in_memory", std::min(table.index.size(), table.size())},
-                       {"record_bytes", record_bytes}});
+                       {"keys_in_memory", std::min(table.index.size(), table.size())}});
 }
 
-Json write_store(Store& store, FolderWriter& folder) {
+Json describe_store(Store& store, const std::vector<Json>& shards) {
+  std::vector<Json> tables;
+  for (const Table* table : store.tables()) {
+    const auto record_bytes = static_cast<uint64_t>(table->tiers().log().format().bytes());
+    tables.push_back(Json::object({{"settings", table->settings().json},
+                                   {"clock", table->clock},
+                                   {"record_bytes", record_bytes}}));
+  }
+  std::vector<std::array<uint64_t, key_counts.size()>> totals(tables.size());
+  for (const Json& shard : shards) {
+    const std::vector<Json> counts = shard["tables"].items();
+    if (counts.size() != tables.size()) invalid("the processes have different numbers of tables");
+    for (size_t i = 0; i < tables.size() * key_counts.size(); ++i) {
+      const auto [table, kind] = std::pair(i / key_counts.size(), i % key_counts.size());
+      totals[table][kind] += counts[table][key_counts[kind]].integer();
+      if (&shard == &shards.back()) {
+        tables[table] = tables[table].with(key_counts[kind], totals[table][kind]);
+      }
+    }
+  }
+  return Json::object({{"seed", store.seed()},
+                       {"steps", store.steps()},
+                       {"tables", Json::array(tables)},
+                       {"shards", Json::array(shards)}});
+}
+
+Json write_shard(Store& store, FolderWriter& folder) {
   store.residence().compact();
   std::vector<Json> segments;
   std::vector<std::span<const std::byte>> live_bits;
@@ -38,16 +63,37 @@ Json write_store(Store& store, FolderWriter& folder) {
     }
   }
   std::vector<Json> tables;
-  for (const Table* table : store.tables()) tables.push_back(describe_table(*table));
-  return Json::object({{"seed", store.seed()},
-                       {"steps", store.steps()},
-                       {"tables", Json::array(tables)},
+  for (const Table* table : store.tables()) tables.push_back(count_keys(*table));
+  return Json::object({{"tables", Json::array(tables)},
                        {"segments", Json::array(segments)},
                        {"live", folder.write_blob(live_bits)}});
 }
 
-Segments open_segments(const FolderReader& folder) {
-  const Json saved = folder.content()["store"];
+void commit_shards(Store& store, FolderWriter& folder, FunctionRef<Json(FolderWriter&)> content) {
+  Communicator* communicator = store.communicator();
+  std::vector<Json> shards(1);
+  together(communicator, [&] { shards[0] = write_shard(store, folder); });
+  const bool leads = communicator == nullptr || communicator->rank() == 0;
+  std::vector<std::string> others;
+  if (communicator != nullptr) {
+    // From here on the manifest may name these files, whatever becomes of this process.
+    if (!leads) folder.hand_over();
+    others.resize(communicator->ranks());
+    others[0] = shards[0].dump();
+    others = communicator->swap_texts(others);
+  }
+  together(communicator, [&] {
+    if (!leads) return;
+    for (size_t rank = 1; rank < others.size(); ++rank) {
+      const Json& shard = shards.emplace_back(Json::parse(others[rank]));
+      for (const Json& segment : shard["segments"].items()) folder.take_over(segment["file"].text());
+      folder.take_over(shard["live"]["file"].text());
+    }
+    folder.commit(content(folder).with("store", describe_store(store, shards)));
+  });
+}
+
+Segments open_segments(const FolderReader& folder, const Json& saved) {
   Segments segments;
   std::vector<std::span<std::byte>> live_bits;
   for (const Json& entry : saved["segments"].items()) {
@@ -108,7 +154,8 @@ void restore_row(Store& store, const Segment& segment, const std::byte* record, 
     fail(ErrorKind::damaged, segment.saved_path, " does not belong to its manifest");
   }
   const Location location = RowLog::location(segment, number);
-  if (store.context().expired(header)) {
+  const bool foreign = store.communicator() != nullptr && !store.communicator()->owns(header.key);
+  if (foreign || store.context().expired(header)) {
     table->tiers().log().kill(location);
     return;
   }
@@ -127,14 +174,17 @@ void restore_row(Store& store, const Segment& segment, const std::byte* record, 
   table->link(slot, header);
 }
 
-// Adds the saved tables, and returns whether all of their rows fit in memory.
-bool restore_tables(Store& store, const std::vector<Json>& saved) {
+// Adds the saved tables, and returns whether all of their rows fit in memory. The store will take
+// one in `share` of the keys that `counts` gives for each.
+bool restore_tables(Store& store, const std::vector<Json>& saved, const std::vector<Json>& counts,
+                    size_t share) {
   std::vector<std::pair<Table*, size_t>> sizes;
-  for (const Json& entry : saved) {
-    Table& table = store.add_table(entry["settings"]);
-    table.clock = entry["clock"].integer();
-    sizes.emplace_back(&table, entry["keys"].integer());
-    if (table.counts != nullptr) sizes.emplace_back(table.counts, entry["counted_keys"].integer());
+  for (size_t i = 0; i < saved.size() && i < counts.size(); ++i) {
+    Table& table = store.add_table(saved[i]["settings"]);
+    table.clock = saved[i]["clock"].integer();
+    sizes.emplace_back(&table, counts[i]["keys"].integer() / share);
+    if (table.counts == nullptr) continue;
+    sizes.emplace_back(table.counts, counts[i]["counted_keys"].integer() / share);
   }
   const std::span<Tiers* const> tiers = store.residence().tiers();
   std::vector<size_t> keys(tiers.size());
@@ -153,13 +203,28 @@ bool restore_tables(Store& store, const std::vector<Json>& saved) {
 
 }  // namespace
 
-void commit_store(Store& store, FolderWriter& folder, const Json& content) {
+void save_store(Store& store, FileSystem& files, const std::string& folder, const std::string& kind,
+                FunctionRef<Json(FolderWriter&)> content) {
+  Communicator* communicator = store.communicator();
+  // Another process may still be reading the folder.
+  if (communicator != nullptr) communicator->barrier();
+  std::optional<FolderWriter> writer;
+  together(communicator, [&] {
+    if (communicator == nullptr || communicator->rank() == 0) writer.emplace(files, folder, kind);
+  });
+  together(communicator, [&] {
+    if (writer) return;
+    if (files.kind(folder) != PathKind::folder) {
+      fail(ErrorKind::io, "cannot save to ", folder, ": the processes do not all see that folder");
+    }
+    writer.emplace(files, folder);
+  });
   // With no spill folder to link from, new segments are made in the saved folder itself.
   Disk& disk = store.context().disk;
   const bool direct = disk.spill_folder() == nullptr && !store.residence().any_on_disk();
-  disk.divert_to(direct ? &folder : nullptr);
+  disk.divert_to(direct ? &*writer : nullptr);
   try {
-    folder.commit(content.with("store", write_store(store, folder)));
+    commit_shards(store, *writer, content);
   } catch (...) {
     disk.divert_to(nullptr);
     for (Tiers* tiers : store.residence().tiers()) {
@@ -170,7 +235,7 @@ void commit_store(Store& store, FolderWriter& folder, const Json& content) {
   disk.divert_to(nullptr);
   for (Tiers* tiers : store.residence().tiers()) {
     for (const auto& [serial, segment] : tiers->log().segments()) {
-      segment->saved_path = folder.path(segment->name);
+      segment->saved_path = writer->path(segment->name);
     }
   }
 }
@@ -180,20 +245,30 @@ std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions optio
   options.seed = saved["seed"].integer();
   auto store = std::make_shared<Store>(options);
   store->context().steps = saved["steps"].integer(0, max_steps);
-  const bool into_memory = restore_tables(*store, saved["tables"].items());
-  for (std::shared_ptr<Segment>& segment : open_segments(folder)) {
-    if (!into_memory) move_to_spill_folder(store->context().disk, segment);
-    store->residence().tiers_of_width(segment->format.width()).log().adopt(segment);
-    segment->scan(segment->live, [&](const std::byte* record, size_t number) {
-      restore_row(*store, *segment, record, number, into_memory);
-    });
+  std::vector<Json> shards = saved["shards"].items();
+  const size_t ranks = options.communicator ? options.communicator->ranks() : 1;
+  const bool alike = shards.size() == ranks;
+  if (alike && ranks > 1) shards = {shards[options.communicator->rank()]};
+  const bool into_memory = restore_tables(*store, saved["tables"].items(),
+                                          (alike ? shards[0] : saved)["tables"].items(),
+                                          alike ? 1 : ranks);
+  for (const Json& shard : shards) {
+    for (std::shared_ptr<Segment>& segment : open_segments(folder, shard)) {
+      if (!into_memory) move_to_spill_folder(store->context().disk, segment);
+      store->residence().tiers_of_width(segment->format.width()).log().adopt(segment);
+      segment->scan(segment->live, [&](const std::byte* record, size_t number) {
+        restore_row(*store, *segment, record, number, into_memory);
+      });
+    }
   }
   return store;
 }
 
 void verify_store(const FolderReader& folder) {
-  for (const auto& segment : open_segments(folder)) {
-    segment->scan(segment->live, [](const std::byte*, size_t) {});
+  for (const Json& shard : folder.content()["store"]["shards"].items()) {
+    for (const auto& segment : open_segments(folder, shard)) {
+      segment->scan(segment->live, [](const std::byte*, size_t) {});
+    }
   }
 }
 

@@ -7,12 +7,17 @@
 
 namespace embertide {
 
-// Commits a locked store to a folder, as the member "store" beside those of `content`. Only rows
-// that have changed are written. The other segments are linked, or copied across file systems.
-void commit_store(Store& store, FolderWriter& folder, const Json& content);
+// Saves a locked store to a folder, as the member "store" beside those that `content` gives. Only
+// rows that have changed are written. The other segments are linked, or copied across file systems.
+//
+// With a sharded store it is collective, and succeeds or fails on all processes. Each writes its
+// own rows, and only rank 0 calls `content`.
+void save_store(Store& store, FileSystem& files, const std::string& folder, const std::string& kind,
+                FunctionRef<Json(FolderWriter&)> content);
 
 // Loads the store of any saved folder, and checks every record. If the rows do not all fit the
-// budget, they stay on disk. The seed in `options` gives way to the saved one.
+// budget, they stay on disk. The seed in `options` gives way to the saved one. A sharded store
+// takes its own keys, from any number of saved shards.
 std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options);
 
 // Checks every record, without loading.

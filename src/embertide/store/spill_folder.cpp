@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "embertide/base/error.h"
 #include "embertide/base/fork.h"
@@ -18,24 +19,32 @@ std::string temporary_parent(FileSystem& files) {
   return files.kind("/var/tmp") == PathKind::folder ? "/var/tmp" : "/tmp";
 }
 
+std::string name_for(size_t rank, size_t ranks) {
+  return ranks == 1 ? spill_folder_name : cat(spill_folder_name, "-", rank);
+}
+
+}  // namespace
+
 // Taking a folder's lock shows that its owner is dead. An empty one may be about to get an owner.
-void remove_abandoned(FileSystem& files, const std::string& parent) {
+void SpillFolder::remove_abandoned(FileSystem& files, const std::string& parent, size_t ranks) {
+  std::set<std::string> starting;
+  for (size_t rank = 0; rank < ranks; ++rank) starting.insert(name_for(rank, ranks));
   for (const std::string& name : files.list(parent)) {
-    if (!name.starts_with(cat(spill_folder_name, "-"))) continue;
+    if (!name.starts_with(spill_folder_name) || starting.contains(name)) continue;
     try {
       const std::string path = join_path(parent, name);
-      if (!files.list(path).empty()) const SpillFolder emptied(files, path);
+      const bool temporary = name.ends_with(".tmp");
+      if (!temporary || !files.list(path).empty()) const SpillFolder emptied(files, path);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is in use, or another user's
     }
   }
 }
 
-}  // namespace
-
-std::shared_ptr<SpillFolder> SpillFolder::open(FileSystem& files, const std::string& parent) {
+std::shared_ptr<SpillFolder> SpillFolder::open(FileSystem& files, const std::string& parent,
+                                               size_t rank, size_t ranks) {
   if (parent.empty()) {
     const std::string temporary = temporary_parent(files);
-    remove_abandoned(files, temporary);
+    remove_abandoned(files, temporary, 1);
     const std::string name = cat(spill_folder_name, "-", unique_file_name("tmp"));
     return std::make_shared<SpillFolder>(files, join_path(temporary, name));
   }
@@ -43,11 +52,10 @@ std::shared_ptr<SpillFolder> SpillFolder::open(FileSystem& files, const std::str
   static std::map<std::pair<uint64_t, std::string>, std::weak_ptr<SpillFolder>> opened;
   const std::scoped_lock lock(mutex);
   std::erase_if(opened, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<SpillFolder>& known = opened[{fork_generation(), parent}];
+  const std::string path = join_path(parent, name_for(rank, ranks));
+  std::weak_ptr<SpillFolder>& known = opened[{fork_generation(), path}];
   std::shared_ptr<SpillFolder> folder = known.lock();
-  if (!folder) {
-    known = folder = std::make_shared<SpillFolder>(files, join_path(parent, spill_folder_name));
-  }
+  if (!folder) known = folder = std::make_shared<SpillFolder>(files, path);
   return folder;
 }
 

@@ -13,13 +13,23 @@ void remove_rows(const KeyPart& part) {
   }
 }
 
+DiskOptions own_disk(const StoreOptions& options) {
+  DiskOptions disk = options.disk;
+  if (options.communicator) {
+    disk.rank = options.communicator->rank();
+    disk.ranks = options.communicator->ranks();
+  }
+  return disk;
+}
+
 }  // namespace
 
 Store::Store(const StoreOptions& options)
     : seed_(options.seed),
+      communicator_(options.communicator),
       threads_(options.threads),
       budget_(options.budget),
-      disk_(options.disk, budget_.io_bytes()),
+      disk_(own_disk(options), budget_.io_bytes()),
       context_{threads_, disk_},
       residence_(context_, budget_) {
   // A whole process is judged by reserve(), which can name all that it needs.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "embertide/base/fork.h"
+#include "embertide/dist/communicator.h"
 #include "embertide/store/residence.h"
 
 namespace embertide {
@@ -26,11 +27,13 @@ struct StoreOptions {
   size_t threads = 0;
   BudgetOptions budget;
   DiskOptions disk;
+  // If given, the store is a shard, which holds only the keys that this process owns.
+  std::shared_ptr<Communicator> communicator;
 };
 
 // Owns tables and their rows, and gives keys their life cycle: counted, admitted, trained, expired.
 //
-// The store is a mutex, and callers hold it across all calls but seed() and threads(). Resolved
+// The store is a mutex, and callers hold it across all calls but the first three getters. Resolved
 // slots are pinned until the next call that resolves, applies or saves.
 class Store {
  public:
@@ -42,6 +45,7 @@ class Store {
   void unlock() { mutex_.unlock(); }
   uint64_t seed() const { return seed_; }
   ThreadPool& threads() { return threads_; }
+  Communicator* communicator() const { return communicator_.get(); }
   uint64_t steps() const { return context_.steps; }
   StoreContext& context() { return context_; }
   Budget& budget() { return budget_; }
@@ -86,6 +90,7 @@ class Store {
 
   ForkAwareMutex mutex_;
   uint64_t seed_;
+  std::shared_ptr<Communicator> communicator_;
   ThreadPool threads_;
   Budget budget_;
   Disk disk_;

@@ -6,8 +6,11 @@
 namespace embertide {
 
 void Auc::add(float score, float label, float weight) {
-  if (weight == 0) return;
-  points_.push_back({double{label} * weight, (1.0 - label) * weight, score});
+  if (weight != 0) add({double{label} * weight, (1.0 - label) * weight, score});
+}
+
+void Auc::add(const Point& point) {
+  points_.push_back(point);
   positives_ += points_.back().positives;
   negatives_ += points_.back().negatives;
   if (points_.size() < capacity_) return;

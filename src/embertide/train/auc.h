@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace embertide {
@@ -14,19 +15,21 @@ namespace embertide {
 // is.
 class Auc {
  public:
-  explicit Auc(size_t capacity = size_t{1} << 19) : capacity_(capacity) {}
-
-  void add(float score, float label, float weight);
-  // NaN unless both classes were seen.
-  double value();
-
- private:
   struct Point {
     double positives;
     double negatives;
     float score;
   };
 
+  explicit Auc(size_t capacity = size_t{1} << 19) : capacity_(capacity) {}
+
+  void add(float score, float label, float weight);
+  void add(const Point& point);
+  std::span<const Point> points() const { return points_; }
+  // NaN unless both classes were seen.
+  double value();
+
+ private:
   void merge(double most_positives, double most_negatives);
 
   size_t capacity_;

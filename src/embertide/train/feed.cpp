@@ -1,15 +1,20 @@
 #include "embertide/train/feed.h"
 
+#include <mutex>
+
 namespace embertide {
 namespace {
 
 // Two batches keep the disk busy, and a third is being prepared.
 constexpr size_t batches_hinted = 2;
 constexpr size_t batches_ahead = 3;
+// In what a process tells the others with its keys, beside its number of rows.
+constexpr uint64_t time_is_up = uint64_t{1} << 63;
 
-Feed::Producer producer(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
-                        const ReadOrder& order, Schema schema) {
-  auto reader = std::make_shared<BatchReader>(source, std::move(schema), order);
+Prefetcher<ReadyBatch>::Producer producer(std::shared_ptr<const Model> model,
+                                          const std::shared_ptr<Source>& source,
+                                          const ReadOrder& order, const Schema& schema) {
+  auto reader = std::make_shared<BatchReader>(source, schema, order);
   return [model = std::move(model), reader](ReadyBatch& ready, const std::atomic<bool>& cancelled) {
     // A rank's slice of the last batch may be empty.
     do {
@@ -22,65 +27,64 @@ Feed::Producer producer(std::shared_ptr<const Model> model, const std::shared_pt
 
 }  // namespace
 
-void ReadyBatch::prepare(const Model& model) {
-  hinted = false;
-  extents.rows = batch.rows;
-  for (const Field& field : model.fields()) {
-    if (!field.sequence) continue;
-    batch.ids[field.feature].ensure_offsets();
-    extents.ragged[model.schema().sparse[field.feature].name] = batch.ids[field.feature].offsets;
-    while (field.weighted && singles.size() <= batch.ids[field.feature].keys.size()) {
-      singles.push_back(static_cast<uint32_t>(singles.size()));
-    }
-  }
-  for (const bool is_frozen : {false, true}) {
-    std::vector<FieldIds> fields;
-    for (const Field& field : model.fields()) {
-      if (field.frozen != is_frozen) continue;
-      const IdColumn& column = batch.ids[field.feature];
-      fields.push_back({.table = field.table, .keys = column.keys, .pooling = field.pooling});
-      if (!field.weighted) continue;
-      fields.back().offsets =
-          field.sequence ? std::span<const uint32_t>(singles).first(column.keys.size() + 1) : column.offsets;
-      fields.back().weights = column.weights;
-    }
-    (is_frozen ? frozen : trained).prepare(fields, model.store()->threads());
-  }
-}
-
-void ReadyBatch::fill_inputs(const Model& model, Plan& plan, Access access) {
-  plan.bind(extents);
-  for (const bool is_frozen : {true, false}) {
-    std::vector<Matrix> outputs;
-    for (const Field& field : model.fields()) {
-      if (field.frozen == is_frozen) outputs.push_back(field.in(plan.value(field.input)));
-    }
-    if (outputs.empty()) continue;
-    PackedLookup& lookup = is_frozen ? frozen : trained;
-    model.store()->resolve(lookup.parts(), is_frozen ? Access::read : access);
-    lookup.gather(outputs, model.store()->threads());
-  }
-  for (const auto& [input, sources] : model.dense_inputs()) {
-    const ConstMatrix given = batch.dense_matrix();
-    const Matrix out = plan.value(input);
-    for (size_t row = 0; row < given.rows; ++row) {
-      for (size_t i = 0; i < sources.size(); ++i) out.row(row)[i] = given.row(row)[sources[i]];
-    }
-  }
-}
-
 Feed::Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
-           const ReadOrder& order, Schema schema)
-    : Prefetcher(batches_ahead, producer(std::move(model), source, order, std::move(schema))) {}
+           const ReadOrder& order, const Schema& schema)
+    : model_(std::move(model)),
+      store_(*model_->store()),
+      batches_(batches_ahead, producer(model_, source, order, schema)) {
+  for (ReadyBatch& each : empty_) each.batch.reset(schema.layout());
+}
 
-void Feed::look_ahead(Store& store) {
+void Feed::start_run(double seconds) {
+  clock_.lap();
+  seconds_ = seconds;
+  over_ = false;
+}
+
+bool Feed::run_is_over() const {
+  return finished_ || (store_.communicator() != nullptr ? over_ : clock_.seconds() >= seconds_);
+}
+
+ReadyBatch* Feed::next() {
+  if (store_.communicator() == nullptr) {
+    ReadyBatch* ready = batches_.next(seconds_);
+    finished_ = batches_.finished();
+    return ready;
+  }
+  if (finished_) return nullptr;
+  if (announced_ == nullptr) {
+    ReadyBatch* first = batches_.await(1);
+    const std::scoped_lock lock(store_);
+    announced_ = &announce(first);
+  }
+  // It has come already, or the reader has ended, perhaps with an error to throw.
+  batches_.next(0);
+  finished_ = announced_->all_rows == 0;
+  return finished_ ? nullptr : announced_;
+}
+
+ReadyBatch& Feed::announce(ReadyBatch* coming) {
+  ReadyBatch& ready = coming != nullptr ? *coming : empty_[announcements_++ % empty_.size()];
+  if (coming == nullptr) ready.prepare(*model_);
+  const uint64_t own = ready.batch.rows | (clock_.seconds() >= seconds_ ? time_is_up : 0);
+  const std::vector<uint64_t> tags = ready.send_keys(*model_, own);
+  ready.all_rows = 0;
+  for (size_t rank = 0; rank < tags.size(); ++rank) {
+    if (rank == store_.communicator()->rank()) ready.first_row = ready.all_rows;
+    ready.all_rows += tags[rank] & ~time_is_up;
+    over_ |= (tags[rank] & time_is_up) != 0;
+  }
+  return ready;
+}
+
+void Feed::look_ahead() {
+  if (store_.communicator() != nullptr) {
+    announced_ = &announce(batches_.await(1));
+    announced_->hint(store_);
+    return;
+  }
   for (size_t distance = 1; distance <= batches_hinted; ++distance) {
-    ReadyBatch* coming = peek(distance);
-    if (coming == nullptr) return;
-    if (std::exchange(coming->hinted, true)) continue;
-    std::vector<KeyPart> parts(coming->trained.parts().begin(), coming->trained.parts().end());
-    parts.insert(parts.end(), coming->frozen.parts().begin(), coming->frozen.parts().end());
-    store.prefetch(parts);
+    if (ReadyBatch* coming = batches_.peek(distance)) coming->hint(store_);
   }
 }
 

@@ -3,38 +3,50 @@
 #include <memory>
 
 #include "embertide/base/prefetcher.h"
+#include "embertide/base/stopwatch.h"
 #include "embertide/data/batch_reader.h"
-#include "embertide/embedding/packed_lookup.h"
-#include "embertide/nn/plan.h"
-#include "embertide/train/model.h"
+#include "embertide/train/ready_batch.h"
 
 namespace embertide {
 
-// A batch with all the work done that does not touch a row or a weight.
-struct ReadyBatch {
-  Batch batch;
-  PackedLookup trained;
-  PackedLookup frozen;  // the fields of tables that only serve their rows
-  Extents extents;
-  Buffer<uint32_t> singles;  // 0, 1, 2...: the offsets that make each id a bag
-  bool hinted = false;  // whether the store has been told of its keys
-
-  void prepare(const Model& model);
-  // Resolves the keys in a locked store, sizes the plan and fills its inputs. `access` is for the
-  // trained fields, whose slots stay pinned.
-  void fill_inputs(const Model& model, Plan& plan, Access access);
-};
-
 // Reads, shuffles and deduplicates a model's coming batches while it computes on the current one.
-class Feed : public Prefetcher<ReadyBatch> {
+//
+// With a sharded model, next() and look_ahead() are collective, and all processes see the same
+// number of batches: one that has run out gets empty ones.
+class Feed {
  public:
   // `schema` is the model's, perhaps with a division or a last sparse feature added.
   Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
-       const ReadOrder& order, Schema schema);
+       const ReadOrder& order, const Schema& schema);
 
-  // Tells a locked store which keys the coming batches have. The best time is once the current
-  // batch has its rows, so that reads for it never queue behind these.
-  void look_ahead(Store& store);
+  // Starts a run of this length. All processes agree on when it is over.
+  void start_run(double seconds);
+  bool run_is_over() const;
+
+  // The caller's until its next call. Null at the end, or in one process if none came in time. The
+  // store must not be locked.
+  ReadyBatch* next();
+  // Tells the locked store which keys the coming batches have. It must be called once for each
+  // batch, when that has its rows, so that reads for it never queue behind these.
+  void look_ahead();
+
+  bool finished() const { return finished_; }
+  void close() { batches_.close(); }
+
+ private:
+  ReadyBatch& announce(ReadyBatch* coming);
+
+  std::shared_ptr<const Model> model_;
+  Store& store_;
+  Prefetcher<ReadyBatch> batches_;
+  bool finished_ = false;
+  Stopwatch clock_;
+  double seconds_ = 1;
+  // For a sharded model.
+  bool over_ = false;
+  ReadyBatch* announced_ = nullptr;
+  std::array<ReadyBatch, 2> empty_;  // the current one, and the announced one
+  size_t announcements_ = 0;
 };
 
 }  // namespace embertide

@@ -3,42 +3,56 @@
 #include <map>
 
 #include "embertide/embedding/pending_gradients.h"
-#include "embertide/train/model.h"
+#include "embertide/train/ready_batch.h"
 
 namespace embertide {
 
-// A step's gradients, of the tables and of the network. The caller holds the store's lock.
+// A step's gradients, of the tables and of the network. The caller holds the store's lock. With a
+// sharded model all calls but the first two are collective, and give the same on every process.
 class Gradients {
  public:
   explicit Gradients(Model& model);
 
   // For the backward pass to write to. Laid out like the model's weights.
   std::span<float> network() { return network_; }
-  // Takes a batch's summed rows, which must stay valid until the step ends.
-  void set_rows(std::span<KeyPart> parts) { parts_.assign(parts.begin(), parts.end()); }
-
-  // For a step of several batches: puts the batch's gradients aside, and later makes their sums the
-  // step's gradients. The layers' statistics are averaged.
-  void set_aside();
-  void bring_back();
   void clear();
+  // Takes a batch's loss and the gradients of its trained fields, once network() has the rest. If
+  // it is one of `several` in the step, all are put aside until bring_back().
+  void add(ReadyBatch& ready, std::span<const ConstMatrix> fields, double loss, bool several);
+  // Makes their sums the step's gradients. The layers' statistics are averaged.
+  void bring_back();
 
-  // Whether every value is finite and within `max_gradient`.
+  // Summed over rows.
+  double loss() const { return loss_; }
+  // Whether that and every gradient is finite, and the gradients are within `max_gradient`.
   bool acceptable();
   // The L2 norm over all rows and weights.
   double norm();
   void scale(float factor);
   void apply(const StepScale& scale);
+  // Waits until no other process is using network().
+  void settle();
 
  private:
-  std::vector<std::span<float>> runs();
+  void share(ReadyBatch& ready, double loss, bool several);
+  void set_aside();
+  std::vector<std::span<float>> runs(std::span<float> network);
+  bool within(float limit);
+  double squares(std::span<const std::span<float>> all);
 
   Model& model_;
+  Store& store_;
+  Communicator* communicator_;
   Buffer<float> network_;
+  Buffer<float> rows_;
   std::vector<KeyPart> parts_;
+  double loss_ = 0;
   size_t batches_aside_ = 0;
   Buffer<float> network_aside_;
   std::map<uint16_t, PendingGradients> rows_aside_;  // by table number
+  // For a sharded model.
+  bool refused_ = false;
+  std::unique_ptr<Communicator::Request> reduction_;
 };
 
 }  // namespace embertide

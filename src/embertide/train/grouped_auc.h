@@ -9,19 +9,17 @@ namespace embertide {
 // are left out. It is exact, and keeps 24 bytes for each row.
 class GroupedAuc {
  public:
-  void add(Key group, float score, float label, float weight) {
-    points_.push_back({group, score, label, weight});
-  }
-  bool empty() const { return points_.empty(); }
-  // NaN unless some group has both classes.
-  double value();
-
- private:
   struct Point {
     Key group;
     float score, label, weight;
   };
 
+  void add(const Point& point) { points_.push_back(point); }
+  std::span<const Point> points() const { return points_; }
+  // NaN unless some group has both classes.
+  double value();
+
+ private:
   Buffer<Point> points_;
 };
 

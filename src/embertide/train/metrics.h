@@ -17,7 +17,10 @@ class Metrics {
   // `outputs` are the network's for this label. `groups` has the row's group, or nothing.
   void add(const float* outputs, float truth, float weight, std::span<const Key> groups = {});
 
-  uint64_t rows() const { return rows_; }
+  // All that another process needs to add these rows to its own.
+  std::string packed() const;
+  void add_packed(std::string_view bytes);
+
   // Those that suit the task, of auc, gauc, logloss, calibration, rmse and accuracy.
   std::map<std::string, double> values();
 
@@ -26,14 +29,10 @@ class Metrics {
   std::vector<float> scores_;
   Auc auc_;
   GroupedAuc grouped_;
-  uint64_t rows_ = 0;
-  // Weighted sums.
-  double weight_ = 0;
-  double loss_ = 0;
-  double truth_ = 0;
-  double score_ = 0;
-  double squared_error_ = 0;
-  double right_ = 0;
+  // Weighted.
+  struct Sums {
+    double weight, loss, truth, score, squared_error, right;
+  } sums_{};
 };
 
 }  // namespace embertide

@@ -63,12 +63,12 @@ GraphInput Model::wire_input(const Json& settings, size_t input) {
 
 void Model::save(const std::string& folder) {
   const std::scoped_lock lock(*store_);
-  FolderWriter writer(store_->context().disk.files(), folder, "model");
-  const Json weights = writer.write_blob({std::as_bytes(weights_.whole())});
-  const Json network = Json::object({{"weights", weights}, {"clock", weights_.clock()}});
-  commit_store(
-      *store_, writer,
-      Json::object({{"definition", definition_}, {"network", network}, {"progress", progress_}}));
+  save_store(*store_, store_->context().disk.files(), folder, "model", [&](FolderWriter& writer) {
+    const Json weights = writer.write_blob({std::as_bytes(weights_.whole())});
+    const Json network = Json::object({{"weights", weights}, {"clock", weights_.clock()}});
+    return Json::object(
+        {{"definition", definition_}, {"network", network}, {"progress", progress_}});
+  });
 }
 
 std::shared_ptr<Model> Model::load(const std::string& folder, const StoreOptions& options) {

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "embertide/base/stopwatch.h"
 #include "embertide/nn/loss.h"
 
 namespace embertide {
@@ -17,12 +16,13 @@ void Scorer::run(Feed& feed, double seconds,
                  FunctionRef<void(const Batch&, size_t, size_t, float*)> take) {
   // Keeping a share of the negatives divides the odds by it.
   const auto correction = static_cast<float>(std::log(model_->schema().negative_rate));
-  const Stopwatch clock;
-  while (ReadyBatch* ready = feed.next(seconds)) {
+  feed.start_run(seconds);
+  while (ReadyBatch* ready = feed.next()) {
     const std::scoped_lock lock(*model_->store());
     ready->fill_inputs(*model_, plan_, Access::read);
-    feed.look_ahead(*model_->store());
-    plan_.forward(model_->weights().values());
+    feed.look_ahead();
+    all_rows_ += ready->all_rows;
+    if (ready->batch.rows > 0) plan_.forward(model_->weights().values());
     for (size_t row = 0; row < ready->batch.rows; ++row, ++rows_) {
       float* outputs = plan_.output().row(row);
       if (!std::all_of(outputs, outputs + plan_.output().cols,
@@ -35,7 +35,7 @@ void Scorer::run(Feed& feed, double seconds,
         outputs += model_->schema().labels[label].outputs();
       }
     }
-    if (clock.seconds() >= seconds) return;
+    if (feed.run_is_over()) return;
   }
 }
 
@@ -46,6 +46,19 @@ void Scorer::evaluate(Feed& feed, double seconds) {
                         batch.weights.empty() ? 1 : batch.weights[row],
                         grouped ? batch.ids.back().bag(row) : std::span<const Key>());
   });
+}
+
+// One process at a time, so that memory does not grow with their number.
+void Scorer::gather_metrics() {
+  Communicator* communicator = model_->store()->communicator();
+  for (size_t rank = 1; communicator != nullptr && rank < communicator->ranks(); ++rank) {
+    for (Metrics& metrics : metrics_) {
+      std::vector<std::string> sent(communicator->ranks());
+      if (communicator->rank() == rank) sent[0] = metrics.packed();
+      const std::vector<std::string> received = communicator->swap_texts(sent);
+      if (communicator->rank() == 0) metrics.add_packed(received[rank]);
+    }
+  }
 }
 
 void Scorer::predict(Feed& feed, double seconds, Buffer<float>& scores) {

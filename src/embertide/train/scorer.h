@@ -19,7 +19,11 @@ class Scorer {
   // Appends each row's scores, as many as the network has outputs.
   void predict(Feed& feed, double seconds, Buffer<float>& scores);
 
-  // Of all rows evaluated so far.
+  // Over all processes.
+  uint64_t rows() const { return all_rows_; }
+  // Adds the other processes' metrics to those of rank 0. It is collective, and for the end.
+  void gather_metrics();
+  // Of the rows that this process has evaluated.
   Metrics& metrics(size_t label) { return metrics_.at(label); }
 
  private:
@@ -30,6 +34,7 @@ class Scorer {
   Plan plan_;
   std::vector<Metrics> metrics_;
   uint64_t rows_ = 0;
+  uint64_t all_rows_ = 0;
 };
 
 }  // namespace embertide

@@ -1,7 +1,5 @@
 #include "embertide/train/trainer.h"
 
-#include <cmath>
-
 #include "embertide/nn/loss.h"
 
 namespace embertide {
@@ -16,13 +14,13 @@ Trainer::Trainer(std::shared_ptr<Model> model, const Json& settings)
       gradients_(*model_) {}
 
 void Trainer::run(Feed& feed, uint64_t step_limit, double seconds) {
-  const Stopwatch clock;
+  feed.start_run(seconds);
   stage_.lap();
   for (uint64_t done = 0; done < step_limit; ++done) {
-    ReadyBatch* ready = feed.next(seconds);
+    ReadyBatch* ready = feed.next();
     end_stage("input");
     if (ready != nullptr) step(feed, *ready);
-    if (ready == nullptr || feed.finished() || clock.seconds() >= seconds) return;
+    if (ready == nullptr || feed.run_is_over()) return;
   }
 }
 
@@ -30,56 +28,60 @@ void Trainer::step(Feed& feed, ReadyBatch& first) {
   std::unique_lock lock(*model_->store());
   gradients_.clear();
   if (accumulate_ == 1) {
-    const size_t rows = first.batch.rows;
-    update(find_gradients(feed, first, 0, 1 / static_cast<float>(rows)), rows, 1);
+    const size_t rows = first.all_rows;
+    find_gradients(feed, first, 0, 1 / static_cast<float>(rows));
+    update(rows, 1);
     return;
   }
-  double loss = 0;
   size_t rows = 0;
   size_t batches = 0;
   for (ReadyBatch* ready = &first; ready != nullptr;) {
-    loss += find_gradients(feed, *ready, rows, 1);
-    gradients_.set_aside();
-    rows += ready->batch.rows;
+    find_gradients(feed, *ready, rows, 1);
+    rows += ready->all_rows;
     // A generator that feeds the model may use its store.
     lock.unlock();
     ready = nullptr;
     for (++batches; ready == nullptr && batches < accumulate_ && !feed.finished();)
-      ready = feed.next(1);
+      ready = feed.next();
     end_stage("input");
     lock.lock();
   }
   gradients_.bring_back();
   gradients_.scale(1 / static_cast<float>(rows));
-  update(loss, rows, batches);
+  update(rows, batches);
 }
 
-double Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale) {
-  Store& store = *model_->store();
+void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale) {
+  const Store& store = *model_->store();
   ready.fill_inputs(*model_, plan_, Access::train);
-  feed.look_ahead(store);
+  feed.look_ahead();
   end_stage("lookup");
 
-  plan_.forward(model_->weights().values(), {store.seed(), store.steps(), rows_before});
-  const double loss = batch_loss(model_->schema().labels, plan_.output(), ready.batch, scale,
-                                 plan_.output_gradient());
-  end_stage("forward");
-  plan_.backward(gradients_.network());
-  end_stage("backward");
+  double loss = 0;
+  if (ready.batch.rows == 0) {
+    std::ranges::fill(gradients_.network(), 0.0F);
+  } else {
+    plan_.forward(model_->weights().values(),
+                  {store.seed(), store.steps(), rows_before + ready.first_row});
+    loss = batch_loss(model_->schema().labels, plan_.output(), ready.batch, scale,
+                      plan_.output_gradient());
+    end_stage("forward");
+    plan_.backward(gradients_.network());
+    end_stage("backward");
+  }
 
   std::vector<ConstMatrix> outputs;
   outputs.reserve(model_->fields().size());
   for (const Field& field : model_->fields()) {
     if (!field.frozen) outputs.push_back(field.in(plan_.gradient(field.input)));
   }
-  ready.trained.sum_gradients(outputs, row_gradients_, store.threads());
-  gradients_.set_rows(ready.trained.parts());
+  gradients_.add(ready, outputs, loss, accumulate_ > 1);
   end_stage("update");
-  return loss;
 }
 
-void Trainer::update(double loss, size_t rows, size_t batches) {
-  if (!std::isfinite(loss) || !gradients_.acceptable()) {
+void Trainer::update(size_t rows, size_t batches) {
+  if (!gradients_.acceptable()) {
+    gradients_.settle();
     invalid("training diverged at step ", first_step_ + totals_.steps + 1,
             ": the loss or a gradient is not finite; try a lower learning rate");
   }
@@ -94,7 +96,7 @@ void Trainer::update(double loss, size_t rows, size_t batches) {
   ++totals_.steps;
   totals_.batches += batches;
   totals_.rows += rows;
-  totals_.loss += loss;
+  totals_.loss += gradients_.loss();
 }
 
 }  // namespace embertide

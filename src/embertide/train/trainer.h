@@ -11,7 +11,7 @@
 
 namespace embertide {
 
-// Totals since the trainer was made.
+// Totals over all processes, since the trainer was made.
 struct TrainingTotals {
   uint64_t steps = 0;
   uint64_t batches = 0;
@@ -40,9 +40,9 @@ class Trainer {
  private:
   // Throws, with no weight changed, if the loss or a gradient is not finite.
   void step(Feed& feed, ReadyBatch& first);
-  // Both passes. `rows_before` are the step's earlier ones. Returns the loss, summed over rows.
-  double find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale);
-  void update(double loss, size_t rows, size_t batches);
+  // Both passes. `rows_before` are the step's earlier ones.
+  void find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale);
+  void update(size_t rows, size_t batches);
   void end_stage(const char* name) { totals_.stage_seconds[name] += stage_.lap(); }
 
   std::shared_ptr<Model> model_;
@@ -53,7 +53,6 @@ class Trainer {
   double rate_ = 1;
   Plan plan_;
   Gradients gradients_;
-  Buffer<float> row_gradients_;
   TrainingTotals totals_;
   Stopwatch stage_;
 };

@@ -42,8 +42,7 @@ inline Contents contents(EagerTables& tables, Table& table) {
 
 inline void save(Store& store, FileSystem& files, const std::string& folder) {
   const std::scoped_lock lock(store);
-  FolderWriter writer(files, folder, "store");
-  commit_store(store, writer, Json::object({}));
+  save_store(store, files, folder, "store", [](FolderWriter&) { return Json::object({}); });
 }
 
 inline std::shared_ptr<Store> load(const std::string& folder, const StoreOptions& options = {}) {

@@ -72,6 +72,15 @@ inline void scatter(const GradientScatter& given) {
   });
 }
 
+inline void spread(ConstMatrix rows, float factor, const uint32_t* places, float* out) {
+  with_width(rows.cols, [=](auto width) {
+    for (size_t i = 0; i < rows.rows; ++i) {
+      zero_values(out + places[i], width);
+      add_scaled(factor, rows.row(i), out + places[i], width);
+    }
+  });
+}
+
 // One accumulator for the whole row, after its weights.
 ET_INLINE void update_rowwise(const Update& u, float* row, const float* gradient, size_t width) {
   float squares = 0;

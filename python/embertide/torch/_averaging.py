@@ -1,0 +1,57 @@
+"""Averages a model's gradients over the processes of a job."""
+
+import weakref
+
+import torch
+from torch import Tensor, nn
+
+from .._dist import group
+from .._table import Link
+from ._parameter import TableParameter
+
+_aligned: weakref.WeakSet[nn.Module] = weakref.WeakSet()
+
+
+def average_gradients(model: nn.Module, rows: int | None = None) -> None:
+    """Call it once in each step, after `backward`, where there is no `DistributedDataParallel`.
+
+    With `rows`, this process's part of the batch, the mean is exact for uneven parts too. The first
+    call also gives all processes the weights of rank 0. In one process it does nothing.
+    """
+    if (job := group.current()) is None:
+        return
+    share = job.share_of(rows)
+    tables = [each for each in model.parameters() if isinstance(each, TableParameter)]
+    dense = [each for each in model.parameters() if not isinstance(each, TableParameter)]
+    with torch.no_grad():
+        if model not in _aligned:
+            _aligned.add(model)
+            _add_up(job, dense, float(job.rank == 0))
+        trained = [each for each in dense if each.requires_grad]
+        users = torch.tensor([float(each.grad is not None) for each in trained], device="cpu")
+        sums = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in trained]
+        _add_up(job, [*sums, users], share)
+        for each, total, used in zip(trained, sums, users.tolist(), strict=True):
+            sparse = each.grad is not None and each.grad.is_sparse
+            each.grad = (total.to_sparse(1) if sparse else total) if used else None
+    share_tables(tables, share)
+
+
+def _add_up(job: group.Group, tensors: list[Tensor], factor: float) -> None:
+    parts = [each.reshape(-1).to("cpu", torch.float32) for each in tensors]
+    flat = torch.cat([torch.empty(0, device="cpu"), *parts])
+    # The loss of no rows is NaN, which no factor would cancel.
+    flat = flat.mul_(factor) if factor else flat.zero_()
+    job.add_up(flat.numpy())
+    for each, part in zip(tensors, flat.split([len(each) for each in parts]), strict=True):
+        each.copy_(part.view(each.shape))
+
+
+def share_tables(tables: list[TableParameter], factor: float | None = None) -> None:
+    """Sends gradients to their rows' owners. By default all processes count alike."""
+    links: dict[Link, list[int]] = {}
+    for each in tables:
+        links.setdefault(each.table._link, []).append(each.table._number)
+    for link, numbers in links.items():
+        if link.group:
+            link.core.share_gradients(numbers, 1 / link.group.size if factor is None else factor)

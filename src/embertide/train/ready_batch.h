@@ -1,0 +1,50 @@
+#pragma once
+
+#include "embertide/data/batch.h"
+#include "embertide/embedding/exchange.h"
+#include "embertide/embedding/packed_lookup.h"
+#include "embertide/nn/plan.h"
+#include "embertide/train/model.h"
+
+namespace embertide {
+
+// A batch with all the work done that does not touch a row or a weight.
+class ReadyBatch {
+ public:
+  // The keys of some of its fields.
+  struct Keys {
+    PackedLookup asked;
+    // If the store is sharded: their journey, and the keys that this process was asked for.
+    Exchange exchange;
+    PackedLookup owned;
+
+    // Those that the store here resolves.
+    std::span<KeyPart> local(const Store& store) {
+      return (store.communicator() != nullptr ? owned : asked).parts();
+    }
+  };
+
+  void prepare(const Model& model);
+
+  // The rest needs the store's lock. This is for a sharded one, and returns each process's `tag`.
+  std::vector<uint64_t> send_keys(const Model& model, uint64_t tag);
+  // Tells the store of its keys, unless it has already.
+  void hint(Store& store);
+  // Resolves the keys, sizes the plan and fills its inputs. `access` is for the trained fields,
+  // whose slots stay pinned.
+  void fill_inputs(const Model& model, Plan& plan, Access access);
+
+  Batch batch;
+  // In the batch over all processes: how many rows there are, and where these start.
+  size_t all_rows = 0;
+  size_t first_row = 0;
+  Keys trained;
+
+ private:
+  Keys frozen_;  // the fields of tables that only serve their rows
+  Extents extents_;
+  Buffer<uint32_t> singles_;  // 0, 1, 2...: the offsets that make each id a bag
+  bool hinted_ = false;
+};
+
+}  // namespace embertide
