@@ -87,6 +87,7 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/zoo.py
 	$(BIN)/python benchmarks/frameworks.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/translated.py
 	$(BIN)/python benchmarks/table_memory.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/reading_memory.py

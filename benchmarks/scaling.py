@@ -4,6 +4,7 @@ Every process has one thread, and is pinned to a core of its own.
 """
 
 import argparse
+import dataclasses
 import os
 import statistics
 import tempfile
@@ -19,10 +20,20 @@ from workloads import WORKLOADS, new_model, write_round
 WORKLOAD = WORKLOADS["mlp"]
 
 
+def write_halves(folder: Path, number: int) -> Path:
+    """Two files, for two streams."""
+    half = dataclasses.replace(WORKLOAD, steps=WORKLOAD.steps // 2)
+    (path := folder / str(number)).mkdir()
+    for part in range(2):
+        [file] = write_round(half, folder, 2 * number + part).glob("*.parquet")
+        file.rename(path / f"{part}.parquet")
+    return path
+
+
 def embertide(paths: list[Path]) -> list[float]:
     model, seconds = None, []
     for path in paths:
-        data = et.Dataset(path, "click", WORKLOAD.batch)
+        data = et.Dataset(path, "click", WORKLOAD.batch, streams=et.world_size())
         model = model or new_model(WORKLOAD, data.schema, threads=1)
         started = time.perf_counter()
         model.fit(data, verbose=False)
@@ -56,7 +67,7 @@ def main() -> None:
     options = parser.parse_args()
     everywhere = os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory() as folder:
-        paths = [write_round(WORKLOAD, Path(folder), i) for i in range(options.rounds + 1)]
+        paths = [write_halves(Path(folder), i) for i in range(options.rounds + 1)]
         times: dict[str, list[float]] = {}
 
         def record(name: str, seconds: list[float]) -> None:
@@ -72,7 +83,10 @@ def main() -> None:
                     record(name, et.parallel(2, engine="torch")(pytorch)(paths))
         os.sched_setaffinity(0, everywhere)
         one, two, *peers = map(statistics.median, times.values())
-        for name, ratio, target in (("one process", one / two, 1.6), ("DDP", min(peers) / two, 1.5)):
+        for name, ratio, target in (
+            ("one process", one / two, 1.6),
+            ("DDP", min(peers) / two, 1.5),
+        ):
             verdict = "met" if ratio >= target else "MISSED"
             print(f"two processes: {ratio:.2f} times {name}, target {target}, {verdict}")
         for name, each in times.items():
@@ -80,7 +94,9 @@ def main() -> None:
             print(f"  {name:30}{statistics.median(each):7.1f} ms a step ({spread})", flush=True)
         for processes in (2, 4, 8):
             exchanged, reduced = et.parallel(processes, engine="mpi")(traffic)(paths[0])
-            print(f"{processes} processes, each: {exchanged:,.0f} bytes sent a step, {reduced:,.0f} reduced")
+            print(
+                f"{processes} processes: {exchanged:,.0f} bytes sent a step, {reduced:,.0f} reduced"
+            )
 
 
 if __name__ == "__main__":

@@ -64,8 +64,8 @@ class PythonCommunicator final : public Communicator {
     const auto sizes = [](const auto& parcels) {
       return std::vector(parcels.sizes.begin(), parcels.sizes.end());
     };
-    return std::make_unique<PythonRequest>(
-        engine_->attr("start_all_to_all")(view(sent), sizes(sent), view(received), sizes(received)));
+    return std::make_unique<PythonRequest>(engine_->attr("start_all_to_all")(
+        view(sent), sizes(sent), view(received), sizes(received)));
   }
 
   std::unique_ptr<Request> start_all_reduce(std::span<float> sums) override {
@@ -82,10 +82,11 @@ class PythonCommunicator final : public Communicator {
 
 void bind_communicator(nb::module_& module) {
   nb::class_<Communicator>(module, "Communicator")
-      .def_static("of",
-                  [](nb::object engine, size_t rank, size_t ranks) -> std::shared_ptr<Communicator> {
-                    return std::make_shared<PythonCommunicator>(std::move(engine), rank, ranks);
-                  })
+      .def_static(
+          "of",
+          [](nb::object engine, size_t rank, size_t ranks) -> std::shared_ptr<Communicator> {
+            return std::make_shared<PythonCommunicator>(std::move(engine), rank, ranks);
+          })
       .def("swap", [](Communicator& self, const std::vector<nb::bytes>& parcels) {
         std::vector<std::string> texts;
         texts.reserve(parcels.size());

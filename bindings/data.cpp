@@ -122,10 +122,12 @@ void bind_data(nb::module_& module) {
     return Schema(Json::parse(schema), targets).columns;
   });
   nb::class_<ReadOrder>(module, "ReadOrder")
-      .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t, bool, size_t, size_t, size_t>(),
+      .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t, bool, size_t, size_t,
+                    size_t>(),
            nb::arg("batch_size"), nb::arg("window") = 0, nb::arg("seed") = 0, nb::arg("epoch") = 0,
            nb::arg("drop_remainder") = false, nb::arg("first_batch") = 0,
-           nb::arg("thin_negatives") = false, nb::arg("rank") = 0, nb::arg("ranks") = 1, nb::arg("streams") = 1);
+           nb::arg("thin_negatives") = false, nb::arg("rank") = 0, nb::arg("ranks") = 1,
+           nb::arg("streams") = 1);
   // Its threads need the GIL to end, so the front closes a reader before it lets go of it.
   nb::class_<Reader>(module, "Reader", nb::is_weak_referenceable())
       .def("__init__", &start_reader)

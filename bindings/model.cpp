@@ -1,5 +1,6 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 
 #include "common.h"
 #include "embertide/data/source.h"
@@ -44,6 +45,32 @@ std::pair<Dims, size_t> describe_layer(const std::string& settings,
   return {{layer->shape().ragged, layer->shape().dims}, weights};
 }
 
+// Each parameter's offset, rows and columns, and the length of all weights.
+std::pair<std::map<std::string, std::tuple<size_t, size_t, size_t>>, size_t> weight_layout(
+    const Model& model) {
+  std::map<std::string, std::tuple<size_t, size_t, size_t>> places;
+  for (const auto& [spec, offset] : model.graph().parameters()) {
+    places[spec.name] = {offset, spec.rows, spec.cols};
+  }
+  return {places, model.graph().weight_count()};
+}
+
+// The weights, and then their optimizer state.
+Numpy<float> read_network(Model& model) {
+  Buffer<float> copy;
+  without_gil([&] {
+    const std::scoped_lock lock(*model.store());
+    copy.append(model.weights().whole());
+  });
+  return to_numpy(std::move(copy));
+}
+
+void write_network(Model& model, const Vector<const float>& values) {
+  const std::scoped_lock lock(*model.store());
+  if (values.size() != model.weights().whole().size()) invalid("the network has another size");
+  std::ranges::copy(span_of(values), model.weights().whole().begin());
+}
+
 void bind_model_class(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static(
@@ -75,6 +102,9 @@ void bind_model_class(nb::module_& module) {
             self.set_progress(Json::parse(progress));
           },
           WithoutGil())
+      .def("weight_layout", &weight_layout)
+      .def("read_network", &read_network)
+      .def("write_network", &write_network, WithoutGil())
       .def("weights", [](Model& self) { return named_copies(self, self.weights().values()); });
 }
 

@@ -34,7 +34,8 @@ struct Ids {
               span_if(weights), parse_pooling(pooling)) {
     if (const std::optional<Key> beyond = bound ? given.first_beyond(*bound) : std::nullopt) {
       throw nb::index_error(
-          cat("id ", static_cast<int64_t>(*beyond), " is out of range for ", *bound, " rows").c_str());
+          cat("id ", static_cast<int64_t>(*beyond), " is out of range for ", *bound, " rows")
+              .c_str());
     }
     if (padding) given.omit(static_cast<Key>(*padding));
   }
@@ -89,7 +90,8 @@ void step_groups(EagerTables& tables, const std::vector<StepGroup>& groups) {
   for (const auto& [numbers, rate, settings] : groups) {
     std::optional<Optimizer> optimizer;
     if (!settings.empty()) optimizer.emplace(Json::parse(settings), OptimizerUse::table);
-    for (const size_t number : numbers) steps.push_back({&table_of(tables, number), rate, optimizer});
+    for (const size_t number : numbers)
+      steps.push_back({&table_of(tables, number), rate, optimizer});
   }
   tables.step(steps);
 }

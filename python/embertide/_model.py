@@ -134,7 +134,9 @@ class Model:
             data, eval = self._dataset(data).split(holdout)
         with contextlib.ExitStack() as stack:
             if checkpoint_dir is not None:
-                plan.checkpoints = stack.enter_context(CheckpointFolder(checkpoint_dir, self._group))
+                plan.checkpoints = stack.enter_context(
+                    CheckpointFolder(checkpoint_dir, self._group)
+                )
             if plan.recipe.patience is not None:
                 plan.best_folder = self._best_folder(checkpoint_dir, stack)
             result = self._fit(data, eval, plan)

@@ -113,7 +113,8 @@ class Ids(_Sparse):
     """An id, or a list of them.
 
     `split` cuts text into a list. `weights` is a column with a number for each id. A list longer
-    than `max_length` keeps its first or its last ids.
+    than `max_length` keeps its first or its last ids. `offset` is added to each key, which
+    keeps apart the ids of features that share a table.
     """
 
     column: str
@@ -122,9 +123,11 @@ class Ids(_Sparse):
     weights: str | None = None
     max_length: int | None = None
     keep: Literal["first", "last"] = "first"
+    offset: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        whole("offset", self.offset, 0, 2**64 - 1)
         _check_texts(self, "split", "weights")
         one_of("keep", self.keep, "first", "last")
 

@@ -34,3 +34,12 @@ def test_a_published_deepfm(caplog):
     assert accelerated == pytest.approx(plain, rel=0.01)
     assert accelerated[:5] == pytest.approx(plain[:5], rel=1e-5)
     assert accelerated[-1] < 0.9 * accelerated[0]
+
+
+def test_hugectrs_second_pass_starts_from_the_firsts_rows(tmp_path):
+    untrained, first, carried_over, second = run(
+        "hugectr_passes.py", f"--out {tmp_path} --rows 10000"
+    )
+    assert untrained < 0.6
+    assert min(first, carried_over) > 0.8
+    assert second > carried_over

@@ -64,6 +64,7 @@ LAYERS = {
     ),
     "multiply-add": lambda g, x: g.multiply_add(x, g.linear(x, 20), x),
     "cross": lambda g, x: g.cross(x, 2),
+    "number_vectors": lambda g, x: g.number_vectors(x, 3),
     "fm": lambda g, x: g.fm(g.reshape(x, [4, 5])),
     "dot interaction": lambda g, x: g.dot_interaction(g.reshape(g.linear(x, 19 * 21), [19, 21])),
     "pool": lambda g, x: g.pool(g.linear(g.sequence("seen", 6), 3, "prelu")),
@@ -76,7 +77,7 @@ def check_gradients(graph, data):
     model = et.Model(graph, optimizer=et.SGD(1), threads=3)
     twin = Twin(model, list(data))
     loss = twin.backward(next(iter(data)))
-    training = Training(model._core, model.schema, data, Plan())
+    training = Training(model._core, model.schema, data, Plan(), None)
     assert training.run(None)["loss"] == pytest.approx(loss, rel=1e-5)
     gradients, after = training._trainer.weight_gradients(model._core), model._core.weights()
     for name, weight in twin.weights.items():

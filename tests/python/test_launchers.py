@@ -87,7 +87,9 @@ def test_a_stopped_job_leaves_no_process_and_resumes_on_another_count(
     clicks, tmp_path, check, victim, number, status, message
 ):
     command = [*COMMAND, *flags(clicks, tmp_path, 100_000), "--processes", "2"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as job:
         wait_for(lambda: et.checkpoints(tmp_path))
         processes = descendants(job.pid)
         os.kill(processes[-1] if victim == "worker" else job.pid, number)

@@ -53,7 +53,9 @@ def test_tables_shard_beside_distributed_data_parallel(tmp_path):
     def train():
         model, optimizer = ett.accelerate(*torch_model())
         assert 10 < len(model.one.table) < 40
-        torch_loop(nn.parallel.DistributedDataParallel(model), optimizer, [32] * 100, lambda _: None)
+        torch_loop(
+            nn.parallel.DistributedDataParallel(model), optimizer, [32] * 100, lambda _: None
+        )
         with pytest.raises(RuntimeError, match="is sharded"):
             model.state_dict()
         ett.save(tmp_path, model, optimizer)
@@ -97,7 +99,11 @@ def test_a_gradient_tape_loop_with_a_custom_loss():
 
         keras.utils.set_random_seed(0)
         table = et.Store().table("t", 4, et.Adagrad(0.3, initial_accumulator_value=0.1))
-        layers = [keras.Input([3], dtype="int64"), ettf.Embedding(table, "sum"), keras.layers.Dense(1)]
+        layers = [
+            keras.Input([3], dtype="int64"),
+            ettf.Embedding(table, "sum"),
+            keras.layers.Dense(1),
+        ]
         model, optimizer = keras.Sequential(layers), keras.optimizers.SGD(0.1)
 
         @tf.function(reduce_retracing=True)
@@ -105,7 +111,9 @@ def test_a_gradient_tape_loop_with_a_custom_loss():
             with tf.GradientTape() as tape:
                 loss = tf.reduce_mean(tf.math.log(tf.cosh(model(x, training=True) - y)))
             weights = model.trainable_variables
-            gradients = ettf.average_gradients(tape.gradient(loss, weights), weights, tf.shape(x)[0])
+            gradients = ettf.average_gradients(
+                tape.gradient(loss, weights), weights, tf.shape(x)[0]
+            )
             optimizer.apply(gradients, weights)
 
         for x, y in et.shard((x, np.float32(x[:, :1] % 2)) for x in ids):

@@ -103,9 +103,9 @@ def assert_same_tables(store, wanted):
 @pytest.mark.parametrize("processes", [2, 3])
 @pytest.mark.parametrize("engine", ["mpi", "torch"])
 def test_a_job_gives_what_one_process_gives(visits, files, alone, engine, processes):
-    (results, model), (pooled, store), own_cores = et.parallel(processes, engine=engine)(everything)(
-        visits, files, thorough=engine == "mpi"
-    )
+    (results, model), (pooled, store), own_cores = et.parallel(processes, engine=engine)(
+        everything
+    )(visits, files, thorough=engine == "mpi")
     (wanted, wanted_model), (wanted_pooled, wanted_store), all_cores = alone
     assert wanted["100 steps"][0]["steps"] == 100
     for name, (result, scores) in results.items():
@@ -240,6 +240,8 @@ def test_cores_are_shared_by_node_and_keep_their_siblings(tmp_path):
     for core in range(8):
         (tmp_path / f"cpu{core}/node{core % 2}").mkdir(parents=True)
         (tmp_path / f"cpu{core}/topology").mkdir()
-        (tmp_path / f"cpu{core}/topology/thread_siblings_list").write_text(f"{core % 4},{core % 4 + 4}")
+        (tmp_path / f"cpu{core}/topology/thread_siblings_list").write_text(
+            f"{core % 4},{core % 4 + 4}"
+        )
     shares = [cores.share(range(8), place, 4, tmp_path) for place in range(4)]
     assert shares == [[0, 4], [2, 6], [1, 5], [3, 7]]

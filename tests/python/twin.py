@@ -120,7 +120,8 @@ class Twin:
         found = self.weights.get(name, self.statistics.get(name))
         return (
             found
-            if found is None or (name.endswith("weight") and layer["type"] in ("linear", "cross"))
+            if found is None
+            or (name.endswith("weight") and layer["type"] in ("linear", "cross", "number_vectors"))
             else found.squeeze(0)
         )
 
@@ -170,6 +171,9 @@ class Twin:
 
     def _dot_interaction(self, _, x):
         return (x @ x.mT)[:, *torch.tril_indices(x.shape[1], x.shape[1], -1)]
+
+    def _number_vectors(self, layer, x):
+        return x[:, :, None] * self.weights[layer["name"] + ".weight"]
 
     def _fm(self, layer, x):
         return self._dot_interaction(layer, x).sum(1)

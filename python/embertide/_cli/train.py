@@ -7,6 +7,7 @@ from typing import Any
 from .. import _core
 from .._checkpoints import CheckpointFolder
 from .._data.dataset import DEFAULT_BATCH_SIZE, MAX_ROWS, MAX_STREAMS, Dataset
+from .._data.file_list import is_file_list
 from .._dist.group import by_leader, current
 from .._dist.parallel import MOST_PROCESSES
 from .._fit.scoring import METRICS
@@ -113,6 +114,8 @@ def _complete(options: argparse.Namespace) -> None:
         if getattr(options, name) is None:
             setattr(options, name, value)
     labels = options.label or any(isinstance(each, Label) for each in options.features)
+    # A data set with a file list names its own label.
+    labels = labels or any(map(is_file_list, options.data or ()))
     needed = {"DATA": options.data, "--label": labels, "--out": options.out}
     if absent := [name for name, value in needed.items() if not value]:
         raise ValueError(f"train needs {' and '.join(absent)} (see embertide train --help)")

@@ -2,14 +2,19 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from .._arguments import real, text
+from .._messages import Notes
 from ..features import Buckets, Cross, Hour, Ids, Label, Number, Weekday
+from .file_list import Metadata, read_metadata
+from .formats.columnar import ParquetSplit
 from .formats.dialect import Expected
 from .selection import Columns, Selector, plain_names, terms
 from .source import Source
+from .split import Split
 
 Feature: TypeAlias = Number | Ids | Buckets | Hour | Weekday | Cross
 Labels: TypeAlias = str | Label | Sequence[str | Label] | None
@@ -38,6 +43,7 @@ class Choices:
         named = [*(getattr(each, "column", None) for each in declared), weight, *roles.values()]
         self.expected = Expected(tuple(name for each in named for name in plain_names(each)))
         self.first = source.first(self.expected)
+        self.described = _metadata(self.first, source.note)
         self.select = Selector(self.first)
 
         declared = [each for given in declared for each in self._for_each_column(given)]
@@ -54,6 +60,12 @@ class Choices:
             for name in used_columns(feature):
                 if self.roles.get(name) == "ignored":
                     raise ValueError(f"column {name!r} is ignored, but a feature is made from it")
+
+    @property
+    def labels_to_learn(self) -> list[Label]:
+        """The given ones, or else those that `_metadata.json` names."""
+        described = self.described.labels if self.described else []
+        return self.labels or [Label(name) for name in described if name not in self.roles]
 
     def _for_each_column(self, given: Feature | Label) -> list[Feature | Label]:
         if isinstance(given, Cross):
@@ -81,6 +93,19 @@ class Choices:
         ]
         plain: list[Any] = json.loads(json.dumps(features, default=float), parse_constant=str)
         return {"roles": self.roles, "features": plain, "negative_rate": self.negative_rate}
+
+
+def _metadata(first: Split, note: Notes) -> Metadata | None:
+    """Its names for the columns can be used too."""
+    if not isinstance(first, ParquetSplit) or not first.file or first.file.system:
+        return None
+    try:
+        found = read_metadata([os.path.dirname(first.file.path)], first.types.names)
+    except ValueError as error:
+        note(f"{error}; it is not used")
+        return None
+    first.aliases = found.aliases if found else ()
+    return found
 
 
 def used_columns(feature: Feature) -> list[str]:

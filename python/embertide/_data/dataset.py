@@ -210,7 +210,9 @@ class Dataset:
 
     def _read_order(self, schema: Schema, epoch: int, start: int) -> _core.ReadOrder:
         if self._streams > (files := len(self._splits(schema))):
-            raise ValueError(f"{self._streams} streams need as many files, and the data has {files}")
+            raise ValueError(
+                f"{self._streams} streams need as many files, and the data has {files}"
+            )
         order = self._order(schema) | self._share
         return _core.ReadOrder(**order, epoch=epoch, first_batch=start, thin_negatives=True)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from .._messages import Notes
+from .file_list import is_file_list, read_file_list
 
 DIGEST_PIECE = 16384
 
@@ -75,6 +76,9 @@ def _fixed_part(pattern: str) -> str:
 
 def _local_files(pattern: str) -> list[File]:
     pattern = os.path.expanduser(pattern)
+    if is_file_list(pattern):
+        root = os.path.abspath(os.path.dirname(pattern))
+        return [_local_file(path, root) for path in read_file_list(pattern)]
     named = os.path.exists(pattern)
     matches = [pattern] if named else sorted(glob.glob(pattern, recursive=True))
     if not matches:
@@ -89,7 +93,11 @@ def _local_files(pattern: str) -> list[File]:
     if not paths:
         raise FileNotFoundError(f"no data files in {pattern}")
     root = os.path.abspath(pattern if named else _fixed_part(pattern))
-    return [File(path, os.path.abspath(path), os.path.getsize(path), root) for path in paths]
+    return [_local_file(path, root) for path in paths]
+
+
+def _local_file(path: str, root: str) -> File:
+    return File(path, os.path.abspath(path), os.path.getsize(path), root)
 
 
 def _walk(path: str) -> Iterator[str]:

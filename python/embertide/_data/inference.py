@@ -34,7 +34,7 @@ def infer_schema(source: Source, choices: Choices) -> Schema:
         settle_label(
             each, sample.columns[each.column], each_chunk(splits, each.column), source.note
         )
-        for each in choices.labels
+        for each in choices.labels_to_learn
     ]
     targets = [sample.columns[label["column"]].labels(label) for label in labels]
     _check_thinning(choices, targets)
@@ -93,7 +93,19 @@ def _given_roles(choices: Choices) -> dict[str, Role]:
     for leaf in choices.first.leaves:
         if leaf.unusable and leaf.name not in roles:
             roles[leaf.name] = Role(leaf.unusable, [], left_out=True, doubtful=True)
-    return roles
+    return _described_roles(choices) | roles
+
+
+def _described_roles(choices: Choices) -> dict[str, Role]:
+    if not (described := choices.described):
+        return {}
+    why = "by _metadata.json"
+    roles = {
+        name: Role(f"no feature {why}", [], left_out=True) for name in choices.first.types.names
+    }
+    roles |= {each.column: Role(why, []) for each in choices.labels_to_learn}
+    roles |= {name: Role(why, [Number(name)]) for name in described.conts}
+    return roles | {name: Role(why, [Ids(name)]) for name in described.cats}
 
 
 def _inferred_roles(names: list[str], sample: Sample, labels: Floats | None) -> dict[str, Role]:
@@ -117,7 +129,9 @@ def _tell_doubts(roles: dict[str, Role], source: Source) -> None:
 
 def _check_thinning(choices: Choices, targets: list[Floats]) -> None:
     soft = any(((each > 0) & (each < 1)).any() for each in targets)
-    if choices.negative_rate < 1 and (soft or [each.task for each in choices.labels] != ["binary"]):
+    if choices.negative_rate < 1 and (
+        soft or [each.task for each in choices.labels_to_learn] != ["binary"]
+    ):
         raise ValueError("negative_rate needs one label, whose values are all 0 or 1")
 
 

@@ -89,7 +89,7 @@ def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
         settings["bounds"] = _bounds(feature, sample.columns[feature.column])
     if isinstance(feature, Ids):
         column = sample.columns[feature.column]
-        settings |= _given(feature, "max_length", "keep")
+        settings |= _given(feature, "max_length", "keep", *["offset"] * bool(feature.offset))
         settings["by_value"] = _are_values(column, feature.split)
         keys, lengths = column.keys(feature.split, bool(settings["by_value"]))
         settings |= {

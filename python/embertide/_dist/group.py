@@ -52,7 +52,7 @@ class Group:
         return [json.loads(each) for each in self.gather_bytes(json.dumps(value).encode())]
 
     def add_up(self, values: NDArray[np.float32]) -> None:
-        self.meter.start_all_reduce(memoryview(values.reshape(-1).view(np.uint8)))()
+        self.meter.start_all_reduce(values.reshape(-1).view(np.uint8).data)()
 
     def share_of(self, rows: int | None) -> float:
         """Of a batch of which this process has these rows. By default all have as many."""

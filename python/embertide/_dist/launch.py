@@ -71,7 +71,10 @@ def launch(engine: str, processes: int, module: str, arguments: Sequence[str]) -
     threads = max(len(os.sched_getaffinity(0)) // processes, 1)
     environment = {"OMP_NUM_THREADS": str(threads), **os.environ, "PYTHONUNBUFFERED": "1"}
     # If this process is killed, the launcher is told, and ends the job.
-    prctl, last_word = ctypes.CDLL(None).prctl, signal.SIGKILL if engine == "mpi" else signal.SIGTERM
+    prctl, last_word = (
+        ctypes.CDLL(None).prctl,
+        signal.SIGKILL if engine == "mpi" else signal.SIGTERM,
+    )
     job = subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,

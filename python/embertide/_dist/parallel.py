@@ -58,7 +58,9 @@ def parallel(
 
 def _sliced(argument: Any) -> Any:
     if inspect.isgenerator(argument):
-        raise TypeError("a generator cannot be copied to processes; pass the function that makes it")
+        raise TypeError(
+            "a generator cannot be copied to processes; pass the function that makes it"
+        )
     return SlicedGenerator(argument) if inspect.isgeneratorfunction(argument) else argument
 
 

@@ -30,9 +30,13 @@ def _rows(values: Any, rank: int, ranks: int) -> Any:
     """In a dict, a list is a column."""
     if isinstance(values, Mapping | tuple):
         return _slice(values, rank, ranks)
-    shape = (len(values),) if isinstance(values, list) else getattr(values, "shape", ())
+    shape: tuple[int, ...] = (
+        (len(values),) if isinstance(values, list) else getattr(values, "shape", ())
+    )
     if len(shape) == 0:
-        raise TypeError(f"a batch must be made of arrays with a row for each sample, not {values!r}")
+        raise TypeError(
+            f"a batch must be made of arrays with a row for each sample, not {values!r}"
+        )
     begin, end = (-(-shape[0] * each // ranks) for each in (rank, rank + 1))
     return getattr(values, "iloc", values)[begin:end]
 

@@ -61,7 +61,9 @@ class Scoring:
         scorer, total = _core.Scorer(self._model), self._reading.rows
         share, data = self._data._share, self._data
         # The order does not matter, so with files enough each process reads its own.
-        if data._group and data._group.size <= min(len(data._splits(self._schema)), data.batch_size):
+        if data._group and data._group.size <= min(
+            len(data._splits(self._schema)), data.batch_size
+        ):
             share = share | {"streams": data._group.size}
         with self._feed(share) as feed, Progress("evaluating", total, self._verbose) as progress:
             while not feed.finished:
@@ -88,7 +90,10 @@ class Scoring:
     def predict(self) -> Iterator[NDArray[np.float32]]:
         """Each part has a row for each of the data's, and a column for each output."""
         scorer, rows, total = _core.Scorer(self._model), 0, self._reading.rows
-        with self._feed(self._data._given_share) as feed, Progress("predicting", total, self._verbose) as progress:
+        with (
+            self._feed(self._data._given_share) as feed,
+            Progress("predicting", total, self._verbose) as progress,
+        ):
             while not feed.finished:
                 scores = scorer.predict(feed, POLL_SECONDS).reshape(-1, len(self._schema.outputs))
                 rows += len(scores)

@@ -42,6 +42,8 @@ class Plan:
     log_dir: PathLike | None = None
     log_every: int = 100
     verbose: bool = False
+    # Settings for the engine's trainer, in place of the recipe's.
+    schedule: dict[str, Any] = dataclasses.field(default_factory=dict)
     # What else must be the same for a run to resume.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
 
@@ -70,6 +72,7 @@ class Training:
             self._resume(saved)
         self._job.decay_steps = self._job.decay_steps or self._decay_steps()
         settings = {"decay_steps": self._job.decay_steps, "first_step": self._job.steps}
+        settings |= plan.schedule
         self._trainer = _core.Trainer(model, json.dumps(dataclasses.asdict(plan.recipe) | settings))
         self._trainer.set_rate(self._job.watch.rate)
         self._callbacks = list(plan.callbacks)
@@ -87,7 +90,9 @@ class Training:
             raise ValueError(f"cannot resume: {'; '.join(differences)}")
         if (saved["threads"], saved["processes"]) != (self._threads, self._processes):
             what = "thread" if saved["processes"] == self._processes else "process"
-            note("the %s count has changed, so the rounding will differ from an unbroken run's", what)
+            note(
+                "the %s count has changed, so the rounding will differ from an unbroken run's", what
+            )
         if self._plan.verbose:
             say(f"resuming after step {job.steps:,}")
         self._job = job
@@ -120,7 +125,12 @@ class Training:
                 # With more memory, or with its evaluation data mended, the run can go on.
                 mendable = isinstance(error, _core.BudgetError) or job.evaluation_due
                 # The other processes of a job need not have met the error, and would not save.
-                if mendable and not self._group and plan.checkpoints and self._trainer.totals().steps:
+                if (
+                    mendable
+                    and not self._group
+                    and plan.checkpoints
+                    and self._trainer.totals().steps
+                ):
                     self._last_checkpoint()
                 raise
             finally:
@@ -279,7 +289,12 @@ class Training:
     def _record(self) -> None:
         job = self._job
         begun = job.first_epoch + len(job.epochs) + (job.epoch_batches > 0)
-        progress = {"epochs": begun, "threads": self._threads, "processes": self._processes, "job": dataclasses.asdict(job)}
+        progress = {
+            "epochs": begun,
+            "threads": self._threads,
+            "processes": self._processes,
+            "job": dataclasses.asdict(job),
+        }
         self._model.set_progress(json.dumps(finite(progress)))
 
     def _checkpoint(self) -> str:

@@ -177,6 +177,10 @@ class Layers:
         """DCN's cross network: `layers` times `x = x0 (x . w) + b + x`."""
         return self._layer("cross", [x], name, layers=whole("cross_layers", layers, 1, 64))
 
+    def number_vectors(self, x: Tensor, dim: int, *, name: Name = None) -> Tensor:
+        """A learned vector for each value, times that value: (batch, values, dim)."""
+        return self._layer("number_vectors", [x], name, dim=whole("dim", dim, 1, MAX_WIDTH))
+
     def fm(self, x: Tensor, *, name: Name = None) -> Tensor:
         """From (batch, vectors, dim), the sum of the dot products of all pairs of vectors."""
         return self._layer("fm", [x], name)

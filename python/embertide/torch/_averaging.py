@@ -1,6 +1,7 @@
 """Averages a model's gradients over the processes of a job."""
 
 import weakref
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -37,13 +38,13 @@ def average_gradients(model: nn.Module, rows: int | None = None) -> None:
     share_tables(tables, share)
 
 
-def _add_up(job: group.Group, tensors: list[Tensor], factor: float) -> None:
+def _add_up(job: group.Group, tensors: Sequence[Tensor], factor: float) -> None:
     parts = [each.reshape(-1).to("cpu", torch.float32) for each in tensors]
     flat = torch.cat([torch.empty(0, device="cpu"), *parts])
     # The loss of no rows is NaN, which no factor would cancel.
     flat = flat.mul_(factor) if factor else flat.zero_()
     job.add_up(flat.numpy())
-    for each, part in zip(tensors, flat.split([len(each) for each in parts]), strict=True):
+    for each, part in zip(tensors, torch.split(flat, [len(each) for each in parts]), strict=True):
         each.copy_(part.view(each.shape))
 
 

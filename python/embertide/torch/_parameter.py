@@ -109,7 +109,7 @@ class TableParameter(nn.Parameter):
             stored.__set__(self, None)
         return found
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self, *, tensor_contents: object = None) -> str:  # type: ignore[override]
         return f"Parameter for {self.table!r}"
 
     def _ship(self, _: str) -> tuple[Any, ...]:

@@ -113,7 +113,7 @@ class SwappedWeight(nn.Parameter):
         args, kwargs = tree_map_only(cls, lambda each: each._all_rows(reads), (args, kwargs))
         return function(*args, **kwargs)
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self, *, tensor_contents: object = None) -> str:  # type: ignore[override]
         return repr(self.rows)
 
     def _ship(self, _: str) -> tuple[Any, ...]:

@@ -8,7 +8,9 @@
 namespace embertide {
 
 Optimizer::Optimizer(const Json& settings, OptimizerUse use)
-    : rate_(settings["lr"].number()), eps_after_correction_(use == OptimizerUse::network) {
+    : rate_(settings["lr"].number()),
+      eps_after_correction_(
+          settings.get("eps_after_correction", use == OptimizerUse::network).boolean()) {
   enum Type : uint8_t { sgd, adagrad, rowwise_adagrad, adam, adamw, ftrl };
   const size_t type =
       settings["type"].choice({"sgd", "adagrad", "rowwise_adagrad", "adam", "adamw", "ftrl"});

@@ -114,7 +114,8 @@ void StreamReader::next_window(const std::atomic<bool>& cancelled) {
 }
 
 size_t StreamReader::next_in_order(Batch& batch, const std::atomic<bool>& cancelled) {
-  if (order_.ranks == 1 && order_.streams == 1) return rows_.append(batch, order_.batch_size, cancelled);
+  if (order_.ranks == 1 && order_.streams == 1)
+    return rows_.append(batch, order_.batch_size, cancelled);
   window_.reset(rows_.layout());
   const auto [begin, end] = slice(rows_.append(window_, order_.batch_size, cancelled));
   batch.append(window_, begin, end);

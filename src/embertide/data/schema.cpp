@@ -97,6 +97,7 @@ SparseFeature sparse_of(const Json& settings, Places& place) {
       .bounds = floats_of(settings.get("bounds", Json::array({}))),
       .max_length = settings.get("max_length", uint64_t{0}).integer(),
       .keep_last = settings.get("keep", "first").choice({"first", "last"}) == 1,
+      .offset = settings.get("offset", uint64_t{0}).integer(),
       .hash_size = settings.get("hash_size", uint64_t{0}).integer()};
   if (feature.kind == SparseFeature::Kind::cross) {
     for (const Json& part : settings["crossed"].items()) {

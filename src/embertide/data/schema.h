@@ -65,6 +65,7 @@ struct SparseFeature {
   std::vector<SparseFeature> crossed;
   size_t max_length = 0;  // 0 for any
   bool keep_last = false;
+  uint64_t offset = 0;     // added to each key
   uint64_t hash_size = 0;  // 0 leaves keys as they are
 };
 

@@ -66,7 +66,8 @@ void Transformer::run(const ArrowData& columns, const TextRules& rules, Batch& o
   transpose(packed_matrix(by_column_.data(), out.layout.dense, rows_), out.dense.data());
   for (size_t i = 0; i < out.ids.size(); ++i) {
     const SparseFeature& feature = schema_.sparse[i];
-    if (feature.kind == SparseFeature::Kind::ids && !feature.weights && feature.hash_size == 0) {
+    if (feature.kind == SparseFeature::Kind::ids && !feature.weights && feature.hash_size == 0 &&
+        feature.offset == 0) {
       out.ids[i].borrowed = Column::of_batch(columns, feature.column).words();
     }
     if (out.ids[i].borrowed == nullptr) sparse(feature, out.ids[i]);
@@ -156,6 +157,9 @@ void Transformer::clean_numbers(const DenseFeature& feature, const CellRange& gi
 void Transformer::sparse(const SparseFeature& feature, IdColumn& out) {
   keys(feature, out);
   if (feature.max_length > 0) truncate_bags(out, feature.max_length, feature.keep_last);
+  if (feature.offset != 0) {
+    for (Key& key : out.keys) key += feature.offset;
+  }
   if (feature.hash_size > 0) {
     for (Key& key : out.keys) key = hashed_key(key, feature.hash_size);
   }

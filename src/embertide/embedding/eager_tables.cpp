@@ -123,11 +123,13 @@ void EagerTables::lookup_together(std::span<const Group<float>> groups, Access a
     lookups.push_back(idle != nullptr ? idle : &spare_lookups_[lookups.size()]);
     ids += id_count(group.fields);
   }
-  each_table(groups.size(), ids,
-             [&](size_t i, ThreadPool& threads) { lookups[i]->prepare(groups[i].fields, threads); });
+  each_table(groups.size(), ids, [&](size_t i, ThreadPool& threads) {
+    lookups[i]->prepare(groups[i].fields, threads);
+  });
 
   std::vector<KeyPart> parts;
-  for (PackedLookup* lookup : lookups) std::ranges::copy(lookup->parts(), std::back_inserter(parts));
+  for (PackedLookup* lookup : lookups)
+    std::ranges::copy(lookup->parts(), std::back_inserter(parts));
   store_->resolve(parts, access);
   auto resolved = parts.begin();
   for (PackedLookup* lookup : lookups) {
@@ -135,8 +137,9 @@ void EagerTables::lookup_together(std::span<const Group<float>> groups, Access a
   }
   Previews previews;
   if (access == Access::preview) previews.fill(parts, store_->threads());
-  each_table(groups.size(), ids,
-             [&](size_t i, ThreadPool& threads) { lookups[i]->gather(groups[i].matrices, threads); });
+  each_table(groups.size(), ids, [&](size_t i, ThreadPool& threads) {
+    lookups[i]->gather(groups[i].matrices, threads);
+  });
 }
 
 void EagerTables::lookup_in_slices(const Group<float>& group, Access access) {

@@ -27,8 +27,10 @@ class EagerTables {
   const std::shared_ptr<Store>& shared_store() const { return store_; }
 
   // The fields may be of any tables. Each has a matrix with one row for each bag.
-  virtual void lookup(std::span<const FieldIds> fields, Access access, std::span<const Matrix> outputs);
-  virtual void add_gradients(std::span<const FieldIds> fields, std::span<const ConstMatrix> gradients);
+  virtual void lookup(std::span<const FieldIds> fields, Access access,
+                      std::span<const Matrix> outputs);
+  virtual void add_gradients(std::span<const FieldIds> fields,
+                             std::span<const ConstMatrix> gradients);
   // In a sharded store, sends the added gradients, times `factor`, to their keys' owners.
   virtual void share_gradients(std::span<Table* const> /*tables*/, float /*factor*/) {}
   // Shows the sums of a table's added gradients, whose values `visit` may change.

@@ -82,8 +82,8 @@ void Exchange::route(std::span<const KeyPart> parts, size_t ranks, bool counted)
   asked_.value_bytes.clear();
   size_t values = 0;
   const auto add_run = [this](const Table& table, size_t count, bool sightings) {
-    asked_.keys.push_back(std::bit_cast<Key>(RunHeader{
-        static_cast<uint32_t>(count), table.number(), check_of(table), uint8_t{sightings}}));
+    asked_.keys.push_back(std::bit_cast<Key>(RunHeader{static_cast<uint32_t>(count), table.number(),
+                                                       check_of(table), uint8_t{sightings}}));
     asked_.keys.extend(count);
     return asked_.keys.size() - count;
   };
@@ -96,7 +96,8 @@ void Exchange::route(std::span<const KeyPart> parts, size_t ranks, bool counted)
       if (run.sightings > 0) run.next_sighting = add_run(*parts[p].table, run.sightings, true);
       run.next_value = std::exchange(values, values + run.keys * parts[p].table->dim());
     }
-    asked_.key_bytes.push_back(static_cast<int64_t>((asked_.keys.size() - first_key) * sizeof(Key)));
+    asked_.key_bytes.push_back(
+        static_cast<int64_t>((asked_.keys.size() - first_key) * sizeof(Key)));
     asked_.value_bytes.push_back(static_cast<int64_t>((values - first_value) * sizeof(float)));
   }
   if (values > UINT32_MAX) invalid("a process's batch needs at most ", UINT32_MAX, " row values");
@@ -157,7 +158,8 @@ void Exchange::read_parcels(Store& store) {
     for (value += note_values; next < end; next += fields_.back().keys.size()) {
       const auto header = std::bit_cast<RunHeader>(*next++);
       Table* table = header.table < tables.size() ? tables[header.table] : nullptr;
-      const size_t values = header.sightings == 0 && table != nullptr ? header.keys * table->dim() : 0;
+      const size_t values =
+          header.sightings == 0 && table != nullptr ? header.keys * table->dim() : 0;
       if (table == nullptr || header.check != check_of(*table) ||
           value + values > owned_.values.size()) {
         invalid("process ", rank, " has other tables than process ", store.communicator()->rank(),
@@ -181,8 +183,8 @@ std::vector<Exchange::Note> Exchange::send_gradients(Communicator& communicator,
                                                      const Note& note) {
   for (const KeyPart& part : parts) {
     const size_t dim = part.table->dim();
-    kernels().sparse.spread(packed_matrix(part.gradients, part.keys.size(), dim), factor, part.slots,
-                            asked_.values.data());
+    kernels().sparse.spread(packed_matrix(part.gradients, part.keys.size(), dim), factor,
+                            part.slots, asked_.values.data());
   }
   for (size_t at = 0; const int64_t bytes : asked_.value_bytes) {
     std::memcpy(&asked_.values[at], &note, sizeof note);

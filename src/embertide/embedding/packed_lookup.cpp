@@ -59,7 +59,8 @@ const float* PackedLookup::scales(size_t field) const {
   return is_scaled(fields_[field]) ? scales_.data() + keys_.first_place(field) : nullptr;
 }
 
-void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads, const float* values) const {
+void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads,
+                          const float* values) const {
   size_t most_bags = 0;
   for (const FieldIds& field : fields_) most_bags = std::max(most_bags, field.bags());
   const size_t group_size = std::clamp<size_t>(fields_.size(), 1, task_fields);
@@ -70,12 +71,14 @@ void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads, 
     const size_t block = task % blocks;
     for (size_t field = first; field < std::min(fields_.size(), first + task_fields); ++field) {
       const size_t bags = fields_[field].bags();
-      gather_bags(field, bags * block / blocks, bags * (block + 1) / blocks, outputs[field], values);
+      gather_bags(field, bags * block / blocks, bags * (block + 1) / blocks, outputs[field],
+                  values);
     }
   });
 }
 
-void PackedLookup::gather_bags(size_t index, size_t begin, size_t end, Matrix output, const float* values) const {
+void PackedLookup::gather_bags(size_t index, size_t begin, size_t end, Matrix output,
+                               const float* values) const {
   if (output.data == nullptr) return;
   const FieldIds& field = fields_[index];
   IdRows rows = {field.table->pool().rows(), keys_.slots(),

@@ -35,7 +35,8 @@ class PackedLookup {
  private:
   void describe_bags(size_t field);
   const float* scales(size_t field) const;
-  void gather_bags(size_t field, size_t begin, size_t end, Matrix output, const float* values) const;
+  void gather_bags(size_t field, size_t begin, size_t end, Matrix output,
+                   const float* values) const;
   void sum_part(size_t part, std::span<const ConstMatrix> gradients);
 
   std::vector<FieldIds> fields_;

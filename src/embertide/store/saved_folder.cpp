@@ -83,7 +83,8 @@ void check_replaceable(FileSystem& files, const std::string& folder, const std::
   }
   for (const std::string& name : files.list(folder)) {
     if (is_own_file(name) || name.starts_with('.') || name == "lost+found") continue;
-    if (name.starts_with(spill_folder_name) || name == checkpoints_name || name == logs_name) continue;
+    if (name.starts_with(spill_folder_name) || name == checkpoints_name || name == logs_name)
+      continue;
     invalid("cannot save to ", folder, ": it is not an Embertide ", kind, " and it holds ",
             in_quotes(name), "; choose a new or empty folder");
   }

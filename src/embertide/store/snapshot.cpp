@@ -86,7 +86,8 @@ void commit_shards(Store& store, FolderWriter& folder, FunctionRef<Json(FolderWr
     if (!leads) return;
     for (size_t rank = 1; rank < others.size(); ++rank) {
       const Json& shard = shards.emplace_back(Json::parse(others[rank]));
-      for (const Json& segment : shard["segments"].items()) folder.take_over(segment["file"].text());
+      for (const Json& segment : shard["segments"].items())
+        folder.take_over(segment["file"].text());
       folder.take_over(shard["live"]["file"].text());
     }
     folder.commit(content(folder).with("store", describe_store(store, shards)));
@@ -249,9 +250,9 @@ std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions optio
   const size_t ranks = options.communicator ? options.communicator->ranks() : 1;
   const bool alike = shards.size() == ranks;
   if (alike && ranks > 1) shards = {shards[options.communicator->rank()]};
-  const bool into_memory = restore_tables(*store, saved["tables"].items(),
-                                          (alike ? shards[0] : saved)["tables"].items(),
-                                          alike ? 1 : ranks);
+  const bool into_memory =
+      restore_tables(*store, saved["tables"].items(), (alike ? shards[0] : saved)["tables"].items(),
+                     alike ? 1 : ranks);
   for (const Json& shard : shards) {
     for (std::shared_ptr<Segment>& segment : open_segments(folder, shard)) {
       if (!into_memory) move_to_spill_folder(store->context().disk, segment);

@@ -13,7 +13,8 @@ class SpillFolder {
  public:
   // A folder inside `parent`, shared by this process's stores and refused to other processes. With
   // no parent, a new folder in the system's temporary one.
-  static std::shared_ptr<SpillFolder> open(FileSystem& files, const std::string& parent, size_t rank = 0, size_t ranks = 1);
+  static std::shared_ptr<SpillFolder> open(FileSystem& files, const std::string& parent,
+                                           size_t rank = 0, size_t ranks = 1);
   // Removes those whose process has died, but not the ones that `ranks` processes open.
   static void remove_abandoned(FileSystem& files, const std::string& parent, size_t ranks);
 

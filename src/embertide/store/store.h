@@ -15,11 +15,11 @@ namespace embertide {
 
 // What resolving does for a key with no row. Unless it makes one, the key gets `no_row`.
 enum class Access : uint8_t {
-  read,    // nothing
+  read,     // nothing
   preview,  // nothing, but a lookup shows the row that it would get at once
-  train,   // counts its ids, and makes a row once the table's min_count is reached
-  update,  // makes a row only if the table admits every key
-  assign,  // makes a row
+  train,    // counts its ids, and makes a row once the table's min_count is reached
+  update,   // makes a row only if the table admits every key
+  assign,   // makes a row
 };
 
 struct StoreOptions {

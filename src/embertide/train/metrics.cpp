@@ -37,7 +37,8 @@ void Metrics::add(const float* outputs, float truth, float weight, std::span<con
   std::copy_n(outputs, scores_.size(), scores_.data());
   to_scores(label_, scores_.data());
   if (label_.task == Task::multiclass) {
-    if (std::ranges::max_element(scores_) - scores_.begin() == std::lround(truth)) sums_.right += weight;
+    if (std::ranges::max_element(scores_) - scores_.begin() == std::lround(truth))
+      sums_.right += weight;
     return;
   }
   // The AUC ranks the score that prediction would write, so both give one figure.

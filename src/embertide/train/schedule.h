@@ -20,9 +20,11 @@ class Schedule {
 
   uint64_t warmup_steps_;
   size_t decay_;
-  uint64_t decay_steps_;  // after the warm-up
+  uint64_t decay_start_;  // by default where the warm-up ends
+  uint64_t decay_steps_;
   double power_;
   double final_rate_;
+  double least_rate_;  // a floor, where `final_rate` is a target
 };
 
 }  // namespace embertide

@@ -1,7 +1,11 @@
 #include <thread>
 
+#include "embertide/embedding/given_ids.h"
+#include "embertide/embedding/sharded_tables.h"
+#include "support/faulty_files.h"
 #include "support/helpers.h"
 #include "support/table_calls.h"
+#include "support/thread_job.h"
 
 namespace embertide {
 namespace {
@@ -26,6 +30,43 @@ TEST(EagerTables, ThreadsLoseNoGradient) {
   }
   EXPECT_EQ(table.size(), 801U);
   EXPECT_EQ(lookup(tables, {&table, shared}, Access::read)[0], -800);
+}
+
+TEST(EagerTables, APreviewShowsNewRowsWithoutMakingThemOrThePadding) {
+  EagerTables tables(std::make_shared<Store>(StoreOptions{}));
+  Table& table = tables.store().add_table(table_settings("t", 1, adam()));
+  const std::vector<Key> keys = {4, 9, 5, 4};
+  GivenIds ids(keys, std::nullopt, std::nullopt, Pooling::sum);
+  ids.omit(9);
+  const std::vector<float> shown = lookup(tables, ids.of(table), Access::preview);
+  EXPECT_EQ(table.pool().used(), 0U);
+  EXPECT_EQ(lookup(tables, ids.of(table), Access::train), shown);
+  EXPECT_EQ(table.size(), 2U);
+  EXPECT_TRUE(shown[0] != 0 && shown[1] == 0);
+}
+
+TEST(ShardedTables, CountsAreGlobalAndASaveThatFailsOnOneProcessFailsOnAll) {
+  const TempFolder temp;
+  ThreadJob::run(3, [&](const auto& job) {
+    FaultyFiles files;
+    const auto tables = eager_tables(std::make_shared<Store>(
+        StoreOptions{.threads = 1, .disk = {.files = &files}, .communicator = job}));
+    Table& table =
+        tables->store().add_table(table_settings("t", 1, sgd(1)).with("min_count", uint64_t{6}));
+    const std::vector<Key> keys = {1, 1, 2, 3, 3, 3};
+    const std::vector<float> first = lookup(*tables, {&table, keys}, Access::train);
+    EXPECT_TRUE(first[0] != 0 && first[2] == 0 && first[3] != 0);
+    save(tables->store(), files, temp / "saved");
+    add_gradients(*tables, {&table, keys}, {1, 1, 1, 1, 1, 1});
+    tables->step();
+    EXPECT_EQ(lookup(*tables, {&table, keys}, Access::read)[0], first[0] - 6);
+
+    if (job->rank() == 2) files.fail_after(0, false);
+    EXPECT_NE(error_of([&] { save(tables->store(), files, temp / "saved"); }), "no error");
+    job->barrier();
+    EagerTables loaded(load(temp / "saved"));
+    EXPECT_EQ(lookup(loaded, {&loaded.store().table("t"), keys}, Access::read), first);
+  });
 }
 
 }  // namespace

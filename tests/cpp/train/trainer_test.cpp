@@ -6,12 +6,14 @@
 #include "support/counting_source.h"
 #include "support/faulty_files.h"
 #include "support/helpers.h"
+#include "support/thread_job.h"
 
 namespace embertide {
 namespace {
 
 // The id is read twice from one table: as a bag, and as a sequence that the network pools.
-std::shared_ptr<Model> new_model(const Json& optimizer, size_t dim = 4, size_t budget = 0) {
+std::shared_ptr<Model> new_model(const Json& optimizer, size_t dim = 4, size_t budget = 0,
+                                 const std::shared_ptr<Communicator>& job = nullptr) {
   const Json graph = Json::parse(R"({
     "inputs": [{"type": "bags", "name": "bag",
                 "fields": [{"feature": "id", "table": "t", "pool": "mean"}]},
@@ -25,24 +27,34 @@ std::shared_ptr<Model> new_model(const Json& optimizer, size_t dim = 4, size_t b
       graph.with("schema", CountingSource::schema())
           .with("optimizer", optimizer)
           .with("tables", Json::array({table_settings("t", dim, optimizer)})),
-      std::make_shared<Store>(StoreOptions{.threads = 2, .budget = {budget}}));
+      std::make_shared<Store>(StoreOptions{.threads = 2, .budget = {budget}, .communicator = job}));
 }
 
 std::shared_ptr<Source> rows(size_t ids) {
   return std::make_shared<CountingSource>(std::vector<size_t>{3000, 2001}, 700, ids);
 }
 
+ReadOrder shared(const Model& model, ReadOrder order) {
+  if (const Communicator* job = model.store()->communicator()) {
+    order.rank = job->rank();
+    order.ranks = job->ranks();
+  }
+  return order;
+}
+
 void train(const std::shared_ptr<Model>& model, uint64_t epoch, size_t ids = 20) {
-  Feed feed(model, rows(ids), {.batch_size = 50, .window = 500, .epoch = epoch}, model->schema());
+  Feed feed(model, rows(ids), shared(*model, {.batch_size = 50, .window = 500, .epoch = epoch}),
+            model->schema());
   Trainer trainer(model);
   while (!feed.finished()) trainer.run(feed, 7, 60);
   EXPECT_EQ(trainer.totals().rows, 5001U);
 }
 
 std::map<std::string, double> evaluate(const std::shared_ptr<Model>& model, size_t ids) {
-  Feed feed(model, rows(ids), {.batch_size = 64}, model->schema());
+  Feed feed(model, rows(ids), shared(*model, {.batch_size = 64}), model->schema());
   Scorer scorer(model);
   while (!feed.finished()) scorer.evaluate(feed, 60);
+  scorer.gather_metrics();
   return scorer.metrics(0).values();
 }
 
@@ -91,6 +103,28 @@ TEST(Trainer, AStepOfSeveralBatchesIsOneOfALargeBatch) {
     losses.push_back(evaluate(model, 20)["logloss"]);
   }
   EXPECT_NEAR(losses[0], losses[1], 1e-6);
+}
+
+TEST(Trainer, ShardsTrainAsOneStoreDoesAndLoadOnAnotherCount) {
+  const TempFolder temp;
+  const auto whole = new_model(sgd(0.1));
+  train(whole, 0);
+  train(whole, 1);
+  const double wanted = evaluate(whole, 30)["logloss"];
+  ThreadJob::run(3, [&](const auto& job) {
+    const auto model = new_model(sgd(0.1), 4, 0, job);
+    train(model, 0);
+    model->save(temp / "model");
+    EXPECT_ERROR(train(new_model(sgd(1e6), 4, 0, job), 0), "diverged");
+  });
+  ThreadJob::run(2, [&](const auto& job) {
+    const auto model = Model::load(temp / "model", {.threads = 1, .communicator = job});
+    train(model, 1);
+    model->save(temp / "model");
+    const double found = evaluate(model, 30)["logloss"];
+    EXPECT_NEAR(job->rank() == 0 ? found : wanted, wanted, 1e-5);
+  });
+  EXPECT_NEAR(evaluate(Model::load(temp / "model", {}), 30)["logloss"], wanted, 1e-5);
 }
 
 TEST(Auc, MergedPointsStayCloseToExactOnes) {

@@ -8,7 +8,11 @@ namespace embertide {
 
 extern constinit const Kernels ET_LEVEL_KERNELS = {
     .level = ET_LEVEL_NAME,
-    .sparse = {.gather = gather, .pool = pool, .scatter = scatter, .spread = spread, .update_rows = update_rows},
+    .sparse = {.gather = gather,
+               .pool = pool,
+               .scatter = scatter,
+               .spread = spread,
+               .update_rows = update_rows},
     .dense = {.draw = draw,
               .within = within,
               .update = update,

@@ -21,10 +21,10 @@ class Fm final : public Layer {
   void backward(Frame& frame) const override {
     const InputGradient& input = frame.input_gradients[0];
     frame.each_block([&](size_t begin, size_t end) {
-      kernels().dense.pair_sum_gradient(
-          frame.inputs[0].row_range(begin, end), sums(frame, begin, end),
-          frame.output_gradient.row_range(begin, end), input.matrix.row_range(begin, end),
-          input.accumulate);
+      kernels().dense.pair_sum_gradient(frame.inputs[0].row_range(begin, end),
+                                        sums(frame, begin, end),
+                                        frame.output_gradient.row_range(begin, end),
+                                        input.matrix.row_range(begin, end), input.accumulate);
     });
   }
 

@@ -7,8 +7,8 @@ namespace embertide {
 
 LayerFactory make_activation, make_attention, make_batch_norm, make_bias, make_binary, make_concat,
     make_cross, make_dot_interaction, make_dropout, make_fm, make_layer_norm, make_linear,
-    make_matmul, make_multiply_add, make_pool, make_prelu, make_reduce, make_repeat, make_reshape,
-    make_slice, make_softmax, make_unary;
+    make_matmul, make_multiply_add, make_number_vectors, make_pool, make_prelu, make_reduce,
+    make_repeat, make_reshape, make_slice, make_softmax, make_unary;
 
 std::unique_ptr<Layer> make_layer(const Json& settings, std::span<const Shape> inputs) {
   static const std::map<std::string, LayerFactory*> factories = {
@@ -33,6 +33,7 @@ std::unique_ptr<Layer> make_layer(const Json& settings, std::span<const Shape> i
       {"matmul", make_matmul},
       {"multiply", make_binary},
       {"multiply_add", make_multiply_add},
+      {"number_vectors", make_number_vectors},
       {"pool", make_pool},
       {"prelu", make_prelu},
       {"reduce", make_reduce},

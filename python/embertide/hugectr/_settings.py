@@ -1,0 +1,257 @@
+"""The solver, reader, optimizer and cache of a HugeCTR script, and what each means here."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from enum import Enum
+from typing import Any, Self
+
+from .. import _optimizers
+from .._arguments import PathLike, positive, real, whole
+from .._messages import Notes
+from ._enums import (
+    Check_t,
+    DataReaderType_t,
+    MetricsType,
+    Optimizer_t,
+    TrainPSType_t,
+    Update_t,
+)
+
+note = Notes()
+
+# These change only how fast a GPU runs, or at what precision.
+_GPU_OPTIONS = {"use_mixed_precision", "enable_tf32_compute", "scaler", "use_algorithm_search"}
+_GPU_OPTIONS |= {"use_cuda_graph", "async_mlp_wgrad", "use_holistic_cuda_graph", "device_layout"}
+_GPU_OPTIONS |= {"use_overlapped_pipeline", "all_reduce_algo", "grouped_all_reduce"}
+
+
+def refuse(where: str, options: Iterable[str]) -> None:
+    for name in options:
+        raise NotImplementedError(f"embertide.hugectr does not support {name} in {where}")
+
+
+def check_member(name: str, value: object, kind: type[Enum], *supported: str) -> None:
+    """Without `supported`, all members are."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a member of hugectr.{kind.__name__}, not {value!r}")
+    if supported and value.name not in supported:
+        refuse(name, [f"{kind.__name__}.{value.name}"])
+
+
+def as_paths(given: PathLike | Sequence[PathLike]) -> list[str]:
+    paths = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.fspath(each) for each in paths if each]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solver:
+    model_name: str = ""
+    seed: int = 0
+    lr: float = 0.001
+    warmup_steps: int = 1
+    decay_start: int = 0
+    decay_steps: int = 1
+    decay_power: float = 2.0
+    end_lr: float = 0.0
+    max_eval_batches: int = 100
+    batchsize_eval: int = 2048
+    batchsize: int = 2048
+    vvgpu: Sequence[Sequence[int]] = ((0,),)
+    repeat_dataset: bool = True
+    metrics_spec: Mapping[MetricsType, float] = field(default_factory=lambda: {MetricsType.AUC: 1})
+    i64_input_key: bool = False
+    drop_incomplete_batch: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("batchsize", "batchsize_eval", "decay_steps"):
+            whole(name, getattr(self, name))
+        for name in ("seed", "warmup_steps", "decay_start", "max_eval_batches"):
+            whole(name, getattr(self, name), 0, 2**64 - 1)
+        positive("lr", self.lr)
+        real("end_lr", self.end_lr)
+        real("decay_power", self.decay_power, 1)
+        for metric in self.metrics_spec:
+            check_member("metrics_spec", metric, MetricsType, "AUC", "AverageLoss")
+
+    def schedule(self) -> dict[str, Any]:
+        """As the engine's trainer takes it."""
+        return {
+            "warmup_steps": self.warmup_steps,
+            "decay": "polynomial" if self.decay_start else None,
+            "decay_start": max(self.decay_start - 1, 0),  # its steps count from 1
+            "decay_steps": self.decay_steps,
+            "decay_power": self.decay_power,
+            "least_rate": self.end_lr / self.lr,
+        }
+
+
+def CreateSolver(model_name: str = "", seed: int = 0, **options: Any) -> Solver:
+    """Takes HugeCTR's arguments, with its defaults."""
+    for name in sorted(_GPU_OPTIONS & options.keys()):
+        if options.pop(name):
+            note(f"{name} is for a GPU, and has no effect")
+    refuse("CreateSolver", options.keys() - {each.name for each in dataclasses.fields(Solver)})
+    return Solver(model_name=model_name, seed=seed, **options)
+
+
+class DataReaderParams:
+    """Parquet data sets, each a file list. `num_workers` and `cache_eval_data` have no effect."""
+
+    def __init__(
+        self,
+        data_reader_type: DataReaderType_t,
+        source: PathLike | Sequence[PathLike],
+        keyset: PathLike | Sequence[PathLike] = (),
+        eval_source: PathLike = "",
+        check_type: Check_t = Check_t.Non,
+        *,
+        slot_size_array: Sequence[int] = (),
+        **options: Any,
+    ) -> None:
+        check_member("data_reader_type", data_reader_type, DataReaderType_t, "Parquet")
+        check_member("check_type", check_type, Check_t)
+        for name in sorted({"num_workers", "cache_eval_data"} & options.keys()):
+            note(f"{name} has no effect, since the reader sizes itself")
+            del options[name]
+        refuse("DataReaderParams", options)
+        self.source, self.keyset = as_paths(source), as_paths(keyset)
+        self.eval_source = os.fspath(eval_source)
+        self.slot_size_array = [whole("a slot size", each, 0) for each in slot_size_array]
+
+
+@dataclass(frozen=True)
+class _Adam(_optimizers.Adam):
+    """HugeCTR adds epsilon before the bias correction in the network too."""
+
+    def _json(self) -> dict[str, Any]:
+        return super()._json() | {"eps_after_correction": False}
+
+
+_GROUPS = {
+    "Adam": ("adam_hparam", "beta1", "beta2", "epsilon"),
+    "AdaGrad": ("adagrad_hparam", "initial_accu_value", "epsilon"),
+    "MomentumSGD": ("momentum_sgd_hparam", "momentum_factor"),
+    "Nesterov": ("nesterov_hparam", "momentum_factor"),
+    "SGD": ("sgd_hparam", "atomic_update"),
+}
+# The files of a sparse model that hold each optimizer's state, in HugeCTR's spelling.
+STATE_FILES = {
+    "Adam": ["Adam.m", "Adam.v"],
+    "AdaGrad": ["AdaGrad.accm"],
+    "MomentumSGD": ["MomentumSGD.momtentum"],
+    "Nesterov": ["Nesterov.accm"],
+    "SGD": [],
+}
+
+
+@dataclass(frozen=True)
+class OptParams:
+    optimizer_type: Optimizer_t = Optimizer_t.Adam
+    update_type: Update_t = Update_t.Global
+    _: KW_ONLY
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-7
+    initial_accu_value: float = 0.0
+    momentum_factor: float = 0.0
+    atomic_update: bool = True
+
+    def __post_init__(self) -> None:
+        check_member("optimizer_type", self.optimizer_type, Optimizer_t, *_GROUPS)
+        check_member("update_type", self.update_type, Update_t)
+        self.native(1.0)
+
+    @property
+    def has_momentum(self) -> bool:
+        return self.optimizer_type.name in ("MomentumSGD", "Nesterov") and self.momentum_factor > 0
+
+    @property
+    def state_files(self) -> list[str]:
+        stateless = (
+            self.optimizer_type.name in ("MomentumSGD", "Nesterov") and not self.has_momentum
+        )
+        return [] if stateless else STATE_FILES[self.optimizer_type.name]
+
+    def state_unit(self, lr: float) -> float:
+        """HugeCTR's state over ours. Its momentum is a move, and ours a sum of gradients."""
+        return -lr if self.has_momentum else 1.0
+
+    def native(self, lr: float) -> _optimizers.Optimizer:
+        kind, eps = self.optimizer_type.name, max(self.epsilon, 1e-30)
+        if kind == "Adam":
+            return _Adam(lr, (self.beta1, self.beta2), eps)
+        if kind == "AdaGrad":
+            start = self.initial_accu_value
+            return _optimizers.Adagrad(lr, initial_accumulator_value=start, eps=eps)
+        momentum = self.momentum_factor * self.has_momentum
+        return _optimizers.SGD(lr, momentum, nesterov=kind == "Nesterov" and self.has_momentum)
+
+    def to_json(self) -> dict[str, Any]:
+        group, *names = _GROUPS[self.optimizer_type.name]
+        kinds = {"type": self.optimizer_type.name, "update_type": self.update_type.name}
+        return kinds | {group: {name: getattr(self, name) for name in names}}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        kind = Optimizer_t[saved["type"]]
+        check_member("an embedding's optimizer", kind, Optimizer_t, *_GROUPS)
+        group, *names = _GROUPS[kind.name]
+        values = {name: value for name, value in saved.get(group, {}).items() if name in names}
+        return cls(kind, Update_t[saved.get("update_type", "Global")], **values)
+
+
+def CreateOptimizer(
+    optimizer_type: Optimizer_t = Optimizer_t.Adam,
+    update_type: Update_t = Update_t.Global,
+    **options: Any,
+) -> OptParams:
+    """Takes HugeCTR's arguments, with its defaults."""
+    refuse("CreateOptimizer", options.keys() - {e.name for e in dataclasses.fields(OptParams)})
+    return OptParams(optimizer_type, update_type, **options)
+
+
+@dataclass(frozen=True)
+class HMemCacheConfig:
+    num_blocks: int
+
+
+def CreateHMemCache(num_blocks: int, target_hit_rate: float, max_num_evict: int) -> HMemCacheConfig:
+    """Each block adds the tables' workspace to the memory budget."""
+    real("target_hit_rate", target_hit_rate)
+    whole("max_num_evict", max_num_evict, 0)
+    note("target_hit_rate and max_num_evict have no effect: rows are evicted one at a time, by use")
+    return HMemCacheConfig(whole("num_blocks", num_blocks))
+
+
+@dataclass(frozen=True)
+class Cache:
+    ps_types: Sequence[TrainPSType_t]
+    sparse_models: Sequence[str]
+    local_paths: Sequence[str]
+    hmem_cache_configs: Sequence[HMemCacheConfig]
+
+    def blocks(self) -> list[int | None]:
+        """For each table, or None if all of it is meant to be in memory."""
+        configs = iter([*self.hmem_cache_configs] * len(self.ps_types))
+        return [next(configs).num_blocks if e.name == "Cached" else None for e in self.ps_types]
+
+
+def CreateETC(
+    ps_types: Sequence[TrainPSType_t] = (),
+    sparse_models: Sequence[PathLike] = (),
+    local_paths: Sequence[PathLike] = (),
+    hmem_cache_configs: Sequence[HMemCacheConfig] = (),
+) -> Cache:
+    """`sparse_models` are read when the model is compiled, and written when it is saved."""
+    for each in ps_types:
+        check_member("ps_types", each, TrainPSType_t)
+    if len(ps_types) != len(sparse_models):
+        raise ValueError(
+            f"there are {len(ps_types)} ps_types for {len(sparse_models)} sparse_models"
+        )
+    cached = sum(each.name == "Cached" for each in ps_types)
+    if cached and len(hmem_cache_configs) not in (1, cached):
+        raise ValueError("hmem_cache_configs needs one entry, or one for each Cached table")
+    return Cache(ps_types, as_paths(sparse_models), as_paths(local_paths), hmem_cache_configs)
