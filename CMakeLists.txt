@@ -44,11 +44,12 @@ target_compile_options(embertide_options INTERFACE
 include(cmake/Dependencies.cmake)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/embertide/*.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "/compute/cpu/")
+list(FILTER engine_sources EXCLUDE REGEX "/compute/cpu/|/serve/c_api")
 add_library(embertide STATIC ${engine_sources})
 target_link_libraries(embertide PUBLIC embertide_options embertide_headers Threads::Threads
                       PRIVATE embertide_blas ${CMAKE_DL_LIBS})
 include(cmake/KernelLevels.cmake)
+include(cmake/Library.cmake)
 
 if(EMBERTIDE_PYTHON)
   add_subdirectory(bindings)

@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 export PATH := $(BIN):$(PATH)
 
-CXX_FILES = $(shell find src bindings tests benchmarks -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find src bindings tests benchmarks examples -name '*.cpp' -o -name '*.[ch]')
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python \
 	-DEMBERTIDE_TESTS=ON
 STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
@@ -88,6 +88,7 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/frameworks.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/translated.py
+	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/table_memory.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/reading_memory.py

@@ -3,6 +3,8 @@ find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_package}/cmake NO_DEFAULT
 
 file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
+# nanobind optimises for size, and this file is on the path of every request.
+set_source_files_properties(plain_request.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(_core PRIVATE embertide)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS _core LIBRARY DESTINATION embertide)
@@ -21,6 +23,5 @@ file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/xxhash.txt "${notice}\n")
 install_licence(xxhash ${CMAKE_CURRENT_BINARY_DIR}/xxhash.txt)
 
 if(NOT EMBERTIDE_SYSTEM_BLAS)
-  install(PROGRAMS ${bundled_libraries} DESTINATION embertide/lib)
   install_licence(openblas "${EMBERTIDE_OPENBLAS}-*.dist-info/licenses/LICENSE*")
 endif()

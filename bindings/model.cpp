@@ -2,31 +2,22 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
-#include "common.h"
 #include "embertide/data/source.h"
 #include "embertide/embedding/sharded_tables.h"
 #include "embertide/train/scorer.h"
 #include "embertide/train/trainer.h"
+#include "parameters.h"
 
 namespace embertide {
 namespace {
 
-using NamedArrays = std::map<std::string, Numpy<float>>;
-
-// Copies a buffer that is laid out like the model's weights, parameter by parameter.
 NamedArrays named_copies(const Model& model, std::span<const float> values) {
   Buffer<float> all;
   without_gil([&] {
     const std::scoped_lock lock(*model.store());
     all.append(values);
   });
-  NamedArrays arrays;
-  for (const auto& [spec, offset] : model.graph().parameters()) {
-    Buffer<float> copy;
-    copy.append({&all[offset], spec.rows * spec.cols});
-    arrays.emplace(spec.name, to_numpy(std::move(copy), {spec.rows, spec.cols}));
-  }
-  return arrays;
+  return parameter_copies(model.graph(), all);
 }
 
 using Dims = std::pair<std::string, std::vector<size_t>>;

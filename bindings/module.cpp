@@ -54,4 +54,6 @@ NB_MODULE(_core, module) {
   embertide::bind_parsers(module);
   embertide::bind_data(module);
   embertide::bind_model(module);
+  embertide::bind_export(module);
+  embertide::bind_predictor(module);
 }

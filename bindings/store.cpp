@@ -4,6 +4,7 @@
 
 #include "common.h"
 #include "embertide/embedding/sharded_tables.h"
+#include "embertide/serve/export_folder.h"
 #include "embertide/store/snapshot.h"
 
 namespace embertide {
@@ -75,7 +76,7 @@ std::string statistics(Store& store) {
 std::string read_manifest(const std::string& folder, bool verify) {
   const FolderReader reader(local_file_system(), folder);
   if (verify) {
-    verify_store(reader);
+    (reader.content().has("store") ? verify_store : verify_export)(reader);
     read_attachment(reader);
     if (reader.content().has("network")) read_blob(reader, reader.content()["network"]["weights"]);
   }

@@ -5,6 +5,7 @@ from importlib.metadata import version as _version
 from . import features, models
 from ._check import check
 from ._checkpoints import checkpoints
+from ._cmake import cmake_prefix
 from ._convert import convert
 from ._data.batch import Batch, Batches
 from ._data.dataset import Dataset
@@ -21,6 +22,8 @@ from ._inspect import inspect
 from ._keys import keys
 from ._model import Model, load
 from ._optimizers import FTRL, SGD, Adagrad, Adam, AdamW, Optimizer, RowWiseAdagrad
+from ._serve.export import export
+from ._serve.predictor import Predictor
 from ._store import Store
 from ._table import Table
 
@@ -41,6 +44,7 @@ __all__ = [
     "Model",
     "Normal",
     "Optimizer",
+    "Predictor",
     "RowWiseAdagrad",
     "Schema",
     "Store",
@@ -52,7 +56,9 @@ __all__ = [
     "alone",
     "check",
     "checkpoints",
+    "cmake_prefix",
     "convert",
+    "export",
     "features",
     "generate",
     "inspect",

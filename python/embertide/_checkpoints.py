@@ -3,13 +3,15 @@
 import contextlib
 import fcntl
 import glob
+import json
 import os
 import re
-from typing import Self
+from typing import Any, Self
 
 from . import _core
-from ._arguments import PathLike
+from ._arguments import PathLike, absolute
 from ._dist.group import Group, by_leader
+from ._messages import note
 
 MANIFEST = "embertide.json"
 KEPT = 2
@@ -19,6 +21,11 @@ _NAME = re.compile(r"(\d{8})-step-\d+")
 
 def is_saved(folder: PathLike) -> bool:
     return os.path.exists(os.path.join(folder, MANIFEST))
+
+
+def manifest(folder: str, verify: bool = False) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(_core.read_manifest(folder, verify))
+    return content
 
 
 def _numbered(folder: PathLike) -> list[str]:
@@ -101,3 +108,11 @@ class CheckpointFolder:
         for checkpoint in _numbered(self._folder):
             if not is_saved(checkpoint):
                 _remove(checkpoint)
+
+
+def model_folder(folder: PathLike) -> str:
+    """The folder itself, or the latest checkpoint if its run never finished."""
+    if is_saved(folder) or not (found := checkpoints(folder)):
+        return absolute(folder)
+    note("%s holds no finished model, so its checkpoint %s is used", folder, found[-1])
+    return absolute(found[-1])

@@ -1,19 +1,18 @@
 """Describes a saved folder or a data set."""
 
-import json
 import os
 from typing import Any
 
-from . import _core
 from ._arguments import whole
-from ._checkpoints import checkpoints, is_saved
+from ._checkpoints import checkpoints, is_saved, manifest
 from ._data.dataset import Dataset
 from ._data.schema import Schema
 from ._data.survey import SURVEYED_ROWS, survey
+from ._serve.export import describe
 
 
 def inspect(source: object, *, max_rows: int = SURVEYED_ROWS, **options: Any) -> dict[str, Any]:
-    """What a saved model, a saved store or data holds. The member `kind` says which.
+    """What a saved model, a store, an export, a delta or data holds. The member `kind` says which.
 
     It verifies every checksum of what is saved, and raises ValueError for a damaged file.
     Of data it reads up to `max_rows` rows. `options` are a `Dataset`'s, such as `label`, which
@@ -49,7 +48,7 @@ def _checkpoints(paths: list[str], current: dict[str, int]) -> dict[str, Any]:
     for path in reversed(paths):
         sizes = _file_sizes(path)
         held = sum(size for name, size in sizes.items() if name not in seen)
-        steps = json.loads(_core.read_manifest(path, sizes != current))["store"]["steps"]
+        steps = manifest(path, sizes != current)["store"]["steps"]
         found.append({"path": path, "steps": steps, "held_bytes": held})
         seen |= set(sizes)
     return {"checkpoints": found[::-1], "checkpoint_bytes": sum(c["held_bytes"] for c in found)}
@@ -58,7 +57,9 @@ def _checkpoints(paths: list[str], current: dict[str, int]) -> dict[str, Any]:
 def _saved(folder: str) -> dict[str, Any]:
     kept = checkpoints(folder)
     current = folder if is_saved(folder) else kept[-1]
-    content = json.loads(_core.read_manifest(current, True))
+    content = manifest(current, verify=True)
+    if "store" not in content:
+        return describe(current) | {"checksums": "verified"} | _model(content["definition"])
     store, sizes = content["store"], _file_sizes(current)
     tables = [_table(table) for table in store["tables"]]
     result = {
@@ -77,11 +78,12 @@ def _saved(folder: str) -> dict[str, Any]:
         "tables": tables,
         **_checkpoints(kept, sizes),
     }
-    if content["kind"] == "model":
-        definition = content["definition"]
-        result |= {
-            "model": definition["type"],
-            "layers": definition["layers"],
-            "columns": Schema(definition["schema"])._describe(),
-        }
-    return result
+    return result | _model(content["definition"]) if content["kind"] == "model" else result
+
+
+def _model(definition: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "model": definition["type"],
+        "layers": definition["layers"],
+        "columns": Schema(definition["schema"])._describe(),
+    }

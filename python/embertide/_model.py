@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._arguments import PathLike, absolute, scratch_parent, whole
 from ._budget import Size
-from ._checkpoints import CheckpointFolder, checkpoints, is_saved
+from ._checkpoints import CheckpointFolder, manifest, model_folder
 from ._data.dataset import DEFAULT_BATCH_SIZE, Dataset
 from ._data.schema import Schema
 from ._definition import ModelOptions, build
@@ -23,8 +23,8 @@ from ._fit.recipe import Recipe
 from ._fit.scoring import Scoring
 from ._fit.training import Callback, Plan, Training
 from ._graph.graph import Graph
-from ._messages import note
 from ._optimizers import Adam, Optimizer
+from ._serve.export import Format, Rows, export, scratch_beside
 from ._store import Store
 from ._table import Link
 
@@ -211,13 +211,31 @@ class Model:
 
         With several labels or classes, there is a column for each of `schema.outputs`.
         """
-        parts = self._scoring(data, labelled=False, verbose=verbose).predict()
-        scores = np.concatenate([np.empty((0, len(self._schema.outputs)), np.float32), *parts])
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._scoring(data, labelled=False, verbose=verbose).all_scores()
 
     def save(self, folder: PathLike) -> None:
         """Saves whole or not at all. `folder` must be new, empty or an earlier model."""
         self._core.save(absolute(folder))
+
+    def export(
+        self,
+        out: PathLike,
+        rows: Rows | None = None,
+        *,
+        since: PathLike | None = None,
+        format: Format = "embertide",
+        memory: Size | None = None,
+    ) -> dict[str, Any]:
+        """`embertide.export` of the model as it is now."""
+        with contextlib.ExitStack() as stack:
+            saved = by_leader(
+                self._group, lambda: stack.enter_context(scratch_beside(absolute(out)))
+            )
+            self.save(saved)
+            return by_leader(
+                self._group,
+                lambda: export(saved, out, rows, since=since, format=format, memory=memory),
+            )
 
     def _dataset(self, data: object) -> Dataset:
         if not isinstance(data, Dataset):
@@ -244,18 +262,11 @@ def trained_batch_size(progress: dict[str, Any]) -> int:
 
 def read_saved_model(folder: str) -> dict[str, Any]:
     """A model's manifest, without loading its rows."""
-    content: dict[str, Any] = json.loads(_core.read_manifest(folder, False))
+    content = manifest(folder)
     if content["kind"] != "model":
-        raise ValueError(f"{folder} holds a {content['kind']}, not a model")
+        kind = "an export, which cannot be trained" if content["kind"] == "export" else ""
+        raise ValueError(f"{folder} holds {kind or 'a ' + content['kind'] + ', not a model'}")
     return content
-
-
-def model_folder(folder: PathLike) -> str:
-    """The folder itself, or the latest checkpoint if its run never finished."""
-    if is_saved(folder) or not (found := checkpoints(folder)):
-        return absolute(folder)
-    note("%s holds no finished model, so its checkpoint %s is used", folder, found[-1])
-    return absolute(found[-1])
 
 
 def load(

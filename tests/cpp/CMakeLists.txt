@@ -9,7 +9,7 @@ if(NOT GTest_FOUND)
 endif()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-add_executable(embertide_tests ${test_sources})
+add_executable(embertide_tests ${test_sources} $<TARGET_OBJECTS:embertide_c_api>)
 target_include_directories(embertide_tests PRIVATE .)
 target_compile_options(embertide_tests PRIVATE -O1)
 target_link_libraries(embertide_tests PRIVATE embertide GTest::gtest_main)

@@ -8,6 +8,7 @@ import embertide as et
 from embertide._fit.training import Plan, Training
 from embertide.features import Label
 from helpers import run, run_json
+from served import check_served
 from twin import Twin
 
 OTHER_LABELS = "buy,spend,shelf"
@@ -103,6 +104,16 @@ def test_each_layers_gradients_match_pytorch(level, visits, name):
     # Two uses of the input, so that one gradient is written and the other added.
     uses = [graph.reshape(LAYERS[name](graph, x), [-1]) for _ in range(2)]
     check_gradients(graph.output(graph.linear(graph.concat(uses), 1)), data)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_each_layer_is_served_and_matches_onnxruntime(visits, name, tmp_path):
+    data = et.Dataset(visits[:400], "click", 100, ignore=OTHER_LABELS)
+    graph, x = start(data.schema)
+    graph.output(graph.linear(graph.reshape(LAYERS[name](graph, x), [-1]), 1))
+    model = et.Model(graph, optimizer=et.Adam(0.02))
+    model.fit(data, verbose=False)
+    check_served(model, visits[:400], tmp_path)
 
 
 def test_each_losss_gradients_match_pytorch(visits):

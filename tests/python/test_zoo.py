@@ -8,6 +8,7 @@ from embertide import models
 from embertide._cli.model import MODELS
 from embertide.features import Label
 from helpers import run_json
+from served import check_served
 from twin import Ftrl, Twin
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse invariant")
@@ -31,7 +32,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("kind", "options"), CASES, ids=[kind.__name__ for kind, _ in CASES])
-def test_fifty_steps_match_pytorch(visits, kind, options):
+def test_fifty_steps_match_pytorch_and_the_export_serves(visits, kind, options, tmp_path):
     several = kind in (models.SharedBottom, models.MMoE)
     labels = ["click", Label("buy", loss_weight=2)] if several else "click"
     data = et.Dataset(visits, labels, 64, ignore="spend,shelf" + ",buy" * (not several))
@@ -53,6 +54,7 @@ def test_fifty_steps_match_pytorch(visits, kind, options):
     wanted = twin.scores(et.Dataset(visits, shuffle=False).batches(schema=data.schema))
     assert wanted.std(axis=0).min() > 0.005
     np.testing.assert_allclose(model.predict(visits), wanted.squeeze(), atol=2e-4)
+    check_served(model, visits, tmp_path)
 
 
 def test_fm_and_dcn_v2_follow_their_papers(visits):

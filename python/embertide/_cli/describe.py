@@ -48,8 +48,11 @@ def run_inspect(options: argparse.Namespace) -> None:
         "damaged_files",
         "path",
         "checksums",
+        "coding",
+        "since_steps",
         "steps",
         "keys",
+        "removed_keys",
     ]
     shown += ["bytes", "dead_bytes", "checkpoint_bytes"]
     report(result, as_json=False, shown=shown)
@@ -58,7 +61,10 @@ def run_inspect(options: argparse.Namespace) -> None:
         print_table(["column", "role", "why", facts], map(_column_row, result["columns"]))
     if "layers" in result:
         print_table(["layer", "type", "inputs", "settings"], map(_layer_row, result["layers"]))
-    if "tables" in result:
+    if "coding" in result:
+        headings = ["name", "keys", "dim", *["removed_keys"] * (result["kind"] == "delta")]
+        print_table(headings, ([table[name] for name in headings] for table in result["tables"]))
+    elif "tables" in result:
         headings = ["table", "keys", "dim", "optimizer", "steps", "bytes in RAM", "bytes on disk"]
         print_table(headings, map(_table_row, result["tables"]))
     if result.get("checkpoints"):

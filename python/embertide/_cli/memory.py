@@ -21,7 +21,7 @@ BATCHES_HELD = 4
 ID_BYTES = 48  # a key, and what deduplication keeps of it
 
 
-def _size(text: str) -> int:
+def size(text: str) -> int:
     try:
         return size_in_bytes(text)
     except ValueError as error:
@@ -30,7 +30,7 @@ def _size(text: str) -> int:
 
 def add_memory_flags(parser: Parser) -> None:
     add = parser.add_argument_group("memory").add_argument
-    add("--memory", type=_size, metavar="SIZE", help="cap on resident memory, such as 2GB")
+    add("--memory", type=size, metavar="SIZE", help="cap on resident memory, such as 2GB")
     add("--spill-dir", metavar="DIR", help="where rows go that do not fit")
 
 

@@ -1,41 +1,51 @@
 """`embertide evaluate` and `embertide predict`."""
 
 import argparse
-import os
+from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
+from .._checkpoints import manifest, model_folder
 from .._data.dataset import Dataset
+from .._data.kept_columns import KeptColumns
 from .._data.schema import Schema
-from .._model import Model, load, model_folder, read_saved_model, trained_batch_size
-from .._output import check_not_input, replacing
+from .._messages import note
+from .._model import Model, load, read_saved_model, trained_batch_size
+from .._output import check_not_input
+from .._serve.predictor import BATCH_SIZE, Predictor
 from .data import add_reading_flags, reading_options
 from .memory import add_memory_flags, process_budget, reserve_for_network, use_system_allocator
 from .parsing import Commands, add_command, add_threads
 from .recipe import add_group_flag
 from .report import report
-
-WRITERS = {".parquet": pyarrow.parquet.ParquetWriter, ".csv": pyarrow.csv.CSVWriter}
+from .scores_file import is_csv, write_scores
 
 
 def register(commands: Commands) -> None:
     evaluation = add_command(commands, "evaluate", "Measure AUC, log loss and more.", evaluate)
     prediction = add_command(commands, "predict", "Score each row, in input order.", predict)
     for parser in (evaluation, prediction):
-        parser.add_argument("model", metavar="MODEL", help="a folder that train wrote")
+        parser.add_argument("model", metavar="MODEL", help="a folder that train or export wrote")
         parser.add_argument("data", nargs="+", metavar="DATA", help="files, folders, globs or URIs")
         add_threads(parser)
         add_reading_flags(parser, skipping=parser is evaluation)
         add_memory_flags(parser)
     add_group_flag(evaluation)
     prediction.add_argument("--out", required=True, metavar="FILE", help="a .parquet or .csv file")
+    prediction.add_argument("--keep", action="append", metavar="COLS", help="copy to the output")
 
 
-def _open(options: argparse.Namespace, metrics: bool) -> tuple[Model, Dataset]:
+def _open(options: argparse.Namespace, metrics: bool) -> tuple[Model | Predictor, Dataset]:
     use_system_allocator(options.memory)
     folder = model_folder(options.model)
+    if manifest(folder)["kind"] == "export":
+        data = Dataset(options.data, batch_size=BATCH_SIZE, **reading_options(options))
+        if options.memory or options.spill_dir:
+            note(
+                "an export's rows stay in the system's file cache, outside --memory and --spill-dir"
+            )
+        data._frugal = options.memory is not None
+        return Predictor(folder, threads=options.threads), data
     saved = read_saved_model(folder)
     data = Dataset(
         options.data, batch_size=trained_batch_size(saved["progress"]), **reading_options(options)
@@ -54,17 +64,20 @@ def evaluate(options: argparse.Namespace) -> None:
 
 def predict(options: argparse.Namespace) -> None:
     out = options.out
-    writer_type = WRITERS.get(os.path.splitext(out)[1].lower())
-    if writer_type is None:
-        raise ValueError(f"--out must end in .parquet or .csv, not {out!r}")
+    is_csv(out)
     model, data = _open(options, metrics=False)
     check_not_input(out, data._source.files)
     scoring = model._scoring(data, labelled=False, verbose=True)
     labels = model.schema.outputs
     names = ["score"] if len(labels) == 1 else [f"score_{label}" for label in labels]
-    schema, rows = pa.schema((name, pa.float32()) for name in names), 0
-    with replacing(out) as draft, writer_type(draft, schema) as writer:
+    kept = KeptColumns(data, model.schema, options.keep) if options.keep else None
+    for name in set(kept.schema.names if kept else ()) & set(names):
+        raise ValueError(f"--keep cannot take column {name!r}, since the scores have that name")
+    schema = pa.schema([*(kept.schema if kept else ()), *((name, pa.float32()) for name in names)])
+
+    def parts() -> Iterator[pa.Table]:
         for scores in scoring.predict():
-            writer.write_table(pa.table(list(scores.T), schema=schema))
-            rows += len(scores)
-    report({"rows": rows, "out": out}, options.json)
+            columns = kept.take(len(scores)).columns if kept else []
+            yield pa.table([*columns, *scores.T], schema=schema)
+
+    report({"rows": write_scores(out, schema, parts()), "out": out}, options.json)

@@ -5,12 +5,12 @@ import os
 from typing import Any
 
 from .._budget import Size
-from .._checkpoints import checkpoints, is_saved
+from .._checkpoints import checkpoints, is_saved, model_folder
 from .._data.dataset import Dataset
 from .._data.schema import Schema
 from .._fit.job import Job
 from .._fit.training import Plan, new_job
-from .._model import Model, load, model_folder, read_saved_model
+from .._model import Model, load, read_saved_model
 from .._progress import say
 from .model import MODELS, complete_flags, flag, given_flags, new_model
 

@@ -37,7 +37,7 @@ class Scoring:
 
     def __init__(
         self,
-        model: _core.Model,
+        model: _core.Model | _core.Predictor,
         schema: Schema,
         data: Dataset,
         job: Group | None,
@@ -48,32 +48,37 @@ class Scoring:
     ) -> None:
         self._model, self._schema, self._data, self._verbose = model, schema, data, verbose
         self._job = job
-        if labelled:
+        self._sharing = data._group if job else None
+        if labelled and self._sharing:
             data._check_shared(schema)
         targets = _evaluation_targets(schema, data) if labelled else _core.Targets.none
-        self._reading = data._open(schema, targets, model.tables().threads, group)
+        threads = (model.tables() if isinstance(model, _core.Model) else model).threads
+        self._reading = data._open(schema, targets, threads, group)
 
-    def _feed(self, share: dict[str, Any]) -> contextlib.AbstractContextManager[_core.Feed]:
+    def _start(self, share: dict[str, Any]) -> tuple[Any, contextlib.AbstractContextManager[Any]]:
+        """A scorer, and the batches in the form that it takes."""
         order = _core.ReadOrder(self._data.batch_size, **share)
-        return running(self._reading.feed(self._model, order))
+        if isinstance(self._model, _core.Predictor):
+            return _core.ExportScorer(self._model), running(self._reading.reader(order))
+        return _core.Scorer(self._model), running(self._reading.feed(self._model, order))
 
     def evaluate(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, Any]:
-        scorer, total = _core.Scorer(self._model), self._reading.rows
-        share, data = self._data._share, self._data
+        data, sharing, total = self._data, self._sharing, self._reading.rows
+        share = data._share if sharing else data._given_share
         # The order does not matter, so with files enough each process reads its own.
-        if data._group and data._group.size <= min(
-            len(data._splits(self._schema)), data.batch_size
-        ):
-            share = share | {"streams": data._group.size}
-        with self._feed(share) as feed, Progress("evaluating", total, self._verbose) as progress:
+        if sharing and sharing.size <= min(len(data._splits(self._schema)), data.batch_size):
+            share = share | {"streams": sharing.size}
+        scorer, batches = self._start(share)
+        with batches as feed, Progress("evaluating", total, self._verbose) as progress:
             while not feed.finished:
                 scorer.evaluate(feed, POLL_SECONDS)
                 between_batches()
                 progress.update(scorer.rows())
-        data._after_pass(data._group)
+        data._after_pass(sharing)
         if scorer.rows() == 0:
             raise ValueError("the evaluation data has no rows")
-        scorer.gather_metrics()
+        if self._job:
+            scorer.gather_metrics()
         labels = list(enumerate(self._schema.labels))
         by_label = by_leader(self._job, lambda: {n: scorer.metrics(i).values() for i, n in labels})
         for name, values in by_label.items():
@@ -89,17 +94,20 @@ class Scoring:
 
     def predict(self) -> Iterator[NDArray[np.float32]]:
         """Each part has a row for each of the data's, and a column for each output."""
-        scorer, rows, total = _core.Scorer(self._model), 0, self._reading.rows
-        with (
-            self._feed(self._data._given_share) as feed,
-            Progress("predicting", total, self._verbose) as progress,
-        ):
+        rows, total = 0, self._reading.rows
+        scorer, batches = self._start(self._data._given_share)
+        with batches as feed, Progress("predicting", total, self._verbose) as progress:
             while not feed.finished:
                 scores = scorer.predict(feed, POLL_SECONDS).reshape(-1, len(self._schema.outputs))
                 rows += len(scores)
                 progress.update(rows)
                 if len(scores):
                     yield scores
+
+    def all_scores(self) -> NDArray[np.float32]:
+        none = np.empty((0, len(self._schema.outputs)), np.float32)
+        scores = np.concatenate([none, *self.predict()])
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
 def _evaluation_targets(schema: Schema, data: Dataset) -> _core.Targets:

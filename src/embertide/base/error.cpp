@@ -18,6 +18,16 @@ std::string shortest(Float value) {
 std::string number_text(double value) { return shortest(value); }
 std::string number_text(float value) { return shortest(value); }
 
+std::string a_or_an(std::string_view noun) {
+  return cat(noun.find_first_of("aeiou") == 0 ? "an " : "a ", noun);
+}
+
+std::string hex_text(uint64_t value) {
+  std::string text(16, '0');
+  for (size_t i = text.size(); i-- > 0; value /= 16) text[i] = "0123456789abcdef"[value % 16];
+  return text;
+}
+
 std::string size_text(uint64_t bytes) {
   constexpr uint64_t mega = 1'000'000;
   const uint64_t megabytes = (bytes + mega - 1) / mega;

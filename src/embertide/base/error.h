@@ -33,6 +33,12 @@ std::string number_text(float value);
 // Users' text for a message: quoted, cut short, with control characters escaped.
 std::string in_quotes(std::string_view text);
 
+// Such as "a model" or "an export".
+std::string a_or_an(std::string_view noun);
+
+// 16 digits.
+std::string hex_text(uint64_t value);
+
 // Such as "1200MB". Rounded up, so that it can be given as a budget.
 std::string size_text(uint64_t bytes);
 

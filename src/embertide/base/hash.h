@@ -20,6 +20,13 @@ ET_INLINE constexpr uint64_t mix64(uint64_t x) {
   return x ^ (x >> 31);
 }
 
+ET_INLINE constexpr uint64_t unmix64(uint64_t x) {
+  x = (x ^ (x >> 31) ^ (x >> 62)) * 0x319642b2d24d8ec3ULL;
+  x = (x ^ (x >> 27) ^ (x >> 54)) * 0x96de1b173f119089ULL;
+  return x ^ (x >> 30) ^ (x >> 60);
+}
+static_assert(unmix64(mix64(0xfedcba9876543210ULL)) == 0xfedcba9876543210ULL);
+
 // The finaliser of MurmurHash3, for loops that must vectorise with 32-bit multiplies.
 ET_INLINE constexpr uint32_t mix32(uint32_t x) {
   x = (x ^ (x >> 16)) * 0x85ebca6bU;

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "embertide/compute/matrix.h"
+#include "embertide/compute/row_coding.h"
 #include "embertide/compute/row_header.h"
 #include "embertide/compute/update_math.h"
 
@@ -101,6 +102,8 @@ struct SparseKernels {
   void (*gather)(const IdRows& ids, Matrix out);
   // Row b of `out` becomes the sum of ids offsets[b] to offsets[b + 1], times `scales` if given.
   void (*pool)(const IdRows& ids, const uint32_t* offsets, const float* scales, Matrix out);
+  // Row i of `out` becomes the values that rows[i] codes.
+  void (*decode)(RowCoding coding, const std::byte* const* rows, Matrix out);
   void (*scatter)(const GradientScatter& job);
   // Writes row i of `rows`, times `factor`, at out + places[i].
   void (*spread)(ConstMatrix rows, float factor, const uint32_t* places, float* out);

@@ -34,6 +34,21 @@ void truncate_bags(IdColumn& column, size_t length, bool keep_last) {
   if (!column.weights.empty()) column.weights.resize(kept);
 }
 
+void repeat_bag(IdColumn& column, size_t rows) {
+  const size_t length = column.keys.size();
+  const auto repeat = [length, rows](auto& values) {
+    if (values.empty()) return;
+    values.resize(length * rows);
+    for (size_t i = length; i < values.size(); ++i) values[i] = values[i - length];
+  };
+  repeat(column.keys);
+  repeat(column.weights);
+  column.key_count();
+  for (size_t row = 2; row <= rows && !column.offsets.empty(); ++row) {
+    column.offsets.push_back(static_cast<uint32_t>(row * length));
+  }
+}
+
 void cross_bags(const IdColumn& first, const IdColumn& second, size_t rows, Faults& faults,
                 IdColumn& out) {
   out.clear();

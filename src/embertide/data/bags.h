@@ -18,6 +18,9 @@ Key bucket_of(float value, std::span<const float> bounds);
 // Cuts each bag to its first or last `length` keys.
 void truncate_bags(IdColumn& column, size_t length, bool keep_last);
 
+// Gives a column of one row this many, all alike.
+void repeat_bag(IdColumn& column, size_t rows);
+
 // Each row gets a key for every pair of its keys in `first` and `second`. Weights are dropped.
 void cross_bags(const IdColumn& first, const IdColumn& second, size_t rows, Faults& faults,
                 IdColumn& out);

@@ -15,7 +15,8 @@ struct IdColumn {
   Buffer<Key> keys;
   Buffer<uint32_t> offsets;  // rows + 1 of them, or none while every row has exactly one key
   Buffer<float> weights;     // one for each key, or none; a weighted feature always has offsets
-  // In place of `keys`, one for each row, owned by someone else. Only for a batch to append from.
+  // In place of `keys`, one for each row, owned by someone else. Only for a batch to append from,
+  // or to find a model's fields in.
   const Key* borrowed = nullptr;
 
   void clear();

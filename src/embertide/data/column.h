@@ -43,18 +43,25 @@ class Column {
             static_cast<size_t>(batch.array.offset)};
   }
 
-  bool may_have_nulls() const { return format() == "n" || validity() != nullptr; }
+  // Without its first rows.
+  Column from(size_t row) const {
+    Column rest = *this;
+    rest.offset_ += row;
+    return rest;
+  }
+
+  bool may_have_nulls() const { return code() == 'n' || validity() != nullptr; }
   bool is_null(size_t row) const {
-    return validity() != nullptr ? !bit(validity(), row) : schema_->format[0] == 'n';
+    return validity() != nullptr ? !bit(validity(), row) : code() == 'n';
   }
 
   // The values, if they are all present and are 64-bit integers, or else null.
   const uint64_t* words() const {
-    const bool fit = (format() == "l" || format() == "L") && schema_->dictionary == nullptr;
+    const bool fit = (code() == 'l' || code() == 'L') && schema_->dictionary == nullptr;
     return fit && !may_have_nulls() ? values<uint64_t>() : nullptr;
   }
 
-  bool is_list() const { return format() == "+l" || format() == "+L"; }
+  bool is_list() const { return code() == '+' && (format() == "+l" || format() == "+L"); }
   Column items() const { return {*schema_->children[0], *array_->children[0]}; }
   // Where a list's items, or a text's bytes, start. `row` may be one past the end.
   size_t start(size_t row, bool large) const {
@@ -65,16 +72,15 @@ class Column {
   // Calls `body` with a function from a row that is not null to its value.
   template <typename Body>
   void visit(const Body& body) const {
-    if (format().starts_with('t')) {
+    if (code() == 't') {
       visit_times(body);
       return;
     }
-    if (format().size() != 1 || schema_->dictionary != nullptr) unsupported();
-    const char code = format()[0];
+    if (schema_->dictionary != nullptr) unsupported();
     const auto number = [&]<typename T>(T) {
       body([data = values<T>()](size_t row) { return data[row]; });
     };
-    switch (code) {
+    switch (code()) {
         // clang-format off
       case 'n': return body([](size_t) { return NoValue{}; });
       case 'b': return body([this](size_t row) { return bit(buffer<uint8_t>(1), row) ? 1 : 0; });
@@ -111,6 +117,8 @@ class Column {
     });
   }
 
+  // Every format of more than one letter starts with 't', '+', 'd', 'v' or 'w'.
+  char code() const { return schema_->format[0]; }
   std::string_view format() const { return schema_->format; }
   template <typename T>
   const T* buffer(size_t index) const {
@@ -137,6 +145,12 @@ class Column {
   const ArrowSchema* schema_;
   const ArrowArray* array_;
   size_t offset_;
+};
+
+// A shared column has one row, which stands for every row.
+struct RawColumn {
+  Column column;
+  bool shared = false;
 };
 
 }  // namespace embertide

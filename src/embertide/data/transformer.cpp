@@ -51,32 +51,48 @@ void Transformer::run(const ArrowData& columns, const TextRules& rules, Batch& o
     invalid("a source gave ", columns.array.n_children, " columns for a schema of ",
             schema_.columns.size());
   }
-  columns_ = &columns;
+  of_batch_.clear();
+  for (size_t i = 0; i < schema_.columns.size(); ++i)
+    of_batch_.push_back({Column::of_batch(columns, i)});
+  run(of_batch_, static_cast<size_t>(columns.array.length), rules, out, faults);
+}
+
+void Transformer::run(std::span<const RawColumn> columns, size_t rows, const TextRules& rules,
+                      Batch& out, Faults& faults) {
+  columns_ = columns;
   rules_ = rules;
   faults_ = &faults;
   out.reset(schema_.layout());
-  out.rows = rows_ = static_cast<size_t>(columns.array.length);
+  out.rows = rows_ = rows;
   if (rows_ == 0) return;
   labels(out);
   if (schema_.division) divide(*schema_.division, out);
   if (schema_.weight) row_weights(*schema_.weight, out);
   by_column_.resize(rows_ * out.layout.dense);
-  for (const DenseFeature& feature : schema_.dense) dense(feature);
+  for (const DenseFeature& feature : schema_.dense) {
+    dense(feature, {&by_column_[feature.first_value * rows_], feature.width * rows_});
+  }
   out.dense.resize(by_column_.size());
   transpose(packed_matrix(by_column_.data(), out.layout.dense, rows_), out.dense.data());
   for (size_t i = 0; i < out.ids.size(); ++i) {
     const SparseFeature& feature = schema_.sparse[i];
     if (feature.kind == SparseFeature::Kind::ids && !feature.weights && feature.hash_size == 0 &&
-        feature.offset == 0) {
-      out.ids[i].borrowed = Column::of_batch(columns, feature.column).words();
+        feature.offset == 0 && (rows_ == 1 || !is_shared(feature))) {
+      out.ids[i].borrowed = columns[feature.column].column.words();
     }
     if (out.ids[i].borrowed == nullptr) sparse(feature, out.ids[i]);
   }
 }
 
+bool Transformer::is_shared(const SparseFeature& feature) const {
+  if (feature.crossed.empty()) return columns_[feature.column].shared;
+  return std::ranges::all_of(feature.crossed,
+                             [this](const SparseFeature& part) { return is_shared(part); });
+}
+
 CellRange Transformer::cells(size_t column, std::string_view separator) {
   faults_->enter(schema_.columns[column]);
-  return {Column::of_batch(*columns_, column), rows_, rules_, separator, *faults_};
+  return {columns_[column].column, rows_, rules_, separator, *faults_};
 }
 
 std::span<double> Transformer::numbers(size_t width) {
@@ -125,10 +141,16 @@ float Transformer::in_32_bits(double value, size_t row) {
   return 0;
 }
 
-// Its values go to `by_column_`.
-void Transformer::dense(const DenseFeature& feature) {
+// `values` gets all rows' first values, then their second ones, and so on.
+void Transformer::dense(const DenseFeature& feature, std::span<float> values) {
+  if (rows_ > 1 && columns_[feature.column].shared) {
+    const size_t rows = std::exchange(rows_, 1);
+    dense(feature, values.first(feature.width));
+    rows_ = rows;
+    for (size_t i = feature.width; i-- > 0;) std::fill_n(&values[i * rows], rows, float{values[i]});
+    return;
+  }
   const CellRange given = cells(feature.column, feature.separator);
-  const std::span<float> values(&by_column_[feature.first_value * rows_], feature.width * rows_);
   const bool clipped = std::isfinite(feature.least) || std::isfinite(feature.most);
   if (feature.width > 1 || clipped || !read_plain_floats(given, values) ||
       !kernels().dense.within(values.data(), rows_, std::numeric_limits<float>::max())) {
@@ -155,6 +177,16 @@ void Transformer::clean_numbers(const DenseFeature& feature, const CellRange& gi
 }
 
 void Transformer::sparse(const SparseFeature& feature, IdColumn& out) {
+  if (feature.weights && columns_[*feature.weights].shared != is_shared(feature)) {
+    invalid("the ids of ", in_quotes(feature.name),
+            " and their weights must both be shared, or neither");
+  }
+  if (rows_ > 1 && is_shared(feature)) {
+    const size_t rows = std::exchange(rows_, 1);
+    sparse(feature, out);
+    repeat_bag(out, rows_ = rows);
+    return;
+  }
   keys(feature, out);
   if (feature.max_length > 0) truncate_bags(out, feature.max_length, feature.keep_last);
   if (feature.offset != 0) {

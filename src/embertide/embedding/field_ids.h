@@ -24,6 +24,9 @@ struct FieldIds {
   Pooling pooling = Pooling::sum;
 
   size_t bags() const { return offsets.empty() ? keys.size() : offsets.size() - 1; }
+  // Whether a bag is anything but the plain sum of its rows. If so, each id has a scale.
+  bool scaled() const { return !offsets.empty() && (pooling != Pooling::sum || !weights.empty()); }
+  void write_scales(float* scales) const;
 };
 
 inline size_t id_count(std::span<const FieldIds> fields) {

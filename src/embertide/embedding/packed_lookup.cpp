@@ -1,7 +1,6 @@
 #include "embertide/embedding/packed_lookup.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace embertide {
 namespace {
@@ -9,21 +8,6 @@ namespace {
 // A gathering task covers neighbouring fields, so that threads do not share the output's lines.
 constexpr size_t task_fields = 16;
 constexpr size_t task_bags = 4096;
-
-bool is_scaled(const FieldIds& field) {
-  return !field.offsets.empty() && (field.pooling != Pooling::sum || !field.weights.empty());
-}
-
-double bag_divisor(const FieldIds& field, size_t begin, size_t end) {
-  if (field.pooling == Pooling::sum) return 1;
-  const bool root = field.pooling == Pooling::sqrtn;
-  double total = field.weights.empty() ? static_cast<double>(end - begin) : 0;
-  for (size_t i = begin; i < end && !field.weights.empty(); ++i) {
-    const double weight = field.weights[i];
-    total += root ? weight * weight : weight;
-  }
-  return root ? std::sqrt(total) : total;
-}
 
 }  // namespace
 
@@ -41,22 +25,14 @@ void PackedLookup::prepare(std::span<const FieldIds> fields, ThreadPool& threads
 void PackedLookup::describe_bags(size_t index) {
   const FieldIds& field = fields_[index];
   uint32_t* bags = bags_.data() + keys_.first_place(index);
-  float* scales = scales_.data() + keys_.first_place(index);
   for (uint32_t bag = 0; bag + 1 < field.offsets.size(); ++bag) {
-    const size_t begin = field.offsets[bag];
-    const size_t end = field.offsets[bag + 1];
-    std::fill(bags + begin, bags + end, bag);
-    if (!is_scaled(field)) continue;
-    const double divisor = bag_divisor(field, begin, end);
-    for (size_t i = begin; i < end; ++i) {
-      const double weight = field.weights.empty() ? 1 : field.weights[i];
-      scales[i] = divisor == 0 ? 0 : static_cast<float>(weight / divisor);
-    }
+    std::fill(bags + field.offsets[bag], bags + field.offsets[bag + 1], bag);
   }
+  if (field.scaled()) field.write_scales(scales_.data() + keys_.first_place(index));
 }
 
 const float* PackedLookup::scales(size_t field) const {
-  return is_scaled(fields_[field]) ? scales_.data() + keys_.first_place(field) : nullptr;
+  return fields_[field].scaled() ? scales_.data() + keys_.first_place(field) : nullptr;
 }
 
 void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads,

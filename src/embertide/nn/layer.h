@@ -50,6 +50,8 @@ struct Frame {
   Buffer<float> saved;    // the layer's own, from forward to backward
   Buffer<float> scratch;  // the layer's own, within a pass
 
+  bool backwards = false;  // the layer's own, from pass to pass
+
   Matrix output_gradient;  // the layer may overwrite it
   std::vector<InputGradient> input_gradients;
   std::vector<Matrix> parameter_gradients;  // to be replaced

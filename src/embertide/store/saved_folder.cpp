@@ -12,12 +12,6 @@ namespace {
 constexpr uint64_t max_manifest_bytes = uint64_t{256} << 20;
 constexpr std::string_view hex_digits = "0123456789abcdef";
 
-std::string hex(uint64_t value) {
-  std::string text(16, '0');
-  for (size_t i = text.size(); i-- > 0; value /= 16) text[i] = hex_digits[value % 16];
-  return text;
-}
-
 Json parse_manifest(const std::string& path, const std::string& text) {
   try {
     Json manifest = Json::parse(text);
@@ -43,7 +37,7 @@ Json read_manifest(FileSystem& files, const std::string& folder) {
             format_version, "; upgrade Embertide");
   }
   Json content = manifest.get("content", {});
-  if (manifest.get("checksum", {}).dump() != Json(hex(hash_text(content.dump()))).dump()) {
+  if (manifest.get("checksum", {}).dump() != Json(hex_text(hash_text(content.dump()))).dump()) {
     fail(ErrorKind::damaged, path, " is damaged: its checksum does not match");
   }
   return content;
@@ -53,7 +47,7 @@ Json read_manifest(FileSystem& files, const std::string& folder) {
 
 std::string unique_file_name(const char* suffix) {
   std::random_device entropy;
-  return cat(hex(uint64_t{entropy()} << 32 | entropy()), ".", suffix);
+  return cat(hex_text(uint64_t{entropy()} << 32 | entropy()), ".", suffix);
 }
 
 bool is_own_file(const std::string& name) {
@@ -78,7 +72,8 @@ void check_replaceable(FileSystem& files, const std::string& folder, const std::
   if (found == PathKind::file) invalid("cannot save to ", folder, ": it is a file, not a folder");
   if (files.kind(join_path(folder, manifest_name)) != PathKind::absent) {
     const std::string held = read_manifest(files, folder)["kind"].text();
-    if (held != kind) invalid("cannot save a ", kind, " to ", folder, ": it holds a ", held);
+    if (held != kind)
+      invalid("cannot save ", a_or_an(kind), " to ", folder, ": it holds ", a_or_an(held));
     return;
   }
   for (const std::string& name : files.list(folder)) {
@@ -142,7 +137,7 @@ Json FolderWriter::write_blob(const std::vector<std::span<const std::byte>>& pie
     checksum = hash_bytes(piece.data(), piece.size(), checksum);
   }
   file->sync();
-  return Json::object({{"file", name}, {"bytes", size}, {"checksum", hex(checksum)}});
+  return Json::object({{"file", name}, {"bytes", size}, {"checksum", hex_text(checksum)}});
 }
 
 void FolderWriter::take_over(const std::string& name) {
@@ -156,7 +151,7 @@ void FolderWriter::commit(const Json& content) {
   const Json whole = content.with("kind", kind_);
   const Json manifest = Json::object({{"format", "embertide"},
                                       {"version", format_version},
-                                      {"checksum", hex(hash_text(whole.dump()))},
+                                      {"checksum", hex_text(hash_text(whole.dump()))},
                                       {"content", whole}});
   const std::string text = manifest.dump(1) + "\n";
   const std::string draft = unique_file_name("tmp");
@@ -178,7 +173,7 @@ FolderReader::FolderReader(FileSystem& files, std::string folder)
   const PathKind found = files_.kind(folder_);
   if (found == PathKind::absent) fail(ErrorKind::not_found, "no such folder: ", folder_);
   if (found == PathKind::file || files_.kind(join_path(folder_, manifest_name)) != PathKind::file) {
-    invalid(folder_, " is not a saved model or store: it holds no ", manifest_name);
+    invalid(folder_, " is not a saved model, export or store: it holds no ", manifest_name);
   }
   lock_ = files_.lock(folder_, LockMode::shared);
   content_ = read_manifest(files_, folder_);
@@ -212,7 +207,7 @@ void FolderReader::read_blob(const Json& entry,
     offset += piece.size();
     checksum = hash_bytes(piece.data(), piece.size(), checksum);
   }
-  if (hex(checksum) != entry["checksum"].text()) {
+  if (hex_text(checksum) != entry["checksum"].text()) {
     fail(ErrorKind::damaged, path(entry["file"]), " is damaged: its checksum does not match");
   }
 }

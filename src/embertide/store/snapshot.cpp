@@ -265,6 +265,36 @@ std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions optio
   return store;
 }
 
+void scan_rows(const FolderReader& folder, const std::vector<std::string>& names,
+               FunctionRef<void(size_t, Key, std::span<const float>)> visit) {
+  const Json saved = folder.content()["store"];
+  const uint64_t steps = saved["steps"].integer();
+  std::vector<std::pair<TableSettings, size_t>> tables;
+  for (const Json& table : saved["tables"].items()) {
+    const TableSettings settings(table["settings"]);
+    tables.emplace_back(settings, std::ranges::find(names, settings.name) - names.begin());
+  }
+  for (const Json& shard : saved["shards"].items()) {
+    for (const auto& segment : open_segments(folder, shard)) {
+      segment->scan(segment->live, [&](const std::byte* record, size_t) {
+        const RowHeader header = RecordFormat::header(record);
+        if (header.table % 2 == 1) return;
+        const size_t number = header.table / 2;
+        if (number >= tables.size() ||
+            tables[number].first.row_width() != segment->format.width()) {
+          fail(ErrorKind::damaged, segment->saved_path, " does not belong to its manifest");
+        }
+        const auto& [settings, place] = tables[number];
+        const bool expired =
+            settings.expire_after != 0 && steps - header.step >= settings.expire_after;
+        if (expired || place == names.size()) return;
+        visit(place, header.key,
+              {reinterpret_cast<const float*>(RecordFormat::values(record)), settings.dim});
+      });
+    }
+  }
+}
+
 void verify_store(const FolderReader& folder) {
   for (const Json& shard : folder.content()["store"]["shards"].items()) {
     for (const auto& segment : open_segments(folder, shard)) {

@@ -20,6 +20,11 @@ void save_store(Store& store, FileSystem& files, const std::string& folder, cons
 // takes its own keys, from any number of saved shards.
 std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options);
 
+// Without loading, gives `visit` the weights of each row of the named tables that has not expired,
+// with its table's place among the `names`.
+void scan_rows(const FolderReader& folder, const std::vector<std::string>& names,
+               FunctionRef<void(size_t table, Key key, std::span<const float> weights)> visit);
+
 // Checks every record, without loading.
 void verify_store(const FolderReader& folder);
 

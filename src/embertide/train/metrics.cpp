@@ -81,4 +81,17 @@ std::map<std::string, double> Metrics::values() {
   return found;
 }
 
+void add_batch(const Schema& schema, const Batch& batch, ConstMatrix outputs,
+               std::span<Metrics> metrics) {
+  const bool grouped = batch.ids.size() > schema.sparse.size();
+  for (size_t row = 0; row < batch.rows; ++row) {
+    const float* own = outputs.row(row);
+    for (size_t label = 0; label < metrics.size(); own += schema.labels[label++].outputs()) {
+      metrics[label].add(own, batch.label_matrix().row(row)[label],
+                         batch.weights.empty() ? 1 : batch.weights[row],
+                         grouped ? batch.ids.back().bag(row) : std::span<const Key>());
+    }
+  }
+}
+
 }  // namespace embertide

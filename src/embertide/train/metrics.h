@@ -35,4 +35,9 @@ class Metrics {
   } sums_{};
 };
 
+// Adds each row to each label's metrics. If the batch has a sparse feature beyond the schema's,
+// that gives the groups for the grouped AUC.
+void add_batch(const Schema& schema, const Batch& batch, ConstMatrix outputs,
+               std::span<Metrics> metrics);
+
 }  // namespace embertide

@@ -4,26 +4,13 @@ namespace embertide {
 
 void ReadyBatch::prepare(const Model& model) {
   hinted_ = false;
-  all_rows = extents_.rows = batch.rows;
-  for (const Field& field : model.fields()) {
-    if (!field.sequence) continue;
-    IdColumn& column = batch.ids[field.feature];
-    column.ensure_offsets();
-    extents_.ragged[model.schema().sparse[field.feature].name] = column.offsets;
-    while (field.weighted && singles_.size() <= column.keys.size()) {
-      singles_.push_back(static_cast<uint32_t>(singles_.size()));
-    }
-  }
+  all_rows = batch.rows;
+  model.find_fields(batch, fields_);
   for (const bool is_frozen : {false, true}) {
     std::vector<FieldIds> fields;
-    for (const Field& field : model.fields()) {
-      if (field.frozen != is_frozen) continue;
-      const IdColumn& column = batch.ids[field.feature];
-      fields.push_back({.table = field.table, .keys = column.keys, .pooling = field.pooling});
-      if (!field.weighted) continue;
-      fields.back().offsets = column.offsets;
-      if (field.sequence) fields.back().offsets = {singles_.data(), column.keys.size() + 1};
-      fields.back().weights = column.weights;
+    for (size_t i = 0; i < fields_.ids.size(); ++i) {
+      if (model.fields()[i].frozen != is_frozen) continue;
+      fields.emplace_back(fields_.ids[i]).table = &model.table(model.fields()[i]);
     }
     Keys& keys = is_frozen ? frozen_ : trained;
     keys.asked.prepare(fields, model.store()->threads());
@@ -54,7 +41,7 @@ void ReadyBatch::hint(Store& store) {
 
 void ReadyBatch::fill_inputs(const Model& model, Plan& plan, Access access) {
   Store& store = *model.store();
-  plan.bind(extents_);
+  plan.bind(fields_.extents);
   for (const bool is_frozen : {true, false}) {
     std::vector<Matrix> outputs;
     for (const Field& field : model.fields()) {
@@ -71,13 +58,7 @@ void ReadyBatch::fill_inputs(const Model& model, Plan& plan, Access access) {
     keys.exchange.send_rows(*store.communicator());
     keys.asked.gather(outputs, store.threads(), keys.exchange.rows());
   }
-  for (const auto& [input, sources] : model.dense_inputs()) {
-    const ConstMatrix given = batch.dense_matrix();
-    const Matrix out = plan.value(input);
-    for (size_t row = 0; row < given.rows; ++row) {
-      for (size_t i = 0; i < sources.size(); ++i) out.row(row)[i] = given.row(row)[sources[i]];
-    }
-  }
+  model.fill_dense(batch, plan);
 }
 
 }  // namespace embertide

@@ -42,8 +42,7 @@ class ReadyBatch {
 
  private:
   Keys frozen_;  // the fields of tables that only serve their rows
-  Extents extents_;
-  Buffer<uint32_t> singles_;  // 0, 1, 2...: the offsets that make each id a bag
+  BatchFields fields_;
   bool hinted_ = false;
 };
 

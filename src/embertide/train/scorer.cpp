@@ -1,8 +1,6 @@
 #include "embertide/train/scorer.h"
 
-#include <cmath>
-
-#include "embertide/nn/loss.h"
+#include <mutex>
 
 namespace embertide {
 
@@ -12,10 +10,7 @@ Scorer::Scorer(std::shared_ptr<Model> model)
   for (const LabelFeature& label : model_->schema().labels) metrics_.emplace_back(label);
 }
 
-void Scorer::run(Feed& feed, double seconds,
-                 FunctionRef<void(const Batch&, size_t, size_t, float*)> take) {
-  // Keeping a share of the negatives divides the odds by it.
-  const auto correction = static_cast<float>(std::log(model_->schema().negative_rate));
+void Scorer::run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matrix)> take) {
   feed.start_run(seconds);
   while (ReadyBatch* ready = feed.next()) {
     const std::scoped_lock lock(*model_->store());
@@ -23,28 +18,16 @@ void Scorer::run(Feed& feed, double seconds,
     feed.look_ahead();
     all_rows_ += ready->all_rows;
     if (ready->batch.rows > 0) plan_.forward(model_->weights().values());
-    for (size_t row = 0; row < ready->batch.rows; ++row, ++rows_) {
-      float* outputs = plan_.output().row(row);
-      if (!std::all_of(outputs, outputs + plan_.output().cols,
-                       [](float x) { return std::isfinite(x); })) {
-        invalid("the model's output for row ", rows_ + 1, " is not finite");
-      }
-      *outputs += correction;
-      for (size_t label = 0; label < metrics_.size(); ++label) {
-        take(ready->batch, row, label, outputs);
-        outputs += model_->schema().labels[label].outputs();
-      }
-    }
+    model_->settle(plan_.output(), rows_);
+    rows_ += ready->batch.rows;
+    take(ready->batch, plan_.output());
     if (feed.run_is_over()) return;
   }
 }
 
 void Scorer::evaluate(Feed& feed, double seconds) {
-  run(feed, seconds, [&](const Batch& batch, size_t row, size_t label, float* outputs) {
-    const bool grouped = batch.ids.size() > model_->schema().sparse.size();
-    metrics_[label].add(outputs, batch.label_matrix().row(row)[label],
-                        batch.weights.empty() ? 1 : batch.weights[row],
-                        grouped ? batch.ids.back().bag(row) : std::span<const Key>());
+  run(feed, seconds, [&](const Batch& batch, Matrix outputs) {
+    add_batch(model_->schema(), batch, outputs, metrics_);
   });
 }
 
@@ -62,9 +45,8 @@ void Scorer::gather_metrics() {
 }
 
 void Scorer::predict(Feed& feed, double seconds, Buffer<float>& scores) {
-  run(feed, seconds, [&](const Batch&, size_t, size_t label, float* outputs) {
-    to_scores(model_->schema().labels[label], outputs);
-    scores.append({outputs, model_->schema().labels[label].outputs()});
+  run(feed, seconds, [&](const Batch&, Matrix outputs) {
+    model_->write_scores(outputs, scores.extend(outputs.rows * outputs.cols));
   });
 }
 

@@ -13,8 +13,7 @@ class Scorer {
  public:
   explicit Scorer(std::shared_ptr<Model> model);
 
-  // Each runs until the feed ends or `seconds` have passed. If a batch has a sparse feature beyond
-  // the model's, that gives the groups for the grouped AUC.
+  // Each runs until the feed ends or `seconds` have passed.
   void evaluate(Feed& feed, double seconds);
   // Appends each row's scores, as many as the network has outputs.
   void predict(Feed& feed, double seconds, Buffer<float>& scores);
@@ -27,8 +26,7 @@ class Scorer {
   Metrics& metrics(size_t label) { return metrics_.at(label); }
 
  private:
-  void run(Feed& feed, double seconds,
-           FunctionRef<void(const Batch&, size_t row, size_t label, float* outputs)> take);
+  void run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matrix outputs)> take);
 
   std::shared_ptr<Model> model_;
   Plan plan_;

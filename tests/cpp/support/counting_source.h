@@ -29,7 +29,7 @@ class CountingSource final : public Source {
   }
 
   static Json schema() {
-    return Json::parse(R"({"labels": [{"column": "y"}],
+    return Json::parse(R"({"labels": [{"name": "y", "column": "y"}],
         "sparse": [{"name": "id", "column": "id", "type": "ids"}],
         "dense": [{"name": "x", "column": "x", "width": 1, "missing": [0], "log": false,
                    "mean": [0], "std": [1]}]})");

@@ -16,8 +16,8 @@ READ_ONCE = "the stream can be read only once; pass a function that starts it, o
 
 def split_of(given: Any) -> Split | None:
     """None for anything that is not data in memory."""
-    if _is_table(given):
-        return TableSplit(_as_table(given))
+    if is_table(given):
+        return TableSplit(as_table(given))
     if isinstance(given, Iterator | pa.RecordBatchReader):
         return StreamSplit(lambda: given, once=True)
     for method in ("to_batches", "collect_batches"):  # pyarrow's data sets, and Polars' lazy frames
@@ -28,17 +28,17 @@ def split_of(given: Any) -> Split | None:
     if callable(given):
         return StreamSplit(given)
     if isinstance(given, list | tuple):
-        return StreamSplit(lambda: given) if given and all(map(_is_table, given)) else None
+        return StreamSplit(lambda: given) if given and all(map(is_table, given)) else None
     many = isinstance(given, Iterable) and not isinstance(given, str | bytes | np.ndarray | set)
     return StreamSplit(lambda: given) if many else None
 
 
-def _is_table(given: object) -> bool:
+def is_table(given: object) -> bool:
     frame = any(kind.__name__ == "DataFrame" for kind in type(given).__mro__)
     return frame or isinstance(given, Mapping | pa.Table | pa.RecordBatch)
 
 
-def _as_table(given: Any, copy: bool = False) -> pa.Table:
+def as_table(given: Any, copy: bool = False) -> pa.Table:
     if type(given).__module__.startswith("pandas"):
         given = given.reset_index() if any(given.index.names) else given
         named = [(f"c{name}" if type(name) is int else name, each) for name, each in given.items()]
@@ -140,7 +140,7 @@ class StreamSplit(Split):
 
     def _tables(self) -> Iterator[pa.Table]:
         # A generator may fill the same arrays again while these wait to be decoded.
-        return filter(len, (_as_table(each, copy=True) for each in self._start()))
+        return filter(len, (as_table(each, copy=True) for each in self._start()))
 
     def _digest(self) -> str:
         return _hashed(self._first)

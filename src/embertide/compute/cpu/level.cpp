@@ -10,6 +10,7 @@ extern constinit const Kernels ET_LEVEL_KERNELS = {
     .level = ET_LEVEL_NAME,
     .sparse = {.gather = gather,
                .pool = pool,
+               .decode = decode,
                .scatter = scatter,
                .spread = spread,
                .update_rows = update_rows},

@@ -50,6 +50,38 @@ inline void pool(const IdRows& given, const uint32_t* offsets, const float* scal
   });
 }
 
+template <typename T>
+ET_INLINE T unaligned(const std::byte* bytes, size_t index) {
+  T value;
+  __builtin_memcpy(&value, bytes + index * sizeof value, sizeof value);
+  return value;
+}
+
+inline void decode(RowCoding coding, const std::byte* const* rows, Matrix out) {
+  with_width(out.cols, [=](auto width) {
+    const auto each_value = [=](const auto& value) {
+      for (size_t r = 0; r < out.rows; ++r) {
+        const std::byte* __restrict row = rows[r];
+        float* __restrict values = out.row(r);
+#pragma omp simd
+        for (size_t i = 0; i < width; ++i) values[i] = value(row, i);
+      }
+    };
+    if (coding == RowCoding::fp32) {
+      each_value([](const std::byte* row, size_t i) { return unaligned<float>(row, i); });
+    } else if (coding == RowCoding::fp16) {
+      each_value([](const std::byte* row, size_t i) {
+        return float_of_half(unaligned<uint16_t>(row, i));
+      });
+    } else {
+      each_value([width](const std::byte* row, size_t i) {
+        return static_cast<float>(unaligned<int8_t>(row, i)) *
+               float_of_scale(unaligned<uint16_t>(row + width, 0));
+      });
+    }
+  });
+}
+
 ET_INLINE const float* gradient_of(const GradientScatter& job, size_t entry) {
   const size_t place = job.order[entry] - job.first;
   return job.gradients.row(job.bags != nullptr ? job.bags[place] : place);

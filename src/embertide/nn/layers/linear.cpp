@@ -40,6 +40,11 @@ class Linear final : public Layer {
       });
       return;
     }
+    if (frame.output.rows == 1) {
+      multiply_one_row(frame);
+      kernels().dense.activate(activation_, frame.output, bias, frame.output);
+      return;
+    }
     const TiledProduct product({frame.inputs[0]}, {frame.parameters[0], true}, frame.output, false,
                                frame.threads->threads());
     frame.threads->run(product.tiles(), [&](size_t index) {
@@ -68,6 +73,20 @@ class Linear final : public Layer {
 
  private:
   size_t units() const { return shape().dims[0]; }
+
+  // Its time goes to fetching the weights. Each pass starts with those that the last one ended
+  // with, which are the likeliest to be in the cache still.
+  void multiply_one_row(Frame& frame) const {
+    const size_t block = round_up(ceil_div(16384, inputs_), 16);
+    const size_t blocks = ceil_div(units(), block);
+    frame.backwards = !frame.backwards;
+    for (size_t i = 0; i < blocks; ++i) {
+      const size_t begin = (frame.backwards ? blocks - 1 - i : i) * block;
+      const size_t end = std::min(begin + block, units());
+      multiply({frame.inputs[0]}, {frame.parameters[0].row_range(begin, end), true},
+               frame.output.col_range(begin, end), false);
+    }
+  }
 
   static void backward_one_unit(const Frame& frame, size_t begin, size_t end, float* weight_sums) {
     const Matrix gradient = frame.output_gradient.row_range(begin, end);

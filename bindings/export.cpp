@@ -1,0 +1,67 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+
+#include "embertide/serve/exporter.h"
+#include "embertide/serve/served_model.h"
+#include "parameters.h"
+
+namespace embertide {
+namespace {
+
+void run_export(const std::string& model, const std::string& out, const std::string& coding,
+                const std::optional<std::string>& since, size_t memory) {
+  export_model(local_file_system(), model, out, {coding, since, memory}, [] {
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  });
+}
+
+// Of a model or an export, by name.
+NamedArrays saved_parameters(const std::string& folder) {
+  const FolderReader saved(local_file_system(), folder);
+  const Structure structure(saved.content()["definition"]);
+  return parameter_copies(structure.graph(), read_weights(saved, structure.graph().weight_count()));
+}
+
+// A pass over each table of an export in turn.
+class ExportedRows {
+ public:
+  explicit ExportedRows(const std::string& folder) : model_(folder, false) {}
+
+  void start(size_t table) {
+    cursor_ = model_.table(table).cursor();
+    dim_ = model_.structure()->definition()["tables"].items()[table]["dim"].integer();
+  }
+
+  // Up to `most` keys and their rows, or none at the table's end.
+  std::pair<Numpy<Key>, Numpy<float>> next(size_t most) {
+    Buffer<Key> keys;
+    Buffer<float> rows;
+    while (cursor_ && keys.size() < most && cursor_->next()) {
+      keys.push_back(unmix64(cursor_->hash));
+      kernels().sparse.decode(model_.coding(), &cursor_->row,
+                              packed_matrix(rows.extend(dim_), 1, dim_));
+    }
+    const size_t count = keys.size();
+    return {to_numpy(std::move(keys)), to_numpy(std::move(rows), {count, dim_})};
+  }
+
+ private:
+  ServedModel model_;
+  std::unique_ptr<RowCursor> cursor_;
+  size_t dim_ = 0;
+};
+
+}  // namespace
+
+void bind_export(nb::module_& module) {
+  module.def("export_model", &run_export, nb::arg("model"), nb::arg("out"), nb::arg("coding"),
+             nb::arg("since").none(), nb::arg("memory"), WithoutGil());
+  module.def("saved_parameters", &saved_parameters);
+  nb::class_<ExportedRows>(module, "ExportedRows")
+      .def(nb::init<std::string>())
+      .def("start", &ExportedRows::start)
+      .def("next", &ExportedRows::next);
+}
+
+}  // namespace embertide

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+
+#include "common.h"
+#include "embertide/nn/graph.h"
+
+namespace embertide {
+
+using NamedArrays = std::map<std::string, Numpy<float>>;
+
+// Copies a buffer that is laid out like the graph's weights, parameter by parameter.
+inline NamedArrays parameter_copies(const Graph& graph, std::span<const float> values) {
+  NamedArrays arrays;
+  for (const auto& [spec, offset] : graph.parameters()) {
+    Buffer<float> copy;
+    copy.append(values.subspan(offset, spec.rows * spec.cols));
+    arrays.emplace(spec.name, to_numpy(std::move(copy), {spec.rows, spec.cols}));
+  }
+  return arrays;
+}
+
+}  // namespace embertide

@@ -1,0 +1,107 @@
+"""Scores requests by an exported model."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._arguments import PathLike, absolute, thread_count
+from .._data.dataset import Dataset
+from .._data.schema import Schema
+from .._fit.scoring import Scoring
+from .request import Request, as_columns, list_columns
+
+BATCH_SIZE = 4096  # for data from files
+NOTHING: dict[str, Any] = {}
+
+
+class Predictor:
+    """Opens what `export` wrote, at once and at any size: rows are read as requests need them.
+
+    Any number of threads may use it. `threads` share the work of one large request.
+    """
+
+    def __init__(self, folder: PathLike, *, threads: int | None = None) -> None:
+        self._core = _core.Predictor(absolute(folder), thread_count(threads))
+        self._schema = Schema(json.loads(self._core.definition())["schema"])
+        self._columns = tuple(map(sys.intern, self._core.columns()))
+        self._lists = list_columns(self._schema)
+        self._holds_lists = bytes(name in self._lists for name in self._columns)
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The raw columns that a request must have."""
+        return self._columns
+
+    @property
+    def steps(self) -> int:
+        """The training steps behind the export, or behind the last delta."""
+        return self._core.steps()
+
+    def predict(
+        self, rows: object = NOTHING, shared: Mapping[str, Any] = NOTHING
+    ) -> NDArray[np.float32]:
+        """The score of each row, or a column for each of `schema.outputs` if there are several.
+
+        `rows` is a dict of columns, a list of dicts, a data frame, Arrow, a path or a `Dataset`.
+        `shared` has one row's values, such as a user's, which go with every row. So does a single
+        value in a dict. With nothing but such values, there is one row.
+        """
+        if type(rows) is dict and type(shared) is dict:
+            scores = self._core.predict_plain(self._columns, self._holds_lists, rows, shared)
+            if scores is not None:
+                return scores
+        elif isinstance(rows, str | os.PathLike | Dataset):
+            if shared:
+                raise ValueError("shared goes with a request in memory, not with files")
+            return self._scoring(rows, labelled=False, verbose=False).all_scores()
+        elif isinstance(rows, list | tuple):
+            return self.predict(self._from_records(rows, shared), shared)
+        request = self._request(rows, shared)
+        return self._core.predict_arrow(request.columns, request.rows)
+
+    def network_inputs(
+        self, rows: object = NOTHING, shared: Mapping[str, Any] = NOTHING
+    ) -> dict[str, NDArray[Any]]:
+        """For a request in memory, the inputs that the network's ONNX file takes."""
+        rows = self._from_records(rows, shared) if isinstance(rows, list | tuple) else rows
+        request = self._request(rows, shared)
+        values, offsets = self._core.network_inputs(request.columns, request.rows)
+        lengths = {
+            f"{name}.lengths": np.diff(np.array(each, np.int64)) for name, each in offsets.items()
+        }
+        return {**values, **lengths}
+
+    def evaluate(
+        self, data: object, *, group: str | None = None, verbose: bool = False
+    ) -> dict[str, Any]:
+        """As `Model.evaluate`."""
+        return self._scoring(data, labelled=True, verbose=verbose, group=group).evaluate()
+
+    def apply(self, delta: PathLike) -> None:
+        """Each request sees the model before the delta or after it. A refusal changes nothing."""
+        self._core.apply(absolute(delta))
+
+    def _from_records(self, records: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
+        return as_columns(records) if records else {n: [] for n in self._columns if n not in shared}
+
+    def _request(self, rows: object, shared: object) -> Request:
+        if shared is not None and not isinstance(shared, Mapping):
+            raise TypeError(f"shared must be a dict of one row's values, not {repr(shared)[:60]}")
+        return Request(self._columns, self._lists, rows, shared or NOTHING)
+
+    def _scoring(self, data: object, **options: Any) -> Scoring:
+        data = data if isinstance(data, Dataset) else Dataset(data, batch_size=BATCH_SIZE)
+        return Scoring(self._core, self._schema, data, None, **options)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Predictor cannot be pickled or copied; open its folder again")

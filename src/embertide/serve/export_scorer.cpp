@@ -1,0 +1,32 @@
+#include "embertide/serve/export_scorer.h"
+
+namespace embertide {
+
+ExportScorer::ExportScorer(std::shared_ptr<Predictor> predictor)
+    : predictor_(std::move(predictor)) {
+  for (const LabelFeature& label : predictor_->structure().schema().labels)
+    metrics_.emplace_back(label);
+}
+
+Matrix ExportScorer::forward(const Batch& batch) {
+  outputs_.resize(batch.rows * predictor_->outputs());
+  const Matrix outputs = packed_matrix(outputs_.data(), batch.rows, predictor_->outputs());
+  predictor_->forward(batch, rows_, outputs);
+  rows_ += batch.rows;
+  return outputs;
+}
+
+void ExportScorer::evaluate(Reader& reader, double seconds) {
+  if (const std::shared_ptr<Batch>* batch = reader.next(seconds)) {
+    add_batch(predictor_->structure().schema(), **batch, forward(**batch), metrics_);
+  }
+}
+
+void ExportScorer::predict(Reader& reader, double seconds, Buffer<float>& scores) {
+  if (const std::shared_ptr<Batch>* batch = reader.next(seconds)) {
+    const Matrix outputs = forward(**batch);
+    predictor_->structure().write_scores(outputs, scores.extend(outputs_.size()));
+  }
+}
+
+}  // namespace embertide

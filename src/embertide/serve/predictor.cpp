@@ -1,0 +1,81 @@
+#include "embertide/serve/predictor.h"
+
+namespace embertide {
+namespace {
+
+constexpr size_t least_block_rows = 256;
+
+// A block's tensors should stay in the cache, and its products repay the packing of the weights.
+size_t rows_in_a_block(const Structure& structure) {
+  ThreadPool serial(1);
+  const size_t row_bytes = Plan(structure.graph(), Plan::Mode::inference, serial).bytes_a_row();
+  return std::clamp<size_t>((size_t{512} << 10) / row_bytes, least_block_rows, 2048);
+}
+
+}  // namespace
+
+Predictor::Predictor(const std::string& folder, size_t threads)
+    : model_(std::make_shared<ServedModel>(folder)),
+      structure_(model_->structure()),
+      features_(structure_->definition()["schema"], Targets::none),
+      threads_(threads),
+      block_rows_(rows_in_a_block(*structure_)) {}
+
+std::shared_ptr<const ServedModel> Predictor::model() const {
+  const std::scoped_lock lock(mutex_);
+  return model_;
+}
+
+void Predictor::apply(const std::string& delta) {
+  const std::scoped_lock one_at_a_time(applying_);
+  std::shared_ptr<const ServedModel> next = std::make_shared<ServedModel>(model()->after(delta));
+  const std::scoped_lock lock(mutex_);
+  model_.swap(next);
+}
+
+// The cut depends on the rows alone, so the threads never change a score.
+void Predictor::each_block(size_t rows, bool whole, Task task) {
+  const std::shared_ptr<const ServedModel> state = model();
+  const size_t blocks =
+      whole ? 1 : ceil_div(rows, std::clamp(rows / 4, least_block_rows, block_rows_));
+  threads_.run(blocks, [&](size_t block) {
+    std::unique_ptr<Workspace> space;
+    if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+      space = std::move(idle_.back());
+      idle_.pop_back();
+    }
+    if (!space) space = std::make_unique<Workspace>(*structure_, features_);
+    task(*state, *space, rows * block / blocks, rows * (block + 1) / blocks);
+    if (rows / blocks > block_rows_) return;
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(space));
+  });
+}
+
+void Predictor::predict(std::span<const RawColumn> request, size_t rows, float* scores) {
+  each_block(rows, false,
+             [&](const ServedModel& state, Workspace& space, size_t begin, size_t end) {
+               space.take(state, request, begin, end);
+               structure_->write_scores(space.forward(state, begin), scores + begin * outputs());
+             });
+}
+
+void Predictor::with_inputs(std::span<const RawColumn> request, size_t rows,
+                            FunctionRef<void(const Workspace&)> visit) {
+  if (rows == 0) invalid("the request has no rows");
+  each_block(rows, true, [&](const ServedModel& state, Workspace& space, size_t, size_t) {
+    space.take(state, request, 0, rows);
+    visit(space);
+  });
+}
+
+void Predictor::forward(const Batch& batch, uint64_t rows_before, Matrix outputs) {
+  each_block(batch.rows, false,
+             [&](const ServedModel& state, Workspace& space, size_t begin, size_t end) {
+               space.take(state, batch, begin, end);
+               kernels().dense.copy(space.forward(state, rows_before + begin),
+                                    outputs.row_range(begin, end), false);
+             });
+}
+
+}  // namespace embertide

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "embertide/base/fork.h"
+#include "embertide/serve/workspace.h"
+
+namespace embertide {
+
+// Scores rows by an export. Every method is safe from any number of threads, and each call sees one
+// state of the model throughout.
+class Predictor {
+ public:
+  // `threads` share the blocks of a large request. Zero means every usable core.
+  Predictor(const std::string& folder, size_t threads);
+
+  const Structure& structure() const { return *structure_; }
+  // What a request must have, in this order.
+  const std::vector<std::string>& columns() const { return features_.columns; }
+  size_t outputs() const { return structure_->graph().output().shape.width(); }
+  size_t threads() const { return threads_.threads(); }
+  std::shared_ptr<const ServedModel> model() const;
+
+  // If it throws, nothing has changed.
+  void apply(const std::string& delta);
+
+  // `scores` gets outputs() values for each row.
+  void predict(std::span<const RawColumn> request, size_t rows, float* scores);
+  // Gives `visit` the network's inputs for the whole request.
+  void with_inputs(std::span<const RawColumn> request, size_t rows,
+                   FunctionRef<void(const Workspace&)> visit);
+  // `outputs` gets the settled outputs of decoded rows. `rows_before` is for messages.
+  void forward(const Batch& batch, uint64_t rows_before, Matrix outputs);
+
+ private:
+  using Task = FunctionRef<void(const ServedModel&, Workspace&, size_t begin, size_t end)>;
+
+  void each_block(size_t rows, bool whole, Task task);
+
+  std::shared_ptr<const ServedModel> model_;
+  std::shared_ptr<const Structure> structure_;
+  Schema features_;
+  ThreadPool threads_;
+  size_t block_rows_;
+  mutable ForkAwareMutex mutex_;  // for `model_` and `idle_`
+  ForkAwareMutex applying_;
+  std::vector<std::unique_ptr<Workspace>> idle_;
+};
+
+}  // namespace embertide

@@ -1,0 +1,100 @@
+#include "embertide/serve/served_model.h"
+
+#include "embertide/base/error.h"
+#include "embertide/serve/encode.h"
+
+namespace embertide {
+namespace {
+
+constexpr uint64_t small_export = uint64_t{256} << 20;
+
+}  // namespace
+
+ServedModel::ServedModel(const std::string& folder, bool serving) {
+  const FolderReader saved(local_file_system(), folder);
+  if (saved.kind() != "export") {
+    invalid(folder, " holds ", a_or_an(saved.kind()), ", not an export",
+            saved.kind() == "model" ? "; `embertide export` makes one from it" : "");
+  }
+  understand(saved, [&] {
+    const Json& content = saved.content();
+    structure_ = std::make_shared<Structure>(content["definition"]);
+    coding_ = parse_coding(content["coding"]);
+    revision_ = Revision::of(content["revision"]);
+    weights_ = read_weights(saved, structure_->graph().weight_count());
+    uint64_t bytes = 0;
+    for (const char* array : {"hashes", "rows"}) bytes += content["rows"][array]["bytes"].integer();
+    Reading reading = bytes <= small_export ? Reading::densely : Reading::sparsely;
+    if (!serving) reading = Reading::in_order;
+    tables_ =
+        map_tables(saved, content["rows"], row_sizes(content["definition"], coding_), reading);
+  });
+  changes_.resize(tables_.size());
+}
+
+void ServedModel::check_follows(const FolderReader& delta) const {
+  const std::string& name = delta.folder();
+  if (delta.kind() != "delta") invalid(name, " holds ", a_or_an(delta.kind()), ", not a delta");
+  const Json& content = delta.content();
+  if (content["definition"].dump() != structure_->definition().dump()) {
+    invalid("the delta ", name, " is for a model with other features or layers");
+  }
+  if (parse_coding(content["coding"]) != coding_) {
+    invalid("the delta ", name, " has ", content["coding"].text(), " rows, and the model has not");
+  }
+  const Revision from = Revision::of(content["since"]);
+  const Revision to = Revision::of(content["revision"]);
+  if (from.id == revision_.id) return;
+  if (to.id == revision_.id) invalid("the delta ", name, " has been applied already");
+  const char* cause = "it starts from other rows or weights";
+  if (from.steps > revision_.steps) cause = "a delta before it is missing";
+  if (from.steps < revision_.steps) cause = "it is repeated or out of order";
+  invalid("the delta ", name, " leads from step ", from.steps, " to ", to.steps,
+          ", and the model is at step ", revision_.steps, ": ", cause);
+}
+
+ServedModel ServedModel::after(const std::string& delta) const {
+  const FolderReader saved(local_file_system(), delta);
+  check_follows(saved);
+  ServedModel next;
+  next.structure_ = structure_;
+  next.coding_ = coding_;
+  next.tables_ = tables_;
+  next.changes_ = changes_;
+  understand(saved, [&] {
+    const Json& content = saved.content();
+    next.revision_ = Revision::of(content["revision"]);
+    next.weights_ = read_weights(saved, weights_.size());
+    const std::vector<size_t> sizes = row_sizes(structure_->definition(), coding_);
+    const SlotTables changed = map_tables(saved, content["rows"], sizes, Reading::in_order);
+    const SlotTables removed =
+        map_tables(saved, content["removed"], std::vector<size_t>(sizes.size()), Reading::in_order);
+    for (size_t table = 0; table < sizes.size(); ++table) {
+      const auto all_changes = [&] {
+        RowCursors cursors;
+        for (const auto& each : {changes_[table], changed[table], removed[table]}) {
+          if (each) cursors.push_back(each->cursor());
+        }
+        return merged(std::move(cursors));
+      };
+      if (changed[table]->size() + removed[table]->size() == 0) continue;
+      uint64_t count = 0;
+      for (const auto rows = all_changes(); rows->next();) ++count;
+      next.changes_[table] = SlotTable::in_memory(*all_changes(), sizes[table], count);
+    }
+  });
+  return next;
+}
+
+void ServedModel::hint(size_t table, std::span<const Key> keys) const {
+  tables_[table]->hint(keys);
+  if (changes_[table]) changes_[table]->hint(keys);
+}
+
+void ServedModel::find(size_t table, std::span<const Key> keys, const std::byte** rows) const {
+  std::fill_n(rows, keys.size(), SlotTable::zeros());
+  tables_[table]->find(keys, rows);
+  if (changes_[table]) changes_[table]->find(keys, rows);
+}
+
+}  // namespace embertide

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "embertide/serve/export_folder.h"
+#include "embertide/train/structure.h"
+
+namespace embertide {
+
+// One state of an exported model. It is immutable, so any number of threads may read it.
+class ServedModel {
+ public:
+  // Maps the rows. To serve from, it reads and checks those of a small export at once, and no
+  // others.
+  explicit ServedModel(const std::string& folder, bool serving = true);
+
+  // The state after a delta, which is checked whole. It shares all that has not changed. The rows
+  // of deltas are held in memory, merged, so a lookup makes two searches at most.
+  ServedModel after(const std::string& delta) const;
+
+  const std::shared_ptr<const Structure>& structure() const { return structure_; }
+  RowCoding coding() const { return coding_; }
+  const Revision& revision() const { return revision_; }
+  std::span<const float> weights() const { return weights_; }
+  // As exported, before any delta.
+  const SlotTable& table(size_t place) const { return *tables_.at(place); }
+
+  void hint(size_t table, std::span<const Key> keys) const;
+  // Points each of `rows` at its key's coded row, or at zeros.
+  void find(size_t table, std::span<const Key> keys, const std::byte** rows) const;
+
+ private:
+  ServedModel() = default;
+  void check_follows(const FolderReader& delta) const;
+
+  std::shared_ptr<const Structure> structure_;
+  RowCoding coding_ = RowCoding::fp32;
+  Revision revision_;
+  Buffer<float> weights_;
+  SlotTables tables_;
+  SlotTables changes_;  // null for a table that no delta has touched
+};
+
+}  // namespace embertide

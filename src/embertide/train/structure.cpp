@@ -1,0 +1,134 @@
+#include "embertide/train/structure.h"
+
+#include <cmath>
+#include <map>
+
+#include "embertide/base/error.h"
+#include "embertide/nn/loss.h"
+
+namespace embertide {
+namespace {
+
+// By a table's name, the part of a field that it settles.
+std::map<std::string, Field> fields_by_table(const Json& definition) {
+  std::map<std::string, Field> fields;
+  for (size_t place = 0; const Json& table : definition["tables"].items()) {
+    fields[table["name"].text()] = {.table = place++,
+                                    .dim = table["dim"].integer(1, TableSettings::max_dim)};
+  }
+  for (const Json& name : definition.get("frozen", Json::array({})).items()) {
+    if (fields.contains(name.text())) fields[name.text()].frozen = true;
+  }
+  return fields;
+}
+
+}  // namespace
+
+Structure::Structure(Json definition)
+    : definition_(std::move(definition)),
+      schema_(definition_["schema"], Targets::weighted_labels),
+      graph_(wire_inputs(), definition_["layers"].items()) {
+  const size_t outputs = output_width(schema_.labels);
+  const Shape& output = graph_.output().shape;
+  if (!output.ragged.empty() || output.width() != outputs || !graph_.output().needs_gradient) {
+    invalid("the labels need a trainable output of shape (batch, ", outputs, "), but layer ",
+            in_quotes(graph_.output().name), " gives ", output.text());
+  }
+}
+
+std::vector<GraphInput> Structure::wire_inputs() {
+  enum Type : uint8_t { dense, bags, sequence };
+  const std::map<std::string, Field> by_table = fields_by_table(definition_);
+  std::vector<GraphInput> inputs;
+  for (const Json& settings : definition_["inputs"].items()) {
+    const size_t type = settings["type"].choice({"dense", "bags", "sequence"});
+    if (type == dense) {
+      inputs.push_back(wire_dense(settings, inputs.size()));
+      continue;
+    }
+    size_t width = 0;
+    for (const Json& each : type == bags ? settings["fields"].items() : std::vector{settings}) {
+      const auto found = by_table.find(each["table"].text());
+      if (found == by_table.end()) invalid("there is no table ", in_quotes(each["table"].text()));
+      Field& field = fields_.emplace_back(found->second);
+      field.feature = schema_.sparse_place(each["feature"].text());
+      field.pooling = type == bags ? parse_pooling(each["pool"]) : Pooling::sum;
+      field.sequence = type == sequence;
+      field.weighted = type == bags || each.get("weighted", false).boolean();
+      field.input = inputs.size();
+      field.first_value = std::exchange(width, width + field.dim);
+    }
+    const std::string ragged = type == sequence ? settings["feature"].text() : "";
+    inputs.push_back({settings["name"].text(), {ragged, {width}}, true});
+  }
+  return inputs;
+}
+
+GraphInput Structure::wire_dense(const Json& settings, size_t input) {
+  std::vector<size_t>& sources = dense_inputs_.emplace_back(DenseInput{input}).sources;
+  for (const Json& each : settings["features"].items()) {
+    const DenseFeature& feature = schema_.dense_feature(each.text());
+    for (size_t i = 0; i < feature.width; ++i) sources.push_back(feature.first_value + i);
+  }
+  return {settings["name"].text(), {"", {sources.size()}}, false};
+}
+
+void Structure::find_fields(Batch& batch, BatchFields& fields) const {
+  fields.extents.rows = batch.rows;
+  for (const Field& field : fields_) {
+    if (!field.sequence) continue;
+    IdColumn& column = batch.ids[field.feature];
+    if (column.borrowed != nullptr)
+      column.keys.append({std::exchange(column.borrowed, nullptr), batch.rows});
+    column.ensure_offsets();
+    fields.extents.ragged[schema_.sparse[field.feature].name] = column.offsets;
+    while (field.weighted && fields.singles.size() <= column.keys.size()) {
+      fields.singles.push_back(static_cast<uint32_t>(fields.singles.size()));
+    }
+  }
+  fields.ids.clear();
+  for (const Field& field : fields_) {
+    const IdColumn& column = batch.ids[field.feature];
+    FieldIds& ids =
+        fields.ids.emplace_back(FieldIds{.keys = column.keys, .pooling = field.pooling});
+    if (column.borrowed != nullptr) ids.keys = {column.borrowed, batch.rows};
+    if (!field.weighted) continue;
+    ids.offsets = column.offsets;
+    if (field.sequence) ids.offsets = {fields.singles.data(), column.keys.size() + 1};
+    ids.weights = column.weights;
+  }
+}
+
+void Structure::fill_dense(const Batch& batch, Plan& plan) const {
+  for (const auto& [input, sources] : dense_inputs_) {
+    const ConstMatrix given = batch.dense_matrix();
+    const Matrix out = plan.value(input);
+    for (size_t row = 0; row < given.rows; ++row) {
+      for (size_t i = 0; i < sources.size(); ++i) out.row(row)[i] = given.row(row)[sources[i]];
+    }
+  }
+}
+
+void Structure::settle(Matrix outputs, uint64_t rows_before) const {
+  // Keeping a share of the negatives divides the odds by it.
+  const auto correction = static_cast<float>(std::log(schema_.negative_rate));
+  for (size_t row = 0; row < outputs.rows; ++row) {
+    float* values = outputs.row(row);
+    if (!std::all_of(values, values + outputs.cols, [](float x) { return std::isfinite(x); })) {
+      invalid("the model's output for row ", rows_before + row + 1, " is not finite");
+    }
+    *values += correction;
+  }
+}
+
+void Structure::write_scores(Matrix outputs, float* scores) const {
+  kernels().dense.copy(outputs, packed_matrix(scores, outputs.rows, outputs.cols), false);
+  for (size_t row = 0; row < outputs.rows; ++row) {
+    for (const LabelFeature& label : schema_.labels) {
+      to_scores(label, scores);
+      scores += label.outputs();
+    }
+  }
+}
+
+}  // namespace embertide
