@@ -4,7 +4,9 @@ project(embertide LANGUAGES CXX)
 option(EMBERTIDE_PYTHON "Build the Python module" OFF)
 option(EMBERTIDE_TESTS "Build the C++ tests" OFF)
 option(EMBERTIDE_SYSTEM_BLAS "Use the system's CBLAS instead of bundling OpenBLAS" OFF)
+option(EMBERTIDE_UNITY "Compile each folder as one unit" ON)
 option(EMBERTIDE_WERROR "Treat warnings as errors" OFF)
+set(EMBERTIDE_CUDA OFF CACHE STRING "ON for GPUs, or HOST for an emulated device to test with")
 set(EMBERTIDE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -39,16 +41,20 @@ target_include_directories(embertide_options INTERFACE src)
 target_compile_options(embertide_options INTERFACE
   -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd
   -Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
   $<$<BOOL:${EMBERTIDE_WERROR}>:-Werror>)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Unity.cmake)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/embertide/*.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "/compute/cpu/|/serve/c_api")
+list(FILTER engine_sources EXCLUDE REGEX "/compute/cpu/|/embertide/cuda/|/serve/c_api")
 add_library(embertide STATIC ${engine_sources})
+compile_by_folder(embertide ${engine_sources})
 target_link_libraries(embertide PUBLIC embertide_options embertide_headers Threads::Threads
                       PRIVATE embertide_blas ${CMAKE_DL_LIBS})
 include(cmake/KernelLevels.cmake)
+include(cmake/Device.cmake)
 include(cmake/Library.cmake)
 
 if(EMBERTIDE_PYTHON)

@@ -3,13 +3,16 @@ VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 export PATH := $(BIN):$(PATH)
 
-CXX_FILES = $(shell find src bindings tests benchmarks examples -name '*.cpp' -o -name '*.[ch]')
+CXX_FILES = $(shell find src bindings tests benchmarks examples -name '*.cpp' -o -name '*.cu' -o -name '*.[ch]')
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python \
-	-DEMBERTIDE_TESTS=ON
+	-DEMBERTIDE_TESTS=ON -DEMBERTIDE_CUDA=HOST
+TOOLKIT = $(shell echo $(CURDIR)/$(VENV)/lib/python*/site-packages/nvidia/cu13)
+# How far clang's analyzer follows each function. Its own default takes over half of the lint's time.
+ANALYZED_STATES = 15000
 STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
-	test-fuzz googletest lint format stubs bench bench-large quality clean
+	test-cuda test-fuzz googletest lint format stubs bench bench-large bench-gpu quality clean
 
 demo: install
 	rm -rf build/demo
@@ -27,7 +30,7 @@ $(VENV)/%.installed: requirements-%.txt | $(BIN)/python
 
 install: $(VENV)/dev.installed
 	$(BIN)/python -m pip install -q --no-build-isolation --no-deps -Cbuild-dir=build/python \
-		-Cinstall.strip=false -e .
+		-Cinstall.strip=false -Ccmake.define.EMBERTIDE_CUDA=HOST -e .
 
 googletest:
 	@tests/install-packages /usr/include/gtest/gtest.h libgtest-dev || \
@@ -53,6 +56,15 @@ test-threads: $(VENV)/dev.installed googletest
 	cmake --build build/tsan
 	setarch -R build/tsan/tests/cpp/embertide_tests --gtest_brief=1
 
+# Compiles and links with NVIDIA's wheels, which lack some of a toolkit's links. The tests need a GPU.
+test-cuda: $(VENV)/dev.installed $(VENV)/cuda.installed googletest
+	ln -sfn lib $(TOOLKIT)/lib64
+	for name in cudart cublas cublasLt; do ln -sf lib$$name.so.13 $(TOOLKIT)/lib/lib$$name.so; done
+	$(CONFIGURE) -B build/cuda -DEMBERTIDE_CUDA=ON -DCMAKE_CUDA_FLAGS=--Werror=all-warnings \
+		-DCMAKE_CUDA_COMPILER=$(TOOLKIT)/bin/nvcc
+	cmake --build build/cuda --target embertide_tests
+	build/cuda/tests/cpp/embertide_tests --gtest_brief=1 --gtest_filter='OnDevice.*:*/device*'
+
 test-arm: $(VENV)/dev.installed googletest
 	tests/cross-arm
 
@@ -62,7 +74,8 @@ test-install:
 test-fuzz: $(VENV)/dev.installed
 	tests/fuzz/run 300
 
-test-full: test test-sanitize test-threads test-fuzz test-arm test-install
+test-full: ANALYZED_STATES = 225000
+test-full: lint test test-sanitize test-cuda test-threads test-fuzz test-arm test-install
 
 lint: install $(VENV)/test.installed googletest
 	ruff format --check .
@@ -71,8 +84,9 @@ lint: install $(VENV)/test.installed googletest
 	$(STUBS) build/_core.pyi && diff -u python/embertide/_core.pyi build/_core.pyi
 	tests/install-packages /usr/include/rocksdb/db.h librocksdb-dev
 	@clang-format --dry-run --Werror $(CXX_FILES)
-	$(CONFIGURE) -B build/lint -DEMBERTIDE_PYTHON=ON
-	@echo $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy --quiet -p build/lint
+	$(CONFIGURE) -B build/lint -DEMBERTIDE_PYTHON=ON -DEMBERTIDE_UNITY=OFF
+	@echo $(filter %.cpp %.cu,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy --quiet \
+		-p build/lint $(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZED_STATES))
 
 format: $(VENV)/test.installed
 	ruff check --fix-only -q .
@@ -95,6 +109,14 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 
 quality: install $(VENV)/test.installed
 	$(BIN)/python benchmarks/quality.py
+
+# Needs a GPU, a toolkit, and a Python that has requirements-dev.txt and PyTorch. It downloads nothing.
+bench-gpu: PATH := $(subst $(BIN):,,$(PATH))
+bench-gpu:
+	$(PYTHON) -m pip install -q --no-index --no-build-isolation --no-deps -Cbuild-dir=build/gpu \
+		-Ccmake.define.EMBERTIDE_CUDA=ON -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=native .
+	$(PYTHON) -m embertide check --device cuda
+	$(PYTHON) benchmarks/gpu.py
 
 bench-large: install
 	tests/install-packages /usr/include/rocksdb/db.h librocksdb-dev

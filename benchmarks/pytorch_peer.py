@@ -35,31 +35,39 @@ class Network(nn.Module):
         return self.logit(torch.cat([deep, x], 1))
 
 
+def settled_clock() -> float:
+    """The time once a GPU has done all that is queued."""
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 class PyTorchSide:
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, device: str = "cpu") -> None:
         torch.set_flush_denormal(True)
-        self.workload = workload
+        self.workload, self.device = workload, device
         self.vocabularies = Vocabularies(workload)
-        self.table = nn.Embedding(sum(workload.sizes), DIM, sparse=True)
+        self.table = nn.Embedding(sum(workload.sizes), DIM, sparse=True, device=device)
         nn.init.normal_(self.table.weight, std=0.01)
         self.optimizers = [torch.optim.SparseAdam(self.table.parameters())]
-        self.gradient = torch.randn(workload.batch, len(workload.sizes), DIM)
+        self.gradient = torch.randn(workload.batch, len(workload.sizes), DIM, device=device)
         if workload.hidden:
-            self.network = Network(workload)
+            self.network = Network(workload).to(device)
             self.optimizers.append(torch.optim.Adam(self.network.parameters(), fused=True))
 
     def run(self, path: Path) -> float:
         labels, dense, ids = read_round(path)
         ids = self.vocabularies.places(ids) + self.vocabularies.firsts
-        parts = (torch.from_numpy(each).split(self.workload.batch) for each in (labels, dense, ids))
+        columns = (torch.from_numpy(each).to(self.device) for each in (labels, dense, ids))
+        parts = (each.split(self.workload.batch) for each in columns)
         batches = list(et.shard(zip(*parts, strict=True)))
-        started = time.perf_counter()
+        started = settled_clock()
         for batch in batches:
             self.backward(*batch)
             for optimizer in self.optimizers:
                 optimizer.step()
                 optimizer.zero_grad()
-        return time.perf_counter() - started
+        return settled_clock() - started
 
     def backward(self, labels: torch.Tensor, dense: torch.Tensor, ids: torch.Tensor) -> None:
         rows = self.table(ids)

@@ -161,7 +161,7 @@ class PyTorch(Peer):
 
 
 class PyTorchFromRaw(PyTorch):
-    """For `lr`. Like Embertide, it has to find the ids' places, which it does by pandas' hash index."""
+    """For `lr`. Like Embertide, it has to find the ids' places. It uses pandas' hash index."""
 
     def __init__(self, folder: Path) -> None:
         import pandas as pd

@@ -31,7 +31,7 @@ def compare(
     sides: dict[str, list[Worker]],
     write: Callable[[Path, int], Path],
     steps: int,
-    targets: dict[str, float],
+    targets: dict[str, float | None],
     rounds: int,
 ) -> None:
     """The first side is ours. A side's second worker has the tuned allocator. The faster counts.
@@ -50,8 +50,8 @@ def compare(
     best = {label: min(statistics.median(times[w]) for w in side) for label, side in sides.items()}
     for label, target in targets.items():
         ratio = best[label] / next(iter(best.values()))
-        verdict = "met" if ratio >= target else "MISSED"
-        print(f"{name}: {ratio:.2f} times {label}, target {target}, {verdict}")
+        verdict = f", target {target}, {'met' if ratio >= target else 'MISSED'}" if target else ""
+        print(f"{name}: {ratio:.2f} times {label}{verdict}")
     for label, side in sides.items():
         for worker, suffix in zip(side, ("", ", tuned allocator"), strict=False):
             each = times[worker]

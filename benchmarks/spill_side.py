@@ -20,7 +20,7 @@ class SpillSide:
         data = et.Dataset(sample, "click", SPILL["mlp"].batch)
         budget = cli_memory.process_budget(memory, data.schema, data, shuffled=True, metrics=False)
         self.store = et.Store(budget, folder)
-        with mock.patch("embertide._definition.Store", return_value=self.store):
+        with mock.patch.object(et.Store, "_around", return_value=self.store):
             self.models = {name: new_model(SPILL[name], data.schema) for name in ("mlp", "dcn")}
         cli_memory.reserve_for_network(self.models["dcn"], budget, SPILL["dcn"].batch)
         self.names = list(self.store)

@@ -5,8 +5,10 @@ file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
 # nanobind optimises for size, and this file is on the path of every request.
 set_source_files_properties(plain_request.cpp PROPERTIES COMPILE_OPTIONS -O2)
-target_link_libraries(_core PRIVATE embertide)
-set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+list(FILTER binding_sources EXCLUDE REGEX plain_request)
+compile_by_folder(_core ${binding_sources})
+target_link_libraries(_core PRIVATE embertide_device embertide)
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib;${CUDAToolkit_LIBRARY_DIR}")
 install(TARGETS _core LIBRARY DESTINATION embertide)
 
 # The wheel carries the licence of everything that is compiled or copied into it.

@@ -11,11 +11,11 @@
 namespace embertide {
 namespace {
 
-NamedArrays named_copies(const Model& model, std::span<const float> values) {
+NamedArrays named_copies(const Model& model, FunctionRef<std::span<const float>()> values) {
   Buffer<float> all;
   without_gil([&] {
     const std::scoped_lock lock(*model.store());
-    all.append(values);
+    all.append(values());
   });
   return parameter_copies(model.graph(), all);
 }
@@ -75,7 +75,9 @@ void bind_model_class(nb::module_& module) {
       .def("network_bytes",
            [](Model& self, size_t rows) {
              const Plan plan(self.graph(), Plan::Mode::training, self.store()->threads());
-             return plan.bytes_a_row() * rows + self.weights().values().size_bytes();
+             const size_t tensors =
+                 self.store()->device() == nullptr ? plan.bytes_a_row() * rows : 0;
+             return tensors + self.graph().weight_count() * sizeof(float);
            })
       .def("tables", [](Model& self) { return eager_tables(self.store()); })
       .def("definition", [](Model& self) { return self.definition().dump(); })
@@ -96,7 +98,8 @@ void bind_model_class(nb::module_& module) {
       .def("weight_layout", &weight_layout)
       .def("read_network", &read_network)
       .def("write_network", &write_network, WithoutGil())
-      .def("weights", [](Model& self) { return named_copies(self, self.weights().values()); });
+      .def("weights",
+           [](Model& self) { return named_copies(self, [&] { return self.weights().values(); }); });
 }
 
 void bind_training(nb::module_& module) {
@@ -125,7 +128,7 @@ void bind_training(nb::module_& module) {
       .def("run", &Trainer::run, WithoutGil())
       .def("totals", &Trainer::totals, nb::rv_policy::copy)
       .def("weight_gradients", [](Trainer& self, const Model& model) {
-        return named_copies(model, self.weight_gradients());
+        return named_copies(model, [&] { return self.weight_gradients(); });
       });
 }
 

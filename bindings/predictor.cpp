@@ -15,7 +15,7 @@ namespace {
 // For each column: an Arrow array, and whether it is shared.
 using ArrowColumns = std::vector<std::pair<nb::object, bool>>;
 
-using Names = nb::typed<nb::tuple, nb::str, nb::ellipsis>;
+using ColumnNames = nb::typed<nb::tuple, nb::str, nb::ellipsis>;
 using Values = nb::typed<nb::dict, nb::str, nb::any>;
 
 class ArrowRequest {
@@ -45,14 +45,14 @@ Numpy<float> scores_of(Predictor& predictor, std::span<const RawColumn> request,
 }
 
 // `names` has the predictor's columns, and `holds_lists` a byte for each.
-std::optional<Numpy<float>> predict_plain(Predictor& predictor, const Names& names,
+std::optional<Numpy<float>> predict_plain(Predictor& predictor, const ColumnNames& names,
                                           const nb::bytes& holds_lists, const Values& rows,
                                           const Values& shared) {
   const size_t count = predictor.columns().size();
   if (names.size() != count || holds_lists.size() != count) invalid("these are other columns");
   const auto find = [](const Values& values, PyObject* name) {
-    PyObject* value = values.size() > 0 ? PyDict_GetItemWithError(values.ptr(), name) : nullptr;
-    if (value == nullptr && values.size() > 0) PyErr_Clear();
+    PyObject* value = !values.empty() ? PyDict_GetItemWithError(values.ptr(), name) : nullptr;
+    if (value == nullptr && !values.empty()) PyErr_Clear();
     return value;
   };
   const char* lists = holds_lists.c_str();

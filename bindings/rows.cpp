@@ -5,6 +5,7 @@
 
 #include "common.h"
 #include "embertide/base/error.h"
+#include "embertide/cuda/open.h"
 #include "embertide/embedding/eager_tables.h"
 #include "embertide/embedding/given_ids.h"
 #include "embertide/store/key_cursor.h"
@@ -16,6 +17,8 @@ template <typename T>
 using Flat = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;  // of any shape
 template <typename T>
 using SpacedRows = nb::ndarray<T, nb::ndim<2>, nb::device::cpu>;
+template <typename T>
+using DeviceRows = nb::ndarray<T, nb::ndim<2>>;
 
 template <typename T>
 std::optional<std::span<const T>> span_if(const std::optional<Flat<T>>& array) {
@@ -60,11 +63,11 @@ std::vector<FieldIds> fields_of(EagerTables& tables, const std::vector<const Ids
 }
 
 // The fields fill each array from left to right, and then go on to the next.
-template <typename T>
+template <typename Array, typename T = Array::Scalar>
 std::vector<MatrixView<T>> share_columns(std::span<const FieldIds> fields,
-                                         const std::vector<SpacedRows<T>>& arrays) {
+                                         const std::vector<Array>& arrays) {
   std::vector<MatrixView<T>> matrices;
-  for (const SpacedRows<T>& array : arrays) {
+  for (const Array& array : arrays) {
     const size_t cols = array.shape(1);
     const bool many = array.shape(0) > 1;
     if ((array.size() > 0 && cols > 1 && array.stride(1) != 1) || (many && array.stride(0) < 0)) {
@@ -113,6 +116,37 @@ void replace_gradients(EagerTables& tables, size_t table, const Flat<float>& giv
     if (values.size() != given.size()) invalid("the gradients changed while they were edited");
     std::copy_n(given.data(), given.size(), values.begin());
   });
+}
+
+template <typename T>
+std::vector<MatrixView<T>> device_columns(std::span<const FieldIds> fields,
+                                          const std::vector<DeviceRows<T>>& arrays) {
+  const int wanted =
+      std::string_view(device_kind()) == "cuda" ? nb::device::cuda::value : nb::device::cpu::value;
+  for (const DeviceRows<T>& array : arrays) {
+    if (array.device_type() != wanted) invalid("the arrays are not on the store's device");
+  }
+  return share_columns(fields, arrays);
+}
+
+void bind_device(nb::class_<EagerTables>& store) {
+  store.def(
+      "lookup_on_device",
+      [](EagerTables& self, const std::vector<const Ids*>& ids, Access access,
+         const std::vector<DeviceRows<float>>& outputs, uintptr_t stream) {
+        const std::vector<FieldIds> fields = fields_of(self, ids);
+        self.lookup_on_device(fields, access, device_columns(fields, outputs), stream);
+      },
+      nb::arg("ids"), nb::arg("access"), nb::arg("outputs").noconvert(), nb::arg("stream"),
+      WithoutGil());
+  store.def(
+      "add_gradients_on_device",
+      [](EagerTables& self, const std::vector<const Ids*>& ids,
+         const std::vector<DeviceRows<const float>>& gradients, uintptr_t stream) {
+        const std::vector<FieldIds> fields = fields_of(self, ids);
+        self.add_gradients_on_device(fields, device_columns(fields, gradients), stream);
+      },
+      WithoutGil());
 }
 
 void bind_training(nb::class_<EagerTables>& store) {
@@ -205,6 +239,7 @@ void bind_rows(nb::module_& module) {
            nb::arg("padding") = nb::none(), nb::arg("bound") = nb::none());
   auto store = nb::borrow<nb::class_<EagerTables>>(nb::type<EagerTables>());
   bind_training(store);
+  bind_device(store);
   bind_contents(store);
 }
 

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "common.h"
+#include "embertide/cuda/open.h"
 #include "embertide/embedding/sharded_tables.h"
 #include "embertide/serve/export_folder.h"
 #include "embertide/store/snapshot.h"
@@ -42,6 +43,20 @@ std::pair<std::shared_ptr<EagerTables>, Numpy<uint8_t>> load(const std::string& 
   return {std::move(tables), to_numpy(std::move(attachment))};
 }
 
+Json device_statistics(Store& store) {
+  const DeviceTier* tier = store.device_tier();
+  if (tier == nullptr) return Json::object({});
+  return Json::object({{"device", store.device()->description()},
+                       {"device_budget", tier->bytes()},
+                       {"keys_on_device", tier->rows()},
+                       {"device_hits", tier->stats().hits},
+                       {"device_misses", tier->stats().misses},
+                       {"device_fetched_ahead", tier->stats().fetched_ahead},
+                       {"device_written_back", tier->stats().written_back},
+                       {"device_launches", store.device()->counts.launches.load()},
+                       {"device_allocations", store.device()->counts.allocations.load()}});
+}
+
 std::string statistics(Store& store) {
   size_t memory_keys = 0;
   size_t disk_keys = 0;
@@ -59,17 +74,17 @@ std::string statistics(Store& store) {
     if (table != nullptr) index_bytes += table->disk_index.bytes();
   }
   const TierStats& stats = store.context().disk.stats;
-  return Json::object({{"budget", store.budget().bytes()},
-                       {"keys_in_memory", memory_keys},
-                       {"keys_on_disk", disk_keys},
-                       {"disk_bytes", disk_bytes},
-                       {"disk_index_bytes", index_bytes},
-                       {"memory_hits", stats.memory_hits},
-                       {"disk_hits", stats.disk_hits},
-                       {"fetched_ahead", stats.fetched_ahead},
-                       {"bytes_written", stats.bytes_written},
-                       {"disk_wait_seconds", stats.wait_seconds}})
-      .dump();
+  const Json host = Json::object({{"budget", store.budget().bytes()},
+                                  {"keys_in_memory", memory_keys},
+                                  {"keys_on_disk", disk_keys},
+                                  {"disk_bytes", disk_bytes},
+                                  {"disk_index_bytes", index_bytes},
+                                  {"memory_hits", stats.memory_hits},
+                                  {"disk_hits", stats.disk_hits},
+                                  {"fetched_ahead", stats.fetched_ahead},
+                                  {"bytes_written", stats.bytes_written},
+                                  {"disk_wait_seconds", stats.wait_seconds}});
+  return Json::array({host, device_statistics(store)}).dump();
 }
 
 // Checks a saved folder's checksums, and returns its manifest's content.
@@ -136,6 +151,11 @@ void bind_store(nb::module_& module) {
               const std::string& path) {
              new (self) StoreOptions{seed, threads, {memory, outside}, {path}};
            })
+      .def("use_device",
+           [](StoreOptions& self, size_t index, size_t memory, uint8_t precision) {
+             self.device = open_device(index, static_cast<Precision>(precision));
+             self.device_memory = memory;
+           })
       .def("shard", [](StoreOptions& self, std::shared_ptr<Communicator> communicator) {
         self.communicator = std::move(communicator);
       });
@@ -151,6 +171,8 @@ void bind_store(nb::module_& module) {
       },
       WithoutGil());
   module.def("read_manifest", &read_manifest, WithoutGil());
+  module.def("device_kind", &device_kind);
+  module.def("device_count", &device_count);
   module.def("is_own_file", &is_own_file);
 }
 

@@ -9,15 +9,19 @@ import numpy as np
 from . import _core
 from ._arguments import thread_count
 from ._data.dataset import Dataset
+from ._device import Device
+from ._device_check import compare_with_cpu
 from ._optimizers import Adam
 from .models import DCN
 
 
-def check(*, threads: int | None = None) -> dict[str, Any]:
+def check(*, threads: int | None = None, device: str = "cpu") -> dict[str, Any]:
     """Trains a tiny model, and returns the `kernels` level, `blas` and `threads` in use.
 
-    Raises RuntimeError if the model fails to learn.
+    With a `device`, it also trains tables and every ready-made model there and on the CPU, and
+    returns how far they differ. Raises RuntimeError if any of that fails.
     """
+    compared = {} if Device(device).kind == "cpu" else compare_with_cpu(device, threads)
     ids = np.arange(2048) % 16
     data = Dataset({"label": ids % 2, "id": ids}, "label", 64)
     model = DCN(data.schema, 8, [32], optimizer=Adam(0.01), threads=thread_count(threads) or None)
@@ -31,4 +35,6 @@ def check(*, threads: int | None = None) -> dict[str, Any]:
         "levels": _core.supported_levels(),
         "blas": " ".join(_core.blas_description().split()),
         "threads": model.store.threads,
+        "built_for": _core.device_kind() or "cpu",
+        **compared,
     }

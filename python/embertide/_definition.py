@@ -13,12 +13,13 @@ from . import _core
 from ._arguments import PathLike
 from ._budget import Size
 from ._data.dataset import Dataset
+from ._device import Device
 from ._graph.graph import Graph
 from ._initializers import Initializer
 from ._messages import listed, note
 from ._optimizers import Optimizer
 from ._store import Store
-from ._table import Table, table_settings
+from ._table import Link, Table, table_settings
 from .features import Ids, Number
 
 
@@ -44,6 +45,9 @@ class ModelOptions(TypedDict, total=False):
     path: PathLike | None
     seed: int
     threads: int | None
+    device: str
+    device_memory: Size | None
+    precision: str
 
 
 def build(
@@ -77,9 +81,11 @@ def build(
         "frozen": [name for name, own in special.items() if own.frozen],
         "optimizer": optimizer._json(),
     }
-    store = Store(
-        options.get("memory"), options.get("path"), options.get("seed", 0), options.get("threads")
+    device = Device(
+        options.get("device", "cpu"), options.get("device_memory"), options.get("precision", "fp32")
     )
+    link = Link(options.get("memory"), options.get("path"), device)
+    store = Store._around(link.create(options.get("seed", 0), options.get("threads")))
     text = json.dumps(definition)
     if group := store._link.group:
         group.check_same(hashlib.sha256(text.encode()).hexdigest(), "models or schemas")

@@ -25,6 +25,7 @@ class Epochs:
             if name not in (known := (schema or data.schema).sparse):
                 raise ValueError(f"there is no sparse feature {name!r}; there are {listed(known)}")
             self.readers[name] |= set(tables)
+        self.coming: Batch | None = None  # the one after that which was last given
         self.seek(0, 0)
 
     def seek(self, epoch: int, start: int) -> None:
@@ -47,6 +48,7 @@ class Epochs:
                 if coming is not None:
                     self._hint(coming)
                 self.start += 1
+                self.coming = coming
                 yield batch
                 if failure:
                     raise failure

@@ -18,6 +18,7 @@ from ._checkpoints import CheckpointFolder, manifest, model_folder
 from ._data.dataset import DEFAULT_BATCH_SIZE, Dataset
 from ._data.schema import Schema
 from ._definition import ModelOptions, build
+from ._device import Device
 from ._dist.group import Group, by_leader, gathered
 from ._fit.recipe import Recipe
 from ._fit.scoring import Scoring
@@ -34,7 +35,8 @@ class Model:
 
     `optimizer` trains the network, and the tables unless there is a `table_optimizer`. `tables`
     maps names or globs to `TableOptions`. `seed` settles the starting weights and dropout.
-    `memory`, `path` and `threads` are a `Store`'s, and `min_count` and `expire_after` its tables'.
+    `memory`, `path`, `threads`, `device` and `device_memory` are a `Store`'s, and `min_count` and
+    `expire_after` its tables'. On a GPU the matrix products' `precision` may be "tf32" or "bf16".
 
     Wherever a method takes data, it takes a `Dataset` or anything that one is made from, and reads
     it by the model's own schema.
@@ -52,10 +54,15 @@ class Model:
 
     @classmethod
     def _load(
-        cls, folder: str, memory: Size | None, path: PathLike | None, threads: int | None
+        cls,
+        folder: str,
+        memory: Size | None,
+        path: PathLike | None,
+        device: Device,
+        threads: int | None,
     ) -> Self:
         model = cls.__new__(cls)
-        link = Link(memory, path)
+        link = Link(memory, path, device)
         model._core = _core.Model.load(folder, link.options(threads))
         link.core = model._core.tables()
         model._store = Store._around(link)
@@ -185,7 +192,8 @@ class Model:
             )
         before = self._store.stats()
         result = training.run(holdout)
-        own = {name: value - before[name] for name, value in self._store.stats().items()}
+        after = self._store.stats()
+        own = {name: after[name] - before[name] for name in after.keys() - {"device"}}
         every = gathered(self._group, own)
         spent = {name: sum(each[name] for each in every) for name in own}
         found = spent["memory_hits"] + spent["disk_hits"]
@@ -250,7 +258,8 @@ class Model:
 
     def _ship(self, folder: str) -> tuple[Any, ...]:
         self.save(folder)
-        return self._load, (folder, self._store._link.memory, self._store._link.path, None)
+        link = self._store._link
+        return self._load, (folder, link.memory, link.path, link.device, None)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Model cannot be pickled or copied; use save() and embertide.load()")
@@ -275,6 +284,11 @@ def load(
     path: PathLike | None = None,
     *,
     threads: int | None = None,
+    device: str = "cpu",
+    device_memory: Size | None = None,
+    precision: str = "fp32",
 ) -> Model:
-    """Opens a saved model or a checkpoint under any budget, ready to predict or to train on."""
-    return Model._load(model_folder(folder), memory, path, threads)
+    """Opens a saved model or a checkpoint, with any budget and device, to score or to train on."""
+    return Model._load(
+        model_folder(folder), memory, path, Device(device, device_memory, precision), threads
+    )

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arguments import PathLike, absolute, seed_value
+from ._arguments import PathLike, absolute
 from ._budget import Size
-from ._dist.group import gathered
+from ._device import Device
 from ._initializers import Initializer
 from ._keys import as_keys
 from ._optimizers import Optimizer
@@ -24,6 +24,8 @@ class Store:
     do not fit go to a folder inside `path`, or to a temporary one. `seed` settles every new row.
     `threads` defaults to the usable cores. Only `seed` changes a result.
 
+    With `device="cuda"` rows are trained on a GPU, which caches `device_memory` of the hot ones.
+
     In a job of several processes it is sharded by key, and `memory` is each one's.
     """
 
@@ -33,11 +35,11 @@ class Store:
         path: PathLike | None = None,
         seed: int = 0,
         threads: int | None = None,
+        *,
+        device: str = "cpu",
+        device_memory: Size | None = None,
     ) -> None:
-        link = Link(memory, path)
-        seed = gathered(link.group, seed_value(seed))[0]
-        link.core = _core.Store.create(link.options(threads, seed))
-        self._attach(link)
+        self._attach(Link(memory, path, Device(device, device_memory)).create(seed, threads))
 
     def _attach(self, link: Link) -> None:
         self._link = link
@@ -61,9 +63,13 @@ class Store:
         path: PathLike | None = None,
         *,
         threads: int | None = None,
+        device: str = "cpu",
+        device_memory: Size | None = None,
     ) -> Self:
         """Opens what `save` wrote, or the tables of a saved model, under any budget."""
-        return cls._around(Link.loaded(absolute(folder), memory, path, threads))
+        return cls._around(
+            Link.loaded(absolute(folder), memory, path, Device(device, device_memory), threads)
+        )
 
     def save(self, folder: PathLike) -> None:
         """Saves rows, optimizer state and clocks, whole or not at all. Pending gradients are not.
@@ -109,8 +115,8 @@ class Store:
 
     def stats(self) -> dict[str, Any]:
         """Where the rows are, and what the tiers have done since the store was opened."""
-        stats: dict[str, Any] = json.loads(self._core.statistics())
-        return stats
+        host, device = json.loads(self._core.statistics())
+        return {**host, **device}
 
     @property
     def steps(self) -> int:

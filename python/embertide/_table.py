@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._aligned import aligned_empty
-from ._arguments import PathLike, whole
+from ._arguments import PathLike, seed_value, whole
 from ._budget import Size, store_options
-from ._dist.group import current
+from ._device import CPU, Device
+from ._dist.group import current, gathered
 from ._initializers import Initializer, Uniform
 from ._keys import as_keys
 from ._optimizers import Adam, Optimizer
@@ -51,24 +52,37 @@ class Link:
 
     core: _core.Store
 
-    def __init__(self, memory: Size | None, path: PathLike | None) -> None:
-        self.memory, self.path = memory, path
+    def __init__(self, memory: Size | None, path: PathLike | None, device: Device = CPU) -> None:
+        self.memory, self.path, self.device = memory, path, device
         self.group = current()
 
     def options(self, threads: int | None, seed: int = 0) -> _core.StoreOptions:
-        return store_options(self.memory, self.path, threads, self.group, seed)
+        options = store_options(self.memory, self.path, threads, self.group, seed)
+        self.device.open(options, self.group)
+        return options
+
+    def create(self, seed: int, threads: int | None) -> Self:
+        self.core = _core.Store.create(
+            self.options(threads, gathered(self.group, seed_value(seed))[0])
+        )
+        return self
 
     @classmethod
     def loaded(
-        cls, folder: str, memory: Size | None, path: PathLike | None, threads: int | None = None
+        cls,
+        folder: str,
+        memory: Size | None,
+        path: PathLike | None,
+        device: Device,
+        threads: int | None = None,
     ) -> Self:
-        link = cls(memory, path)
+        link = cls(memory, path, device)
         link.core, _ = _core.Store.load(folder, link.options(threads))
         return link
 
     def _ship(self, folder: str) -> tuple[Any, ...]:
         self.core.save(folder)
-        return self.loaded, (folder, self.memory, self.path)
+        return self.loaded, (folder, self.memory, self.path, self.device)
 
 
 class Table:

@@ -10,9 +10,10 @@ endif()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(embertide_tests ${test_sources} $<TARGET_OBJECTS:embertide_c_api>)
+compile_by_folder(embertide_tests ${test_sources})
 target_include_directories(embertide_tests PRIVATE .)
 target_compile_options(embertide_tests PRIVATE -O1)
-target_link_libraries(embertide_tests PRIVATE embertide GTest::gtest_main)
+target_link_libraries(embertide_tests PRIVATE embertide_device embertide GTest::gtest_main)
 
 # Only built by tests/fuzz/run. This gives clang-tidy its flags.
 add_library(embertide_fuzz OBJECT EXCLUDE_FROM_ALL ../fuzz/parsers.cpp)

@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import embertide as et
+from embertide import _core
 from embertide._fit.training import Plan, Training
 from embertide.features import Label
 from helpers import run, run_json
@@ -74,8 +75,8 @@ LAYERS = {
 }
 
 
-def check_gradients(graph, data):
-    model = et.Model(graph, optimizer=et.SGD(1), threads=3)
+def check_gradients(graph, data, **where):
+    model = et.Model(graph, optimizer=et.SGD(1), threads=3, **where)
     twin = Twin(model, list(data))
     loss = twin.backward(next(iter(data)))
     training = Training(model._core, model.schema, data, Plan(), None)
@@ -99,11 +100,21 @@ def start(schema):
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_each_layers_gradients_match_pytorch(level, visits, name):
+    check_layer(visits, name)
+
+
+@pytest.mark.skipif(not _core.device_kind(), reason="the build has no back end for devices")
+@pytest.mark.parametrize("name", LAYERS)
+def test_each_layers_gradients_on_a_device_match_pytorch(visits, name):
+    check_layer(visits, name, device=_core.device_kind(), device_memory="1MB")
+
+
+def check_layer(visits, name, **where):
     data = et.Dataset(visits[:1500], "click", 1500, ignore=OTHER_LABELS)
     graph, x = start(data.schema)
     # Two uses of the input, so that one gradient is written and the other added.
     uses = [graph.reshape(LAYERS[name](graph, x), [-1]) for _ in range(2)]
-    check_gradients(graph.output(graph.linear(graph.concat(uses), 1)), data)
+    check_gradients(graph.output(graph.linear(graph.concat(uses), 1)), data, **where)
 
 
 @pytest.mark.parametrize("name", LAYERS)

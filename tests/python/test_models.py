@@ -30,7 +30,7 @@ def test_gradients_match_pytorch(level, rows, kind):
     model = kind(data.schema, 5, [70, 33], optimizer=et.SGD(1), threads=3)
     twin = Twin(model, list(data))
     loss = twin.backward(next(iter(data)))
-    training = Training(model._core, model.schema, data, Plan())
+    training = Training(model._core, model.schema, data, Plan(), None)
     assert training.run(None)["loss"] == pytest.approx(loss, abs=1e-6)
     for name, gradient in training._trainer.weight_gradients(model._core).items():
         np.testing.assert_allclose(gradient, twin.weights[name].grad, atol=2e-7, rtol=1e-4)

@@ -21,11 +21,13 @@ def register(commands: Commands) -> None:
     )
     add_column_flags(parser)
     add_reading_flags(parser)
-    add_threads(add_command(commands, "check", "Test this installation.", run_check))
+    parser = add_command(commands, "check", "Test this installation.", run_check)
+    add_threads(parser)
+    parser.add_argument("--device", default="cpu", metavar="NAME", help="compare cuda with the CPU")
 
 
 def run_check(options: argparse.Namespace) -> None:
-    report(check(threads=options.threads), options.json)
+    report(check(threads=options.threads, device=options.device), options.json)
 
 
 def run_inspect(options: argparse.Namespace) -> None:

@@ -14,6 +14,7 @@ from .._model import Model, load, read_saved_model, trained_batch_size
 from .._output import check_not_input
 from .._serve.predictor import BATCH_SIZE, Predictor
 from .data import add_reading_flags, reading_options
+from .device import add_device_flags, device_options
 from .memory import add_memory_flags, process_budget, reserve_for_network, use_system_allocator
 from .parsing import Commands, add_command, add_threads
 from .recipe import add_group_flag
@@ -30,6 +31,7 @@ def register(commands: Commands) -> None:
         add_threads(parser)
         add_reading_flags(parser, skipping=parser is evaluation)
         add_memory_flags(parser)
+        add_device_flags(parser)
     add_group_flag(evaluation)
     prediction.add_argument("--out", required=True, metavar="FILE", help="a .parquet or .csv file")
     prediction.add_argument("--keep", action="append", metavar="COLS", help="copy to the output")
@@ -38,7 +40,10 @@ def register(commands: Commands) -> None:
 def _open(options: argparse.Namespace, metrics: bool) -> tuple[Model | Predictor, Dataset]:
     use_system_allocator(options.memory)
     folder = model_folder(options.model)
+    device = device_options(options)
     if manifest(folder)["kind"] == "export":
+        if device["device"] != "cpu":
+            raise ValueError("an export is scored on the CPU; give --device the model itself")
         data = Dataset(options.data, batch_size=BATCH_SIZE, **reading_options(options))
         if options.memory or options.spill_dir:
             note(
@@ -52,7 +57,7 @@ def _open(options: argparse.Namespace, metrics: bool) -> tuple[Model | Predictor
     )
     schema = Schema(saved["definition"]["schema"])
     budget = process_budget(options.memory, schema, data, shuffled=False, metrics=metrics)
-    model = load(folder, budget, options.spill_dir, threads=options.threads)
+    model = load(folder, budget, options.spill_dir, threads=options.threads, **device)
     reserve_for_network(model, budget, data.batch_size)
     return model, data
 

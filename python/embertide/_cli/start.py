@@ -12,6 +12,7 @@ from .._fit.job import Job
 from .._fit.training import Plan, new_job
 from .._model import Model, load, read_saved_model
 from .._progress import say
+from .device import device_options
 from .model import MODELS, complete_flags, flag, given_flags, new_model
 
 
@@ -20,6 +21,7 @@ class Start:
 
     def __init__(self, options: argparse.Namespace, data: Dataset, plan: Plan) -> None:
         self._options, self._data, self._plan = options, data, plan
+        self._device = device_options(options)
         self._given = given_flags(options)
         self._folder = None if options.init_from is None else model_folder(options.init_from)
         self._flags = self._given if self._folder else complete_flags(self._given)
@@ -48,8 +50,10 @@ class Start:
     def open(self, memory: Size | None, path: str) -> Model:
         seed, threads = self._options.seed, self._options.threads
         if self._folder is not None:
-            return load(self._folder, memory, path, threads=threads)
-        return new_model(self._flags, self.schema, memory, path=path, seed=seed, threads=threads)
+            return load(self._folder, memory, path, threads=threads, **self._device)
+        return new_model(
+            self._flags, self.schema, memory, path=path, seed=seed, threads=threads, **self._device
+        )
 
     def _resumable(self) -> str | None:
         out, init_from = self._options.out, self._options.init_from

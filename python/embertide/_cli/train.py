@@ -17,6 +17,7 @@ from .._progress import say
 from ..features import Label
 from .config import apply_config
 from .data import add_column_flags, add_reading_flags, column_options, reading_options
+from .device import add_device_flags
 from .memory import add_memory_flags, process_budget, reserve_for_network, use_system_allocator
 from .model import add_model_flags
 from .parsing import Commands, Parser, add_command, add_threads, count, number
@@ -60,6 +61,7 @@ def _add_flags(parser: Parser) -> None:
     add_recipe_flags(parser)
     _add_checkpoint_flags(parser)
     add_memory_flags(parser)
+    add_device_flags(parser)
 
 
 def _add_training_flags(parser: Parser) -> None:

@@ -40,6 +40,8 @@ def accelerate(
     path: PathLike | None = None,
     *,
     threads: int | None = None,
+    device: torch.device | str = "cpu",
+    device_memory: Size | None = None,
 ) -> tuple[Model, Optimizers]:
     """Moves the weights of `nn.Embedding` and `nn.EmbeddingBag` layers into tables.
 
@@ -51,7 +53,9 @@ def accelerate(
         raise TypeError("accelerate takes a torch.nn.Module, and an optimizer or a list of them")
     if any(isinstance(each, nn.parallel.DistributedDataParallel) for each in model.modules()):
         raise ValueError("accelerate a model before it is wrapped in DistributedDataParallel")
-    store = Store(memory, path, torch.initial_seed(), threads)
+    store = Store(
+        memory, path, torch.initial_seed(), threads, device=str(device), device_memory=device_memory
+    )
     weights = _swappable(model, optimizers)
     # Filling the tables may fail, so the model stays as it is until all are full.
     parameters = [_new_table(store, each) for each in weights]

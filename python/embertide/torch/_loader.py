@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._arguments import whole
@@ -15,6 +14,7 @@ from .._epochs import Epochs
 from .._table import Table
 from ._bags import Bags
 from ._parameter import TableParameter
+from ._sent import Sent, side_stream
 
 # A batch's ids carry, as this attribute, the set of the tables that have looked up their feature.
 _READERS = "_embertide_readers"
@@ -45,16 +45,11 @@ class Batch(Mapping[str, Tensor | Bags]):
     `labels`, `weights` and `dense` are those of `embertide.Batch`.
     """
 
-    def __init__(
-        self, batch: arrays.Batch, readers: dict[str, set[Table]], device: torch.device | None
-    ) -> None:
-        def placed(array: NDArray[Any]) -> Tensor:
-            return torch.from_numpy(array).to(device)
-
+    def __init__(self, batch: arrays.Batch, readers: dict[str, set[Table]], sent: Sent) -> None:
         self._batch, self._readers = batch, readers
         self.rows = len(batch)
-        self.labels, self.dense = placed(batch.labels), placed(batch.dense)
-        self.weights = None if batch.weights is None else placed(batch.weights)
+        self.labels, self.dense, *weights = sent.wait()
+        self.weights = weights[0] if weights else None
 
     def __getitem__(self, name: str) -> Tensor | Bags:
         batch = self._batch
@@ -77,7 +72,8 @@ class Loader:
 
     A table that looks up a batch's ids as they come is told the next batch's in advance. For ids
     that the model first reshapes, `prefetch` maps features to their layers. Ids stay on the host,
-    where the tables are, and the rest goes to `device`. `schema` is that of `Dataset.batches`.
+    where the tables' indexes are, and the rest goes to `device`, a batch ahead. `schema` is that of
+    `Dataset.batches`.
     """
 
     def __init__(
@@ -96,7 +92,17 @@ class Loader:
         self._device = None if device is None else torch.device(device)
 
     def __iter__(self) -> Iterator[Batch]:
-        return (Batch(each, self._epochs.readers, self._device) for each in self._epochs)
+        stream = side_stream(self._device)
+
+        def send(batch: arrays.Batch) -> Sent:
+            weights = [] if batch.weights is None else [batch.weights]
+            return Sent([batch.labels, batch.dense, *weights], self._device, stream)
+
+        ahead = None
+        for each in self._epochs:
+            sent, coming = ahead or send(each), self._epochs.coming
+            ahead = None if coming is None else send(coming)
+            yield Batch(each, self._epochs.readers, sent)
 
     def state_dict(self) -> dict[str, int]:
         """The `epoch`, and the `start` of what is left of it, in batches."""

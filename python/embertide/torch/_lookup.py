@@ -11,12 +11,12 @@ from torch._C import _to_dlpack as to_dlpack
 
 from .. import _core
 from .._table import Link
+from ._engine import Engine
 from ._parameter import TableParameter
 from ._step import watch_optimizers
 
 READ, PREVIEW, TRAIN = range(3)
 _ACCESS = (_core.Access.read, _core.Access.preview, _core.Access.train)
-_FLOATS = torch.empty(0, dtype=torch.float32, device="cpu")
 _numbers = itertools.count()
 _lookups: "weakref.WeakValueDictionary[int, Lookup]" = weakref.WeakValueDictionary()
 _under_way: "weakref.WeakValueDictionary[tuple[int, Link], _Sums]" = weakref.WeakValueDictionary()
@@ -59,6 +59,7 @@ class Lookup:
         # PyTorch's layers have a row for the padding, which they serve but never train.
         self.forward_padding = padding if pools or bound is None else None
         self.link = parameters[0].table._link
+        self.engine = Engine(self.link)
         share_threads(self.link)
         watch_optimizers()
         dims = [each.table.dim for each in parameters]
@@ -98,7 +99,7 @@ class Lookup:
             first = offsets[0]
             shapes.insert(0, [ids[0].numel() if first is None else first.shape[0] - 1])
         return [
-            torch.empty(*shape, width, dtype=torch.float32, device="cpu")
+            torch.empty(*shape, width, dtype=torch.float32, device=self.engine.device)
             for shape, width in zip(shapes, self.widths, strict=True)
         ]
 
@@ -149,7 +150,7 @@ class Call:
         matrices = [each if each.dim() == 2 else each.view(-1, each.shape[-1]) for each in outputs]
         for access in sorted(set(accesses)):
             chosen = [i for i, each in enumerate(accesses) if each == access]
-            self.lookup.link.core.lookup(
+            self.lookup.engine.lookup(
                 [self.fields[i] for i in chosen], _ACCESS[access], self._arrays(matrices, chosen)
             )
         for parameter, access in zip(self.lookup.parameters, accesses, strict=True):
@@ -174,23 +175,23 @@ class Call:
 class _Sums:
     """Gradients for one store, which a call adds in one go."""
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
         self.fields: list[_core.Ids] = []
         self.arrays: list[Any] = []
         self.parameters: list[TableParameter] = []
 
     @classmethod
-    def of_this_pass(cls, link: Link) -> "_Sums":
+    def of_this_pass(cls, engine: Engine) -> "_Sums":
         """It is called when the backward pass ends, and forgotten if that fails."""
-        key = torch._C._current_graph_task_id(), link
+        key = torch._C._current_graph_task_id(), engine.link
         if (sums := _under_way.get(key)) is None:
-            sums = _under_way[key] = cls(link)
+            sums = _under_way[key] = cls(engine)
             torch.autograd.Variable._execution_engine.queue_callback(sums)
         return sums
 
     def __call__(self) -> None:
-        self.link.core.add_gradients(self.fields, self.arrays)
+        self.engine.add_gradients(self.fields, self.arrays)
         for each in self.parameters:
             each.pending = True
 
@@ -215,7 +216,7 @@ class _Function(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[None, ...]:
         _ = ctx.saved_tensors
-        ctx.call.backward(gradients, _Sums.of_this_pass(ctx.call.lookup.link))
+        ctx.call.backward(gradients, _Sums.of_this_pass(ctx.call.lookup.engine))
         return (None,) * (2 + len(ctx.call.ids))
 
 
@@ -224,20 +225,20 @@ class _OneFunction(torch.autograd.Function):
     def forward(ctx: Any, lookup: Lookup, ids: Tensor, parameter: TableParameter) -> Tensor:
         table, padding = parameter.table, lookup.forward_padding
         field = _core.Ids(table._number, to_dlpack(ids), None, None, "sum", padding, lookup.bound)
-        rows = _FLOATS.new_empty((*ids.shape, table._dim))
+        rows = lookup.engine.floats.new_empty((*ids.shape, table._dim))
         matrix = rows if rows.dim() == 2 else rows.view(-1, table._dim)
-        lookup.link.core.lookup([field], _ACCESS[TRAIN], [to_dlpack(matrix)])
+        lookup.engine.lookup([field], _ACCESS[TRAIN], [to_dlpack(matrix)])
         if lookup.padding != padding:
             field = _core.Ids(table._number, to_dlpack(ids), padding=lookup.padding)
         parameter.looked_up = True
-        ctx.kept = field, parameter
+        ctx.kept = field, parameter, lookup.engine
         ctx.save_for_backward(ids)
         return rows
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, ...]:
-        _, (field, parameter) = ctx.saved_tensors, ctx.kept
-        sums = _Sums.of_this_pass(parameter.table._link)
+        _, (field, parameter, engine) = ctx.saved_tensors, ctx.kept
+        sums = _Sums.of_this_pass(engine)
         sums.fields.append(field)
         sums.arrays.append(to_dlpack(_as_rows(gradient)))
         sums.parameters.append(parameter)
@@ -264,7 +265,7 @@ def _operator(
 )
 def _gradient_operator(gradients: Any, ids: Any, offsets: Any, weights: Any, lookup: int) -> Tensor:
     """Its result is the anchor's gradient, which keeps the call from being optimised away."""
-    sums = _Sums(_lookups[lookup].link)
+    sums = _Sums(_lookups[lookup].engine)
     Call(_lookups[lookup], ids, offsets, weights).backward(gradients, sums)
     sums()
     return torch.zeros(1, device="cpu")

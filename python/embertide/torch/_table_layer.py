@@ -70,7 +70,7 @@ class TableLayer(nn.Module):
 
     def _placed(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
         device, dtype = self._output_type
-        if dtype is torch.float32 and device.type == "cpu":
+        if dtype is torch.float32 and device == self._packed.engine.device:
             return outputs
         return [each.to(device, dtype) for each in outputs]
 

@@ -1,5 +1,9 @@
 #pragma once
 
-// Marks maths that kernels share. It must never exist as a function of its own: the linker could
-// pick the copy that was compiled for an instruction set that this CPU lacks.
+// Marks maths that kernels share, on the CPU and on a GPU. It must never exist as a function of its
+// own: the linker could pick the copy that was compiled for an instruction set that this CPU lacks.
+#if defined(__CUDACC__)
+#define ET_INLINE __host__ __device__ __forceinline__
+#else
 #define ET_INLINE [[gnu::always_inline]] inline
+#endif

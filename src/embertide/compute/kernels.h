@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "embertide/compute/matrix.h"
+#include "embertide/compute/pointwise.h"
 #include "embertide/compute/row_coding.h"
 #include "embertide/compute/row_header.h"
 #include "embertide/compute/update_math.h"
@@ -17,8 +18,6 @@ namespace embertide {
 
 // A row's place in memory: its index in a matrix whose rows hold weights, then optimizer state.
 using Slot = uint32_t;
-
-enum class Activation : uint8_t { none, relu, sigmoid };
 
 // Values are centre + scale * f(reach * u), for u uniform on (-1, 1). A bell's f is inverse_erf;
 // otherwise f is the identity.
@@ -48,6 +47,14 @@ struct GradientScatter {
   uint32_t first = 0;
   uint32_t first_key = 0;
   size_t count = 0;
+
+  ET_INLINE const float* gradient(size_t entry) const {
+    const size_t place = order[entry] - first;
+    return gradients.row(bags != nullptr ? bags[place] : place);
+  }
+  ET_INLINE float scale(size_t entry) const {
+    return scales != nullptr ? scales[order[entry] - first] : 1;
+  }
 };
 
 // Updates row slots[i] from row i of `gradients`, which are packed. Slot 0 stands for no row.

@@ -2,6 +2,7 @@
 
 // The optimizers' maths, one value at a time. Tables and networks share it.
 
+#include <cstddef>
 #include <cstdint>
 
 #include "embertide/base/portable.h"
@@ -81,5 +82,41 @@ struct FtrlMath {
     w = excess > 0 ? moved : 0;
   }
 };
+
+// The second value of state is `stride` after the first.
+template <typename Math>
+ET_INLINE void update_value(const Update& update, float gradient, float* weight, float* state,
+                            size_t stride) {
+  float w = *weight;
+  float a = Math::states > 0 ? *state : 0;
+  float b = Math::states > 1 ? state[stride] : 0;
+  Math::apply(update, gradient, w, a, b);
+  *weight = w;
+  if constexpr (Math::states > 0) *state = a;
+  if constexpr (Math::states > 1) state[stride] = b;
+}
+
+// Calls `body` with the maths of a rule that keeps state by value.
+template <typename Body>
+ET_INLINE void with_math(UpdateRule rule, const Body& body) {
+  if (rule == UpdateRule::sgd) body(SgdMath{});
+  if (rule == UpdateRule::momentum) body(MomentumMath{});
+  if (rule == UpdateRule::adagrad) body(AdagradMath{});
+  if (rule == UpdateRule::adam) body(AdamMath{});
+  if (rule == UpdateRule::ftrl) body(FtrlMath{});
+}
+
+// One accumulator for the whole row, after its weights.
+ET_INLINE void update_rowwise(const Update& u, float* __restrict row,
+                              const float* __restrict gradient, size_t width) {
+  float squares = 0;
+  for (size_t i = 0; i < width; ++i) {
+    const float g = gradient[i] + u.l2 * row[i];
+    squares += g * g;
+  }
+  row[width] += squares / static_cast<float>(width);
+  const float root = __builtin_sqrtf(row[width]) + u.eps;
+  for (size_t i = 0; i < width; ++i) row[i] -= u.rate * ((gradient[i] + u.l2 * row[i]) / root);
+}
 
 }  // namespace embertide

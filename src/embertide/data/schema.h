@@ -8,11 +8,10 @@
 #include <vector>
 
 #include "embertide/base/json.h"
+#include "embertide/compute/loss_math.h"
 #include "embertide/data/batch.h"
 
 namespace embertide {
-
-enum class Task : uint8_t { binary, regression, multiclass };
 
 struct LabelFeature {
   size_t column = 0;
@@ -25,6 +24,7 @@ struct LabelFeature {
   bool minus_one = false;               // whether -1 stands for 0
 
   size_t outputs() const { return task == Task::multiclass ? classes.size() : 1; }
+  LabelLoss loss() const { return {task, outputs(), loss_weight}; }
 };
 
 // One side of a division of the rows: by a fraction that is drawn from a seed, or by time.

@@ -166,6 +166,51 @@ void EagerTables::add_gradients(std::span<const FieldIds> fields,
   add_to(pending_, fields, gradients);
 }
 
+void EagerTables::on_device(uintptr_t stream, FunctionRef<void(DeviceLookup&)> work) {
+  if (store_->device() == nullptr) invalid("the store has no device");
+  if (!device_lookup_) device_lookup_ = std::make_unique<DeviceLookup>(*store_);
+  store_->device()->follow(stream);
+  work(*device_lookup_);
+  store_->device()->lead(stream);
+}
+
+void EagerTables::lookup_on_device(std::span<const FieldIds> fields, Access access,
+                                   std::span<const Matrix> outputs, uintptr_t stream) {
+  for (size_t i = 0; i < fields.size(); ++i) check_shape("the output", outputs[i], fields[i]);
+  const std::scoped_lock lock(*store_);
+  on_device(stream, [&](DeviceLookup& device) {
+    lookup_.prepare(fields, store_->threads());
+    store_->resolve(lookup_.parts(), access, Side::device);
+    Previews previews;
+    if (access == Access::preview) previews.fill(lookup_.parts(), store_->threads());
+    device.gather(lookup_, outputs);
+  });
+}
+
+// Only the sums by key come to the host, where they wait for the step like any others.
+void EagerTables::add_gradients_on_device(std::span<const FieldIds> fields,
+                                          std::span<const ConstMatrix> gradients,
+                                          uintptr_t stream) {
+  for (size_t i = 0; i < fields.size(); ++i) check_shape("gradients", gradients[i], fields[i]);
+  PackedLookup lookup;
+  Buffer<float> sums;
+  lookup.prepare(fields, store_->threads());
+  {
+    const std::scoped_lock lock(*store_);
+    on_device(stream, [&](DeviceLookup& device) {
+      device.sum_gradients(lookup, gradients);
+      device.bring_sums(lookup, sums);
+    });
+  }
+  std::vector<FieldIds> keys;
+  std::vector<ConstMatrix> matrices;
+  for (const KeyPart& part : lookup.parts()) {
+    keys.push_back({.table = part.table, .keys = part.keys});
+    matrices.push_back(packed_matrix(part.gradients, part.keys.size(), part.table->dim()));
+  }
+  add_gradients(keys, matrices);
+}
+
 void EagerTables::add_to(Pending& pending, std::span<const FieldIds> fields,
                          std::span<const ConstMatrix> gradients) {
   const std::vector<Group<const float>> groups = by_table("gradients", fields, gradients);
@@ -252,7 +297,7 @@ void EagerTables::remove(Table& table, std::span<const Key> keys) {
 
 void EagerTables::prefetch(std::span<const FieldIds> fields) {
   const std::scoped_lock lock(*store_);
-  if (fields.empty() || !store_->residence().any_on_disk()) return;
+  if (fields.empty() || (store_->device() == nullptr && !store_->residence().any_on_disk())) return;
   std::vector<FieldIds> bounded(fields.begin(), fields.end());
   size_t total = 0;
   for (FieldIds& field : bounded) {

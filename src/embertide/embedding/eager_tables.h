@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "embertide/embedding/device_lookup.h"
 #include "embertide/embedding/pending_gradients.h"
 
 namespace embertide {
@@ -31,6 +32,12 @@ class EagerTables {
                       std::span<const Matrix> outputs);
   virtual void add_gradients(std::span<const FieldIds> fields,
                              std::span<const ConstMatrix> gradients);
+  // The same with matrices in the memory of the store's device, and in order with the work on
+  // another library's `stream`. The rows of one call must fit the budgets together.
+  virtual void lookup_on_device(std::span<const FieldIds> fields, Access access,
+                                std::span<const Matrix> outputs, uintptr_t stream);
+  void add_gradients_on_device(std::span<const FieldIds> fields,
+                               std::span<const ConstMatrix> gradients, uintptr_t stream);
   // In a sharded store, sends the added gradients, times `factor`, to their keys' owners.
   virtual void share_gradients(std::span<Table* const> /*tables*/, float /*factor*/) {}
   // Shows the sums of a table's added gradients, whose values `visit` may change.
@@ -47,7 +54,7 @@ class EagerTables {
   virtual void assign(Table& table, std::span<const Key> keys, ConstMatrix rows);
   // Removes the rows and their pending gradients. Unknown keys are ignored.
   virtual void remove(Table& table, std::span<const Key> keys);
-  // Starts to fetch the rows of coming ids from disk. It never changes a result.
+  // Starts to fetch the rows of coming ids. It never changes a result.
   virtual void prefetch(std::span<const FieldIds> fields);
   // Copies the rows of those `keys` that have one, moves those keys to the front, and returns their
   // count. `output` is as wide as the weights, or as those and the optimizer state.
@@ -61,6 +68,8 @@ class EagerTables {
   static void check_rows(const Table& table, size_t count, ConstMatrix rows);
   void add_to(Pending& pending, std::span<const FieldIds> fields,
               std::span<const ConstMatrix> gradients);
+  // Needs the store's lock.
+  void on_device(uintptr_t stream, FunctionRef<void(DeviceLookup&)> work);
 
  private:
   // A call's fields of one table, and their matrices.
@@ -86,6 +95,7 @@ class EagerTables {
   PendingGradients& pending(Table& table) { return pending_in(pending_, table); }
 
   std::shared_ptr<Store> store_;
+  std::unique_ptr<DeviceLookup> device_lookup_;
   PackedLookup lookup_;
   std::vector<PackedLookup> spare_lookups_;
   Buffer<uint32_t> slice_offsets_;

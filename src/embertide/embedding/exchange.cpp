@@ -153,7 +153,8 @@ void Exchange::read_parcels(Store& store) {
   const Key* next = owned_.keys.data();
   size_t value = 0;
   for (size_t rank = 0; rank < owned_.key_bytes.size(); ++rank) {
-    const Key* end = next + static_cast<size_t>(owned_.key_bytes[rank]) / sizeof(Key);
+    const size_t count = static_cast<size_t>(owned_.key_bytes[rank]) / sizeof(Key);
+    const Key* end = next + count;
     std::fill_n(owned_.values.data() + value, note_values, 0.0F);
     for (value += note_values; next < end; next += fields_.back().keys.size()) {
       const auto header = std::bit_cast<RunHeader>(*next++);

@@ -32,7 +32,7 @@ class Exchange {
   std::vector<ConstMatrix> served_gradients() const { return {served_.begin(), served_.end()}; }
 
   void send_rows(Communicator& communicator);
-  const float* rows() const { return asked_.values.data(); }
+  std::span<const float> rows() const { return asked_.values; }
 
   // Sends the routed parts' gradients, times `factor`, and returns each process's `note`.
   std::vector<Note> send_gradients(Communicator& communicator, std::span<const KeyPart> parts,

@@ -57,8 +57,7 @@ void PackedLookup::gather_bags(size_t index, size_t begin, size_t end, Matrix ou
                                const float* values) const {
   if (output.data == nullptr) return;
   const FieldIds& field = fields_[index];
-  IdRows rows = {field.table->pool().rows(), keys_.slots(),
-                 keys_.place_keys() + keys_.first_place(index)};
+  IdRows rows = {field.table->pool().rows(), keys_.slots(), key_numbers(index)};
   if (values != nullptr) rows.rows = {values, 0, output.cols, 1};
   if (field.offsets.empty()) {
     rows.unique += begin;
@@ -75,13 +74,18 @@ void PackedLookup::sum_gradients(std::span<const ConstMatrix> gradients, Buffer<
   sums.clear();
   sums.reserve(total);
   for (KeyPart& part : parts()) part.gradients = sums.extend(part.keys.size() * part.table->dim());
-  threads.for_items(ids()).run(parts().size(), [&](size_t part) { sum_part(part, gradients); });
+  threads.for_items(ids()).run(parts().size(), [&](size_t index) {
+    const KeyPart& part = parts()[index];
+    std::fill_n(part.gradients, part.keys.size() * part.table->dim(), 0.0F);
+    each_scatter(index, gradients,
+                 [](const GradientScatter& job) { kernels().sparse.scatter(job); });
+  });
 }
 
-void PackedLookup::sum_part(size_t index, std::span<const ConstMatrix> gradients) {
+void PackedLookup::each_scatter(size_t index, std::span<const ConstMatrix> gradients,
+                                FunctionRef<void(const GradientScatter&)> visit) {
   const KeyPart& part = parts()[index];
   const DistinctKeys::Extent& extent = keys_.extents()[index];
-  std::fill_n(part.gradients, part.keys.size() * part.table->dim(), 0.0F);
   const uint32_t* next = keys_.order() + extent.begin;
   for (size_t member = extent.first_field; member < extent.last_field; ++member) {
     const size_t field = keys_.fields_by_table()[member];
@@ -89,16 +93,15 @@ void PackedLookup::sum_part(size_t index, std::span<const ConstMatrix> gradients
     const uint32_t* end =
         std::lower_bound(next, keys_.order() + extent.end, first + fields_[field].keys.size());
     const auto count = static_cast<size_t>(gradients[field].data != nullptr ? end - next : 0);
-    kernels().sparse.scatter(
-        {.gradients = gradients[field],
-         .sums = part.gradients,
-         .unique = keys_.entry_keys() + (next - keys_.order()),
-         .order = next,
-         .bags = fields_[field].offsets.empty() ? nullptr : bags_.data() + first,
-         .scales = scales(field),
-         .first = first,
-         .first_key = extent.begin,
-         .count = count});
+    visit({.gradients = gradients[field],
+           .sums = part.gradients,
+           .unique = keys_.entry_keys() + (next - keys_.order()),
+           .order = next,
+           .bags = fields_[field].offsets.empty() ? nullptr : bags_.data() + first,
+           .scales = scales(field),
+           .first = first,
+           .first_key = extent.begin,
+           .count = count});
     next = end;
   }
 }

@@ -19,9 +19,7 @@ class PackedLookup {
   size_t ids() const { return keys_.ids(); }
   std::span<KeyPart> parts() { return keys_.parts(); }
   // The resolved slot of one id of a field.
-  Slot slot(size_t field, size_t id) const {
-    return keys_.slots()[keys_.place_keys()[keys_.first_place(field) + id]];
-  }
+  Slot slot(size_t field, size_t id) const { return keys_.slots()[key_numbers(field)[id]]; }
 
   // Writes one row for each bag of field i to outputs[i]. With `values`, a key's slot is the place
   // of its row among those. Here and below, a field whose matrix has no data is passed over.
@@ -32,12 +30,21 @@ class PackedLookup {
   void sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,
                      ThreadPool& threads);
 
+  // For doing the same elsewhere. A part's keys are numbered on from its first.
+  const FieldIds& field(size_t index) const { return fields_[index]; }
+  const uint32_t* key_numbers(size_t field) const {
+    return keys_.place_keys() + keys_.first_place(field);
+  }
+  const float* scales(size_t field) const;
+  uint32_t first_key(size_t part) const { return keys_.extents()[part].begin; }
+  // Gives `visit` the additions that make a part's sums, in their order.
+  void each_scatter(size_t part, std::span<const ConstMatrix> gradients,
+                    FunctionRef<void(const GradientScatter&)> visit);
+
  private:
   void describe_bags(size_t field);
-  const float* scales(size_t field) const;
   void gather_bags(size_t field, size_t begin, size_t end, Matrix output,
                    const float* values) const;
-  void sum_part(size_t part, std::span<const ConstMatrix> gradients);
 
   std::vector<FieldIds> fields_;
   DistinctKeys keys_;

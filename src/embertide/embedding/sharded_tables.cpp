@@ -21,15 +21,29 @@ void ShardedTables::send_keys(std::span<const KeyPart> parts, Call call, Access 
   }
 }
 
-void ShardedTables::lookup(std::span<const FieldIds> fields, Access access,
-                           std::span<const Matrix> outputs) {
+void ShardedTables::ask(std::span<const FieldIds> fields, Access access,
+                        std::span<const Matrix> outputs) {
   for (size_t i = 0; i < fields.size(); ++i) check_shape("the output", outputs[i], fields[i]);
-  const std::scoped_lock lock(mutex_);
   asked_.prepare(fields, store().threads());
   send_keys(asked_.parts(), Call::lookup, access);
   EagerTables::lookup(exchange_.fields(), access, exchange_.served());
   exchange_.send_rows(communicator());
-  asked_.gather(outputs, store().threads(), exchange_.rows());
+}
+
+void ShardedTables::lookup(std::span<const FieldIds> fields, Access access,
+                           std::span<const Matrix> outputs) {
+  const std::scoped_lock lock(mutex_);
+  ask(fields, access, outputs);
+  asked_.gather(outputs, store().threads(), exchange_.rows().data());
+}
+
+void ShardedTables::lookup_on_device(std::span<const FieldIds> fields, Access access,
+                                     std::span<const Matrix> outputs, uintptr_t stream) {
+  const std::scoped_lock lock(mutex_);
+  ask(fields, access, outputs);
+  const std::scoped_lock store_lock(store());
+  on_device(stream,
+            [&](DeviceLookup& device) { device.gather(asked_, outputs, exchange_.rows()); });
 }
 
 void ShardedTables::add_gradients(std::span<const FieldIds> fields,

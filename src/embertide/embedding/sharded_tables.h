@@ -13,6 +13,8 @@ class ShardedTables final : public EagerTables {
 
   void lookup(std::span<const FieldIds> fields, Access access,
               std::span<const Matrix> outputs) override;
+  void lookup_on_device(std::span<const FieldIds> fields, Access access,
+                        std::span<const Matrix> outputs, uintptr_t stream) override;
   // They wait here until they are shared, which a step does too.
   void add_gradients(std::span<const FieldIds> fields,
                      std::span<const ConstMatrix> gradients) override;
@@ -26,6 +28,7 @@ class ShardedTables final : public EagerTables {
   enum class Call : uint8_t { lookup, gradients, prefetch };
 
   Communicator& communicator() { return *store().communicator(); }
+  void ask(std::span<const FieldIds> fields, Access access, std::span<const Matrix> outputs);
   // Throws unless all processes are in the same call.
   void send_keys(std::span<const KeyPart> parts, Call call, Access access);
 

@@ -48,15 +48,15 @@ void Graph::add(Node node) {
 }
 
 Node Graph::build_layer(const Json& settings) {
-  Node node = {.name = settings["name"].text(), .first_parameter = parameters_.size()};
-  std::vector<Shape> shapes;
+  Node node = {
+      .name = settings["name"].text(), .settings = settings, .first_parameter = parameters_.size()};
   for (const Json& name : settings["inputs"].items()) {
     const auto found = by_name_.find(name.text());
     if (found == by_name_.end()) invalid("nothing before it is named ", in_quotes(name.text()));
     node.inputs.push_back(found->second);
-    shapes.push_back(nodes_[found->second].shape);
+    node.input_shapes.push_back(nodes_[found->second].shape);
   }
-  node.layer = make_layer(settings, shapes);
+  node.layer = make_layer(settings, node.input_shapes);
   for (size_t k = 0; k < node.inputs.size(); ++k) {
     if (!node.layer->reads_input(k)) continue;
     ++nodes_[node.inputs[k]].consumers;

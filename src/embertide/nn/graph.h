@@ -33,7 +33,9 @@ struct Node {
   Shape shape;
   bool needs_gradient = false;
   std::unique_ptr<Layer> layer;  // null for an input
+  Json settings;
   std::vector<size_t> inputs;
+  std::vector<Shape> input_shapes;
   size_t consumers = 0;  // that read it
   size_t first_parameter = 0;
   size_t parameter_count = 0;

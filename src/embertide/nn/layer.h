@@ -95,6 +95,14 @@ class Layer {
   Shape shape_;
 };
 
+// A layer's work in one plan on a device. The frame's matrices and offsets are the device's.
+class DeviceLayer {
+ public:
+  virtual ~DeviceLayer() = default;
+  virtual void forward(const Frame& frame) = 0;
+  virtual void backward(const Frame& frame) = 0;
+};
+
 using LayerFactory = std::unique_ptr<Layer>(const Json& settings, std::span<const Shape> inputs);
 
 // Builds the layer that the settings' "type" names.
@@ -109,5 +117,9 @@ const Shape& common_shape(std::span<const Shape> inputs);
 
 float norm_eps(const Json& settings);
 Activation parse_activation(const Json& name);
+UnaryMath parse_unary(const Json& settings);
+BinaryMath parse_binary(const Json& settings);
+// For each value of a binary layer's output, its place in the input.
+std::vector<uint32_t> stretched_places(const Shape& input, const Shape& output);
 
 }  // namespace embertide

@@ -8,11 +8,10 @@
 namespace embertide {
 
 // A network's output has each label's values side by side: a logit, a number, or a logit for each
-// class. Its loss is binary cross-entropy, the squared error or softmax cross-entropy.
+// class.
 size_t output_width(std::span<const LabelFeature> labels);
 
-// Of one label of one row. `gradient` gets a value for each output.
-float label_loss(const LabelFeature& label, const float* outputs, float truth, float* gradient);
+std::vector<LabelLoss> label_losses(std::span<const LabelFeature> labels);
 
 // Returns the loss summed over the labels and the rows, each times its weight. Writes the gradient
 // of that, times `scale`.

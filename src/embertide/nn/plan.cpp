@@ -11,7 +11,7 @@ size_t padded_stride(size_t width) { return width < 16 ? width : (ceil_div(width
 
 }  // namespace
 
-Plan::Plan(const Graph& graph, Mode mode, ThreadPool& threads)
+Plan::Plan(const Graph& graph, Mode mode, ThreadPool& threads, Device* device)
     : graph_(graph), mode_(mode), tensors_(graph.nodes().size()), frames_(graph.nodes().size()) {
   for (size_t i = 0; i < frames_.size(); ++i) {
     const Node& node = graph_.nodes()[i];
@@ -22,6 +22,10 @@ Plan::Plan(const Graph& graph, Mode mode, ThreadPool& threads)
     frames_[i].parameters.resize(node.parameter_count);
     frames_[i].parameter_gradients.resize(node.parameter_count);
     tensors_[i].owner = i;
+    if (device == nullptr) continue;
+    device_buffers_.emplace_back(*device);
+    device_buffers_.emplace_back(*device);
+    device_layers_.push_back(node.layer ? device->make_layer(node) : nullptr);
   }
   place_tensors();
   schedule_gradients();
@@ -67,15 +71,19 @@ void Plan::bind_tensor(size_t index, size_t rows) {
   Tensor& tensor = tensors_[index];
   Tensor& owner = tensors_[tensor.owner];
   const size_t stride = padded_stride(graph_.nodes()[tensor.owner].shape.width());
-  const auto view = [&](Buffer<float>& buffer) {
-    if (tensor.owner == index) {
+  const auto view = [&](Buffer<float>& buffer, size_t which) {
+    // An owner comes after the tensors within it, and so is bound before them.
+    const size_t size = std::max<size_t>(rows, 1) * stride;
+    if (device_buffers_.empty() && tensor.owner == index) {
       buffer.clear();
-      buffer.resize(std::max<size_t>(rows, 1) * stride);
+      buffer.resize(size);
     }
-    return Matrix{buffer.data() + tensor.column, rows, node.shape.width(), stride};
+    float* data = device_buffers_.empty() ? buffer.data()
+                                          : device_buffers_[2 * tensor.owner + which].floats(size);
+    return Matrix{data + tensor.column, rows, node.shape.width(), stride};
   };
-  tensor.value = view(owner.values);
-  if (mode_ == Mode::training && node.needs_gradient) tensor.gradient = view(owner.gradients);
+  tensor.value = view(owner.values, 0);
+  if (mode_ == Mode::training && node.needs_gradient) tensor.gradient = view(owner.gradients, 1);
 }
 
 void Plan::bind(const Extents& extents) {
@@ -91,7 +99,12 @@ void Plan::bind(const Extents& extents) {
     Frame& frame = frames_[i];
     frame.output = value(i);
     frame.output_gradient = gradient(i);
-    if (!inputs.empty()) frame.offsets = offsets_of(graph_.nodes()[inputs[0]].shape);
+    if (inputs.empty()) continue;
+    const Shape& first = graph_.nodes()[inputs[0]].shape;
+    frame.offsets = offsets_of(first);
+    if (!device_layers_.empty() && !first.ragged.empty()) {
+      frame.offsets = {extents.on_device.at(first.ragged), frame.offsets.size()};
+    }
     for (size_t k = 0; k < inputs.size(); ++k) {
       frame.inputs[k] = value(inputs[k]);
       frame.input_gradients[k].matrix = gradient(inputs[k]);
@@ -109,7 +122,7 @@ void Plan::forward(std::span<const float> weights, const StepPlace& place) {
     for (size_t k = 0; k < node.parameter_count; ++k) {
       frame.parameters[k] = graph_.parameters()[node.first_parameter + k].in(weights.data());
     }
-    node.layer->forward(frame);
+    device_layers_.empty() ? node.layer->forward(frame) : device_layers_[i]->forward(frame);
   }
 }
 
@@ -121,7 +134,8 @@ void Plan::backward(std::span<float> weight_gradients) {
       frames_[i].parameter_gradients[k] =
           graph_.parameters()[node.first_parameter + k].in(weight_gradients.data());
     }
-    node.layer->backward(frames_[i]);
+    device_layers_.empty() ? node.layer->backward(frames_[i])
+                           : device_layers_[i]->backward(frames_[i]);
   }
 }
 

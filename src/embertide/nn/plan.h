@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "embertide/compute/device_memory.h"
 #include "embertide/nn/graph.h"
 
 namespace embertide {
@@ -14,6 +15,7 @@ struct Extents {
   size_t rows = 0;
   // For each ragged dimension, rows + 1 offsets. They are borrowed until the passes end.
   std::map<std::string, std::span<const uint32_t>> ragged;
+  std::map<std::string, const uint32_t*> on_device;  // their copies, for a plan there
 };
 
 // What random layers draw from.
@@ -29,8 +31,9 @@ class Plan {
  public:
   enum class Mode : uint8_t { inference, training };
 
-  // `graph` and `threads` must outlive the plan.
-  Plan(const Graph& graph, Mode mode, ThreadPool& threads);
+  // All arguments must outlive the plan. With a `device`, the tensors, weights and gradients are in
+  // its memory, and the passes are only queued.
+  Plan(const Graph& graph, Mode mode, ThreadPool& threads, Device* device = nullptr);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
@@ -66,6 +69,9 @@ class Plan {
   Mode mode_;
   std::vector<Tensor> tensors_;
   std::vector<Frame> frames_;
+  // On a device: each node's values and gradients, and its layer.
+  std::vector<DeviceMemory> device_buffers_;
+  std::vector<std::unique_ptr<DeviceLayer>> device_layers_;
 };
 
 }  // namespace embertide

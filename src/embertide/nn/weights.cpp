@@ -7,17 +7,40 @@ constexpr size_t task_values = 32768;
 
 }  // namespace
 
-Weights::Weights(const Graph& graph, const Json& optimizer, uint64_t seed)
+Weights::Weights(const Graph& graph, const Json& optimizer, uint64_t seed, Device* device)
     : optimizer_(optimizer, OptimizerUse::network),
       count_(graph.weight_count()),
       trained_(graph.trained_count()),
-      buffer_(count_ + optimizer_.state_size(trained_)) {
+      buffer_(count_ + optimizer_.state_size(trained_)),
+      device_(device) {
   graph.initialise(seed, values());
   optimizer_.reset_state(buffer_.data() + count_, trained_);
 }
 
+std::span<float> Weights::whole() {
+  if (newer_ == Side::device) Parcel(*device_).download(on_device_->floats(), buffer_);
+  newer_ = Side::host;
+  return buffer_;
+}
+
+std::span<const float> Weights::in_use() {
+  if (device_ == nullptr) return values();
+  if (!on_device_) on_device_ = std::make_unique<DeviceMemory>(*device_);
+  if (newer_ == Side::host) {
+    Parcel(*device_).upload(buffer_, on_device_->floats(buffer_.size()));
+    newer_.reset();
+  }
+  return {on_device_->floats(), count_};
+}
+
 void Weights::apply(std::span<const float> gradients, const StepScale& scale, ThreadPool& threads) {
   const Update update = optimizer_.at(++clock_, scale);
+  if (device_ != nullptr) {
+    in_use();
+    device_->update_weights({update, on_device_->floats(), gradients.data(), trained_, count_});
+    newer_ = Side::device;
+    return;
+  }
   const size_t to_state = buffer_.size() > count_ ? count_ : 0;
   threads.run_ranges(trained_, task_values, [&](size_t begin, size_t end) {
     kernels().dense.update(update, &buffer_[begin], &buffer_[to_state + begin], trained_,

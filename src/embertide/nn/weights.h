@@ -1,24 +1,29 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
+#include "embertide/compute/device_memory.h"
 #include "embertide/compute/optimizer.h"
 #include "embertide/nn/graph.h"
 
 namespace embertide {
 
-// All of a network's weights and their optimizer state, in one buffer.
+// All of a network's weights and their optimizer state, in one buffer. With a device they are
+// trained in its memory, and copied whenever the other side is asked for.
 class Weights {
  public:
-  Weights(const Graph& graph, const Json& optimizer, uint64_t seed);
+  Weights(const Graph& graph, const Json& optimizer, uint64_t seed, Device* device = nullptr);
 
-  std::span<float> values() { return {buffer_.data(), count_}; }
+  std::span<float> values() { return whole().first(count_); }
   // The weights, then the state: all that is saved but the clock.
-  std::span<float> whole() { return buffer_; }
+  std::span<float> whole();
+  // For a plan: in the device's memory if there is one.
+  std::span<const float> in_use();
   uint64_t clock() const { return clock_; }
   void set_clock(uint64_t clock) { clock_ = clock; }
 
-  // A statistic's entry in `gradients` is what to add to it.
+  // A statistic's entry in `gradients` is what to add to it. They lie where in_use() does.
   void apply(std::span<const float> gradients, const StepScale& scale, ThreadPool& threads);
 
  private:
@@ -27,6 +32,9 @@ class Weights {
   size_t trained_;
   Buffer<float> buffer_;
   uint64_t clock_ = 0;
+  Device* device_;
+  std::unique_ptr<DeviceMemory> on_device_;
+  std::optional<Side> newer_ = Side::host;  // none if both are alike
 };
 
 }  // namespace embertide

@@ -47,7 +47,7 @@ Column ColumnBuilder::column() {
   buffers_ = {present_.data(), borrowed_ != nullptr ? borrowed_ : words_.data(), text_.data()};
   schemas_[0].format = format_;
   arrays_[0].null_count = present_.empty() ? 0 : -1;
-  arrays_[0].n_buffers = buffers_.size();
+  arrays_[0].n_buffers = std::ssize(buffers_);
   arrays_[0].buffers = buffers_.data();
   if (lists_.empty()) return {schemas_[0], arrays_[0]};
   item_schema_ = schemas_.data();

@@ -37,9 +37,9 @@ struct Job {
 };
 
 // One state of a model, read table by table and in order of hash.
-class Side {
+class State {
  public:
-  Side(const FolderReader& folder, Job& job)
+  State(const FolderReader& folder, Job& job)
       : job_(job),
         definition_(served_definition(folder.content()["definition"])),
         row_bytes_(row_sizes(definition_, parse_coding(job.options.coding))),
@@ -109,7 +109,7 @@ class Side {
   std::unique_ptr<RowCursor> cursor_;
 };
 
-Json write_whole(Side& model, FolderWriter& out) {
+Json write_whole(State& model, FolderWriter& out) {
   ExportWriter rows(out);
   for (size_t table = 0; table < model.row_bytes().size(); ++table) {
     SlotWriter writer = rows.begin(model.row_bytes()[table], model.size(table));
@@ -120,7 +120,7 @@ Json write_whole(Side& model, FolderWriter& out) {
   return Json::object({{"rows", rows.finish()}});
 }
 
-void compare_table(Side& before, Side& after, size_t table, SlotWriter& changed,
+void compare_table(State& before, State& after, size_t table, SlotWriter& changed,
                    SlotWriter& removed) {
   before.start(table);
   after.start(table);
@@ -139,7 +139,7 @@ void compare_table(Side& before, Side& after, size_t table, SlotWriter& changed,
     removed.add(old_row->hash, SlotTable::zeros());
 }
 
-Json write_changes(Side& before, Side& after, FolderWriter& out) {
+Json write_changes(State& before, State& after, FolderWriter& out) {
   ExportWriter rows(out);
   ExportWriter keys(out);
   for (size_t table = 0; table < after.row_bytes().size(); ++table) {
@@ -181,10 +181,10 @@ void export_model(FileSystem& files, const std::string& model, const std::string
 
   FolderWriter writer(files, out, base ? "delta" : "export");
   Job job = {writer, options, poll};
-  Side after(saved, job);
+  State after(saved, job);
   Json content;
-  if (base) {
-    Side before(*base, job);
+  if (base && options.since) {
+    State before(*base, job);
     content = write_changes(before, after, writer);
     if (before.revision().id == after.revision().id) {
       invalid(model, " has not changed since ", *options.since, ", so there is no delta");

@@ -129,7 +129,7 @@ void SlotTable::check_groups(uint64_t slot) const {
   const uint64_t group = slot >> group_bits_;
   check_group(group);
   if (group + 1 < layout_.slots >> group_bits_) check_group(group + 1);
-  sound_[group].store(1, std::memory_order_relaxed);
+  sound_.get()[group].store(1, std::memory_order_relaxed);
 }
 
 void SlotTable::check_all() const {

@@ -96,7 +96,7 @@ class SlotTable {
   // Makes sure of a slot's group, and of the window that starts at any slot of that.
   void check(uint64_t slot) const {
     if (all_sound_) return;
-    if (sound_[slot >> group_bits_].load(std::memory_order_relaxed) == 0) check_groups(slot);
+    if (sound_.get()[slot >> group_bits_].load(std::memory_order_relaxed) == 0) check_groups(slot);
   }
   void check_groups(uint64_t slot) const;
   void check_group(uint64_t group) const;

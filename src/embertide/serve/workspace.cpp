@@ -51,7 +51,7 @@ void Workspace::narrow_shared_fields() {
 
 void Workspace::fill_inputs(const ServedModel& model) {
   plan_.bind(fields_.extents);
-  structure_.fill_dense(batch_, plan_);
+  structure_.fill_dense(batch_, [this](size_t input) { return plan_.value(input); });
   const std::vector<Field>& fields = structure_.fields();
   const std::vector<FieldIds>& ids = fields_.ids;
   for (size_t first = 0, end = 0; first < fields.size(); first = end) {

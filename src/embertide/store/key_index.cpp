@@ -14,7 +14,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 // Of a bucket's 12 places, at most this many are in use on average.
-constexpr size_t fullest = 10;
+constexpr size_t fullest_bucket = 10;
 
 uint8_t tag_of(uint64_t hash) { return std::max<uint8_t>(static_cast<uint8_t>(hash), 1); }
 
@@ -125,8 +125,8 @@ size_t KeyIndex::find(std::span<const Key> keys, Slot* slots) const {
     }
     if (const size_t i = next - 2 * gap; i < keys.size()) {
       slots[i] &= mask_if(headers[slots[i]].key == keys[i]);
-      const uint32_t absent = slots[i] == no_row ? 1 : 0;
-      const uint32_t open = absent & (ring[i % ring.size()].more ? 1U : 0U);
+      const auto absent = static_cast<uint32_t>(slots[i] == no_row);
+      const uint32_t open = absent & static_cast<uint32_t>(ring[i % ring.size()].more);
       unsettled[waiting] = static_cast<uint32_t>(i);
       waiting += open;
       missing += absent - open;
@@ -148,7 +148,7 @@ void KeyIndex::prefetch(Key key) const {
 void KeyIndex::insert(Key key, Slot slot) {
   const uint64_t hash = mix64(key);
   Shard& shard = shards_[shard_of(key)];
-  if (const size_t buckets = shard.buckets.size(); shard.size >= buckets * fullest) {
+  if (const size_t buckets = shard.buckets.size(); shard.size >= buckets * fullest_bucket) {
     // The shard's number staggers the sizes, so that shards are never all at their emptiest.
     const size_t stagger = buckets < 64 ? buckets * shard_of(key) / 96 : 0;
     rebuild(shard_of(key), buckets + buckets / 2 + 1 + stagger);

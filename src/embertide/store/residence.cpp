@@ -69,7 +69,7 @@ void Residence::hint(std::span<const KeyPart> parts) {
   probe(parts, [](RowHeader& header) {
     if (header.uses == 0) header.note_use();
   });
-  fetcher_.hint(parts);
+  if (any_on_disk()) fetcher_.hint(parts);
 }
 
 void Residence::compact() {

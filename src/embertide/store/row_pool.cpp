@@ -13,6 +13,13 @@ void RowPool::keep_homes() {
   if (homes_.empty()) homes_.assign(headers_.size(), Home{});
 }
 
+std::span<uint32_t> RowPool::device_places() {
+  if (const size_t known = device_places_.size(); known < headers_.size()) {
+    std::fill_n(device_places_.extend(headers_.size() - known), headers_.size() - known, 0);
+  }
+  return device_places_;
+}
+
 void RowPool::allocate(size_t count, Slot* slots, ThreadPool& threads) {
   size_t done = 0;
   for (; done < count && first_free_ != no_row; ++done) {
@@ -52,6 +59,7 @@ void RowPool::populate(size_t old_values, ThreadPool& threads) {
 void RowPool::release(Slot slot) {
   headers_[slot] = {.key = first_free_};
   if (!homes_.empty()) set_home(slot, nowhere);
+  if (slot < device_places_.size()) device_places_[slot] = 0;
   first_free_ = slot;
   --used_;
 }

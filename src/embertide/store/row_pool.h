@@ -56,6 +56,9 @@ class RowPool {
     std::memcpy(&homes_[slot], &location, sizeof(Home));
   }
 
+  // For each slot, the DeviceTier's note of where its row is, or 0. A release clears it.
+  std::span<uint32_t> device_places();
+
   // Hands out `count` slots with unused headers, no homes and undefined values.
   void allocate(size_t count, Slot* slots, ThreadPool& threads);
   void release(Slot slot);
@@ -73,6 +76,7 @@ class RowPool {
   size_t populated_ = 0;  // huge pages of values
   Buffer<RowHeader> headers_;
   Buffer<Home> homes_;
+  Buffer<uint32_t> device_places_;
   Slot first_free_ = no_row;  // free slots are chained through their headers' keys
 };
 

@@ -209,21 +209,22 @@ void save_store(Store& store, FileSystem& files, const std::string& folder, cons
   Communicator* communicator = store.communicator();
   // Another process may still be reading the folder.
   if (communicator != nullptr) communicator->barrier();
-  std::optional<FolderWriter> writer;
+  std::unique_ptr<FolderWriter> writer;
   together(communicator, [&] {
-    if (communicator == nullptr || communicator->rank() == 0) writer.emplace(files, folder, kind);
+    if (communicator == nullptr || communicator->rank() == 0)
+      writer = std::make_unique<FolderWriter>(files, folder, kind);
   });
   together(communicator, [&] {
     if (writer) return;
     if (files.kind(folder) != PathKind::folder) {
       fail(ErrorKind::io, "cannot save to ", folder, ": the processes do not all see that folder");
     }
-    writer.emplace(files, folder);
+    writer = std::make_unique<FolderWriter>(files, folder);
   });
   // With no spill folder to link from, new segments are made in the saved folder itself.
   Disk& disk = store.context().disk;
   const bool direct = disk.spill_folder() == nullptr && !store.residence().any_on_disk();
-  disk.divert_to(direct ? &*writer : nullptr);
+  disk.divert_to(direct ? writer.get() : nullptr);
   try {
     commit_shards(store, *writer, content);
   } catch (...) {

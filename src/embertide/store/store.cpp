@@ -27,6 +27,7 @@ DiskOptions own_disk(const StoreOptions& options) {
 Store::Store(const StoreOptions& options)
     : seed_(options.seed),
       communicator_(options.communicator),
+      device_(options.device),
       threads_(options.threads),
       budget_(options.budget),
       disk_(own_disk(options), budget_.io_bytes()),
@@ -35,6 +36,9 @@ Store::Store(const StoreOptions& options)
   // A whole process is judged by reserve(), which can name all that it needs.
   if (options.budget.outside == 0) budget_.fit(context_, {}, {});
   if (budget_.given()) disk_.check_volume();
+  if (device_)
+    device_tier_ = std::make_unique<DeviceTier>(*device_, options.device_memory, threads_);
+  context_.device = device_tier_.get();
 }
 
 void Store::reserve(size_t outside, size_t batch_rows) {
@@ -101,7 +105,9 @@ std::vector<KeyPart> Store::with_counts(std::span<const KeyPart> parts) {
   return all;
 }
 
-void Store::resolve(std::span<KeyPart> parts, Access access) {
+void Store::resolve(std::span<KeyPart> parts, Access access, Side reader) {
+  const bool on_device = device_ && (reader == Side::device || access == Access::update);
+  if (on_device) device_tier_->fit(parts);
   const bool counted = access == Access::train || access == Access::assign;
   const bool creates = counted || access == Access::update;
   const std::vector<KeyPart> all =
@@ -122,6 +128,7 @@ void Store::resolve(std::span<KeyPart> parts, Access access) {
   for (size_t i = 0; i < parts.size(); ++i) {
     if (left[i] == 0) parts[i].layout = parts[i].table->layout;
   }
+  if (device_ && !on_device) device_tier_->bring_back(parts, access == Access::assign);
 }
 
 void Store::drop_expired(const KeyPart& part, size_t& missing) {
@@ -201,7 +208,8 @@ void Store::create_rows(const KeyPart& part, const Slot* fresh) const {
 }
 
 void Store::prefetch(std::span<const KeyPart> parts) {
-  if (residence_.any_on_disk()) residence_.hint(with_counts(parts));
+  if (device_ || residence_.any_on_disk()) residence_.hint(with_counts(parts));
+  if (device_) device_tier_->fetch_ahead(parts);
 }
 
 void Store::validate(std::span<const KeyPart> parts) {
@@ -217,13 +225,16 @@ void Store::validate(std::span<const KeyPart> parts) {
   });
 }
 
-void Store::apply(std::span<const KeyPart> parts, const StepScale& scale) {
-  apply(parts,
-        [&](const Table& table) { return table.settings().optimizer.at(table.clock, scale); });
+void Store::apply(std::span<const KeyPart> parts, const StepScale& scale, Side gradients) {
+  apply(
+      parts, [&](const Table& table) { return table.settings().optimizer.at(table.clock, scale); },
+      gradients);
 }
 
-void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of) {
+void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of,
+                  Side gradients) {
   if (steps() == max_steps) invalid("a store takes at most ", max_steps, " steps");
+  if (device_) device_tier_->place(parts, false);
   std::vector<Update> updates(context_.tables.size());
   std::vector<bool> ticked(updates.size());
   for (const KeyPart& part : parts) {
@@ -238,15 +249,19 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
     const KeyPart& part = parts[i];
     Table& table = *part.table;
     // Until rows spill, this is the only place where uses are counted.
-    kernels().sparse.update_rows(
-        updates[table.number()],
-        {.rows = table.pool().rows(),
-         .headers = &table.pool().header(0),
-         .slots = part.slots,
-         .gradients = packed_matrix(part.gradients, part.keys.size(), table.dim()),
-         .step = steps(),
-         .count_use = !table.tiers().spilling()});
+    const RowUpdates job = {
+        .rows = table.pool().rows(),
+        .headers = &table.pool().header(0),
+        .slots = part.slots,
+        .gradients = packed_matrix(part.gradients, part.keys.size(), table.dim()),
+        .step = steps(),
+        .count_use = !table.tiers().spilling()};
+    if (!device_) return kernels().sparse.update_rows(updates[table.number()], job);
+    for (const Slot slot : part.slot_span()) {
+      if (slot != no_row) job.mark(slot);
+    }
   });
+  if (device_) device_tier_->update(parts, updates, gradients);
   // Memory is swept for expired rows about once in the shortest lifetime.
   for (Tiers* tiers : residence_.tiers()) {
     uint64_t shortest = max_steps;

@@ -9,6 +9,7 @@
 
 #include "embertide/base/fork.h"
 #include "embertide/dist/communicator.h"
+#include "embertide/store/device_tier.h"
 #include "embertide/store/residence.h"
 
 namespace embertide {
@@ -29,11 +30,14 @@ struct StoreOptions {
   DiskOptions disk;
   // If given, the store is a shard, which holds only the keys that this process owns.
   std::shared_ptr<Communicator> communicator;
+  // If given, rows are trained there, in a cache of `device_memory` bytes. No two stores share one.
+  std::shared_ptr<Device> device;
+  size_t device_memory = 0;
 };
 
 // Owns tables and their rows, and gives keys their life cycle: counted, admitted, trained, expired.
 //
-// The store is a mutex, and callers hold it across all calls but the first three getters. Resolved
+// The store is a mutex, and callers hold it across all calls but the first four getters. Resolved
 // slots are pinned until the next call that resolves, applies or saves.
 class Store {
  public:
@@ -46,6 +50,8 @@ class Store {
   uint64_t seed() const { return seed_; }
   ThreadPool& threads() { return threads_; }
   Communicator* communicator() const { return communicator_.get(); }
+  Device* device() const { return device_.get(); }
+  DeviceTier* device_tier() { return device_tier_.get(); }
   uint64_t steps() const { return context_.steps; }
   StoreContext& context() { return context_; }
   Budget& budget() { return budget_; }
@@ -61,17 +67,21 @@ class Store {
   // Without the tables of counts.
   const std::vector<Table*>& tables() const { return tables_; }
 
-  // If it throws, no row, count or age has changed.
-  void resolve(std::span<KeyPart> parts, Access access);
-  // Starts to fetch the parts' rows from disk. It never changes a result.
+  // If it throws, no row, count or age has changed. Unless it is for an update, or the rows will be
+  // read on the device, their values in RAM are then current.
+  void resolve(std::span<KeyPart> parts, Access access, Side reader = Side::host);
+  // Starts to fetch the parts' rows from disk, and from RAM to the device. It never changes a
+  // result.
   void prefetch(std::span<const KeyPart> parts);
   // Throws if a gradient is not finite or exceeds `max_gradient`.
   void validate(std::span<const KeyPart> parts);
   // Takes one step with resolved, validated parts. Every table that has a part advances its clock.
   // The gradient of a key with no row is dropped.
-  void apply(std::span<const KeyPart> parts, const StepScale& scale = {});
+  void apply(std::span<const KeyPart> parts, const StepScale& scale = {},
+             Side gradients = Side::host);
   // The same, with each table's update from a function that sees its advanced clock.
-  void apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of);
+  void apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of,
+             Side gradients = Side::host);
   // Records that the caller has written to a resolved row.
   void note_change(Table& table, Slot slot);
   // Removes the keys' rows and counts.
@@ -91,6 +101,7 @@ class Store {
   ForkAwareMutex mutex_;
   uint64_t seed_;
   std::shared_ptr<Communicator> communicator_;
+  std::shared_ptr<Device> device_;
   ThreadPool threads_;
   Budget budget_;
   Disk disk_;
@@ -99,6 +110,7 @@ class Store {
   std::deque<Table> owned_;
   std::vector<Table*> tables_;
   std::map<std::string, Table*> by_name_;
+  std::unique_ptr<DeviceTier> device_tier_;
   Buffer<Slot> fresh_;
   Buffer<Slot> count_slots_;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "embertide/store/device_tier.h"
+
 namespace embertide {
 namespace {
 
@@ -74,6 +76,7 @@ void Tiers::evict(std::vector<Slot> slots) {
     return expired;
   });
   if (slots.empty()) return;
+  if (context_.device != nullptr) context_.device->bring_back(pool_, slots);
   start_spilling();
   for (size_t i = 0; i < slots.size(); ++i) {
     if (i + 2 * lead < slots.size()) pool_.prefetch(slots[i + 2 * lead]);
@@ -158,6 +161,7 @@ void Tiers::disown_record(Slot slot) {
 }
 
 void Tiers::write_changes() {
+  if (context_.device != nullptr) context_.device->bring_back(pool_);
   pool_.keep_homes();
   for (size_t index = 1; index <= pool_.slots(); ++index) {
     const auto slot = static_cast<Slot>(index);

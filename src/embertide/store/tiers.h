@@ -9,6 +9,8 @@
 
 namespace embertide {
 
+class DeviceTier;
+
 // What the parts of a store share.
 struct StoreContext {
   ThreadPool& threads;
@@ -17,6 +19,7 @@ struct StoreContext {
   uint64_t steps = 0;
   size_t table_count = 0;  // those that are not null
   TableList expiring;      // those whose rows expire
+  DeviceTier* device = nullptr;
 
   bool expired(const RowHeader& header) const {
     return tables[header.table]->ages.expired(header.step, steps);

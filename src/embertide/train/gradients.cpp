@@ -6,9 +6,25 @@
 
 namespace embertide {
 
-Gradients::Gradients(Model& model)
-    : model_(model), store_(*model.store()), communicator_(store_.communicator()) {
+Gradients::Gradients(Model& model, DeviceBatch* batch)
+    : model_(model), store_(*model.store()), communicator_(store_.communicator()), batch_(batch) {
   network_.assign(model.graph().weight_count(), 0);
+}
+
+// It is made at its first use, when the store is locked.
+DeviceGradients& Gradients::device() {
+  if (!device_) {
+    device_ = std::make_unique<DeviceGradients>(*store_.device(), network_.size(),
+                                                model_.graph().trained_count());
+  }
+  return *device_;
+}
+
+std::span<float> Gradients::network() { return batch_ != nullptr ? device().network() : network_; }
+
+std::span<float> Gradients::network_on_host() {
+  if (side_ == Side::device) device().bring_network(network_);
+  return network_;
 }
 
 void Gradients::clear() {
@@ -22,7 +38,12 @@ void Gradients::clear() {
 void Gradients::add(ReadyBatch& ready, std::span<const ConstMatrix> fields, double loss,
                     bool several) {
   PackedLookup& asked = ready.trained.asked;
-  asked.sum_gradients(fields, rows_, store_.threads());
+  if (batch_ != nullptr) {
+    sum_on_device(ready, fields, several);
+  } else {
+    asked.sum_gradients(fields, rows_, store_.threads());
+  }
+  if (ready.batch.rows == 0) std::ranges::fill(network_, 0.0F);
   parts_.assign(asked.parts().begin(), asked.parts().end());
   if (communicator_ == nullptr) {
     loss_ += loss;
@@ -32,11 +53,25 @@ void Gradients::add(ReadyBatch& ready, std::span<const ConstMatrix> fields, doub
   if (several) set_aside();
 }
 
+void Gradients::sum_on_device(ReadyBatch& ready, std::span<const ConstMatrix> fields,
+                              bool several) {
+  DeviceLookup& lookup = batch_->lookup(false);
+  device_rows_ = lookup.sum_gradients(ready.trained.asked, fields);
+  side_ = several || communicator_ != nullptr ? Side::host : Side::device;
+  if (side_ == Side::device) {
+    squares_ = device().squares(device_rows_, max_gradient);
+  } else {
+    lookup.bring_sums(ready.trained.asked, rows_);
+    device().bring_network(network_);
+  }
+}
+
 // Each process checks its own gradients before they are summed, and says so when it sends them. So
 // the tables can be updated while the network's sums are still on their way.
 void Gradients::share(ReadyBatch& ready, double loss, bool several) {
   const float weight = static_cast<float>(ready.batch.rows) / static_cast<float>(ready.all_rows);
-  for (float& change : network().subspan(model_.graph().trained_count())) change *= weight;
+  for (float& change : std::span(network_).subspan(model_.graph().trained_count()))
+    change *= weight;
   const bool fine = within(max_gradient / static_cast<float>(communicator_->ranks()));
   if (!several) reduction_ = communicator_->start_all_reduce(network_);
 
@@ -66,7 +101,7 @@ void Gradients::set_aside() {
 
 void Gradients::bring_back() {
   std::ranges::copy(network_aside_, network_.begin());
-  for (float& change : network().subspan(model_.graph().trained_count())) {
+  for (float& change : std::span(network_).subspan(model_.graph().trained_count())) {
     change /= static_cast<float>(batches_aside_);
   }
   parts_.clear();
@@ -104,6 +139,7 @@ bool Gradients::within(float limit) {
 }
 
 bool Gradients::acceptable() {
+  if (side_ == Side::device) return std::isfinite(loss_) && !std::isnan(squares_);
   return std::isfinite(loss_) && (communicator_ != nullptr ? !refused_ : within(max_gradient));
 }
 
@@ -117,10 +153,11 @@ double Gradients::squares(std::span<const std::span<float>> all) {
 }
 
 double Gradients::norm() {
+  if (side_ == Side::device) return std::sqrt(squares_);
   settle();
   const bool first = communicator_ == nullptr || communicator_->rank() == 0;
   std::vector<double> shares = {
-      squares(runs(network().first(first ? model_.graph().trained_count() : 0)))};
+      squares(runs(std::span(network_).first(first ? model_.graph().trained_count() : 0)))};
   if (communicator_ != nullptr) {
     shares = communicator_->swap_values(std::vector(communicator_->ranks(), shares[0]));
   }
@@ -128,17 +165,20 @@ double Gradients::norm() {
 }
 
 void Gradients::scale(float factor) {
+  if (side_ == Side::device) return device().scale(device_rows_, factor);
   settle();
-  const std::vector<std::span<float>> all = runs(network().first(model_.graph().trained_count()));
+  const std::vector<std::span<float>> all =
+      runs(std::span(network_).first(model_.graph().trained_count()));
   store_.threads().run(all.size(), [&](size_t i) {
     for (float& value : all[i]) value *= factor;
   });
 }
 
 void Gradients::apply(const StepScale& scale) {
-  store_.apply(parts_, scale);
+  store_.apply(parts_, scale, side_);
   settle();
-  model_.weights().apply(network_, scale, store_.threads());
+  if (batch_ != nullptr && side_ == Side::host) device().send_network(network_);
+  model_.weights().apply(network(), scale, store_.threads());
 }
 
 }  // namespace embertide

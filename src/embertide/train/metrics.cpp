@@ -18,8 +18,8 @@ void pack(std::span<const T> values, std::string& bytes) {
 
 template <typename T>
 T take(std::string_view& bytes) {
-  T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  T value{};
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }
@@ -33,7 +33,7 @@ void unpack(std::string_view& bytes, FunctionRef<void(const T&)> visit) {
 
 void Metrics::add(const float* outputs, float truth, float weight, std::span<const Key> groups) {
   sums_.weight += weight;
-  sums_.loss += double{weight} * label_loss(label_, outputs, truth, scores_.data());
+  sums_.loss += double{weight} * label_.loss()(outputs, truth, scores_.data());
   std::copy_n(outputs, scores_.size(), scores_.data());
   to_scores(label_, scores_.data());
   if (label_.task == Task::multiclass) {

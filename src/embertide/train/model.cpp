@@ -10,7 +10,7 @@ namespace embertide {
 Model::Model(Json given, std::shared_ptr<Store> store)
     : Structure(std::move(given)),
       store_(std::move(store)),
-      weights_(graph(), definition()["optimizer"], store_->seed()) {
+      weights_(graph(), definition()["optimizer"], store_->seed(), store_->device()) {
   const std::scoped_lock lock(*store_);
   for (const Json& table : definition()["tables"].items()) {
     tables_.push_back(&store_->add_table(table));

@@ -39,26 +39,43 @@ void ReadyBatch::hint(Store& store) {
   store.prefetch(parts);
 }
 
-void ReadyBatch::fill_inputs(const Model& model, Plan& plan, Access access) {
+void ReadyBatch::fill_inputs(const Model& model, Plan& plan, Access access, DeviceBatch* device) {
   Store& store = *model.store();
-  plan.bind(fields_.extents);
+  if (device != nullptr) {
+    device->bind(batch, fields_.extents, plan);
+  } else {
+    plan.bind(fields_.extents);
+    model.fill_dense(batch, [&plan](size_t input) { return plan.value(input); });
+  }
   for (const bool is_frozen : {true, false}) {
     std::vector<Matrix> outputs;
     for (const Field& field : model.fields()) {
       if (field.frozen == is_frozen) outputs.push_back(field.in(plan.value(field.input)));
     }
     if (outputs.empty()) continue;
-    Keys& keys = is_frozen ? frozen_ : trained;
-    store.resolve(keys.local(store), is_frozen ? Access::read : access);
-    if (store.communicator() == nullptr) {
-      keys.asked.gather(outputs, store.threads());
-      continue;
-    }
-    keys.owned.gather(keys.exchange.served(), store.threads());
-    keys.exchange.send_rows(*store.communicator());
-    keys.asked.gather(outputs, store.threads(), keys.exchange.rows());
+    (is_frozen ? frozen_ : trained)
+        .gather(store, is_frozen ? Access::read : access, outputs,
+                device != nullptr ? &device->lookup(is_frozen) : nullptr);
   }
-  model.fill_dense(batch, plan);
+}
+
+// An owner serves rows from RAM, since they have to pass through it on their way anyway.
+void ReadyBatch::Keys::gather(Store& store, Access access, std::span<const Matrix> outputs,
+                              DeviceLookup* device) {
+  std::optional<std::span<const float>> received;
+  if (store.communicator() == nullptr) {
+    store.resolve(asked.parts(), access, Side::device);
+  } else {
+    store.resolve(owned.parts(), access);
+    owned.gather(exchange.served(), store.threads());
+    exchange.send_rows(*store.communicator());
+    received = exchange.rows();
+  }
+  if (device != nullptr) {
+    device->gather(asked, outputs, received);
+  } else {
+    asked.gather(outputs, store.threads(), received ? received->data() : nullptr);
+  }
 }
 
 }  // namespace embertide

@@ -4,7 +4,7 @@
 #include "embertide/embedding/exchange.h"
 #include "embertide/embedding/packed_lookup.h"
 #include "embertide/nn/plan.h"
-#include "embertide/train/model.h"
+#include "embertide/train/device_batch.h"
 
 namespace embertide {
 
@@ -22,6 +22,7 @@ class ReadyBatch {
     std::span<KeyPart> local(const Store& store) {
       return (store.communicator() != nullptr ? owned : asked).parts();
     }
+    void gather(Store& store, Access access, std::span<const Matrix> outputs, DeviceLookup* device);
   };
 
   void prepare(const Model& model);
@@ -31,8 +32,8 @@ class ReadyBatch {
   // Tells the store of its keys, unless it has already.
   void hint(Store& store);
   // Resolves the keys, sizes the plan and fills its inputs. `access` is for the trained fields,
-  // whose slots stay pinned.
-  void fill_inputs(const Model& model, Plan& plan, Access access);
+  // whose slots stay pinned. `device` is null for a plan on the host.
+  void fill_inputs(const Model& model, Plan& plan, Access access, DeviceBatch* device);
 
   Batch batch;
   // In the batch over all processes: how many rows there are, and where these start.

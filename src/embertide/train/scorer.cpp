@@ -6,7 +6,9 @@ namespace embertide {
 
 Scorer::Scorer(std::shared_ptr<Model> model)
     : model_(std::move(model)),
-      plan_(model_->graph(), Plan::Mode::inference, model_->store()->threads()) {
+      plan_(model_->graph(), Plan::Mode::inference, model_->store()->threads(),
+            model_->store()->device()),
+      device_(DeviceBatch::of(*model_)) {
   for (const LabelFeature& label : model_->schema().labels) metrics_.emplace_back(label);
 }
 
@@ -14,13 +16,15 @@ void Scorer::run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matr
   feed.start_run(seconds);
   while (ReadyBatch* ready = feed.next()) {
     const std::scoped_lock lock(*model_->store());
-    ready->fill_inputs(*model_, plan_, Access::read);
-    feed.look_ahead();
+    ready->fill_inputs(*model_, plan_, Access::read, device_.get());
+    if (!device_) feed.look_ahead();
     all_rows_ += ready->all_rows;
-    if (ready->batch.rows > 0) plan_.forward(model_->weights().values());
-    model_->settle(plan_.output(), rows_);
+    if (ready->batch.rows > 0) plan_.forward(model_->weights().in_use());
+    if (device_) feed.look_ahead();
+    const Matrix outputs = device_ ? device_->outputs(plan_) : plan_.output();
+    model_->settle(outputs, rows_);
     rows_ += ready->batch.rows;
-    take(ready->batch, plan_.output());
+    take(ready->batch, outputs);
     if (feed.run_is_over()) return;
   }
 }

@@ -30,6 +30,7 @@ class Scorer {
 
   std::shared_ptr<Model> model_;
   Plan plan_;
+  std::unique_ptr<DeviceBatch> device_;
   std::vector<Metrics> metrics_;
   uint64_t rows_ = 0;
   uint64_t all_rows_ = 0;

@@ -47,8 +47,8 @@ class Structure {
 
   // `fields` borrows from `batch`.
   void find_fields(Batch& batch, BatchFields& fields) const;
-  // Copies the dense features to a bound plan's inputs.
-  void fill_dense(const Batch& batch, Plan& plan) const;
+  // Copies the dense features to the matrix that `place_of` gives for each of their inputs.
+  void fill_dense(const Batch& batch, FunctionRef<Matrix(size_t input)> place_of) const;
   // Checks the network's outputs, and corrects them if training thinned the negative rows.
   // `rows_before` is for the message.
   void settle(Matrix outputs, uint64_t rows_before) const;

@@ -10,8 +10,10 @@ Trainer::Trainer(std::shared_ptr<Model> model, const Json& settings)
       clip_norm_(settings.get("clip_norm", 0.0).number()),
       accumulate_(settings.get("accumulate", uint64_t{1}).integer(1)),
       first_step_(settings.get("first_step", uint64_t{0}).integer()),
-      plan_(model_->graph(), Plan::Mode::training, model_->store()->threads()),
-      gradients_(*model_) {}
+      plan_(model_->graph(), Plan::Mode::training, model_->store()->threads(),
+            model_->store()->device()),
+      device_(DeviceBatch::of(*model_)),
+      gradients_(*model_, device_.get()) {}
 
 void Trainer::run(Feed& feed, uint64_t step_limit, double seconds) {
   feed.start_run(seconds);
@@ -53,21 +55,30 @@ void Trainer::step(Feed& feed, ReadyBatch& first) {
 
 void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale) {
   const Store& store = *model_->store();
-  ready.fill_inputs(*model_, plan_, Access::train);
-  feed.look_ahead();
+  ready.fill_inputs(*model_, plan_, Access::train, device_.get());
+  // The host looks ahead while a device computes, and otherwise the disk reads while the host does.
+  if (!device_) feed.look_ahead();
   end_stage("lookup");
 
   double loss = 0;
-  if (ready.batch.rows == 0) {
-    std::ranges::fill(gradients_.network(), 0.0F);
-  } else {
-    plan_.forward(model_->weights().values(),
+  if (ready.batch.rows > 0) {
+    plan_.forward(model_->weights().in_use(),
                   {store.seed(), store.steps(), rows_before + ready.first_row});
-    loss = batch_loss(model_->schema().labels, plan_.output(), ready.batch, scale,
-                      plan_.output_gradient());
+    if (device_) {
+      device_->start_loss(plan_, scale);
+    } else {
+      loss = batch_loss(model_->schema().labels, plan_.output(), ready.batch, scale,
+                        plan_.output_gradient());
+    }
     end_stage("forward");
     plan_.backward(gradients_.network());
     end_stage("backward");
+  }
+  if (device_) {
+    feed.look_ahead();
+    end_stage("lookup");
+    loss = ready.batch.rows > 0 ? device_->loss() : 0;
+    end_stage("forward");
   }
 
   std::vector<ConstMatrix> outputs;

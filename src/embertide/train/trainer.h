@@ -34,8 +34,8 @@ class Trainer {
   // A factor of the caller's, on top of the schedule.
   void set_rate(double factor) { rate_ = factor; }
   const TrainingTotals& totals() const { return totals_; }
-  // The network's gradients in the last step, laid out like its weights.
-  std::span<const float> weight_gradients() { return gradients_.network(); }
+  // The network's gradients in the last step, laid out like its weights. Needs the store's lock.
+  std::span<const float> weight_gradients() { return gradients_.network_on_host(); }
 
  private:
   // Throws, with no weight changed, if the loss or a gradient is not finite.
@@ -52,6 +52,7 @@ class Trainer {
   uint64_t first_step_;
   double rate_ = 1;
   Plan plan_;
+  std::unique_ptr<DeviceBatch> device_;
   Gradients gradients_;
   TrainingTotals totals_;
   Stopwatch stage_;

@@ -9,7 +9,7 @@
 namespace embertide {
 namespace {
 
-constexpr size_t count = 5001;
+constexpr size_t request_rows = 5001;
 
 // An export after one epoch, and the delta to the second.
 class CApi : public testing::Test {
@@ -25,7 +25,7 @@ class CApi : public testing::Test {
     export_model(files, temp / "0", temp / "export", {}, [] {});
     export_model(files, temp / "1", temp / "delta", {.since = temp / "export"}, [] {});
     ASSERT_EQ(embertide_open((temp / "export").c_str(), 2, &predictor), EMBERTIDE_OK);
-    for (size_t row = 0; row < count; ++row) {
+    for (size_t row = 0; row < request_rows; ++row) {
       ids.push_back(static_cast<int32_t>(row % 40));
       missing.push_back(row % 7 == 0 ? 1 : 0);
     }
@@ -36,7 +36,7 @@ class CApi : public testing::Test {
   void TearDown() override { embertide_close(predictor); }
 
   // The epoch whose scores the request gets, or else the message.
-  std::string outcome(size_t size = count) {
+  std::string outcome(size_t size = request_rows) {
     std::vector<float> scores(size);
     if (embertide_predict(predictor, request.data(), request.size(), size, scores.data()) !=
         EMBERTIDE_OK) {
@@ -77,7 +77,7 @@ TEST_F(CApi, ServesThreadsWhileADeltaIsApplied) {
 
 TEST_F(CApi, TakesTextAndListsAndNamesEachFault) {
   const std::array<const char*, 4> texts = {nullptr, "1", "2", "3"};
-  request[1] = {.name = "id", .type = EMBERTIDE_TEXT, .values = texts.data()};
+  request[1] = {.name = "id", .type = EMBERTIDE_TEXT, .values = &texts};
   EXPECT_EQ(outcome(4), "0");
   std::array<int64_t, 5> offsets = {0, 0, 2, 3, 4};
   request[1].offsets = offsets.data();

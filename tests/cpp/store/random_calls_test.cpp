@@ -5,26 +5,48 @@
 namespace embertide {
 namespace {
 
-constexpr size_t tight = 6'500'000;
+constexpr size_t least_budget = 6'500'000;
 
 struct Case {
   const char* name;
   size_t budget;
   uint64_t min_count;
   uint64_t expire_after;
+  size_t device_memory = 0;
 };
 
 // Two tables of different widths, through every call, with saves and reopenings under other
 // budgets.
 class RandomCalls : public testing::TestWithParam<Case> {
  protected:
-  RandomCalls() {
+  void SetUp() override {
+    if (GetParam().device_memory != 0 && !has_device()) GTEST_SKIP();
+    first =
+        std::make_shared<Store>(placed({.seed = 9, .threads = 3, .budget = {GetParam().budget}}));
+    tables = std::make_unique<EagerTables>(first);
     for (const size_t dim : {40U, 3U}) {
       const Json settings =
           table_settings(cat("t", dim), dim, sgd(TrivialTable::rate, TrivialTable::momentum));
       models.emplace_back(first->add_table(settings.with("min_count", GetParam().min_count)
                                                .with("expire_after", GetParam().expire_after)));
     }
+  }
+
+  static StoreOptions placed(StoreOptions options) {
+    options.device_memory = GetParam().device_memory;
+    if (options.device_memory != 0) options.device = new_device();
+    return options;
+  }
+
+  std::vector<float> look_up(Table& table, Access access) {
+    Device* device = tables->store().device();
+    if (device == nullptr || random.below(4) == 0) return lookup(*tables, {&table, keys}, access);
+    std::vector<float> rows(keys.size() * table.dim());
+    DeviceMemory memory(*device);
+    const Matrix output = packed_matrix(memory.floats(rows.size()), keys.size(), table.dim());
+    tables->lookup_on_device(std::vector<FieldIds>{{&table, keys}}, access, {&output, 1}, 0);
+    Parcel(*device).download(output.data, rows);
+    return rows;
   }
 
   void call() {
@@ -39,7 +61,7 @@ class RandomCalls : public testing::TestWithParam<Case> {
     const size_t kind = random.below(100);
     if (kind < 35) {
       const Access access = kind < 28 ? Access::train : Access::read;
-      ASSERT_TRUE(lookup(*tables, {&table, keys}, access) == model.lookup(keys, access));
+      ASSERT_TRUE(look_up(table, access) == model.lookup(keys, access));
     } else if (kind < 55) {
       add_gradients(*tables, {&table, keys}, values);
       model.add_gradients(keys, values);
@@ -65,30 +87,34 @@ class RandomCalls : public testing::TestWithParam<Case> {
     save(tables->store(), local_file_system(), folder);
     if (random.below(2) == 0) return;
     disk_hits += tables->store().context().disk.stats.disk_hits;
-    const std::array budgets = {GetParam().budget, GetParam().budget, size_t{0}, tight};
+    if (const DeviceTier* tier = tables->store().device_tier())
+      written_back += tier->stats().written_back;
+    const std::array budgets = {GetParam().budget, GetParam().budget, size_t{0}, least_budget};
     tables = std::make_unique<EagerTables>(
-        load(folder, {.threads = 1 + random.below(3),
-                      .budget = {budgets[random.below(budgets.size())]},
-                      .disk = {.path = random.below(2) == 0 ? "" : temp / "spill",
-                               .allow_ring = random.below(2) == 0}}));
+        load(folder, placed({.threads = 1 + random.below(3),
+                             .budget = {budgets[random.below(budgets.size())]},
+                             .disk = {.path = random.below(2) == 0 ? "" : temp / "spill",
+                                      .allow_ring = random.below(2) == 0}})));
     for (TrivialTable& each : models) each.pending.clear();
   }
 
   TempFolder temp;
   Random random{11};
-  std::shared_ptr<Store> first =
-      std::make_shared<Store>(StoreOptions{.seed = 9, .threads = 3, .budget = {GetParam().budget}});
-  std::unique_ptr<EagerTables> tables = std::make_unique<EagerTables>(first);
+  std::shared_ptr<Store> first;
+  std::unique_ptr<EagerTables> tables;
   std::vector<TrivialTable> models;
   std::vector<Key> keys;
   uint64_t disk_hits = 0;
+  uint64_t written_back = 0;
 };
 
 INSTANTIATE_TEST_SUITE_P(Budgets, RandomCalls,
-                         testing::Values(Case{"roomy", 0, 1, 0}, Case{"tight", tight, 1, 0},
-                                         Case{"admission", tight, 3, 0},
-                                         Case{"expiry", tight, 1, 150},
-                                         Case{"both", tight, 2, 200}),
+                         testing::Values(Case{"roomy", 0, 1, 0}, Case{"tight", least_budget, 1, 0},
+                                         Case{"admission", least_budget, 3, 0},
+                                         Case{"expiry", least_budget, 1, 150},
+                                         Case{"both", least_budget, 2, 200},
+                                         Case{"device", least_budget, 1, 0, 800'000},
+                                         Case{"device_with_both", least_budget, 2, 200, 800'000}),
                          [](const auto& each) { return each.param.name; });
 
 TEST_P(RandomCalls, MatchATrivialTableBitForBit) {
@@ -97,6 +123,7 @@ TEST_P(RandomCalls, MatchATrivialTableBitForBit) {
     EXPECT_TRUE(contents(*tables, *tables->store().tables()[i]) == models[i].weights());
   }
   EXPECT_GT(disk_hits, 1000U);
+  EXPECT_EQ(written_back > 1000, GetParam().device_memory != 0);
 }
 
 }  // namespace

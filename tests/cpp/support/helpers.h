@@ -10,6 +10,7 @@
 #include "embertide/base/function_ref.h"
 #include "embertide/base/json.h"
 #include "embertide/compute/levels.h"
+#include "embertide/cuda/open.h"
 
 namespace embertide {
 
@@ -57,6 +58,14 @@ inline Json table_settings(const std::string& name, size_t dim, const Json& opti
                        {"optimizer", optimizer},
                        {"initializer", Json::parse(R"({"type": "normal", "mean": 0, "std": 1})")}});
 }
+
+inline bool has_device() {
+  size_t count = 0;
+  error_of([&] { count = device_count(); });
+  return count > 0;
+}
+
+inline std::shared_ptr<Device> new_device() { return open_device(0, Precision::fp32); }
 
 // Runs a suite once for each instruction-set level that this CPU has.
 class AtEachLevel : public testing::TestWithParam<std::string> {

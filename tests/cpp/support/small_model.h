@@ -8,7 +8,8 @@ namespace embertide {
 
 // The id is read twice from one table: as a bag, and as a sequence that the network pools.
 inline std::shared_ptr<Model> new_model(const Json& optimizer, size_t dim = 4, size_t budget = 0,
-                                        const std::shared_ptr<Communicator>& job = nullptr) {
+                                        const std::shared_ptr<Communicator>& job = nullptr,
+                                        size_t device_memory = 0) {
   const Json graph = Json::parse(R"({
     "inputs": [{"type": "bags", "name": "bag",
                 "fields": [{"feature": "id", "table": "t", "pool": "mean"}]},
@@ -23,7 +24,11 @@ inline std::shared_ptr<Model> new_model(const Json& optimizer, size_t dim = 4, s
           .with("schema", CountingSource::schema())
           .with("optimizer", optimizer)
           .with("tables", Json::array({table_settings("t", dim, optimizer)})),
-      std::make_shared<Store>(StoreOptions{.threads = 2, .budget = {budget}, .communicator = job}));
+      std::make_shared<Store>(StoreOptions{.threads = 2,
+                                           .budget = {budget},
+                                           .communicator = job,
+                                           .device = device_memory != 0 ? new_device() : nullptr,
+                                           .device_memory = device_memory}));
 }
 
 inline std::shared_ptr<Source> rows(size_t ids) {

@@ -64,10 +64,7 @@ inline void copy(ConstMatrix in, Matrix out, bool accumulate) {
 template <typename Input>
 ET_INLINE void activate_input(Activation activation, Matrix out, const Input& input) {
   if (activation == Activation::relu) {
-    fill_matrix(out, [=](size_t r, size_t c) {
-      const float x = input(r, c);
-      return x < 0 ? 0 : x;  // a NaN passes through, to be seen in the loss
-    });
+    fill_matrix(out, [=](size_t r, size_t c) { return activated(Activation::relu, input(r, c)); });
   } else if (activation == Activation::sigmoid) {
     fill_matrix(out, [=](size_t r, size_t c) { return sigmoid(input(r, c)); });
   } else {
@@ -86,12 +83,11 @@ inline void activate(Activation activation, ConstMatrix in, const float* bias, M
 inline void activation_gradient(Activation activation, ConstMatrix out, Matrix gradient) {
   if (activation == Activation::relu) {
     fill_matrix(gradient, [=](size_t r, size_t c) {
-      const float g = gradient.row(r)[c];
-      return out.row(r)[c] > 0 ? g : 0;
+      return before_activation(Activation::relu, out.row(r)[c], gradient.row(r)[c]);
     });
   } else if (activation == Activation::sigmoid) {
     fill_matrix(gradient, [=](size_t r, size_t c) {
-      return gradient.row(r)[c] * out.row(r)[c] * (1 - out.row(r)[c]);
+      return before_activation(Activation::sigmoid, out.row(r)[c], gradient.row(r)[c]);
     });
   }
 }
@@ -145,8 +141,7 @@ inline void pair_sum_gradient(ConstMatrix in, ConstMatrix sums, ConstMatrix out_
 }
 
 inline void dropout(const Dropout& given, ConstMatrix in, Matrix out) {
-  const auto threshold = static_cast<uint32_t>(static_cast<double>(given.rate) * 0x1p32);
-  const float scale = 1 / (1 - given.rate);
+  const DropoutMath math(given.rate);
   for (size_t r = 0; r < out.rows; ++r) {
     const uint64_t stream = substream(given.stream, given.first_row + r);
     const float* from = in.row(r);
@@ -154,7 +149,7 @@ inline void dropout(const Dropout& given, ConstMatrix in, Matrix out) {
     const auto cols = static_cast<uint32_t>(out.cols);
 #pragma omp simd
     for (uint32_t c = 0; c < cols; ++c) {
-      to[c] = from[c] * (random_bits(stream, c) >= threshold ? scale : 0);
+      to[c] = from[c] * math.factor(stream, c);
     }
   }
 }

@@ -71,24 +71,8 @@ ET_INLINE void update_values(const Update& update, float* weights, float* state,
                              size_t state_stride, const float* gradients, size_t count) {
 #pragma omp simd
   for (size_t i = 0; i < count; ++i) {
-    float w = weights[i];
-    float a = Math::states > 0 ? state[i] : 0;
-    float b = Math::states > 1 ? state[state_stride + i] : 0;
-    Math::apply(update, gradients[i], w, a, b);
-    weights[i] = w;
-    if constexpr (Math::states > 0) state[i] = a;
-    if constexpr (Math::states > 1) state[state_stride + i] = b;
+    update_value<Math>(update, gradients[i], weights + i, state + i, state_stride);
   }
-}
-
-// Calls `body` with the maths of a rule that keeps state by value.
-template <typename Body>
-ET_INLINE void with_math(UpdateRule rule, const Body& body) {
-  if (rule == UpdateRule::sgd) body(SgdMath{});
-  if (rule == UpdateRule::momentum) body(MomentumMath{});
-  if (rule == UpdateRule::adagrad) body(AdagradMath{});
-  if (rule == UpdateRule::adam) body(AdamMath{});
-  if (rule == UpdateRule::ftrl) body(FtrlMath{});
 }
 
 }  // namespace

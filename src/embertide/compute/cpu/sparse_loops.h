@@ -82,24 +82,18 @@ inline void decode(RowCoding coding, const std::byte* const* rows, Matrix out) {
   });
 }
 
-ET_INLINE const float* gradient_of(const GradientScatter& job, size_t entry) {
-  const size_t place = job.order[entry] - job.first;
-  return job.gradients.row(job.bags != nullptr ? job.bags[place] : place);
-}
-
 inline void scatter(const GradientScatter& given) {
   with_width(given.gradients.cols, [job = given](auto width) {
     for (size_t i = 0; i < job.count; ++i) {
       if (width > 1 && i + fetch_ahead < job.count) {
-        const float* coming = gradient_of(job, i + fetch_ahead);
+        const float* coming = job.gradient(i + fetch_ahead);
         prefetch_values(coming, width);
         prefetch_values(job.sums + size_t{job.unique[i + fetch_ahead] - job.first_key} * width,
                         width);
         __builtin_prefetch(coming + width - 1);  // a caller's rows need not start on a line
       }
-      const float scale = job.scales != nullptr ? job.scales[job.order[i] - job.first] : 1;
       const size_t key = job.unique[i] - job.first_key;
-      add_scaled(scale, gradient_of(job, i), job.sums + key * width, width);
+      add_scaled(job.scale(i), job.gradient(i), job.sums + key * width, width);
     }
   });
 }
@@ -111,19 +105,6 @@ inline void spread(ConstMatrix rows, float factor, const uint32_t* places, float
       add_scaled(factor, rows.row(i), out + places[i], width);
     }
   });
-}
-
-// One accumulator for the whole row, after its weights.
-ET_INLINE void update_rowwise(const Update& u, float* row, const float* gradient, size_t width) {
-  float squares = 0;
-  for (size_t i = 0; i < width; ++i) {
-    const float g = gradient[i] + u.l2 * row[i];
-    squares += g * g;
-  }
-  row[width] += squares / static_cast<float>(width);
-  const float root = __builtin_sqrtf(row[width]) + u.eps;
-#pragma omp simd
-  for (size_t i = 0; i < width; ++i) row[i] -= u.rate * ((gradient[i] + u.l2 * row[i]) / root);
 }
 
 ET_INLINE void fetch_row(const RowUpdates& job, Slot slot, size_t values) {

@@ -2,8 +2,8 @@
 // A ragged tensor has no padding, so there is nothing to mask. A sample with no rows gets zeros.
 
 #include "embertide/base/error.h"
+#include "embertide/compute/softmax.h"
 #include "embertide/nn/elements.h"
-#include "embertide/nn/softmax.h"
 
 namespace embertide {
 namespace {

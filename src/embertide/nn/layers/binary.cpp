@@ -19,32 +19,19 @@ Shape joint_shape(const Shape& a, const Shape& b) {
   return shape;
 }
 
-// For each value of the output, its place in the input.
-std::vector<uint32_t> places(const Shape& input, const Shape& output) {
-  std::vector<uint32_t> result(output.width());
-  for (size_t c = 0; c < result.size() && input.width() > 1; ++c) {
-    for (size_t axis = output.dims.size(), rest = c, stride = 1; axis-- > 0;) {
-      result[c] += static_cast<uint32_t>(rest % output.dims[axis] % input.dims[axis] * stride);
-      rest /= output.dims[axis];
-      stride *= input.dims[axis];
-    }
-  }
-  return result;
-}
-
-// `Math` has the value, and its slopes by the first and by the second operand.
-template <typename Math>
+template <BinaryMath::Kind kind>
 class Binary final : public Layer {
  public:
   Binary(const Shape& a, const Shape& b) : Layer(joint_shape(a, b)) {
     if (a.width() != b.width() || a.width() != shape().width()) {
-      places_ = {places(a, shape()), places(b, shape())};
+      places_ = {stretched_places(a, shape()), stretched_places(b, shape())};
     }
   }
 
   void forward(Frame& frame) const override {
     with_operands(frame, [&](const auto& a, const auto& b) {
-      fill_output(frame, [=](size_t r, size_t c) { return Math::value(a(r, c), b(r, c)); });
+      fill_output(frame,
+                  [=](size_t r, size_t c) { return BinaryMath{kind}.value(a(r, c), b(r, c)); });
     });
   }
 
@@ -52,9 +39,10 @@ class Binary final : public Layer {
     const ConstMatrix g = frame.output_gradient;
     with_operands(frame, [&](const auto& a, const auto& b) {
       pass_back(frame, 0,
-                [=](size_t r, size_t c) { return g.row(r)[c] * Math::by_a(a(r, c), b(r, c)); });
-      pass_back(frame, 1,
-                [=](size_t r, size_t c) { return g.row(r)[c] * Math::by_b(a(r, c), b(r, c)); });
+                [=](size_t r, size_t c) { return g.row(r)[c] * BinaryMath{kind}.by_a(b(r, c)); });
+      pass_back(frame, 1, [=](size_t r, size_t c) {
+        return g.row(r)[c] * BinaryMath{kind}.by_b(a(r, c), b(r, c));
+      });
     });
   }
 
@@ -95,39 +83,33 @@ class Binary final : public Layer {
   std::vector<std::vector<uint32_t>> places_;  // by input; none if neither stretches
 };
 
-struct Add {
-  static float value(float a, float b) { return a + b; }
-  static float by_a(float /*a*/, float /*b*/) { return 1; }
-  static float by_b(float /*a*/, float /*b*/) { return 1; }
-};
-
-struct Subtract {
-  static float value(float a, float b) { return a - b; }
-  static float by_a(float /*a*/, float /*b*/) { return 1; }
-  static float by_b(float /*a*/, float /*b*/) { return -1; }
-};
-
-struct Multiply {
-  static float value(float a, float b) { return a * b; }
-  static float by_a(float /*a*/, float b) { return b; }
-  static float by_b(float a, float /*b*/) { return a; }
-};
-
-struct Divide {
-  static float value(float a, float b) { return a / b; }
-  static float by_a(float /*a*/, float b) { return 1 / b; }
-  static float by_b(float a, float b) { return -a / b / b; }
-};
-
 }  // namespace
+
+std::vector<uint32_t> stretched_places(const Shape& input, const Shape& output) {
+  std::vector<uint32_t> result(output.width());
+  for (size_t c = 0; c < result.size() && input.width() > 1; ++c) {
+    for (size_t axis = output.dims.size(), rest = c, stride = 1; axis-- > 0;) {
+      result[c] += static_cast<uint32_t>(rest % output.dims[axis] % input.dims[axis] * stride);
+      rest /= output.dims[axis];
+      stride *= input.dims[axis];
+    }
+  }
+  return result;
+}
+
+BinaryMath parse_binary(const Json& settings) {
+  return {static_cast<BinaryMath::Kind>(
+      settings["type"].choice({"add", "subtract", "multiply", "divide"}))};
+}
 
 std::unique_ptr<Layer> make_binary(const Json& settings, std::span<const Shape> inputs) {
   require_inputs(inputs, 2);
-  const size_t type = settings["type"].choice({"add", "subtract", "multiply", "divide"});
-  if (type == 0) return std::make_unique<Binary<Add>>(inputs[0], inputs[1]);
-  if (type == 1) return std::make_unique<Binary<Subtract>>(inputs[0], inputs[1]);
-  if (type == 2) return std::make_unique<Binary<Multiply>>(inputs[0], inputs[1]);
-  return std::make_unique<Binary<Divide>>(inputs[0], inputs[1]);
+  using enum BinaryMath::Kind;
+  const BinaryMath::Kind kind = parse_binary(settings).kind;
+  if (kind == add) return std::make_unique<Binary<add>>(inputs[0], inputs[1]);
+  if (kind == subtract) return std::make_unique<Binary<subtract>>(inputs[0], inputs[1]);
+  if (kind == multiply) return std::make_unique<Binary<multiply>>(inputs[0], inputs[1]);
+  return std::make_unique<Binary<divide>>(inputs[0], inputs[1]);
 }
 
 }  // namespace embertide

@@ -30,7 +30,7 @@ class Gated final : public Layer {
       }
       fill_rows(frame.output, begin, end, false,
                 [x, p, alpha = frame.parameters[0].data](size_t r, size_t c) {
-                  return x.row(r)[c] * (p.row(r)[c] + (1 - p.row(r)[c]) * alpha[c]);
+                  return x.row(r)[c] * gated_slope(p.row(r)[c], alpha[c]);
                 });
     });
   }
@@ -49,7 +49,7 @@ class Gated final : public Layer {
         return g.row(r)[c] * x.row(r)[c] * (1 - p.row(r)[c]);
       });
       pass_back(frame.input_gradients[0], [=](size_t r, size_t c) {
-        return g.row(r)[c] * (p.row(r)[c] + (1 - p.row(r)[c]) * alpha[c]);
+        return g.row(r)[c] * gated_slope(p.row(r)[c], alpha[c]);
       });
       if constexpr (dice) {
         pass_back(frame.input_gradients[1], [=](size_t r, size_t c) {

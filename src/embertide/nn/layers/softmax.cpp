@@ -1,6 +1,6 @@
 // Over the last fixed dimension.
 
-#include "embertide/nn/softmax.h"
+#include "embertide/compute/softmax.h"
 
 #include "embertide/nn/layer.h"
 

@@ -1,0 +1,75 @@
+#pragma once
+
+// A GPU, as the engine sees it. `cuda/` implements this.
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "embertide/compute/device_jobs.h"
+
+namespace embertide {
+
+class DeviceLayer;
+struct Node;
+
+// Where a caller's values are, or are wanted.
+enum class Side : uint8_t { host, device };
+
+// Each runs its work in order, and at some time after the call that queued it.
+enum class Stream : uint8_t { compute, copy };
+
+// A point in a stream's work. The default one has always been reached.
+struct Mark {
+  Stream stream = Stream::compute;
+  uint64_t serial = 0;
+};
+
+// The host cannot read the device's memory. Copies go between that and pinned memory alone.
+enum class Space : uint8_t { device, pinned };
+
+// A store's lock guards its device, except for release(). Only allocate(), release() and
+// wait(Mark) block. Kernels are queued on the compute stream, and their pointers are the device's.
+class Device {
+ public:
+  struct Counts {
+    std::atomic<uint64_t> launches{0};
+    std::atomic<uint64_t> allocations{0};
+  };
+
+  virtual ~Device() = default;
+
+  virtual std::string description() const = 0;
+  virtual size_t free_memory() = 0;
+  virtual void* allocate(size_t bytes, Space space) = 0;
+  // First waits for all queued work.
+  virtual void release(void* memory, Space space) noexcept = 0;
+
+  virtual void copy(Stream stream, void* to, const void* from, size_t bytes, Side destination) = 0;
+  virtual Mark mark(Stream stream) = 0;
+  virtual void wait(Mark mark) = 0;
+  virtual void wait(Stream stream, Mark mark) = 0;
+  // With another library's stream: has the compute stream wait for all that is queued there, or
+  // that one wait for the compute stream.
+  virtual void follow(uintptr_t foreign) = 0;
+  virtual void lead(uintptr_t foreign) = 0;
+
+  // On the copy stream. Copies the `rows` to `staged`, and if `swap` is set, `staged` to them.
+  virtual void stage_rows(float* const* rows, Matrix staged, bool swap) = 0;
+  virtual void gather(const DeviceGather& job) = 0;
+  virtual void sum_gradients(const DeviceSums& job) = 0;
+  virtual void update_rows(const Runs<DeviceRowUpdate>& job) = 0;
+  virtual void update_weights(const DeviceWeightUpdate& job) = 0;
+  virtual void find_loss(const DeviceLoss& job) = 0;
+  // Adds the values' squares to `survey_sums` sums. A magnitude beyond `limit` adds NaN.
+  virtual void survey(std::span<const float> values, float limit, float* sums) = 0;
+  // out = in * factor. `out` may be `in`.
+  virtual void scale(ConstMatrix in, float factor, Matrix out) = 0;
+  virtual std::unique_ptr<DeviceLayer> make_layer(const Node& node) = 0;
+
+  static constexpr size_t survey_sums = 16384;
+  Counts counts;
+};
+
+}  // namespace embertide

@@ -1,0 +1,37 @@
+#pragma once
+
+// The kernels are compiled by nvcc for a GPU, or by the host's compiler for an emulated one. Below
+// them is a runtime: cuda_runtime.cpp or emulated_runtime.cpp.
+
+#include <functional>
+
+#include "embertide/compute/blas.h"
+#include "embertide/compute/device.h"
+
+namespace embertide {
+
+class Backend : public Device {
+ public:
+  // What the runtime has for a stream: a cudaStream_t, or an EmulatedStream.
+  virtual void* native(Stream stream) = 0;
+  // On the compute stream: out = a b, or out += a b. No dimension is 0.
+  virtual void multiply(const Factor& a, const Factor& b, Matrix out, bool accumulate) = 0;
+
+  void stage_rows(float* const* rows, Matrix staged, bool swap) final;
+  void gather(const DeviceGather& job) final;
+  void sum_gradients(const DeviceSums& job) final;
+  void update_rows(const Runs<DeviceRowUpdate>& job) final;
+  void update_weights(const DeviceWeightUpdate& job) final;
+  void find_loss(const DeviceLoss& job) final;
+  void survey(std::span<const float> values, float limit, float* sums) final;
+  void scale(ConstMatrix in, float factor, Matrix out) final;
+  std::unique_ptr<DeviceLayer> make_layer(const Node& node) final;
+};
+
+class EmulatedStream {
+ public:
+  virtual ~EmulatedStream() = default;
+  virtual void queue(std::function<void()> work) = 0;
+};
+
+}  // namespace embertide

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "embertide/compute/device.h"
+
+namespace embertide {
+
+// Of the factors of matrix products. Sums, and all else, are always fp32.
+enum class Precision : uint8_t { fp32, tf32, bf16 };
+
+// What this build has: "cuda", "emulated" or "".
+const char* device_kind();
+// These throw, with the cause, if no device can be used.
+size_t device_count();
+std::shared_ptr<Device> open_device(size_t index, Precision precision);
+
+}  // namespace embertide

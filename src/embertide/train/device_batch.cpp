@@ -1,0 +1,66 @@
+#include "embertide/train/device_batch.h"
+
+#include <numeric>
+
+#include "embertide/nn/loss.h"
+
+namespace embertide {
+
+DeviceBatch::DeviceBatch(const Model& model)
+    : model_(model),
+      device_(*model.store()->device()),
+      trained_(*model.store()),
+      frozen_(*model.store()),
+      inputs_(device_),
+      results_(device_) {}
+
+std::unique_ptr<DeviceBatch> DeviceBatch::of(const Model& model) {
+  return model.store()->device() != nullptr ? std::make_unique<DeviceBatch>(model) : nullptr;
+}
+
+void DeviceBatch::bind(const Batch& batch, Extents extents, Plan& plan) {
+  inputs_.reset();
+  for (const auto& [name, offsets] : extents.ragged) extents.on_device[name] = inputs_.put(offsets);
+  plan.bind(extents);
+  std::vector<std::pair<ConstMatrix, Matrix>> dense;
+  model_.fill_dense(batch, [&](size_t input) {
+    const Matrix value = plan.value(input);
+    const Twin<float> twin = inputs_.make<float>(value.rows * value.cols);
+    dense.emplace_back(packed_matrix(twin.device, value.rows, value.cols), value);
+    return packed_matrix(twin.host, value.rows, value.cols);
+  });
+  loss_ = {
+      .labels = inputs_.put<LabelLoss>(label_losses(model_.schema().labels)),
+      .truth = packed_matrix(inputs_.put<float>(batch.labels), batch.rows, batch.layout.labels),
+      .weights = inputs_.put<float>(batch.weights)};
+  inputs_.send();
+  for (const auto& [sent, value] : dense) device_.scale(sent, 1, value);
+}
+
+void DeviceBatch::start_loss(Plan& plan, float scale) {
+  results_.reset();
+  const Twin<double> losses = results_.make<double>(plan.output().rows);
+  loss_.outputs = plan.output();
+  loss_.scale = scale;
+  loss_.gradient = plan.output_gradient();
+  loss_.losses = losses.device;
+  device_.find_loss(loss_);
+  losses_ = {losses.host, plan.output().rows};
+  losses_came_ = results_.receive();
+}
+
+double DeviceBatch::loss() {
+  device_.wait(losses_came_);
+  return std::accumulate(losses_.begin(), losses_.end(), 0.0);
+}
+
+Matrix DeviceBatch::outputs(const Plan& plan) {
+  results_.reset();
+  const Matrix output = plan.output();
+  const Twin<float> twin = results_.make<float>(output.rows * output.cols);
+  device_.scale(output, 1, packed_matrix(twin.device, output.rows, output.cols));
+  device_.wait(results_.receive());
+  return packed_matrix(twin.host, output.rows, output.cols);
+}
+
+}  // namespace embertide

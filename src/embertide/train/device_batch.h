@@ -1,0 +1,39 @@
+#pragma once
+
+#include "embertide/embedding/device_lookup.h"
+#include "embertide/train/model.h"
+
+namespace embertide {
+
+// Carries a model's batches to a plan on its device, and their losses and outputs back. The caller
+// holds the store's lock.
+class DeviceBatch {
+ public:
+  explicit DeviceBatch(const Model& model);
+
+  // Null for a model without a device.
+  static std::unique_ptr<DeviceBatch> of(const Model& model);
+
+  // Sizes the plan, and sends all of the batch but its ids.
+  void bind(const Batch& batch, Extents extents, Plan& plan);
+  DeviceLookup& lookup(bool frozen) { return frozen ? frozen_ : trained_; }
+
+  // As batch_loss(), which loss() then waits for.
+  void start_loss(Plan& plan, float scale);
+  double loss();
+  // Waits for the plan's output, and returns a copy on the host.
+  Matrix outputs(const Plan& plan);
+
+ private:
+  const Model& model_;
+  Device& device_;
+  DeviceLookup trained_;
+  DeviceLookup frozen_;
+  Parcel inputs_;
+  Parcel results_;
+  DeviceLoss loss_;
+  std::span<const double> losses_;
+  Mark losses_came_;
+};
+
+}  // namespace embertide
