@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "common.h"
+#include "embertide/base/trace.h"
 
 namespace embertide {
 namespace {
@@ -33,6 +34,7 @@ class PythonRequest final : public Communicator::Request {
   explicit PythonRequest(nb::object wait) : wait_(std::move(wait)) {}
 
   void wait() override {
+    const Span span(Stage::communication);
     const nb::gil_scoped_acquire gil;
     wait_->operator()();
   }
@@ -56,6 +58,7 @@ class PythonCommunicator final : public Communicator {
 
   std::unique_ptr<Request> start_all_to_all(Parcels<const std::byte> sent,
                                             Parcels<std::byte> received) override {
+    const Span span(Stage::communication);
     const nb::gil_scoped_acquire gil;
     const auto view = [](const auto& parcels) {
       const int64_t size = std::reduce(parcels.sizes.begin(), parcels.sizes.end());
@@ -69,6 +72,7 @@ class PythonCommunicator final : public Communicator {
   }
 
   std::unique_ptr<Request> start_all_reduce(std::span<float> sums) override {
+    const Span span(Stage::communication);
     const nb::gil_scoped_acquire gil;
     return std::make_unique<PythonRequest>(
         engine_->attr("start_all_reduce")(view_of(std::as_bytes(sums).data(), sums.size_bytes())));

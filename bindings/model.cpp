@@ -117,8 +117,7 @@ void bind_training(nb::module_& module) {
       .def_ro("batches", &TrainingTotals::batches)
       .def_ro("rows", &TrainingTotals::rows)
       .def_ro("rate", &TrainingTotals::rate)
-      .def_ro("loss", &TrainingTotals::loss)
-      .def_ro("stage_seconds", &TrainingTotals::stage_seconds);
+      .def_ro("loss", &TrainingTotals::loss);
   nb::class_<Trainer>(module, "Trainer")
       .def("__init__",
            [](Trainer* self, std::shared_ptr<Model> model, const std::string& settings) {

@@ -54,6 +54,7 @@ NB_MODULE(_core, module) {
   embertide::bind_parsers(module);
   embertide::bind_data(module);
   embertide::bind_model(module);
+  embertide::bind_trace(module);
   embertide::bind_export(module);
   embertide::bind_predictor(module);
 }

@@ -22,6 +22,7 @@ from ._inspect import inspect
 from ._keys import keys
 from ._model import Model, load
 from ._optimizers import FTRL, SGD, Adagrad, Adam, AdamW, Optimizer, RowWiseAdagrad
+from ._profile.loop import Profile, profile
 from ._serve.export import export
 from ._serve.predictor import Predictor
 from ._store import Store
@@ -45,6 +46,7 @@ __all__ = [
     "Normal",
     "Optimizer",
     "Predictor",
+    "Profile",
     "RowWiseAdagrad",
     "Schema",
     "Store",
@@ -66,6 +68,7 @@ __all__ = [
     "load",
     "models",
     "parallel",
+    "profile",
     "rank",
     "shard",
     "world_size",

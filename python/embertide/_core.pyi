@@ -290,9 +290,6 @@ class TrainingTotals:
     @property
     def loss(self) -> float: ...
 
-    @property
-    def stage_seconds(self) -> dict[str, float]: ...
-
 class Trainer:
     def __init__(self, arg0: Model, arg1: str, /) -> None: ...
 
@@ -323,6 +320,37 @@ class Scorer:
     def metrics(self, arg: int, /) -> Metrics: ...
 
     def predict(self, arg0: Feed, arg1: float, /) -> NDArray[numpy.float32]: ...
+
+class Stage(enum.Enum):
+    forward = 0
+
+    backward = 1
+
+    weights = 2
+
+    lookup = 3
+
+    update = 4
+
+    input = 5
+
+    device = 6
+
+    disk = 7
+
+    communication = 8
+
+def start_trace(arg: int, /) -> None: ...
+
+def tracing() -> bool: ...
+
+def take_spans() -> NDArray[numpy.int64]: ...
+
+def tallied() -> dict[str, int]: ...
+
+def memory_parts(arg: Store, /) -> dict[str, int]: ...
+
+def peak_rate(arg: Store, /) -> float: ...
 
 def export_model(model: str, out: str, coding: str, since: str | None, memory: int) -> None: ...
 

@@ -115,8 +115,7 @@ class Store:
 
     def stats(self) -> dict[str, Any]:
         """Where the rows are, and what the tiers have done since the store was opened."""
-        host, device = json.loads(self._core.statistics())
-        return {**host, **device}
+        return self._link.stats()
 
     @property
     def steps(self) -> int:

@@ -1,8 +1,9 @@
 """One embedding table."""
 
 import json
+import weakref
 from collections.abc import Iterator
-from typing import Any, Literal, NoReturn, Self, TypeAlias
+from typing import Any, ClassVar, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -50,11 +51,17 @@ def table_settings(
 class Link:
     """What a store and its tables share. Loading into them replaces the engine's store here."""
 
+    alive: ClassVar["weakref.WeakSet[Link]"] = weakref.WeakSet()
     core: _core.Store
 
     def __init__(self, memory: Size | None, path: PathLike | None, device: Device = CPU) -> None:
         self.memory, self.path, self.device = memory, path, device
         self.group = current()
+        self.alive.add(self)
+
+    def stats(self) -> dict[str, Any]:
+        host, device = json.loads(self.core.statistics())
+        return {**host, **device}
 
     def options(self, threads: int | None, seed: int = 0) -> _core.StoreOptions:
         options = store_options(self.memory, self.path, threads, self.group, seed)

@@ -8,9 +8,9 @@ from .._data.survey import SURVEYED_ROWS
 from .._inspect import inspect
 from .config import apply_config
 from .data import add_column_flags, add_reading_flags, column_options, reading_options
+from .job import job_flags
 from .parsing import Commands, add_command, add_threads, count
 from .report import print_table, report
-from .train import job_flags
 
 
 def register(commands: Commands) -> None:

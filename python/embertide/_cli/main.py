@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import convert, describe, export, generate, score, train
+from . import convert, describe, export, generate, profile, score, train
 from .parsing import Parser
 from .processes import Launched, fail
 
@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="embertide", description="Trains click-through and ranking models.")
     parser.add_argument("--version", action="version", version=version("embertide"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (train, score, export, describe, convert, generate):
+    for module in (train, profile, score, export, describe, convert, generate):
         module.register(commands)
     options = parser.parse_args(arguments)
     options.arguments = list(sys.argv[1:] if arguments is None else arguments)

@@ -42,6 +42,8 @@ class Plan:
     log_dir: PathLike | None = None
     log_every: int = 100
     verbose: bool = False
+    # Given the job and its rows in an epoch, often, and before the steps double. True ends the run.
+    poll: Callable[[Job, int], bool] | None = None
     # Settings for the engine's trainer, in place of the recipe's.
     schedule: dict[str, Any] = dataclasses.field(default_factory=dict)
     # What else must be the same for a run to resume.
@@ -197,12 +199,17 @@ class Training:
         ):
             while not feed.finished and self._goes_on():
                 to_next = min(period - job.steps % period for period in periods.values())
+                if plan.poll:
+                    to_next = min(to_next, max(job.steps, 1))
                 if self._advance(feed, min(to_next, plan.max_steps - job.steps)):
                     job.evaluation_due = job.steps % periods[self._evaluate_midway] == 0
                     for action, period in periods.items():
                         if job.steps % period == 0:
                             action()
                 self._stop_if_asked()
+                if plan.poll:
+                    rows = job.epoch_rows if feed.finished else self._epoch_rows
+                    self._called_off |= any(gathered(self._group, plan.poll(job, rows)))
                 progress.update(job.epoch_rows - first_row, job.epoch_loss / max(job.epoch_rows, 1))
             self._seconds += time.perf_counter() - started
         self._data._after_pass(self._data._group)

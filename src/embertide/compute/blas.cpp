@@ -36,6 +36,7 @@ int narrow(size_t size) { return static_cast<int>(size); }
 
 void multiply(const Factor& a, const Factor& b, Matrix out, bool accumulate) {
   static std::counting_semaphore<max_callers> callers(max_callers);
+  const ProductTally tallied(a, out);
   use_one_thread();
   callers.acquire();
   // For one row, sgemm would spend most of its time on packing b.

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "embertide/compute/blas.h"
 #include "embertide/compute/device_jobs.h"
 
 namespace embertide {
@@ -57,6 +58,8 @@ class Device {
 
   // On the copy stream. Copies the `rows` to `staged`, and if `swap` is set, `staged` to them.
   virtual void stage_rows(float* const* rows, Matrix staged, bool swap) = 0;
+  // out = a b, or out += a b. No dimension is 0.
+  virtual void multiply(const Factor& a, const Factor& b, Matrix out, bool accumulate) = 0;
   virtual void gather(const DeviceGather& job) = 0;
   virtual void sum_gradients(const DeviceSums& job) = 0;
   virtual void update_rows(const Runs<DeviceRowUpdate>& job) = 0;

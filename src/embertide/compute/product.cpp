@@ -23,6 +23,7 @@ void multiply_small(const Factor& a, const Factor& b, Matrix out, bool accumulat
     multiply(a, b, out, accumulate);
     return;
   }
+  const ProductTally tallied(a, out);
   ConstMatrix right = b.matrix;
   if (b.transposed) {
     thread_local Buffer<float> turned;

@@ -5,7 +5,6 @@
 
 #include <functional>
 
-#include "embertide/compute/blas.h"
 #include "embertide/compute/device.h"
 
 namespace embertide {
@@ -14,8 +13,6 @@ class Backend : public Device {
  public:
   // What the runtime has for a stream: a cudaStream_t, or an EmulatedStream.
   virtual void* native(Stream stream) = 0;
-  // On the compute stream: out = a b, or out += a b. No dimension is 0.
-  virtual void multiply(const Factor& a, const Factor& b, Matrix out, bool accumulate) = 0;
 
   void stage_rows(float* const* rows, Matrix staged, bool swap) final;
   void gather(const DeviceGather& job) final;

@@ -97,6 +97,7 @@ void EagerTables::each_table(size_t tables, size_t ids,
 
 void EagerTables::lookup(std::span<const FieldIds> fields, Access access,
                          std::span<const Matrix> outputs) {
+  const Span span(Stage::lookup);
   const std::vector<Group<float>> groups = by_table("the output", fields, outputs);
   const std::scoped_lock lock(*store_);
   for (size_t first = 0, last = 0; first < groups.size(); first = last) {
@@ -176,6 +177,7 @@ void EagerTables::on_device(uintptr_t stream, FunctionRef<void(DeviceLookup&)> w
 
 void EagerTables::lookup_on_device(std::span<const FieldIds> fields, Access access,
                                    std::span<const Matrix> outputs, uintptr_t stream) {
+  const Span span(Stage::lookup);
   for (size_t i = 0; i < fields.size(); ++i) check_shape("the output", outputs[i], fields[i]);
   const std::scoped_lock lock(*store_);
   on_device(stream, [&](DeviceLookup& device) {
@@ -191,6 +193,7 @@ void EagerTables::lookup_on_device(std::span<const FieldIds> fields, Access acce
 void EagerTables::add_gradients_on_device(std::span<const FieldIds> fields,
                                           std::span<const ConstMatrix> gradients,
                                           uintptr_t stream) {
+  const Span span(Stage::update);
   for (size_t i = 0; i < fields.size(); ++i) check_shape("gradients", gradients[i], fields[i]);
   PackedLookup lookup;
   Buffer<float> sums;
@@ -213,6 +216,7 @@ void EagerTables::add_gradients_on_device(std::span<const FieldIds> fields,
 
 void EagerTables::add_to(Pending& pending, std::span<const FieldIds> fields,
                          std::span<const ConstMatrix> gradients) {
+  const Span span(Stage::update);
   const std::vector<Group<const float>> groups = by_table("gradients", fields, gradients);
   const std::scoped_lock lock(*store_);
   for (const Group<const float>& group : groups) pending_in(pending, group.table());
@@ -243,6 +247,7 @@ void EagerTables::step() {
 }
 
 void EagerTables::step(std::span<const TableStep> steps) {
+  const Span span(Stage::update);
   std::vector<Table*> tables;
   for (const auto& [table, rate, optimizer] : steps) {
     tables.push_back(table);
@@ -296,6 +301,7 @@ void EagerTables::remove(Table& table, std::span<const Key> keys) {
 }
 
 void EagerTables::prefetch(std::span<const FieldIds> fields) {
+  const Span span(Stage::lookup);
   const std::scoped_lock lock(*store_);
   if (fields.empty() || (store_->device() == nullptr && !store_->residence().any_on_disk())) return;
   std::vector<FieldIds> bounded(fields.begin(), fields.end());

@@ -25,6 +25,7 @@ void ShardedTables::ask(std::span<const FieldIds> fields, Access access,
                         std::span<const Matrix> outputs) {
   for (size_t i = 0; i < fields.size(); ++i) check_shape("the output", outputs[i], fields[i]);
   asked_.prepare(fields, store().threads());
+  tally_keys(asked_.parts());
   send_keys(asked_.parts(), Call::lookup, access);
   EagerTables::lookup(exchange_.fields(), access, exchange_.served());
   exchange_.send_rows(communicator());
@@ -32,6 +33,7 @@ void ShardedTables::ask(std::span<const FieldIds> fields, Access access,
 
 void ShardedTables::lookup(std::span<const FieldIds> fields, Access access,
                            std::span<const Matrix> outputs) {
+  const Span span(Stage::lookup);
   const std::scoped_lock lock(mutex_);
   ask(fields, access, outputs);
   asked_.gather(outputs, store().threads(), exchange_.rows().data());
@@ -39,6 +41,7 @@ void ShardedTables::lookup(std::span<const FieldIds> fields, Access access,
 
 void ShardedTables::lookup_on_device(std::span<const FieldIds> fields, Access access,
                                      std::span<const Matrix> outputs, uintptr_t stream) {
+  const Span span(Stage::lookup);
   const std::scoped_lock lock(mutex_);
   ask(fields, access, outputs);
   const std::scoped_lock store_lock(store());
@@ -53,6 +56,7 @@ void ShardedTables::add_gradients(std::span<const FieldIds> fields,
 }
 
 void ShardedTables::share_gradients(std::span<Table* const> tables, float factor) {
+  const Span span(Stage::update);
   const std::scoped_lock lock(mutex_);
   std::map<uint16_t, PendingGradients*> chosen;
   for (Table* table : tables) chosen[table->number()] = &pending_in(unshared_, *table);

@@ -1,6 +1,7 @@
 #include "embertide/store/device_tier.h"
 
 #include "embertide/base/error.h"
+#include "embertide/base/trace.h"
 
 namespace embertide {
 namespace {
@@ -192,6 +193,7 @@ void DeviceTier::start_move(Mark after, bool swap, bool returns) {
 }
 
 void DeviceTier::move_in() {
+  const Span span(Stage::device);
   if (!make_staging()) return;
   bool returns = false;
   for (Region& region : regions_) {
@@ -208,6 +210,7 @@ void DeviceTier::move_in() {
 
 // A row that was removed on the way has lost its mark, and its slot may be another's by now.
 void DeviceTier::finish_move() {
+  const Span span(Stage::device);
   device_.wait(moved_);
   for (Region& region : regions_) {
     const std::span<uint32_t> places = region.pool->device_places();
@@ -233,6 +236,7 @@ void DeviceTier::want_back(RowPool& pool, std::span<const Slot> slots) {
 }
 
 void DeviceTier::move_out() {
+  const Span span(Stage::device);
   if (!make_staging()) return;
   for (const Region& region : regions_) {
     const std::span<const uint32_t> places = region.pool->device_places();

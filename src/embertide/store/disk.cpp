@@ -3,6 +3,7 @@
 #include "embertide/base/error.h"
 #include "embertide/base/fork.h"
 #include "embertide/base/stopwatch.h"
+#include "embertide/base/trace.h"
 
 namespace embertide {
 
@@ -91,6 +92,7 @@ Outcome Disk::read_ahead(std::function<void(BulkReader&)> task) {
 }
 
 void Disk::read_now(FunctionRef<void(BulkReader&)> task) {
+  const Span span(Stage::disk);
   const Stopwatch clock;
   task(threads().now);
   stats.wait_seconds += clock.seconds();
@@ -98,6 +100,7 @@ void Disk::read_now(FunctionRef<void(BulkReader&)> task) {
 
 void Disk::wait(Outcome& result) {
   threads();
+  const Span span(Stage::disk);
   const Stopwatch clock;
   result.wait();
   stats.wait_seconds += clock.seconds();

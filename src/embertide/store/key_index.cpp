@@ -64,6 +64,12 @@ size_t KeyIndex::size() const {
   return total;
 }
 
+size_t KeyIndex::bytes() const {
+  size_t total = 0;
+  for (const Shard& shard : shards_) total += shard.buckets.size() * sizeof(Bucket);
+  return total;
+}
+
 Slot KeyIndex::search(Key key, uint64_t hash) const {
   const Shard& shard = shards_[shard_of(key)];
   size_t index = shard.home(hash);

@@ -29,6 +29,7 @@ class KeyIndex {
   explicit KeyIndex(const RowPool& pool) : pool_(pool) {}
 
   size_t size() const;
+  size_t bytes() const;
   // Writes each key's slot, or `no_row`, and returns how many had none.
   size_t find(std::span<const Key> keys, Slot* slots) const;
   Slot find(Key key) const;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "embertide/base/trace.h"
 #include "embertide/store/table.h"
 
 namespace embertide {
@@ -28,6 +29,14 @@ inline size_t key_count(std::span<const KeyPart> parts) {
   size_t count = 0;
   for (const KeyPart& part : parts) count += part.keys.size();
   return count;
+}
+
+// For the parts that a lookup asks for, before any is sent to another process.
+inline void tally_keys(std::span<const KeyPart> parts) {
+  for (const KeyPart& part : tracing() ? parts : parts.first(0)) {
+    tally(Tally::ids, part.ids.size());
+    tally(Tally::distinct_keys, part.keys.size());
+  }
 }
 
 }  // namespace embertide

@@ -110,6 +110,7 @@ void Store::resolve(std::span<KeyPart> parts, Access access, Side reader) {
   if (on_device) device_tier_->fit(parts);
   const bool counted = access == Access::train || access == Access::assign;
   const bool creates = counted || access == Access::update;
+  if (!communicator_ && (access == Access::train || !creates)) tally_keys(parts);
   const std::vector<KeyPart> all =
       counted ? with_counts(parts) : std::vector(parts.begin(), parts.end());
   for (KeyPart& part : parts) part.layout = 0;

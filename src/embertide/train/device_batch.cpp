@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "embertide/base/trace.h"
 #include "embertide/nn/loss.h"
 
 namespace embertide {
@@ -19,6 +20,7 @@ std::unique_ptr<DeviceBatch> DeviceBatch::of(const Model& model) {
 }
 
 void DeviceBatch::bind(const Batch& batch, Extents extents, Plan& plan) {
+  const Span span(Stage::device);
   inputs_.reset();
   for (const auto& [name, offsets] : extents.ragged) extents.on_device[name] = inputs_.put(offsets);
   plan.bind(extents);

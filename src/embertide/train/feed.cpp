@@ -1,6 +1,7 @@
 #include "embertide/train/feed.h"
 
 #include <mutex>
+#include "embertide/base/trace.h"
 
 namespace embertide {
 namespace {
@@ -46,6 +47,7 @@ bool Feed::run_is_over() const {
 }
 
 ReadyBatch* Feed::next() {
+  const Span span(Stage::input);
   if (store_.communicator() == nullptr) {
     ReadyBatch* ready = batches_.next(seconds_);
     finished_ = batches_.finished();
@@ -79,7 +81,10 @@ ReadyBatch& Feed::announce(ReadyBatch* coming) {
 
 void Feed::look_ahead() {
   if (store_.communicator() != nullptr) {
-    announced_ = &announce(batches_.await(1));
+    Span span(Stage::input);
+    ReadyBatch* coming = batches_.await(1);
+    span.enter(Stage::lookup);
+    announced_ = &announce(coming);
     announced_->hint(store_);
     return;
   }

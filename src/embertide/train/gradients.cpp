@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cmath>
 #include <numeric>
+#include "embertide/base/trace.h"
 
 namespace embertide {
 
@@ -59,6 +60,7 @@ void Gradients::sum_on_device(ReadyBatch& ready, std::span<const ConstMatrix> fi
   device_rows_ = lookup.sum_gradients(ready.trained.asked, fields);
   side_ = several || communicator_ != nullptr ? Side::host : Side::device;
   if (side_ == Side::device) {
+    const Span span(Stage::backward);
     squares_ = device().squares(device_rows_, max_gradient);
   } else {
     lookup.bring_sums(ready.trained.asked, rows_);
@@ -175,7 +177,9 @@ void Gradients::scale(float factor) {
 }
 
 void Gradients::apply(const StepScale& scale) {
+  Span span(Stage::update);
   store_.apply(parts_, scale, side_);
+  span.enter(Stage::weights);
   settle();
   if (batch_ != nullptr && side_ == Side::host) device().send_network(network_);
   model_.weights().apply(network(), scale, store_.threads());

@@ -66,6 +66,7 @@ void ReadyBatch::Keys::gather(Store& store, Access access, std::span<const Matri
   if (store.communicator() == nullptr) {
     store.resolve(asked.parts(), access, Side::device);
   } else {
+    tally_keys(asked.parts());
     store.resolve(owned.parts(), access);
     owned.gather(exchange.served(), store.threads());
     exchange.send_rows(*store.communicator());

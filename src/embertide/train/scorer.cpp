@@ -16,8 +16,10 @@ void Scorer::run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matr
   feed.start_run(seconds);
   while (ReadyBatch* ready = feed.next()) {
     const std::scoped_lock lock(*model_->store());
+    Span span(Stage::lookup);
     ready->fill_inputs(*model_, plan_, Access::read, device_.get());
     if (!device_) feed.look_ahead();
+    span.enter(Stage::forward);
     all_rows_ += ready->all_rows;
     if (ready->batch.rows > 0) plan_.forward(model_->weights().in_use());
     if (device_) feed.look_ahead();

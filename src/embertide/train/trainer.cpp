@@ -1,5 +1,6 @@
 #include "embertide/train/trainer.h"
 
+#include "embertide/base/trace.h"
 #include "embertide/nn/loss.h"
 
 namespace embertide {
@@ -17,10 +18,8 @@ Trainer::Trainer(std::shared_ptr<Model> model, const Json& settings)
 
 void Trainer::run(Feed& feed, uint64_t step_limit, double seconds) {
   feed.start_run(seconds);
-  stage_.lap();
   for (uint64_t done = 0; done < step_limit; ++done) {
     ReadyBatch* ready = feed.next();
-    end_stage("input");
     if (ready != nullptr) step(feed, *ready);
     if (ready == nullptr || feed.run_is_over()) return;
   }
@@ -45,9 +44,9 @@ void Trainer::step(Feed& feed, ReadyBatch& first) {
     ready = nullptr;
     for (++batches; ready == nullptr && batches < accumulate_ && !feed.finished();)
       ready = feed.next();
-    end_stage("input");
     lock.lock();
   }
+  const Span span(Stage::update);
   gradients_.bring_back();
   gradients_.scale(1 / static_cast<float>(rows));
   update(rows, batches);
@@ -55,13 +54,14 @@ void Trainer::step(Feed& feed, ReadyBatch& first) {
 
 void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale) {
   const Store& store = *model_->store();
+  Span span(Stage::lookup);
   ready.fill_inputs(*model_, plan_, Access::train, device_.get());
   // The host looks ahead while a device computes, and otherwise the disk reads while the host does.
   if (!device_) feed.look_ahead();
-  end_stage("lookup");
 
   double loss = 0;
   if (ready.batch.rows > 0) {
+    span.enter(Stage::forward);
     plan_.forward(model_->weights().in_use(),
                   {store.seed(), store.steps(), rows_before + ready.first_row});
     if (device_) {
@@ -70,27 +70,27 @@ void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, 
       loss = batch_loss(model_->schema().labels, plan_.output(), ready.batch, scale,
                         plan_.output_gradient());
     }
-    end_stage("forward");
+    span.enter(Stage::backward);
     plan_.backward(gradients_.network());
-    end_stage("backward");
   }
   if (device_) {
+    span.enter(Stage::lookup);
     feed.look_ahead();
-    end_stage("lookup");
+    span.enter(Stage::forward);
     loss = ready.batch.rows > 0 ? device_->loss() : 0;
-    end_stage("forward");
   }
 
+  span.enter(Stage::update);
   std::vector<ConstMatrix> outputs;
   outputs.reserve(model_->fields().size());
   for (const Field& field : model_->fields()) {
     if (!field.frozen) outputs.push_back(field.in(plan_.gradient(field.input)));
   }
   gradients_.add(ready, outputs, loss, accumulate_ > 1);
-  end_stage("update");
 }
 
 void Trainer::update(size_t rows, size_t batches) {
+  const Span span(Stage::weights);
   if (!gradients_.acceptable()) {
     gradients_.settle();
     invalid("training diverged at step ", first_step_ + totals_.steps + 1,
@@ -102,7 +102,6 @@ void Trainer::update(size_t rows, size_t batches) {
   }
   totals_.rate = rate_ * schedule_.at(first_step_ + totals_.steps);
   gradients_.apply({.rate = totals_.rate, .rows = rows});
-  end_stage("update");
 
   ++totals_.steps;
   totals_.batches += batches;

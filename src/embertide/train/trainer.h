@@ -1,10 +1,7 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <string>
 
-#include "embertide/base/stopwatch.h"
 #include "embertide/train/feed.h"
 #include "embertide/train/gradients.h"
 #include "embertide/train/schedule.h"
@@ -18,7 +15,6 @@ struct TrainingTotals {
   uint64_t rows = 0;
   double loss = 0;  // summed over rows
   double rate = 1;  // what the last step multiplied the learning rates by
-  std::map<std::string, double> stage_seconds;
 };
 
 // The one training loop.
@@ -43,7 +39,6 @@ class Trainer {
   // Both passes. `rows_before` are the step's earlier ones.
   void find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale);
   void update(size_t rows, size_t batches);
-  void end_stage(const char* name) { totals_.stage_seconds[name] += stage_.lap(); }
 
   std::shared_ptr<Model> model_;
   Schedule schedule_;
@@ -55,7 +50,6 @@ class Trainer {
   std::unique_ptr<DeviceBatch> device_;
   Gradients gradients_;
   TrainingTotals totals_;
-  Stopwatch stage_;
 };
 
 }  // namespace embertide
