@@ -32,10 +32,10 @@ class Workload:
 
 LARGE = tuple(40 * size for size in SLOTS)
 WORKLOADS = {
-    "table": Workload(LARGE, 1.1, 4096, 60, 6.0),
+    "table": Workload(LARGE, 1.1, 4096, 60, 7.0),
     "mlp": Workload(LARGE, 1.1, 4096, 60, 1.6, (256, 128)),
     "dcn": Workload(SLOTS, 1.3, 1024, 40, 1.3, (1024, 1024), cross_layers=6, dropout=0.5),
-    "wide": Workload((5000,) * 400, 1.1, 1024, 40, 2.5, (64,)),
+    "wide": Workload((5000,) * 400, 1.1, 1024, 40, 3.0, (64,)),
 }
 # The same networks over 63 million rows. Their targets are in spill.py.
 HUGE = tuple(400 * size for size in SLOTS)
