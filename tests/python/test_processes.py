@@ -205,6 +205,16 @@ class OddError(Exception):
     pass
 
 
+def test_a_job_ends_well_when_gloos_threads_lag_behind():
+    @et.parallel(2, engine="torch")
+    def lag():
+        for thread in set(map(int, os.listdir("/proc/self/task"))) - {os.getpid()}:
+            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+        return et.world_size()
+
+    assert lag() == 2
+
+
 @pytest.mark.parametrize("engine", ["mpi", "torch"])
 @pytest.mark.parametrize("fault", ["raises", "dies"])
 def test_a_fault_in_one_process_ends_the_job(engine, fault, tmp_path):

@@ -1,6 +1,8 @@
 """What carries bytes between processes: MPI through mpi4py, or torch.distributed."""
 
+import atexit
 import functools
+import gc
 import importlib.util
 import os
 import time
@@ -82,13 +84,23 @@ class Torch:
         import torch
         import torch.distributed as distributed
 
-        if not distributed.is_initialized():
+        self._started_world = not distributed.is_initialized()
+        if self._started_world:
             distributed.init_process_group("gloo")
         self._torch, self._distributed = torch, distributed
         self.world = distributed.group.WORLD
         self._group = distributed.new_group(backend="gloo")
         self.rank: int = distributed.get_rank()
         self.size: int = distributed.get_world_size()
+        atexit.register(self._close)
+
+    def _close(self) -> None:
+        """Joins Gloo's threads. One that freed a tensor after Python had ended would abort."""
+        distributed = self._distributed
+        if distributed.is_initialized() and distributed.group.WORLD is self.world:
+            distributed.destroy_process_group(None if self._started_world else self._group)
+        self.world = self._group = None
+        gc.collect()
 
     def _tensor(self, view: memoryview, dtype: Any) -> Any:
         if not view.nbytes:
