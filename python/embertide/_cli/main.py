@@ -12,13 +12,17 @@ from .parsing import Parser
 from .processes import Launched, fail
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def make_parser() -> Parser:
     parser = Parser(prog="embertide", description="Trains click-through and ranking models.")
     parser.add_argument("--version", action="version", version=version("embertide"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (train, profile, score, export, describe, convert, generate):
         module.register(commands)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = make_parser().parse_args(arguments)
     options.arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         options.run(options)

@@ -1,0 +1,77 @@
+"""Lists the public interface, a promise to a line. Run it to add the new ones to the fixture."""
+
+import argparse
+import enum
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+from embertide._cli.main import make_parser
+from embertide._definition import ModelOptions
+from embertide._fit.recipe import Recipe
+
+ROOT = Path(__file__).resolve().parents[2]
+PROMISED = ROOT / "tests" / "fixtures" / "interface.txt"
+MODULES = ("", ".features", ".models", ".torch", ".tensorflow", ".hugectr", ".hugectr.tools")
+# Users are given these, and never make one.
+GIVEN = ("Batch", "Batches", "FieldRows", "Profile", "Schema", "Table", "Tensor")
+
+
+def _arguments(name, function):
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        if each.name != "self" and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            default = "" if each.default is each.empty else f"={each.default!r}"
+            position = "*" if each.kind is each.KEYWORD_ONLY else place
+            yield f"{name}({position}: {each.name}{default})"
+
+
+def _members(name, kind):
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("embertide")]
+    inherited = [base for base in ours[1:] if base.__name__ == "Model"]
+    for member in {each for base in ours if base not in inherited for each in vars(base)}:
+        if not member.startswith("_"):
+            yield f"{name}.{member}"
+            found = getattr(kind, member)
+            if inspect.isfunction(found) or inspect.ismethod(found):
+                yield from _arguments(f"{name}.{member}", found)
+
+
+def _python():
+    for module in (importlib.import_module(f"embertide{each}") for each in MODULES):
+        for short in module.__all__:
+            name, found = f"{module.__name__}.{short}", getattr(module, short)
+            yield name
+            if isinstance(found, enum.EnumMeta):
+                yield from (f"{name}.{each.name}" for each in found)
+                continue
+            if callable(found) and short not in GIVEN:
+                yield from _arguments(name, found)
+            if inspect.isclass(found):
+                yield from _members(name, found)
+
+
+def _keywords():
+    for name, kind in {"Model": ModelOptions, "Model.fit": Recipe}.items():
+        yield from (f"embertide.{name}(*: {each})" for each in kind.__annotations__)
+
+
+def _flags():
+    [commands] = (a for a in make_parser()._actions if isinstance(a, argparse._SubParsersAction))
+    for name, parser in commands.choices.items():
+        yield from (f"embertide {name} {flag}" for flag in parser._option_string_actions)
+
+
+def _c():
+    header = (ROOT / "src" / "embertide" / "serve" / "embertide.h").read_text()
+    code = " ".join(re.sub(r"/\*.*?\*/|#[^\n]*", "", header, flags=re.DOTALL).split())
+    yield from re.findall(r"EMBERTIDE_API [^;]*|EMBERTIDE_\w+ = \d+|struct \w+ \{[^}]*}", code)
+
+
+def interface():
+    return {*_python(), *_keywords(), *_flags(), *_c()}
+
+
+if __name__ == "__main__":
+    known = PROMISED.read_text().splitlines() if PROMISED.exists() else ()
+    PROMISED.write_text("".join(f"{line}\n" for line in sorted(interface().union(known))))
