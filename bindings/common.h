@@ -61,6 +61,17 @@ inline nb::str lenient_text(std::string_view text) {
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
+// A Python object that any thread may let go of, even after Python has ended.
+using Held = std::shared_ptr<const nb::object>;
+
+inline Held hold(nb::object object) {
+  return {new nb::object(std::move(object)), [](const nb::object* held) {
+            if (!nb::is_alive()) return;
+            const nb::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
+
 // Runs `work` with the GIL released, and returns its result.
 template <typename Work>
 auto without_gil(const Work& work) {

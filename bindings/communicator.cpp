@@ -8,35 +8,14 @@
 namespace embertide {
 namespace {
 
-// A Python object that any thread may let go of.
-class Held {
- public:
-  explicit Held(nb::object object) : object_(std::move(object)) {}
-  Held(const Held&) = delete;
-  Held& operator=(const Held&) = delete;
-  ~Held() {
-    if (!nb::is_alive()) {
-      object_.release();
-      return;
-    }
-    const nb::gil_scoped_acquire gil;
-    object_.reset();
-  }
-
-  const nb::object* operator->() const { return &object_; }
-
- private:
-  nb::object object_;
-};
-
 class PythonRequest final : public Communicator::Request {
  public:
-  explicit PythonRequest(nb::object wait) : wait_(std::move(wait)) {}
+  explicit PythonRequest(nb::object wait) : wait_(hold(std::move(wait))) {}
 
   void wait() override {
     const Span span(Stage::communication);
     const nb::gil_scoped_acquire gil;
-    wait_->operator()();
+    (*wait_)();
   }
 
  private:
@@ -54,7 +33,7 @@ nb::object view_of(const std::byte* bytes, size_t size) {
 class PythonCommunicator final : public Communicator {
  public:
   PythonCommunicator(nb::object engine, size_t rank, size_t ranks)
-      : Communicator(rank, ranks), engine_(std::move(engine)) {}
+      : Communicator(rank, ranks), engine_(hold(std::move(engine))) {}
 
   std::unique_ptr<Request> start_all_to_all(Parcels<const std::byte> sent,
                                             Parcels<std::byte> received) override {

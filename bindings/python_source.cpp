@@ -5,14 +5,6 @@
 namespace embertide {
 namespace {
 
-// An object that any thread may let go of.
-std::shared_ptr<nb::object> shared(nb::object object) {
-  return {new nb::object(std::move(object)), [](const nb::object* held) {
-            const nb::gil_scoped_acquire gil;
-            delete held;
-          }};
-}
-
 void read_chunk(nb::handle given, Chunk& chunk) {
   if (const nb::object batch = given.attr("batch"); !batch.is_none()) {
     import_arrow(batch, chunk.columns);
@@ -25,29 +17,29 @@ void read_chunk(nb::handle given, Chunk& chunk) {
 
 class PythonSplit final : public SplitReader {
  public:
-  explicit PythonSplit(nb::object tasks) : tasks_(shared(std::move(tasks))) {}
+  explicit PythonSplit(nb::object tasks) : tasks_(hold(std::move(tasks))) {}
 
   Task next() override {
     const nb::gil_scoped_acquire gil;
     nb::object task = nb::steal(PyIter_Next(tasks_->ptr()));
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
     if (!task.is_valid()) return nullptr;
-    return [held = shared(std::move(task))](Chunk& chunk) {
+    return [held = hold(std::move(task))](Chunk& chunk) {
       const nb::gil_scoped_acquire again;
       read_chunk((*held)(), chunk);
     };
   }
 
  private:
-  std::shared_ptr<nb::object> tasks_;
+  Held tasks_;
 };
 
 }  // namespace
 
 PythonSource::PythonSource(std::vector<SplitInfo> splits, nb::object open, nb::object skipped)
     : splits_(std::move(splits)),
-      open_(shared(std::move(open))),
-      skipped_(shared(std::move(skipped))) {}
+      open_(hold(std::move(open))),
+      skipped_(hold(std::move(skipped))) {}
 
 std::unique_ptr<SplitReader> PythonSource::open(size_t split) {
   const nb::gil_scoped_acquire gil;

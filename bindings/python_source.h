@@ -18,8 +18,8 @@ class PythonSource final : public Source {
 
  private:
   std::vector<SplitInfo> splits_;
-  std::shared_ptr<nb::object> open_;
-  std::shared_ptr<nb::object> skipped_;
+  Held open_;
+  Held skipped_;
 };
 
 }  // namespace embertide

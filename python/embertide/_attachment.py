@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._arguments import PathLike, absolute
-from ._table import Link
+from ._link import Link
 
 VERSION = 1
 

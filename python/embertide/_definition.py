@@ -16,10 +16,11 @@ from ._data.dataset import Dataset
 from ._device import Device
 from ._graph.graph import Graph
 from ._initializers import Initializer
+from ._link import Link
 from ._messages import listed, note
 from ._optimizers import Optimizer
 from ._store import Store
-from ._table import Link, Table, table_settings
+from ._table import Table, table_settings
 from .features import Ids, Number
 
 

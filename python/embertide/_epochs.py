@@ -7,8 +7,9 @@ from . import _core
 from ._data.batch import Batch
 from ._data.dataset import Dataset
 from ._data.schema import Schema
+from ._link import Link
 from ._messages import listed
-from ._table import Link, Table
+from ._table import Table
 
 
 class Epochs:

@@ -24,10 +24,10 @@ from ._fit.recipe import Recipe
 from ._fit.scoring import Scoring
 from ._fit.training import Callback, Plan, Training
 from ._graph.graph import Graph
+from ._link import Link
 from ._optimizers import Adam, Optimizer
 from ._serve.export import Format, Rows, export, scratch_beside
 from ._store import Store
-from ._table import Link
 
 
 class Model:

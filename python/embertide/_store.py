@@ -13,8 +13,9 @@ from ._budget import Size
 from ._device import Device
 from ._initializers import Initializer
 from ._keys import as_keys
+from ._link import Link
 from ._optimizers import Optimizer
-from ._table import Link, Table, table_settings
+from ._table import Table, table_settings
 
 
 class Store:

@@ -1,21 +1,18 @@
 """One embedding table."""
 
 import json
-import weakref
 from collections.abc import Iterator
-from typing import Any, ClassVar, Literal, NoReturn, Self, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._aligned import aligned_empty
-from ._arguments import PathLike, seed_value, whole
-from ._budget import Size, store_options
-from ._device import CPU, Device
-from ._dist.group import current, gathered
+from ._arguments import whole
 from ._initializers import Initializer, Uniform
 from ._keys import as_keys
+from ._link import Link
 from ._optimizers import Adam, Optimizer
 
 Pool: TypeAlias = Literal["sum", "mean", "sqrtn"]
@@ -46,50 +43,6 @@ def table_settings(
         if expire_after is None
         else whole("expire_after", expire_after, 1, 2**40 - 1),
     }
-
-
-class Link:
-    """What a store and its tables share. Loading into them replaces the engine's store here."""
-
-    alive: ClassVar["weakref.WeakSet[Link]"] = weakref.WeakSet()
-    core: _core.Store
-
-    def __init__(self, memory: Size | None, path: PathLike | None, device: Device = CPU) -> None:
-        self.memory, self.path, self.device = memory, path, device
-        self.group = current()
-        self.alive.add(self)
-
-    def stats(self) -> dict[str, Any]:
-        host, device = json.loads(self.core.statistics())
-        return {**host, **device}
-
-    def options(self, threads: int | None, seed: int = 0) -> _core.StoreOptions:
-        options = store_options(self.memory, self.path, threads, self.group, seed)
-        self.device.open(options, self.group)
-        return options
-
-    def create(self, seed: int, threads: int | None) -> Self:
-        self.core = _core.Store.create(
-            self.options(threads, gathered(self.group, seed_value(seed))[0])
-        )
-        return self
-
-    @classmethod
-    def loaded(
-        cls,
-        folder: str,
-        memory: Size | None,
-        path: PathLike | None,
-        device: Device,
-        threads: int | None = None,
-    ) -> Self:
-        link = cls(memory, path, device)
-        link.core, _ = _core.Store.load(folder, link.options(threads))
-        return link
-
-    def _ship(self, folder: str) -> tuple[Any, ...]:
-        self.core.save(folder)
-        return self.loaded, (folder, self.memory, self.path, self.device)
 
 
 class Table:

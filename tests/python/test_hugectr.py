@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import embertide as et
 import embertide.hugectr as hugectr
-from embertide.hugectr import _settings, tools
+from embertide.hugectr import tools
+from embertide.hugectr._optimizer import STATE_FILES
 from helpers import folder_bytes, run_json
 from hugectr_models import (
     DENSE,
@@ -170,7 +171,7 @@ def test_two_passes_follow_hugectrs_optimizers_and_schedule(kind, tmp_path):
                 w[at] += 1.8 * a[at] - 0.8 * old if kind == "Nesterov" else a[at]
     model.save_params_to_files(tmp_path / "end", 12)
     order = np.fromfile(tmp_path / "end0_sparse_12.model/key", "<i8") + 8
-    files = {"emb_vector": w} | dict(zip(_settings.STATE_FILES[kind], (a, b), strict=False))
+    files = {"emb_vector": w} | dict(zip(STATE_FILES[kind], (a, b), strict=False))
     for name, wanted in files.items():
         found = np.fromfile(tmp_path / "end0_sparse_12.model" / name, "<f4")
         assert_allclose(found, wanted[order], atol=1e-5, rtol=1e-4)

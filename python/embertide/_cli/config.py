@@ -1,7 +1,6 @@
 """`--config job.toml`: flags by name, and the features that flags cannot declare."""
 
 import argparse
-import codecs
 import dataclasses
 import difflib
 import os
@@ -11,9 +10,10 @@ from typing import Any
 
 from .._data.choices import KINDS
 from .._optimizers import OPTIMIZERS
+from .._text_files import read_text
 from .parsing import Parser
 
-MAX_BYTES = 4 << 20
+MOST_MIB = 4
 _PATHS = ("data", "eval", "out", "init_from", "spill_dir", "log_dir")
 _TABLE_SETTINGS: dict[str, Any] = {
     "optimizer": str,
@@ -29,8 +29,9 @@ def apply_config(options: argparse.Namespace, known: Parser) -> None:
     if options.config is None:
         return
     actions = {each.dest: each for each in known._actions if each.dest not in ("help", "config")}
+    text = read_text(options.config, MOST_MIB, "strict")
     try:
-        for key, value in _read(options.config).items():
+        for key, value in tomllib.loads(text).items():
             name = key.replace("-", "_")
             if name == "features":
                 options.features = _features(value)
@@ -45,18 +46,8 @@ def apply_config(options: argparse.Namespace, known: Parser) -> None:
                 setattr(options, name, converted)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{options.config}: {error}") from None
-
-
-def _read(path: str) -> dict[str, Any]:
-    with open(path, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise ValueError("it is beyond the limit of 4 MiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(f"{options.config}: it is nested too deeply") from None
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> str:

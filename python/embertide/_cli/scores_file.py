@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from .._data.sample import is_text
 from .._messages import Notes
 from .._output import replacing
 
@@ -60,7 +61,7 @@ class _SpreadsheetText:
     def _column(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         if pa.types.is_nested(column.type):
             raise ValueError(f"column {name!r} holds lists, which CSV cannot; write .parquet")
-        if column.type not in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        if not is_text(column.type):
             return column
         with contextlib.suppress(pa.ArrowInvalid):
             return self._guarded(column.cast(pa.string()))

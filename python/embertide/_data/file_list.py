@@ -6,19 +6,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-MAX_BYTES = 64 << 20
+from .._text_files import read_text
+
 GROUPS = ("labels", "conts", "cats")
 
 _LIST_NAME = re.compile(r"file_?list.*\.txt$", re.IGNORECASE)
-
-
-def read_text(path: str) -> str:
-    with open(path, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"{path} is beyond the limit of 64 MiB")
-    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return data.decode("utf-16" if wide else "utf-8-sig", "surrogateescape")
 
 
 def is_file_list(path: str) -> bool:

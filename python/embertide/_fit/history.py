@@ -4,16 +4,12 @@ import contextlib
 import json
 import math
 import os
-import struct
 import time
-from collections.abc import Iterator
 from typing import Any, Self
 
-import numpy as np
-
-from .. import _core
 from .._arguments import PathLike
 from .._output import replacing
+from .events import Events
 
 LINES = "history.jsonl"
 
@@ -40,10 +36,7 @@ class History:
         name = f"events.out.tfevents.{time.time_ns()}.embertide"
         with contextlib.ExitStack() as stack:
             self._lines = stack.enter_context(open(path, "a", encoding="utf-8"))
-            self._events = stack.enter_context(open(os.path.join(folder, name), "wb"))
-            self._event(0, _field(3, b"brain.Event:2"))
-            # A session log whose status is START, which has TensorBoard drop those steps too.
-            self._event(step + 1, _field(7, b"\x08\x01"))
+            self._events = Events(stack.enter_context(open(os.path.join(folder, name), "wb")), step)
             self._files = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -54,20 +47,7 @@ class History:
 
     def __call__(self, record: dict[str, Any]) -> None:
         print(json.dumps(finite(record)), file=self._lines, flush=True)
-        values = (
-            _field(1, _field(1, tag.encode()) + b"\x15" + np.float32(value).tobytes())
-            for tag, value in _scalars(record["event"], record)
-        )
-        self._event(record["total_step"], _field(5, b"".join(values)))
-
-    def _event(self, step: int, content: bytes) -> None:
-        """An Event has the wall time, the step and one more field. The file is a TFRecord."""
-        data = b"\x09" + struct.pack("<d", time.time()) + b"\x10" + _varint(step) + content
-        for part in (struct.pack("<Q", len(data)), data):
-            self._events.write(
-                part + struct.pack("<I", _core.masked_crc(np.frombuffer(part, np.uint8)))
-            )
-        self._events.flush()
+        self._events.add(record)
 
 
 def _drop_after(path: str, step: int) -> None:
@@ -81,21 +61,3 @@ def _drop_after(path: str, step: int) -> None:
                     new.write(line)
         if step == 0 and old.tell():
             os.replace(path, f"{path.removesuffix('.jsonl')}.{time.time_ns()}.jsonl")
-
-
-def _scalars(prefix: str, record: dict[str, Any]) -> Iterator[tuple[str, float]]:
-    for name, value in record.items():
-        if isinstance(value, dict):
-            yield from _scalars(
-                prefix if name == "labels" and "event" in record else f"{prefix}/{name}", value
-            )
-        elif isinstance(value, float):
-            yield f"{prefix}/{name}", value
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
-
-
-def _field(number: int, content: bytes) -> bytes:
-    return bytes([number << 3 | 2]) + _varint(len(content)) + content

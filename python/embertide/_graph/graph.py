@@ -11,12 +11,12 @@ from .._data.split import natural_order
 from .._initializers import Initializer, Normal
 from .._messages import listed, printable
 from .._output import replacing
+from .._text_files import read_text
 from .layers import Layers, Name
 from .tensor import Tensor
 
 FORMAT = "embertide-graph"
 VERSION = 1
-MAX_BYTES = 64 << 20
 ROW_INITIALIZER = Normal(std=0.01)
 
 
@@ -130,12 +130,8 @@ class Graph(Layers):
     @classmethod
     def load(cls, path: PathLike, schema: Schema) -> Self:
         """Reads what `save` wrote, for data with the features that it names."""
-        graph = cls(schema)
-        with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        graph, data = cls(schema), read_text(path, errors="strict")
         try:
-            if len(data) > MAX_BYTES:
-                raise ValueError("it is beyond the limit of 64 MiB")
             parts = json.loads(data)
             if not isinstance(parts, dict) or parts.get("format") != FORMAT:
                 raise ValueError("it is not a graph that Graph.save wrote")

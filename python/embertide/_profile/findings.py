@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import _core
-from .._table import Link
+from .._link import Link
 from .recording import Recording
 from .timeline import MEANINGS, shown
 

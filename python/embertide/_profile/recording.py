@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._table import Link
+from .._link import Link
 from .gpu import Gpus
 
 MOST_SPANS = 2_000_000

@@ -19,7 +19,8 @@ from ._enums import (
 )
 from ._layers import DataReaderSparseParam, DenseLayer, Input, SparseEmbedding
 from ._model import Model
-from ._settings import CreateETC, CreateHMemCache, CreateOptimizer, CreateSolver, DataReaderParams
+from ._optimizer import CreateOptimizer
+from ._settings import CreateETC, CreateHMemCache, CreateSolver, DataReaderParams
 from .tools import DataGenerator, DataGeneratorParams
 
 __all__ = [

@@ -5,7 +5,8 @@ from typing import Any
 
 from .._arguments import one_of, text, whole
 from ._enums import Embedding_t, Initializer_t, Layer_t
-from ._settings import OptParams, check_member, refuse
+from ._optimizer import OptParams
+from ._settings import check_member, refuse
 
 Entry = dict[str, Any]
 

@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 
 from .. import _core, _model
 from .._arguments import PathLike, whole
-from .._data.file_list import read_text
 from .._definition import TableOptions
 from .._dist.group import launcher
 from .._fit.training import NO_LIMIT, Plan
 from .._output import replacing
+from .._text_files import read_text
 from . import _report, _sparse_files
 from ._dense_files import DenseWeights
 from ._enums import MetricsType
 from ._keysets import keyset_chunks
 from ._layers import EMBEDDINGS, DenseLayer, Entry, Input, SparseEmbedding, check_entry
-from ._settings import Cache, DataReaderParams, OptParams, Solver, as_paths, note, refuse
+from ._optimizer import OptParams
+from ._settings import Cache, DataReaderParams, Solver, as_paths, note, refuse
 from ._sources import Source, schema_of, sizes_of
 from ._translation import Embedding, Translation
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .. import _contents
 from .._table import Table
-from ._settings import STATE_FILES
+from ._optimizer import STATE_FILES
 
 _KNOWN = {"key", "slot_id", "emb_vector", *(name for each in STATE_FILES.values() for name in each)}
 

@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from .. import _core
 from .._dist.group import current
+from .._link import Link
 from .._messages import Notes
-from .._table import Link
 from ._averaging import AveragedSlices, average_gradients
 from ._translation import translated
 from ._variable import TableVariable

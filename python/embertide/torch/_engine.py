@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from .. import _core
-from .._table import Link
+from .._link import Link
 
 
 class Engine:

@@ -12,8 +12,8 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from .._attachment import tables_aside
+from .._link import Link
 from .._messages import Notes
-from .._table import Link
 from ._averaging import share_tables
 from ._parameter import TableParameter
 from ._translation import Group, copy_state, take_state, translated

@@ -14,7 +14,7 @@ constexpr size_t tiles_per_thread = 2;
 constexpr size_t least_tile_work = size_t{1} << 20;
 
 // Whole cache lines, so that no two threads write to one.
-size_t tile_side(size_t size, size_t tiles) { return ceil_div(ceil_div(size, tiles), 16) * 16; }
+size_t tile_side(size_t size, size_t tiles) { return round_up(ceil_div(size, tiles), 16); }
 
 }  // namespace
 

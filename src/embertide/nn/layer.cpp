@@ -5,7 +5,7 @@
 namespace embertide {
 
 const float* Frame::sum_blocks(size_t width, FunctionRef<void(size_t, size_t, float*)> task) {
-  const size_t stride = ceil_div(width, 16) * 16;
+  const size_t stride = round_up(width, 16);
   scratch.resize((blocks() + 1) * stride);
   const Matrix sums = {scratch.data(), blocks() + 1, width, stride};
   each_block([&](size_t begin, size_t end) {
