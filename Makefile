@@ -77,7 +77,7 @@ test-fuzz: $(VENV)/dev.installed
 test-full: ANALYZED_STATES = 225000
 test-full: lint test test-sanitize test-cuda test-threads test-fuzz test-arm test-install
 
-lint: install $(VENV)/test.installed googletest
+lint: install $(VENV)/test.installed $(VENV)/cuda.installed googletest
 	ruff format --check .
 	ruff check .
 	mypy

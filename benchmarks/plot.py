@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-ROW = re.compile(r"^\| `(\w+)` \|.* \| ([\d.]+) \| ([\d.]+) \|$", re.MULTILINE)
+ROW = re.compile(r"^\| `(\w+)` \|.* \| (\d+\.\d\d) \| ([\d.]+) \|$", re.MULTILINE)
 LEFT, UNIT, LINE, MOST = 110, 70, 22, 7
 
 

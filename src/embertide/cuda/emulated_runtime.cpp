@@ -5,8 +5,8 @@
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
 #else
-#define ASAN_POISON_MEMORY_REGION(start, bytes) static_cast<void>(0)
-#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) static_cast<void>(0)
+#define ASAN_POISON_MEMORY_REGION(start, bytes) static_cast<void>(std::pair(start, bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) static_cast<void>(std::pair(start, bytes))
 #endif
 
 #include <array>

@@ -13,6 +13,8 @@ void remove_rows(const KeyPart& part) {
   }
 }
 
+bool is_lookup(Access access) { return access != Access::update && access != Access::assign; }
+
 DiskOptions own_disk(const StoreOptions& options) {
   DiskOptions disk = options.disk;
   if (options.communicator) {
@@ -109,27 +111,34 @@ void Store::resolve(std::span<KeyPart> parts, Access access, Side reader) {
   const bool on_device = device_ && (reader == Side::device || access == Access::update);
   if (on_device) device_tier_->fit(parts);
   const bool counted = access == Access::train || access == Access::assign;
-  const bool creates = counted || access == Access::update;
-  if (!communicator_ && (access == Access::train || !creates)) tally_keys(parts);
+  if (!communicator_ && is_lookup(access)) tally_keys(parts);
   const std::vector<KeyPart> all =
       counted ? with_counts(parts) : std::vector(parts.begin(), parts.end());
   for (KeyPart& part : parts) part.layout = 0;
   std::vector<size_t> missing = residence_.bring_in(all, access != Access::update);
   for (size_t i = 0; i < all.size(); ++i) drop_expired(all[i], missing[i]);
 
-  // From here on, `missing` counts the rows to make, and `left` those that stay missing.
-  std::vector<size_t> left(parts.size());
-  for (size_t i = 0, counts = parts.size(); i < parts.size(); ++i) {
-    const bool gated = parts[i].table->counts != nullptr;
-    if (gated && access == Access::train) admit(parts[i], all[counts++], missing[i]);
-    if (gated && access == Access::assign) remove_rows(all[counts++]);
-    if (!creates || (gated && access != Access::assign)) std::swap(left[i], missing[i]);
-  }
+  const std::vector<size_t> left =
+      gate(parts, std::span(all).subspan(parts.size()), access, missing);
   create_missing(parts, missing);
   for (size_t i = 0; i < parts.size(); ++i) {
     if (left[i] == 0) parts[i].layout = parts[i].table->layout;
   }
   if (device_ && !on_device) device_tier_->bring_back(parts, access == Access::assign);
+}
+
+// Leaves in `missing` the rows to make for each part, and returns how many keys stay without one.
+std::vector<size_t> Store::gate(std::span<const KeyPart> parts, std::span<const KeyPart> counts,
+                                Access access, std::span<size_t> missing) {
+  const bool creates = access != Access::read && access != Access::preview;
+  std::vector<size_t> left(parts.size());
+  for (size_t i = 0, next = 0; i < parts.size(); ++i) {
+    const bool gated = parts[i].table->counts != nullptr;
+    if (gated && access == Access::train) admit(parts[i], counts[next++], missing[i]);
+    if (gated && access == Access::assign) remove_rows(counts[next++]);
+    if (!creates || (gated && access != Access::assign)) std::swap(left[i], missing[i]);
+  }
+  return left;
 }
 
 void Store::drop_expired(const KeyPart& part, size_t& missing) {

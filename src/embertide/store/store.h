@@ -90,6 +90,8 @@ class Store {
  private:
   Table& make_table(TableSettings settings);
   std::vector<KeyPart> with_counts(std::span<const KeyPart> parts);
+  std::vector<size_t> gate(std::span<const KeyPart> parts, std::span<const KeyPart> counts,
+                           Access access, std::span<size_t> missing);
   void drop_expired(const KeyPart& part, size_t& missing);
   void create_missing(std::span<const KeyPart> parts, std::span<size_t> missing);
   void admit(const KeyPart& part, const KeyPart& counts, size_t& missing);
