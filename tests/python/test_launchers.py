@@ -113,6 +113,9 @@ ip addr add 10.77.0.1/24 dev near0
 ip -n far addr add 10.77.0.2/24 dev far0
 ip link set lo up; ip link set near0 up; ip -n far link set lo up; ip -n far link set far0 up
 [ $# = 0 ] && exit
+# MPI passes over a link that the kernel has not yet reported as up.
+until [ -n "$(ip link | grep 'state UP')" ] && [ -n "$(ip -n far link | grep 'state UP')" ]
+do sleep 0.1; done
 "$@"
 ip -n far -s -j link show far0 > "$TRAFFIC"
 """

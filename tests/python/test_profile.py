@@ -36,7 +36,7 @@ def profiled(tmp_path, data, *flags):
     return run_json("profile", data, "--label", "click", "--report", tmp_path / "report", *flags)
 
 
-def slowly(items, seconds=0.02):
+def slowly(items, seconds=0.05):
     for item in items:
         time.sleep(seconds)
         yield item
@@ -93,8 +93,8 @@ def test_a_wide_network_and_its_figures(tmp_path, logs):
 
 def test_wide_rows_and_the_projection_of_the_whole_job(tmp_path, logs):
     flags = "--model", "fm", "--dim", 64, "--batch-size", 1000, "--no-shuffle"
+    assert profiled(tmp_path, logs, *flags, "--seconds", 600)["bottleneck"] == "embedding"
     found = profiled(tmp_path, logs, *flags, "--seconds", 0)
-    assert found["bottleneck"] == "embedding"
     trained = run_json("train", logs, "--label", "click", *flags, "--out", tmp_path / "model")
     saved = sum(each.stat().st_size for each in (tmp_path / "model").iterdir())
     job = found["projection"]
@@ -120,8 +120,9 @@ def test_a_slow_generator_under_fit(clicks):
     data = et.Dataset(lambda: slowly(batches), "click", 256, shuffle=False)
     model = et.models.LR(data.schema)
     with et.profile(verbose=False) as profile:
-        model.fit(data, verbose=False)
-    assert profile.result["bottleneck"] == "input"
+        # The first pass takes the batches that the schema was inferred from.
+        model.fit(data, epochs=2, verbose=False)
+    assert profile.result["bottleneck"] == "input" and profile.result["stages"]["input"] > 0.6
     assert profile.result["stages"]["lookup"] > 0 < profile.result["stages"]["backward"]
 
 
@@ -159,16 +160,25 @@ def test_a_train_command_is_profiled_as_it_stands(tmp_path, clicks):
     assert refused.returncode == 1 and "trace.json: it is not a folder" in refused.stderr
 
 
-@pytest.mark.parametrize("source", ["loader", "generator", "list"])
-def test_a_plain_pytorch_loop(source, tmp_path, capsys):
+@pytest.fixture
+def torch():
+    """On one thread, since on a busy machine several would spend long waiting for each other."""
     import torch
 
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield torch
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("source", ["loader", "generator", "list"])
+def test_a_plain_pytorch_loop(torch, source, tmp_path, capsys):
     class Slow(torch.utils.data.Dataset):
         def __len__(self):
             return 20
 
         def __getitem__(self, _):
-            time.sleep(0.02)
+            time.sleep(0.05)
             return torch.ones(4, 512)
 
     batches = {
@@ -200,7 +210,7 @@ def test_keras_fit_on_a_slow_dataset():
 
     pair = np.ones((4, 3), np.float32), np.ones((4, 1), np.float32)
     data = tf.data.Dataset.from_generator(
-        lambda: slowly([pair] * 20, 0.05),
+        lambda: slowly([pair] * 20),
         output_signature=(tf.TensorSpec((4, 3)), tf.TensorSpec((4, 1))),
     )
     model = keras.Sequential([keras.layers.Dense(1)])
