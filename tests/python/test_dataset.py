@@ -51,7 +51,7 @@ def read(path, label="click", **options):
         lzma.compress(CLEAN.encode()),
         pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     ],
-    ids=lambda content: content[:12].hex(),
+    ids=range(21),  # not the content, in which gzip writes the time
 )
 def test_text_files_as_people_save_them(tmp_path, content):
     (tmp_path / "data").write_bytes(content)
