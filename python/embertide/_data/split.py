@@ -84,6 +84,7 @@ class Split(ABC):
     open_ended = False  # whether each row names its columns, so that `types` may lack some
     unordered = False  # whether its columns have no order, and any may be a list of one value
     aliases: Sequence[tuple[str, str]] = ()
+    unnamed: Sequence[str] = ()  # the names made up for empty cells of a header
 
     def __init__(self, origin: File | str) -> None:
         self.file = origin if isinstance(origin, File) else None

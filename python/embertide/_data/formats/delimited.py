@@ -30,6 +30,7 @@ class DelimitedSplit(Split):
         self._dialect = dialect
         self._absent_labels: Sequence[str] = ()
         names = [cell or f"c{i}" for i, cell in enumerate(dialect.header or [])]
+        self.unnamed = [f"c{i}" for i, cell in enumerate(dialect.header or []) if not cell]
         self.types = pa.schema((name, pa.binary()) for name in names or self._numbered(expected))
         self.text = _core.TextRules(True, dialect.mark)
         self.serial |= text.compressed
