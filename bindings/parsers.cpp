@@ -1,7 +1,9 @@
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
 #include "arrow.h"
 #include "embertide/data/parsers/libsvm.h"
+#include "embertide/data/parsers/quotes.h"
 #include "embertide/data/parsers/tfrecord.h"
 
 namespace embertide {
@@ -63,6 +65,11 @@ void bind_parsers(nb::module_& module) {
   module.def("frame_records", [](const Bytes& bytes, size_t most) {
     const RecordRun run = without_gil([&] { return frame_records(view_of(bytes), most); });
     return std::tuple(run.records, run.bytes, run.damage);
+  });
+  module.def("whole_rows", [](const Bytes& lines, char separator, size_t width, size_t longest) {
+    WholeRows rows =
+        without_gil([&] { return whole_rows(view_of(lines), separator, width, longest); });
+    return std::pair(rows.bytes, std::move(rows.strays));
   });
   module.def("parse_records", &parse_block<parse_records>, nb::arg("data"),
              nb::arg("wanted").none());

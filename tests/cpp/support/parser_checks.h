@@ -9,6 +9,7 @@
 #include "embertide/data/cells.h"
 #include "embertide/data/decode.h"
 #include "embertide/data/parsers/libsvm.h"
+#include "embertide/data/parsers/quotes.h"
 #include "embertide/data/parsers/tfrecord.h"
 
 namespace embertide {
@@ -66,6 +67,11 @@ inline void check_text(std::string_view text) {
   TableBuilder table(std::nullopt);
   parse_libsvm(text, table);
   require(read_everything(table) <= text.size(), "each row has a line");
+  for (const size_t longest : {size_t{0}, text.size()}) {
+    const WholeRows rows = whole_rows(text, text.size() % 2 == 0 ? ' ' : ':', 3, longest);
+    require(rows.bytes == text.size() || longest > 0, "the last rows are whole");
+    require(rows.strays.empty() || rows.strays.back().second <= rows.bytes, "a stray is in a row");
+  }
   for (const DecimalMark mark : {DecimalMark::unknown, DecimalMark::point, DecimalMark::comma}) {
     require(!std::isinf(number_of_text(text, mark).value_or(0)), "a number is finite");
     key_of_value(text, mark);
