@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from ._arguments import PathLike
 from ._data.column_type import ColumnType
-from ._data.formats.dialect import Expected, TextOptions
+from ._data.formats.options import Expected, TextOptions
 from ._data.reading import Skipped, good_batches
 from ._data.source import Source
 from ._data.split import Request, Split, folded, natural_order
@@ -27,6 +27,8 @@ def convert(
     separator: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
+    quotes: bool | None = None,
     filesystem: object = None,
     verbose: bool = False,
 ) -> dict[str, Any]:
@@ -36,7 +38,8 @@ def convert(
     can be read only once keeps the types of its first batch. Returns `rows`, `columns` and `out`.
     """
     out = os.fspath(out)
-    data = Source(source, TextOptions(separator, header, decimal), filesystem, skip_bad_rows)
+    text = TextOptions(separator, header, decimal, encoding, quotes)
+    data = Source(source, text, filesystem, skip_bad_rows)
     check_not_input(out, data.files)
     first = data.first(Expected())
     splits = data.splits(Expected(tuple(first.types.names)))

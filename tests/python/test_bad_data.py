@@ -51,7 +51,7 @@ SPOILED = [
         "row 5001, column 'id': .* not a whole",
     ),
     (spoiled_lines("{y},{id}".format_map, "x,1", "1,2,3", "y,id\n"), "row 5001, column 'y'"),
-    (spoiled_lines("{y},{id}".format_map, "\n \n1", "y,id", "y,id\n"), "row 5001: it has 1 cells"),
+    (spoiled_lines("{y},{id}".format_map, "\n \n1", '0,"7', "y,id\n"), "row 5001: it has 1 cells"),
 ]
 
 

@@ -184,7 +184,7 @@ LONG = "click,price,item\n" + "1,2.5,a\n" * 200_000
         (CLEAN + "1,1,a,b\n", "row 5: it has 4 cells"),
         (gzip.compress(LONG.encode())[:-100], r"a\.csv, row \d+: the file is cut off"),
         (b"PAR1\x15\x04 and no more", r"cannot read .*a\.csv"),
-        (bytes(range(256)), "not Parquet, ORC, Arrow, TFRecord or text"),
+        (bytes(range(256)), "not Parquet, ORC, Arrow, Avro, TFRecord or text"),
         ("", "is empty"),
         ("click,price\n-,$\n" + "1,2.5\n" * 9, "row 1, column 'click'"),
         ('// made up\n{"click": 1}\n{"click": 0}\n', "row 1: it is not JSON"),

@@ -1,8 +1,10 @@
 """Flags that say how data is read and what its columns are."""
 
 import argparse
+import dataclasses
 from typing import Any
 
+from .._data.formats.options import TextOptions
 from ..features import Label
 from .parsing import Parser, number
 
@@ -15,17 +17,23 @@ def add_reading_flags(parser: Parser, *, skipping: bool = True) -> None:
     add = parser.add_argument_group("reading").add_argument
     if skipping:
         add("--skip-bad-rows", action="store_true", default=None, help="count them, and go on")
-    add("--separator", type=_separator, metavar="CHAR", help="of delimited text (default: found)")
+    add("--separator", type=_separator, metavar="TEXT", help="of delimited text (default: found)")
     add(
         "--header",
         action=argparse.BooleanOptionalAction,
         help="whether the first row names columns",
     )
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',' (default: found)")
+    add("--encoding", metavar="NAME", help="of text, such as cp1251 (default: Unicode)")
+    add(
+        "--quotes",
+        action=argparse.BooleanOptionalAction,
+        help="whether a quote that starts a cell encloses it",
+    )
 
 
 def reading_options(options: argparse.Namespace) -> dict[str, Any]:
-    chosen = {name: getattr(options, name) for name in ("separator", "header", "decimal")}
+    chosen = {each.name: getattr(options, each.name) for each in dataclasses.fields(TextOptions)}
     return chosen | {"skip_bad_rows": bool(getattr(options, "skip_bad_rows", False))}
 
 

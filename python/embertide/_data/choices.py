@@ -11,7 +11,7 @@ from .._messages import Notes
 from ..features import Buckets, Cross, Hour, Ids, Label, Number, Weekday
 from .file_list import Metadata, read_metadata
 from .formats.columnar import ParquetSplit
-from .formats.dialect import Expected
+from .formats.options import Expected
 from .selection import Columns, Selector, plain_names, terms
 from .source import Source
 from .split import Split

@@ -19,8 +19,8 @@ from ..features import Label
 from .background import POLL_SECONDS, running
 from .batch import Batch, Batches, Layout
 from .choices import Choices, Feature, Labels
-from .formats.dialect import TextOptions
 from .formats.in_memory import READ_ONCE
+from .formats.options import TextOptions
 from .inference import infer_schema
 from .reading import Effort, Reading, Skipped, engine_source
 from .schema import Schema
@@ -45,7 +45,7 @@ class Dataset:
     `batch_size` is over all ranks, which without a `world_size` are the job's. Each of the
     `streams` has files of its own, and fills a slice of every batch. `shuffle_window` is in rows.
     `cache` is True or a size.
-    `separator`, `header` and `decimal` are for delimited text that does not show them.
+    `separator`, `header`, `decimal`, `encoding` and `quotes` are for text that does not show them.
     """
 
     def __init__(
@@ -73,6 +73,8 @@ class Dataset:
         separator: str | None = None,
         header: bool | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
+        quotes: bool | None = None,
         filesystem: object = None,
     ) -> None:
         self._batch_size = whole("batch_size", batch_size, 1, MAX_ROWS)
@@ -91,12 +93,12 @@ class Dataset:
             self._cache_bytes = (
                 _core.usable_memory() // 4 if cache is True else size_in_bytes(cache)
             )
-        self._cached: tuple[tuple[str, _core.Targets], _core.Cache] | None = None
+        self._cached: tuple[tuple[object, ...], _core.Cache] | None = None
         self._threads = thread_count(threads)
         self._frugal = False
         self._division: dict[str, Any] | None = None
         self._skipped = Skipped() if skip_bad_rows else None
-        text = TextOptions(separator, header, decimal)
+        text = TextOptions(separator, header, decimal, encoding, quotes)
         source = source.whole if isinstance(source, SlicedGenerator) else source
         self._source = Source(source, text, filesystem, bool(skip_bad_rows))
         roles = {"dense": dense, "sparse": sparse, "ignored": ignore}
@@ -166,11 +168,16 @@ class Dataset:
 
         To give held-out data the features of the training data, pass that data's `schema`.
         """
+        self._source.tell_changes()
         if schema is None and self._is_empty():
             return Batches((batch for batch in list[Batch]()), epoch, start)
         schema = schema or self.schema
         order = self._read_order(schema, whole("epoch", epoch, 0), whole("start", start, 0, 2**33))
         return Batches(self._read(schema, order, self._group), epoch, start)
+
+    def _refresh(self) -> None:
+        if self._source.refresh() and self._skipped:
+            self._skipped.clear()
 
     def _is_empty(self) -> bool:
         """Such data has nothing to infer a schema from, and needs none to be read."""
@@ -243,8 +250,9 @@ class Dataset:
         settings = schema._json(self._division, group)
         columns = _core.schema_columns(settings, targets)
         splits = self._source.splits(schema._expected(), columns)
-        if self._cache_bytes and (self._cached is None or self._cached[0] != (settings, targets)):
-            self._cached = (settings, targets), _core.Cache(self._cache_bytes)
+        reads = (settings, targets, self._source.revision)
+        if self._cache_bytes and (self._cached is None or self._cached[0] != reads):
+            self._cached = reads, _core.Cache(self._cache_bytes)
         threads = self._threads or threads or _core.usable_cores()
         effort = Effort(threads, self._frugal, self._cached[1] if self._cached else None)
         # Scores are matched to rows by their place, so prediction leaves none out.

@@ -19,6 +19,9 @@ class Skipped:
     """Each bad row and damaged file counts once, however often it is read."""
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self._rows: Counter[int] = Counter()  # by split
         self._damaged: set[int] = set()
         self._counted_to: dict[int, int] = {}

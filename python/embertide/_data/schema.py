@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from .formats.dialect import Expected
+from .formats.options import Expected
 from .split import folded
 
 ROLES = ("labels", "dense", "sparse", "ignored")

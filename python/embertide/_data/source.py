@@ -1,14 +1,16 @@
 """A list of splits."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from typing import Any
 
-from .._messages import Notes
-from .files import File, expand
+from .._messages import Notes, listed, printable
+from .files import File
 from .formats.detect import NoRows, open_split
-from .formats.dialect import Expected, TextOptions
 from .formats.in_memory import split_of
+from .formats.options import Expected, TextOptions
+from .listing import expand
 from .split import DamagedFile, Split
 
 
@@ -20,9 +22,33 @@ class Source:
         self.skip_bad_rows = skip_bad_rows
         self.note = Notes()
         in_memory = split_of(given)
-        self._parts: Sequence[File | Split]
-        self._parts = [in_memory] if in_memory else expand(_patterns(given), filesystem)
+        self._named = None if in_memory else (_patterns(given), filesystem, os.getcwd())
+        self._parts: Sequence[File | Split] = [in_memory] if in_memory else []
+        if self._named:
+            self._parts = expand(*self._named, self.note)
+        self.revision = 0  # how often its files have changed
         self._opened: dict[tuple[int, Expected | None], Split] = {}
+
+    def _listed(self) -> list[File]:
+        """Where all have gone, the rows may still be in a cache."""
+        with contextlib.suppress(FileNotFoundError):
+            return expand(*self._named, self.note) if self._named else []
+        return self.files
+
+    def refresh(self) -> bool:
+        """Takes the files as they are now, and returns whether they have changed."""
+        if not (change := _change(self.files, files := self._listed())):
+            return False
+        self.note(f"the data is read as it is now: {change}")
+        old = {file.state: number for number, file in enumerate(self.files)}
+        moved = {old.get(file.state): number for number, file in enumerate(files)}
+        self._opened = {(moved[n], e): s for (n, e), s in self._opened.items() if n in moved}
+        self._parts, self.revision = files, self.revision + 1
+        return True
+
+    def tell_changes(self) -> None:
+        if change := _change(self.files, self._listed()):
+            self.note(f"{change}; batches keep to the earlier files until the next Dataset or fit")
 
     @property
     def files(self) -> list[File]:
@@ -30,10 +56,17 @@ class Source:
 
     def first(self, expected: Expected) -> Split:
         """The split that gives the source its columns."""
+        fault = ""
         for number in range(len(self._parts)):
             if not isinstance(split := self._split(number, expected), NoRows):
                 split.look_further()
-                return split
+                if not split.fault:
+                    return split
+                fault = fault or f"{split.fault}; the rows after it are bad too"
+                if not self.skip_bad_rows:
+                    break
+        if fault:
+            raise ValueError(printable(fault))
         split = self._split(0, expected)
         assert isinstance(split, NoRows)
         others = f", and so are the other {len(self._parts) - 1} files" * (len(self._parts) > 1)
@@ -69,6 +102,20 @@ class Source:
         if isinstance(split, NoRows) and not split.damage and len(self._parts) > 1:
             file.note(f"{file.name} is empty")
         return split
+
+
+def _change(old: list[File], new: list[File]) -> str:
+    before, now = ({file.name: file.state for file in files} for files in (old, new))
+    changes = {
+        "added": [name for name in now if name not in before],
+        "gone": [name for name in before if name not in now],
+        "changed": [name for name in now if before.get(name, now[name]) != now[name]],
+    }
+    return "; ".join(
+        f"{how}: {listed([name[-40:] for name in names], 6)}"
+        for how, names in changes.items()
+        if names
+    )
 
 
 def _patterns(given: object) -> list[str]:

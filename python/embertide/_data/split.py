@@ -85,6 +85,7 @@ class Split(ABC):
     unordered = False  # whether its columns have no order, and any may be a list of one value
     aliases: Sequence[tuple[str, str]] = ()
     unnamed: Sequence[str] = ()  # the names made up for empty cells of a header
+    fault = ""  # that of its first row, if no row that was looked at is good
 
     def __init__(self, origin: File | str) -> None:
         self.file = origin if isinstance(origin, File) else None
@@ -215,13 +216,14 @@ def no_such_column(source: str, column: str, names: Sequence[str]) -> str:
 
 
 @contextlib.contextmanager
-def naming(source: str) -> Iterator[None]:
-    """Adds the file to the errors of libraries that do not know it."""
+def naming(source: str, *damage: type[Exception]) -> Iterator[None]:
+    """Adds the file to the errors of libraries that do not know it, and to those of `damage`."""
+    kinds = (pa.ArrowException, OSError, EOFError, UnicodeError, *damage)
     try:
         yield
-    except MemoryError:
+    except (MemoryError, DamagedFile):
         raise
-    except (pa.ArrowException, OSError, EOFError, UnicodeError) as error:
+    except kinds as error:
         cause = " ".join(str(error).split())[:300]
         # pyarrow raises a bare OSError both for bad bytes and for a server that fails.
         if isinstance(error, OSError) and (

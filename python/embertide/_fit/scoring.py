@@ -49,6 +49,7 @@ class Scoring:
         self._model, self._schema, self._data, self._verbose = model, schema, data, verbose
         self._job = job
         self._sharing = data._group if job else None
+        data._refresh()
         if labelled and self._sharing:
             data._check_shared(schema)
         targets = _evaluation_targets(schema, data) if labelled else _core.Targets.none

@@ -63,6 +63,8 @@ class Training:
         self._model, self._schema, self._data, self._plan = model, schema, data, plan
         self._threads = model.tables().threads
         self._processes = group.size if group else 1
+        if not plan.resume:
+            data._refresh()
         data._check_shared(schema, hint=plan.verbose)
         self._reading = data._open(schema, _TARGETS, self._threads)
         self._epoch_rows = self._reading.rows

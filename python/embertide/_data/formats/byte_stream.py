@@ -17,6 +17,8 @@ from ... import _core
 from ..files import File
 from ..split import DamagedFile, naming
 
+SNIFFED_BYTES = 1024
+
 _SIGNATURES = {
     rb"\x1f\x8b": "gzip",
     rb"BZh[1-9]1AY&SY": "bz2",
@@ -44,10 +46,16 @@ def _codec(start: bytes) -> str | None:
     for signature, name in _SIGNATURES.items():
         if re.match(signature, start):
             return name
-    # So may text, since that of zlib is only a check of two bytes.
-    if len(start) > 2 and start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0:
-        return "zlib" if re.search(rb"[\0-\x08\x0e-\x1f]", start[2:]) or len(start) == 8 else None
+    # zlib has no signature, only a check of two bytes that text may pass.
+    inflater = zlib.decompressobj()
+    with contextlib.suppress(zlib.error):
+        if (inflater.decompress(start) and len(start) == SNIFFED_BYTES) or inflater.eof:
+            return "zlib"
     return None
+
+
+def zip_members(archive: zipfile.ZipFile) -> list[str]:
+    return [name for name in archive.namelist() if not re.match(r"__MACOSX/|.*/$", name)]
 
 
 class ByteStream:
@@ -59,7 +67,7 @@ class ByteStream:
     def pieces(self, size: int) -> Generator[bytes, None, None]:
         """Each has at most `size` bytes."""
         with naming(self._file.name), self._file.open() as raw:
-            self.codec = _codec(raw.read(256))
+            self.codec = _codec(raw.read(SNIFFED_BYTES))
             raw.seek(0)
             try:
                 if self.codec in ("gzip", "zlib"):
@@ -102,10 +110,4 @@ class ByteStream:
         if self.codec != "zip":
             return lzma.open(raw) if self.codec == "xz" else pa.input_stream(raw, self.codec)
         archive = zipfile.ZipFile(raw)
-        names = [name for name in archive.namelist() if not re.match(r"__MACOSX/|.*/$", name)]
-        if len(names) != 1:
-            raise ValueError(
-                f"{self._file.name} is a spreadsheet or a zip archive of several files; "
-                "save it as CSV, or unpack it"
-            )
-        return archive.open(names[0])
+        return archive.open(zip_members(archive)[0])

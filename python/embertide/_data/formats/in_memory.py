@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,13 @@ READ_ONCE = "the stream can be read only once; pass a function that starts it, o
 
 def split_of(given: Any) -> Split | None:
     """None for anything that is not data in memory."""
+    if type(given).__module__.startswith("pandas") and type(given).__name__ == "Series":
+        raise TypeError("a Series is no table; one row of a frame is frame.iloc[[row]]")
     if is_table(given):
         return TableSplit(as_table(given))
+    if isinstance(given, list | tuple) and _are_rows(given):
+        names = {name: 0 for row in given for name in row}
+        return TableSplit(as_table({name: [row.get(name) for row in given] for name in names}))
     if isinstance(given, Iterator | pa.RecordBatchReader):
         return StreamSplit(lambda: given, once=True)
     for method in ("to_batches", "collect_batches"):  # pyarrow's data sets, and Polars' lazy frames
@@ -31,6 +36,14 @@ def split_of(given: Any) -> Split | None:
         return StreamSplit(lambda: given) if given and all(map(is_table, given)) else None
     many = isinstance(given, Iterable) and not isinstance(given, str | bytes | np.ndarray | set)
     return StreamSplit(lambda: given) if many else None
+
+
+def _are_rows(given: Sequence[object]) -> bool:
+    """A dict of columns has no single value in it."""
+    dicts = [each for each in given if isinstance(each, Mapping)]
+    values = (value for each in dicts for value in each.values())
+    single = (isinstance(each, str | bytes) or not isinstance(each, Iterable) for each in values)
+    return len(dicts) == len(given) and any(single)
 
 
 def is_table(given: object) -> bool:

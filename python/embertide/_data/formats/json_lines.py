@@ -1,4 +1,4 @@
-"""A JSON object on each line.
+"""JSON objects: one on each line, or in an array.
 
 pyarrow parses a block if it fits the types that have been met so far. Any other block goes through
 Python's parser, which is slower, but takes mixed types and finds the bad lines.
@@ -7,6 +7,7 @@ Python's parser, which is slower, but takes mixed types and finds the bad lines.
 import contextlib
 import json
 import re
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -17,9 +18,14 @@ from ..split import Chunk, DamagedFile
 from .delimited import arrow_copy, one_batch
 from .in_memory import any_array
 from .named_rows import Block, LineSplit
+from .options import Expected
+from .text_file import MAX_ROW_BYTES, TextFile
 
 MAX_COLUMNS = 10_000
 MAX_BLOCK_CELLS = 20_000_000
+
+_DECODER = json.JSONDecoder()
+_NOT_BETWEEN = re.compile(r"[^\s,]")
 
 
 class JsonLinesSplit(LineSplit):
@@ -29,7 +35,7 @@ class JsonLinesSplit(LineSplit):
         return Leaf(tuple(column.split(".")))
 
     def _types_in(self, block: Block) -> pa.Schema:
-        batch = self._parse(block, None)[0].batch
+        batch = self._noting(self._parse(block, None)[0]).batch
         assert batch is not None
         return _merged(self.types, batch.schema)
 
@@ -69,6 +75,73 @@ class JsonLinesSplit(LineSplit):
         batch = batch.select(range(len(names)))
         self._met = _merged(self._met, batch.schema)
         return Chunk(batch, bad_rows)
+
+
+class JsonArraySplit(JsonLinesSplit):
+    """Also arrays or objects that follow one another over many lines, as jq prints them."""
+
+    def __init__(self, text: TextFile) -> None:
+        super().__init__(text)
+        self.serial = True
+
+    def _head(self) -> bytes:
+        lines = next(self._lines_of(iter([self._text.head]), whole=False), b"")
+        self.rows = round(lines.count(b"\n") * self._text.size / len(self._text.head))
+        return lines
+
+    def _blocks(self) -> Generator[Block, None, None]:
+        with contextlib.closing(self._text.pieces()) as pieces:
+            yield from self._lines_of(pieces, whole=True)
+
+    def _lines_of(self, pieces: Iterator[bytes], whole: bool) -> Iterator[bytes]:
+        """Puts each element on a line. One that does not parse waits for the next piece."""
+        pending, inside, cause = "", False, ""
+        for piece in pieces:
+            pending += piece.decode()
+            lines, at = [], 0
+            while (at := _past(pending, at)) < len(pending):
+                if pending[at] == "[]"[inside]:
+                    at, inside = at + 1, not inside
+                    continue
+                try:
+                    end = _DECODER.raw_decode(pending, at)[1]
+                except (ValueError, RecursionError) as error:
+                    cause = getattr(error, "msg", f"it is nested beyond {MAX_DEPTH} levels")
+                    break
+                lines.append(pending[at:end].replace("\n", " ").replace("\r", " ") + "\n")
+                at = end
+            pending = pending[at:]
+            if lines:
+                yield "".join(lines).encode()
+            if len(pending) > MAX_ROW_BYTES:
+                break
+        if whole and pending:
+            cause = f"it is not JSON ({cause}), or is beyond the limit of 16 MiB: {pending[:60]!r}"
+            raise DamagedFile(self.name, cause)
+        if whole and inside:
+            raise DamagedFile(self.name, "the file is cut off")
+
+
+def _past(text: str, at: int) -> int:
+    """Where the next element or bracket is."""
+    found = _NOT_BETWEEN.search(text, at)
+    return found.start() if found else len(text)
+
+
+def check_not_columns(text: TextFile, expected: Expected) -> None:
+    """A whole table in one object, as pandas writes by default, would pass for one row."""
+    if expected.complete or not re.match(rb'\s*\{\s*"[^"]*"\s*:\s*[{[]', text.head):
+        return
+    try:
+        values = json.loads(text.head).values()
+    except (ValueError, RecursionError):
+        return
+    if all(isinstance(each, dict | list) for each in values) and max(map(len, values)) > 1:
+        raise DamagedFile(
+            text.file.name,
+            "it is one JSON object that holds a table; save the rows as an array of objects, or "
+            "one on each line (orient='records' in pandas)",
+        )
 
 
 def _object_of(line: bytes) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from ..._messages import listed
 from ..files import File
 from ..split import Chunk, DamagedFile, Request, Split, Task, natural_order
 from .byte_stream import ByteStream, as_array
+from .foreign import most_match
+from .options import Expected
 from .text_file import TextFile
 
 BLOCK_BYTES = 1 << 20
@@ -29,6 +31,7 @@ class NamedRows(Split):
         super().__init__(file)
         self.types = pa.schema([])
         self._searched = 0
+        self._any_good = False
 
     @abstractmethod
     def _blocks(self) -> Generator[Block, None, None]: ...
@@ -38,8 +41,18 @@ class NamedRows(Split):
         """Also returns the names of other columns that it met."""
 
     def _types_in(self, block: Block) -> pa.Schema:
-        names = sorted({*self.types.names, *self._parse(block, [])[1]}, key=natural_order)
+        chunk, others = self._parse(block, [])
+        self._noting(chunk)
+        names = sorted({*self.types.names, *others}, key=natural_order)
         return pa.schema((name, pa.null()) for name in names)
+
+    def _noting(self, chunk: Chunk) -> Chunk:
+        """Keeps the first row's fault, until a row is found that has none."""
+        self._any_good |= bool(chunk.batch)
+        for _, cause in chunk.bad_rows[:1]:
+            self.fault = self.fault or f"{self.name}, {self.unit} 1: {cause}"
+        self.fault = "" if self._any_good else self.fault
+        return chunk
 
     def _search(self, blocks: int) -> None:
         with contextlib.closing(self._blocks()) as source:
@@ -121,7 +134,10 @@ class LineSplit(NamedRows):
         self._text = text
         self.serial |= text.compressed
         self.rows = text.lines
-        self.types = self._types_in(text.head)
+        self.types = self._types_in(self._head())
+
+    def _head(self) -> bytes:
+        return self._text.head
 
     def _blocks(self) -> Generator[Block, None, None]:
         return self._text.blocks()
@@ -132,6 +148,16 @@ class LibsvmSplit(LineSplit):
 
     unordered = True
     aliases = (("c0", "label"),)
+
+    def __init__(self, text: TextFile, lines: list[bytes], expected: Expected) -> None:
+        super().__init__(text)
+        if self.has("label") or not most_match(rb"\s*[-+]?[01](\.0*)?:[\d.]+\s.*", lines):
+            return
+        doubt = "its libsvm lines seem to start with label:weight, which is not read"
+        if not expected.complete and {"label", "c0"} & set(expected.names):
+            raise DamagedFile(self.name, f"{doubt}; write CSV or Parquet, and give --weight")
+        if len({line.partition(b":")[0] for line in lines}) > 1:
+            self.note(f"{self.name}: {doubt}; that pair is taken for an id and its value")
 
     def _parse(self, block: Block, columns: list[str] | None) -> tuple[Chunk, list[str]]:
         return _chunk_of(_core.parse_libsvm(as_array(block), columns))

@@ -1,0 +1,36 @@
+"""Respells delimited text for pyarrow, which cuts at one character, and may miscount near a NUL."""
+
+import pyarrow as pa
+
+# Unicode keeps these two for a program's own use.
+_FOR_NUL, _FOR_UNIT = "\ufdd0".encode(), "\ufdd1".encode()
+_UNIT = b"\x1f"
+
+
+class StandIns:
+    def __init__(self, separator: str) -> None:
+        self.separator = separator if len(separator) == 1 else _UNIT.decode()
+        self._swaps = [(b"\0", _FOR_NUL)]
+        if len(separator) > 1:
+            self._swaps += [(_UNIT, _FOR_UNIT), (separator.encode(), _UNIT)]
+
+    def put_in(self, text: bytes) -> bytes:
+        for real, stand_in in self._swaps:
+            text = text.replace(real, stand_in)
+        return text
+
+    def original(self, text: str) -> str:
+        for real, stand_in in reversed(self._swaps):
+            text = text.replace(stand_in.decode(), real.decode())
+        return text
+
+    def taken_out(self, batch: pa.RecordBatch, text: bytes) -> pa.RecordBatch:
+        """`batch` was parsed from `text`. A separator can only be within a cell that is quoted."""
+        for real, stand_in in reversed(self._swaps):
+            sign = b'"' if stand_in == _UNIT else stand_in
+            if sign[:1] in text and sign in text:
+                import pyarrow.compute as pc
+
+                cells = [pc.replace_substring(each, stand_in, real) for each in batch.columns]
+                batch = pa.RecordBatch.from_arrays(cells, schema=batch.schema)
+        return batch
