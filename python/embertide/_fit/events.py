@@ -1,38 +1,35 @@
 """TensorBoard's event files."""
 
-import struct
+import os
 import time
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
-import numpy as np
+from tensorboardX import RecordWriter
+from tensorboardX.proto.event_pb2 import Event
 
-from .. import _core
+from .._arguments import PathLike, absolute
 
 
 class Events:
-    """TensorBoard drops the events after `step` that earlier files hold."""
+    """TensorBoard drops the events after `step` that earlier files hold.
 
-    def __init__(self, file: BinaryIO, step: int) -> None:
-        self._file = file
-        self._event(0, _field(3, b"brain.Event:2"))
-        self._event(step + 1, _field(7, b"\x08\x01"))  # a session log whose status is START
+    A `SummaryWriter` would not do: its flush leaves events in a queue, where a kill loses them.
+    """
+
+    def __init__(self, folder: PathLike, step: int) -> None:
+        name = f"events.out.tfevents.{time.time_ns()}.embertide"
+        self._file = RecordWriter(os.path.join(absolute(folder), name))
+        self.flush, self.close = self._file.flush, self._file.close
+        self._write(file_version="brain.Event:2")
+        self._write(step=step + 1, session_log={"status": "START"})
 
     def add(self, record: dict[str, Any]) -> None:
-        values = (
-            _field(1, _field(1, tag.encode()) + b"\x15" + np.float32(value).tobytes())
-            for tag, value in _scalars(record["event"], record)
-        )
-        self._event(record["total_step"], _field(5, b"".join(values)))
+        values = [{"tag": tag, "simple_value": v} for tag, v in _scalars(record["event"], record)]
+        self._write(step=record["total_step"], summary={"value": values})
 
-    def _event(self, step: int, content: bytes) -> None:
-        """An Event has the wall time, the step and one more field. The file is a TFRecord."""
-        data = b"\x09" + struct.pack("<d", time.time()) + b"\x10" + _varint(step) + content
-        for part in (struct.pack("<Q", len(data)), data):
-            self._file.write(
-                part + struct.pack("<I", _core.masked_crc(np.frombuffer(part, np.uint8)))
-            )
-        self._file.flush()
+    def _write(self, **fields: Any) -> None:
+        self._file.write(Event(wall_time=time.time(), **fields).SerializeToString())
 
 
 def _scalars(prefix: str, record: dict[str, Any]) -> Iterator[tuple[str, float]]:
@@ -43,11 +40,3 @@ def _scalars(prefix: str, record: dict[str, Any]) -> Iterator[tuple[str, float]]
             )
         elif isinstance(value, float):
             yield f"{prefix}/{name}", value
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
-
-
-def _field(number: int, content: bytes) -> bytes:
-    return bytes([number << 3 | 2]) + _varint(len(content)) + content

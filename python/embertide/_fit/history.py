@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from .._arguments import PathLike
 from .._output import replacing
-from .events import Events
 
 LINES = "history.jsonl"
+FLUSH_SECONDS = 2.0
 
 
 def finite(value: Any) -> Any:
@@ -25,18 +25,21 @@ def finite(value: Any) -> Any:
 
 class History:
     """Records of steps after `step` are dropped, since the run is about to take those again.
+    It may give those of `step` itself again too, and only the ones that are missing are written.
 
     A run from step 0 sets the earlier lines aside, under a name with the time.
     """
 
     def __init__(self, folder: PathLike, step: int) -> None:
+        from .events import Events  # which is slow to import
+
         os.makedirs(folder, exist_ok=True)
         path = os.path.join(folder, LINES)
-        _drop_after(path, step)
-        name = f"events.out.tfevents.{time.time_ns()}.embertide"
+        self._written = {(event, step) for event in _drop_after(path, step)}
+        self._flushed = time.monotonic()
         with contextlib.ExitStack() as stack:
             self._lines = stack.enter_context(open(path, "a", encoding="utf-8"))
-            self._events = Events(stack.enter_context(open(os.path.join(folder, name), "wb")), step)
+            self._events = stack.enter_context(contextlib.closing(Events(folder, step)))
             self._files = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -46,18 +49,32 @@ class History:
         self._files.close()
 
     def __call__(self, record: dict[str, Any]) -> None:
+        if (record["event"], record["total_step"]) in self._written:
+            return
         print(json.dumps(finite(record)), file=self._lines, flush=True)
         self._events.add(record)
+        if record["event"] != "train" or time.monotonic() > self._flushed + FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        """A checkpoint must not reach the disk before the records of its steps."""
+        os.fsync(self._lines.fileno())
+        self._events.flush()
+        self._flushed = time.monotonic()
 
 
-def _drop_after(path: str, step: int) -> None:
+def _drop_after(path: str, step: int) -> set[str]:
+    """Returns the events that `step` has."""
+    events: set[str] = set()
     if not os.path.exists(path):
-        return
+        return events
     with open(path, "rb") as old, replacing(path) as draft, open(draft, "wb") as new:
         for line in old:
             # A kill may have cut the last line short.
             with contextlib.suppress(ValueError, KeyError, TypeError):
-                if line.endswith(b"\n") and json.loads(line)["total_step"] <= step:
+                if line.endswith(b"\n") and (record := json.loads(line))["total_step"] <= step:
                     new.write(line)
+                    events |= {record["event"]} if record["total_step"] == step else set()
         if step == 0 and old.tell():
             os.replace(path, f"{path.removesuffix('.jsonl')}.{time.time_ns()}.jsonl")
+    return events
