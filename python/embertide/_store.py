@@ -15,10 +15,11 @@ from ._initializers import Initializer
 from ._keys import as_keys
 from ._link import Link
 from ._optimizers import Optimizer
+from ._settled import Settled, rate_ways
 from ._table import Table, table_settings
 
 
-class Store:
+class Store(Settled):
     """Embedding tables in which any id is a key. Any threads may call it at once.
 
     `memory`, such as "2GB", is one budget for all tables, their indexes and I/O buffers. Rows that
@@ -41,6 +42,12 @@ class Store:
         device_memory: Size | None = None,
     ) -> None:
         self._attach(Link(memory, path, Device(device, device_memory)).create(seed, threads))
+
+    @classmethod
+    def _ways(cls) -> dict[str, str]:
+        names = ("dim", "optimizer", "initializer", "min_count", "expire_after")
+        of_tables = {name: f"give {name}= to store.table" for name in names}
+        return super()._ways() | rate_ways("store.table") | of_tables
 
     def _attach(self, link: Link) -> None:
         self._link = link

@@ -14,6 +14,7 @@ from ._initializers import Initializer, Uniform
 from ._keys import as_keys
 from ._link import Link
 from ._optimizers import Adam, Optimizer
+from ._settled import Settled, rate_ways
 
 Pool: TypeAlias = Literal["sum", "mean", "sqrtn"]
 POOLS = ("sum", "mean", "sqrtn")
@@ -45,7 +46,7 @@ def table_settings(
     }
 
 
-class Table:
+class Table(Settled):
     """Rows of `dim` floats, by id. Get one from a `Store`. Any threads may call it at once."""
 
     def __init__(self, link: Link, number: int) -> None:
@@ -54,6 +55,19 @@ class Table:
         self._settings: dict[str, Any] = json.loads(link.core.table_settings(number))
         self._name: str = self._settings["name"]
         self._dim: int = self._settings["dim"]
+
+    @classmethod
+    def _ways(cls) -> dict[str, str]:
+        made = ("dim", "optimizer", "initializer", "min_count", "expire_after")
+        return (
+            rate_ways("store.table")
+            | {name: f"give {name}= to store.table, or to the model that makes it" for name in made}
+            | dict.fromkeys(["weight", "weights", "rows"], "call table.assign(ids, rows)")
+            | dict.fromkeys(
+                ["frozen", "trainable", "requires_grad"],
+                "add no gradients to it, or give its model TableOptions(frozen=True)",
+            )
+        )
 
     @property
     def _store(self) -> _core.Store:

@@ -1,0 +1,33 @@
+"""Refuses the assignments that would look like a change of setting, and change nothing."""
+
+import inspect
+from typing import TYPE_CHECKING
+
+
+class Settled:
+    """Any other name can be assigned. So can all in a user's subclass, which may read them."""
+
+    @classmethod
+    def _ways(cls) -> dict[str, str]:
+        """For each refused name, what to do instead. By default, the constructor's arguments."""
+        arguments = inspect.signature(cls).parameters.values()
+        return {
+            each.name: f"give {each.name}= when you make the {cls.__name__}"
+            for each in arguments
+            if each.kind is not each.VAR_KEYWORD
+        }
+
+    if not TYPE_CHECKING:  # which would then allow any attribute
+
+        def __setattr__(self, name: str, value: object) -> None:
+            kind = type(self)
+            guarded = not name.startswith("_") and kind.__module__.startswith("embertide.")
+            if guarded and (way := kind._ways().get(name)):
+                raise AttributeError(f"{kind.__name__}.{name} cannot be assigned; {way}")
+            super().__setattr__(name, value)
+
+
+def rate_ways(owner: str) -> dict[str, str]:
+    """For the names that frameworks give to an optimizer's settings."""
+    names = ("lr", "learning_rate", "momentum", "weight_decay", "l2")
+    return dict.fromkeys(names, f"give {owner} an optimizer, such as optimizer=et.Adam(lr=0.01)")
