@@ -126,6 +126,7 @@ void bind_training(nb::module_& module) {
       .def("set_rate", &Trainer::set_rate)
       .def("run", &Trainer::run, WithoutGil())
       .def("totals", &Trainer::totals, nb::rv_policy::copy)
+      .def("take_labels", [](Trainer& self) { return to_numpy(self.labels().take()); })
       .def("weight_gradients", [](Trainer& self, const Model& model) {
         return named_copies(model, [&] { return self.weight_gradients(); });
       });
@@ -147,6 +148,7 @@ void bind_scoring(nb::module_& module) {
       .def(nb::init<std::shared_ptr<Model>>())
       .def("evaluate", &Scorer::evaluate, WithoutGil())
       .def("rows", &Scorer::rows)
+      .def("take_known", [](Scorer& self) { return self.known().take(); })
       .def("gather_metrics", &Scorer::gather_metrics, WithoutGil())
       .def("metrics", &Scorer::metrics, nb::rv_policy::reference_internal)
       .def("predict", [](Scorer& self, Feed& feed, double seconds) {

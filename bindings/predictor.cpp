@@ -102,6 +102,8 @@ void bind_predictor(nb::module_& module) {
       .def("columns", &Predictor::columns)
       .def_prop_ro("threads", &Predictor::threads)
       .def("steps", [](Predictor& self) { return self.model()->revision().steps; })
+      .def_ro_static("counted_rows", &Predictor::counted_rows)
+      .def("take_known", [](Predictor& self) { return self.known().take(); })
       .def("apply", &Predictor::apply, WithoutGil())
       .def("predict_plain", &predict_plain)
       .def("predict_arrow", &predict_arrow)
@@ -110,6 +112,7 @@ void bind_predictor(nb::module_& module) {
       .def(nb::init<std::shared_ptr<Predictor>>())
       .def("evaluate", &ExportScorer::evaluate, WithoutGil())
       .def("rows", &ExportScorer::rows)
+      .def("take_known", [](ExportScorer& self) { return self.known().take(); })
       .def("metrics", &ExportScorer::metrics, nb::rv_policy::reference_internal)
       .def("predict", [](ExportScorer& self, ExportScorer::Reader& reader, double seconds) {
         Buffer<float> scores;

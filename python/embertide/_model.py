@@ -27,10 +27,12 @@ from ._graph.graph import Graph
 from ._link import Link
 from ._optimizers import Adam, Optimizer
 from ._serve.export import Format, Rows, export, scratch_beside
+from ._serve.request import as_data
+from ._settled import Settled, rate_ways
 from ._store import Store
 
 
-class Model:
+class Model(Settled):
     """A graph with weights and tables. `embertide.models` has ready-made ones.
 
     `optimizer` trains the network, and the tables unless there is a `table_optimizer`. `tables`
@@ -38,8 +40,8 @@ class Model:
     `memory`, `path`, `threads`, `device` and `device_memory` are a `Store`'s, and `min_count` and
     `expire_after` its tables'. On a GPU the matrix products' `precision` may be "tf32" or "bf16".
 
-    Wherever a method takes data, it takes a `Dataset` or anything that one is made from, and reads
-    it by the model's own schema.
+    Wherever a method takes data, it takes a `Dataset`, anything that one is made from, a list of
+    dicts for rows or one row of a data frame, and reads it by the model's own schema.
     """
 
     _kind: ClassVar[str] = "graph"
@@ -51,6 +53,29 @@ class Model:
     def _build(self, graph: Graph, options: ModelOptions) -> None:
         self._core, self._store = build(graph, self._kind, self._default_optimizer, options)
         self._schema = graph.schema
+
+    @classmethod
+    def _ways(cls) -> dict[str, str]:
+        made = [*ModelOptions.__annotations__, "dim", "hidden", "dropout", "batch_norm"]
+        made += ["activation", "initializer"]
+        fitted = [*Recipe.__annotations__, "epochs", "max_steps", "callbacks", "verbose", "log_dir"]
+        fitted += ["log_every", "holdout", "checkpoint_dir", "checkpoint_every", "resume"]
+        loaded = ["memory", "path", "threads", "device", "device_memory", "precision"]
+        of_data = ["batch_size", "shuffle", "shuffle_window", "label", "features", "negative_rate"]
+        return (
+            super()._ways()
+            | rate_ways("a new model")
+            | {name: f"give {name}= when you make the model" for name in made}
+            | {name: f"give {name}= to fit" for name in fitted}
+            | {name: f"give {name}= to a new model, or to embertide.load" for name in loaded}
+            | {name: f"give {name}= to the Dataset" for name in of_data}
+            | {"loss": "the task of the Dataset's Label settles it"}
+            | {"weights": "call embertide.load, or assign(ids, rows) on a table of model.store"}
+            | dict.fromkeys(
+                ["trainable", "frozen", "requires_grad"],
+                "give a new model tables={name: TableOptions(frozen=True)}",
+            )
+        )
 
     @classmethod
     def _load(
@@ -248,7 +273,9 @@ class Model:
     def _dataset(self, data: object) -> Dataset:
         if not isinstance(data, Dataset):
             batch_size = trained_batch_size(json.loads(self._core.progress()))
-            data = Dataset(data, batch_size=batch_size, seed=self._store.seed)
+            data = Dataset(
+                as_data(data, self._schema), batch_size=batch_size, seed=self._store.seed
+            )
         if data._group not in (None, self._group):
             raise ValueError("this model was made outside the job; use it within embertide.alone()")
         return data

@@ -1,5 +1,6 @@
 """Settles how a column's values become labels."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -11,6 +12,7 @@ from ..features import Label
 from .sample import ColumnSample
 
 MAX_CLASSES = 10_000
+MAX_SEARCHED_ROWS = 10_000_000
 
 _YES = {"yes", "y", "t", "true", "on", "pos", "positive", "click", "clicked", "1"}
 _NO = {"no", "n", "f", "false", "off", "neg", "negative", "0"}
@@ -24,11 +26,18 @@ def _class_of(text: str) -> str:
 def settle_label(
     label: Label, column: ColumnSample, rest: Iterable[ColumnSample], note: Notes
 ) -> dict[str, Any]:
-    """`rest` is the whole column, for a sample that shows only one of two classes."""
+    """`rest` is the whole column, for a sample that shows only one value."""
     settings: dict[str, Any] = {"name": label.column, "column": label.column, "reason": "as given"}
     settings |= {"task": label.task, "loss_weight": float(label.loss_weight)}
     if label.task == "regression":
-        return settings | {"reason": "a number"}
+        mean, std = _moments(column, rest)
+        if np.spacing(np.float32(abs(mean))) > std / 4:
+            note(
+                f"label {label.column!r} varies by only {std:.3g} around {mean:.7g}, and labels "
+                "and scores keep only 7 digits; subtract an offset"
+            )
+        settings["loss_weight"] /= std**2
+        return settings | {"mean": mean, "std": std, "log": False, "reason": "a number"}
     if label.task == "multiclass":
         names = list(label.classes or _all_classes(label.column, column))
         return settings | {"classes": names, "reason": f"one of {len(names)} classes"}
@@ -52,6 +61,26 @@ def settle_label(
     return settings
 
 
+def _moments(column: ColumnSample, rest: Iterable[ColumnSample]) -> tuple[float, float]:
+    """In 32 bits, as the engine has the labels, and with a variance that fits them."""
+    rows, mean, std = 0, 0.0, 0.0
+    for chunk in itertools.chain([column], rest):
+        numbers = chunk.row_numbers()
+        values = numbers[np.abs(numbers) <= np.finfo(np.float32).max]
+        values = values.astype(np.float32).astype(np.float64)
+        if len(values):
+            # All the rows before these were equal to `mean`.
+            weights = np.append(np.ones(len(values)), rows)
+            origin = mean if rows else values[0]
+            offsets = np.append(values - origin, 0)
+            shift = np.average(offsets, weights=weights)
+            mean, std = origin + shift, np.average((offsets - shift) ** 2, weights=weights) ** 0.5
+            rows += len(values)
+        if std > 0 or rows > MAX_SEARCHED_ROWS:
+            break
+    return float(np.float32(mean)), float(np.float32(np.clip(std or abs(mean) or 1, 1e-18, 1e18)))
+
+
 def _all_classes(name: str, column: ColumnSample) -> list[str]:
     numbers = column.row_numbers()
     if np.isinf(numbers).any():
@@ -61,6 +90,7 @@ def _all_classes(name: str, column: ColumnSample) -> list[str]:
     if not 1 < len(found) <= MAX_CLASSES:
         raise ValueError(
             f"label {name!r} has {len(found)} values in the sample, not 2 to {MAX_CLASSES}"
+            + "; if the data is sorted by it, shuffle its rows" * (len(found) == 1)
         )
     return found
 

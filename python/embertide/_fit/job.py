@@ -7,6 +7,17 @@ from .watch import Watch
 
 
 @dataclass
+class Untold:
+    """What the run's next records will hold. It is saved beside the `Job`, whose form is fixed."""
+
+    # Since the last record of training. The loss is summed over the rows.
+    rows: int = 0
+    loss: float = 0.0
+    rate: float = 1.0  # of the last step
+    epoch: bool = False  # whether an epoch has ended, and lacks its record
+
+
+@dataclass
 class Job:
     settings: dict[str, Any]
     files: list[dict[str, Any]]  # each one's `name` and `digest`

@@ -12,9 +12,10 @@ from .. import _core
 from .._data.background import POLL_SECONDS, running
 from .._data.dataset import Dataset
 from .._data.schema import Schema
-from .._dist.group import Group, by_leader
+from .._dist.group import Group, by_leader, gathered
 from .._messages import note
 from .._progress import Progress
+from .unknown_ids import UnknownIds
 
 METRICS = {
     "auc": "AUC",
@@ -29,7 +30,11 @@ METRICS = {
 def described(scores: dict[str, Any]) -> str:
     names = [name for name in METRICS if name in scores]
     names = [name for name in names if name != "rmse" or "auc" not in scores]
-    return ", ".join(f"{METRICS[name]} {scores[name]:.4f}" for name in names)
+    return ", ".join(f"{METRICS[name]} {figure(scores[name])}" for name in names)
+
+
+def figure(value: float) -> str:
+    return f"{value:.3g}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
 
 
 class Scoring:
@@ -47,7 +52,7 @@ class Scoring:
         group: str | None = None,
     ) -> None:
         self._model, self._schema, self._data, self._verbose = model, schema, data, verbose
-        self._job = job
+        self._job, self._unknown = job, UnknownIds(model.definition)
         self._sharing = data._group if job else None
         data._refresh()
         if labelled and self._sharing:
@@ -62,6 +67,10 @@ class Scoring:
         if isinstance(self._model, _core.Predictor):
             return _core.ExportScorer(self._model), running(self._reading.reader(order))
         return _core.Scorer(self._model), running(self._reading.feed(self._model, order))
+
+    def _check_ids(self, scorer: Any) -> None:
+        every = np.array(gathered(self._job, scorer.take_known()), np.int64)
+        self._unknown.check(every.sum(0).tolist())
 
     def evaluate(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, Any]:
         data, sharing, total = self._data, self._sharing, self._reading.rows
@@ -78,11 +87,15 @@ class Scoring:
         data._after_pass(sharing)
         if scorer.rows() == 0:
             raise ValueError("the evaluation data has no rows")
+        self._check_ids(scorer)
         if self._job:
             scorer.gather_metrics()
-        labels = list(enumerate(self._schema.labels))
+        labels, weight = list(enumerate(self._schema.labels)), self._schema.weight
         by_label = by_leader(self._job, lambda: {n: scorer.metrics(i).values() for i, n in labels})
         for name, values in by_label.items():
+            if math.isnan(values.get("rmse", values.get("accuracy", 0))):
+                note("the metrics are undefined, since the weight %r is 0 in every row", weight)
+                break
             if math.isnan(values.get("auc", 0)):
                 note("the AUC is undefined, since all evaluation rows have the same %r", name)
         result: dict[str, Any] = {"rows": scorer.rows()}
@@ -104,6 +117,7 @@ class Scoring:
                 progress.update(rows)
                 if len(scores):
                     yield scores
+        self._check_ids(scorer)
 
     def all_scores(self) -> NDArray[np.float32]:
         none = np.empty((0, len(self._schema.outputs)), np.float32)

@@ -13,17 +13,22 @@ from .._arguments import PathLike
 from .._checkpoints import CheckpointFolder
 from .._data.background import POLL_SECONDS, running
 from .._data.dataset import Dataset
+from .._data.formats.in_memory import StreamSplit
 from .._data.schema import Schema
 from .._dist.group import Group, gathered
-from .._messages import note
+from .._graph.units import loss_unit
+from .._messages import Notes, note
 from .._progress import Progress, say
 from .._signals import StopRequest
 from .history import History, finite
-from .job import Job
+from .job import Job, Untold
+from .mistakes import label_mistakes, new_columns
 from .recipe import Recipe
-from .scoring import Scoring, described
+from .scoring import Scoring, described, figure
 
 NO_LIMIT = 2**63 - 1
+LONG_WAIT_SECONDS = 5.0
+FEW_ROWS = 100
 _TARGETS = _core.Targets.weighted_labels
 
 Callback: TypeAlias = Callable[[dict[str, Any]], bool | None]
@@ -72,6 +77,7 @@ class Training:
             data._check_repeatable()
         saved = json.loads(model.progress())
         self._job = new_job(schema, data, plan, saved.get("epochs", 0))
+        self._untold = Untold()
         if plan.resume and "job" in saved:
             self._resume(saved)
         self._job.decay_steps = self._job.decay_steps or self._decay_steps()
@@ -81,7 +87,8 @@ class Training:
         self._trainer.set_rate(self._job.watch.rate)
         self._callbacks = list(plan.callbacks)
         self._listened_to = any(gathered(group, bool(plan.callbacks or plan.log_dir is not None)))
-        self._logged = self._trainer.totals()
+        self._history: History | None = None
+        self._note = Notes()
         self._holdout: Scoring | None = None
         self._scores: dict[str, Any] | None = None
         self._seconds = 0.0
@@ -99,7 +106,7 @@ class Training:
             )
         if self._plan.verbose:
             say(f"resuming after step {job.steps:,}")
-        self._job = job
+        self._job, self._untold = job, Untold(**saved.get("untold", {}))
 
     def _decay_steps(self) -> int:
         """By default the decay ends with the run, as it was first planned."""
@@ -117,12 +124,15 @@ class Training:
         self._holdout = holdout
         if holdout is None and (names := plan.recipe.needs_evaluation()):
             raise ValueError(f"{names[0]} needs data to evaluate on: give eval or a hold-out")
+        in_use = [plan.recipe.group, (self._data._division or {}).get("column")]
+        for message in new_columns(self._schema, self._data, in_use):
+            self._note(message)
         with contextlib.ExitStack() as stack:
             if plan.checkpoints:
                 stack.enter_context(self._stop)
             if plan.log_dir is not None and (self._group is None or self._group.rank == 0):
-                history = History(plan.log_dir, self._model.tables().steps())
-                self._callbacks.insert(0, stack.enter_context(history))
+                self._history = History(plan.log_dir, self._model.tables().steps())
+                self._callbacks.insert(0, stack.enter_context(self._history))
             try:
                 result = self._train()
             except (ValueError, OSError) as error:
@@ -162,7 +172,9 @@ class Training:
 
     def _train(self) -> dict[str, Any]:
         job, result = self._job, None
-        if job.evaluation_due:
+        if self._untold.epoch:
+            result = self._summarise(f"epoch {len(job.epochs)}/{self._plan.epochs}")
+        elif job.evaluation_due:
             self._evaluate()
         while len(job.epochs) < self._plan.epochs and self._goes_on():
             title = f"epoch {len(job.epochs) + 1}/{self._plan.epochs}"
@@ -172,7 +184,7 @@ class Training:
 
     def _summarise(self, title: str) -> dict[str, Any]:
         result = self._job.epoch_result() if self._job.epoch_rows else self._job.epochs[-1]
-        summary = f"{title}: {result['rows']:,} rows, loss {result['loss']:.4f}"
+        summary = f"{title}: {result['rows']:,} rows, loss {figure(result['loss'])}"
         self._log_training()
         if scores := self._evaluate():
             result |= scores
@@ -180,6 +192,7 @@ class Training:
         if self._plan.verbose:
             say(summary)
         self._tell("epoch", {"loss": result["loss"]})
+        self._untold.epoch = False
         return result
 
     def _run_epoch(self, title: str) -> None:
@@ -194,7 +207,8 @@ class Training:
             self._evaluate_midway: plan.recipe.eval_every or NO_LIMIT,
             self._checkpoint: plan.checkpoint_every,
         }
-        started = time.perf_counter()
+        started, untrained = time.perf_counter(), self._model.tables().steps() == 0
+        self._explain_wait(plan.verbose)
         with (
             running(self._reading.feed(self._model, order)) as feed,
             Progress(title, min(self._epoch_rows - first_row, most_rows), plan.verbose) as progress,
@@ -208,6 +222,8 @@ class Training:
                     for action, period in periods.items():
                         if job.steps % period == 0:
                             action()
+                elif job.epoch_rows == first_row:
+                    self._explain_wait(time.perf_counter() > started + LONG_WAIT_SECONDS)
                 self._stop_if_asked()
                 if plan.poll:
                     rows = job.epoch_rows if feed.finished else self._epoch_rows
@@ -217,12 +233,26 @@ class Training:
         self._data._after_pass(self._data._group)
         if job.epoch_rows == 0:
             raise ValueError("the training data has no rows, or fewer than one batch to keep")
+        # The rest of a resumed epoch, or a few more rows for a trained model, prove nothing.
+        tally, rows = self._trainer.take_labels(), job.epoch_rows - first_row
+        if rows >= max(first_row, 1 if untrained else FEW_ROWS):
+            for message in label_mistakes(self._schema, tally, self._group, self._data._shuffle):
+                self._note(message)
         if feed.finished:
             self._epoch_rows = job.epoch_rows
             job.finish_epoch()
+            self._untold.epoch = True
+
+    def _explain_wait(self, wanted: bool) -> None:
+        data, window = self._data, self._job.settings["window"]
+        if wanted and window and not data._window and isinstance(data._choices.first, StreamSplit):
+            self._note(
+                f"the first step waits for up to {window:,} rows of the stream, to shuffle them; "
+                "to start sooner, make it a Dataset with a shuffle_window, or with shuffle=False"
+            )
 
     def _advance(self, feed: _core.Feed, most_steps: int) -> int:
-        job, before = self._job, self._trainer.totals()
+        job, untold, before = self._job, self._untold, self._trainer.totals()
         try:
             self._trainer.run(feed, most_steps, POLL_SECONDS)
         finally:
@@ -231,7 +261,11 @@ class Training:
             job.rows += after.rows - before.rows
             job.epoch_batches += after.batches - before.batches
             job.epoch_rows += after.rows - before.rows
-            job.epoch_loss += after.loss - before.loss
+            loss = (after.loss - before.loss) * loss_unit(self._schema._settings["labels"])
+            job.epoch_loss += loss
+            untold.rows += after.rows - before.rows
+            untold.loss += loss
+            untold.rate = after.rate if after.steps else untold.rate
         return after.steps - before.steps
 
     def _evaluate_midway(self) -> None:
@@ -252,18 +286,19 @@ class Training:
             self._scores = self._holdout.evaluate(self._stop_if_asked)
             for name in ("rows", *self._data.skipped):
                 self._scores.pop(name, None)
+        # The record comes first, since a run may resume from the model that judging saves.
+        if fresh:
+            self._tell("eval", self._scores)
         job.evaluated_step, job.evaluation_due = job.steps, False
         if fresh and plan.recipe.watches:
             self._judge(self._scores)
-        if fresh:
-            self._tell("eval", self._scores)
         return self._scores
 
     def _judge(self, scores: dict[str, Any]) -> None:
         watch, plan = self._job.watch, self._plan
         rate = watch.rate
         if watch.judge(scores, self._job.steps, plan.recipe) and plan.best_folder:
-            self._record()
+            self._before_save()
             self._model.save(plan.best_folder)
         self._trainer.set_rate(watch.rate)
         if plan.verbose and watch.stopped and watch.best:
@@ -272,13 +307,11 @@ class Training:
             say(f"the learning rates drop to {watch.rate:g} of their first values")
 
     def _log_training(self) -> None:
-        before, now = self._logged, self._trainer.totals()
-        if now.rows > before.rows:
-            self._logged = now
-            self._tell(
-                "train",
-                {"loss": (now.loss - before.loss) / (now.rows - before.rows), "rate": now.rate},
-            )
+        untold = self._untold
+        if untold.rows:
+            loss = untold.loss / untold.rows
+            untold.rows, untold.loss = 0, 0.0
+            self._tell("train", {"loss": loss, "rate": untold.rate})
 
     def _tell(self, event: str, values: dict[str, Any]) -> None:
         if not self._listened_to:
@@ -303,12 +336,18 @@ class Training:
             "threads": self._threads,
             "processes": self._processes,
             "job": dataclasses.asdict(job),
+            "untold": dataclasses.asdict(self._untold),
         }
         self._model.set_progress(json.dumps(finite(progress)))
 
+    def _before_save(self) -> None:
+        self._record()
+        if self._history:
+            self._history.flush()
+
     def _checkpoint(self) -> str:
         assert self._plan.checkpoints
-        self._record()
+        self._before_save()
         return self._plan.checkpoints.save(self._model, self._job.steps)
 
     def _stop_if_asked(self) -> None:

@@ -11,17 +11,21 @@ from .._data.split import natural_order
 from .._initializers import Initializer, Normal
 from .._messages import listed, printable
 from .._output import replacing
+from .._settled import Settled
 from .._text_files import read_text
 from .layers import Layers, Name
 from .tensor import Tensor
+from .units import MARK, in_units
 
 FORMAT = "embertide-graph"
 VERSION = 1
 ROW_INITIALIZER = Normal(std=0.01)
 
 
-class Graph(Layers):
+class Graph(Layers, Settled):
     """A network over a schema's features. `embertide.Model(graph)` gives it weights and tables."""
+
+    schema: Schema
 
     def __init__(self, schema: Schema) -> None:
         if not isinstance(schema, Schema):
@@ -31,11 +35,20 @@ class Graph(Layers):
         if not schema.dense and not schema.sparse:
             raise ValueError("the data has no feature columns, only the label and ignored ones")
         super().__init__()
-        self.schema = schema
+        vars(self)["schema"] = schema
         self._sparse = {each["name"]: each for each in schema._settings["sparse"]}
         self._inputs: list[dict[str, Any]] = []
         self._tables: dict[str, dict[str, Any]] = {}
         self._output: Tensor | None = None
+
+    @classmethod
+    def _ways(cls) -> dict[str, str]:
+        later = dict.fromkeys(
+            ["optimizer", "table_optimizer", "tables", "lr", "learning_rate", "seed", "device"],
+            "a graph is only structure, and embertide.Model(graph, ...) takes the settings",
+        )
+        ends = dict.fromkeys(["output", "outputs"], "call graph.output(x)")
+        return super()._ways() | later | ends
 
     @property
     def output_width(self) -> int:
@@ -90,7 +103,10 @@ class Graph(Layers):
         return self._sequence(name, feature, table, weighted)
 
     def output(self, x: Tensor) -> Self:
-        """Ends the graph. `x` has each label's logit, number or classes' logits, side by side."""
+        """Ends the graph. `x` has each label's logit, number or classes' logits, side by side.
+
+        A number is scaled to its label's units, unless an activation or a factor sets its range.
+        """
         if not isinstance(x, Tensor) or x.graph is not self:
             raise TypeError(f"the output must be a tensor of this graph, not {x!r}")
         if x.ragged or x.width != self.output_width:
@@ -98,7 +114,10 @@ class Graph(Layers):
                 f"the labels need an output of shape (batch, {self.output_width}), "
                 f"but {x.name!r} gives {x.shape}"
             )
-        self._output = x if x.name in self._weights else self.concat([x])
+        x = x if x.name in self._weights else self.concat([x])
+        self._output = in_units(
+            self, x, self.schema._settings["labels"], self.schema._output_widths()
+        )
         return self
 
     def summary(self) -> str:
@@ -124,8 +143,12 @@ class Graph(Layers):
 
     def save(self, path: PathLike) -> None:
         """Writes the structure as JSON, without weights. `--model` takes such a file."""
+        parts = self._parts()
+        # Other data has other units.
+        while parts["layers"] and MARK in parts["layers"][-1]:
+            parts["layers"].pop()
         with replacing(os.fspath(path)) as draft, open(draft, "w", encoding="utf-8") as file:
-            json.dump({"format": FORMAT, "version": VERSION, **self._parts()}, file, indent=1)
+            json.dump({"format": FORMAT, "version": VERSION, **parts}, file, indent=1)
 
     @classmethod
     def load(cls, path: PathLike, schema: Schema) -> Self:
@@ -137,13 +160,18 @@ class Graph(Layers):
                 raise ValueError("it is not a graph that Graph.save wrote")
             if whole("version", parts["version"]) > VERSION:
                 raise ValueError(f"it has format version {parts['version']}, of a newer release")
-            return graph._add_parts(parts)
+            return graph.output(graph._add_layers(parts))
         except KeyError as error:
             raise ValueError(f"{path}: it lacks or does not define {error}") from None
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise ValueError(f"{path}: {error}") from None
 
     def _add_parts(self, parts: dict[str, Any]) -> Self:
+        """Of a model's definition, which is complete."""
+        self._output = self._add_layers(parts)
+        return self
+
+    def _add_layers(self, parts: dict[str, Any]) -> Tensor:
         for table in parts["tables"]:
             self._tables[text("a table's name", table["name"])] = {
                 "name": table["name"],
@@ -164,7 +192,7 @@ class Graph(Layers):
             last = self._layer(layer.pop("type"), inputs, layer.pop("name"), **layer)
         if last is None:
             raise ValueError("a graph needs a layer")
-        return self.output(last)
+        return last
 
     def _input(
         self, kind: str, name: Name, width: int, ragged: str = "", /, **settings: Any

@@ -14,13 +14,17 @@ from .._arguments import PathLike, absolute, thread_count
 from .._data.dataset import Dataset
 from .._data.schema import Schema
 from .._fit.scoring import Scoring
-from .request import Request, as_columns, list_columns
+from .._fit.unknown_ids import UnknownIds
+from .._settled import Settled
+from .request import Request, as_columns, as_data, as_records, list_columns
 
 BATCH_SIZE = 4096  # for data from files
+COUNTED_ROWS = _core.Predictor.counted_rows
+LARGE_REQUEST = 256
 NOTHING: dict[str, Any] = {}
 
 
-class Predictor:
+class Predictor(Settled):
     """Opens what `export` wrote, at once and at any size: rows are read as requests need them.
 
     Any number of threads may use it. `threads` share the work of one large request.
@@ -32,6 +36,16 @@ class Predictor:
         self._columns = tuple(map(sys.intern, self._core.columns()))
         self._lists = list_columns(self._schema)
         self._holds_lists = bytes(name in self._lists for name in self._columns)
+        self._unknown = UnknownIds(self._core.definition)
+        self._counted = 0  # rows
+
+    @classmethod
+    def _ways(cls) -> dict[str, str]:
+        return super()._ways() | {
+            "model": "open another export, or call apply(delta)",
+            "device": "an export is scored on the CPU",
+            "batch_size": "give batch_size= to the Dataset",
+        }
 
     @property
     def schema(self) -> Schema:
@@ -56,23 +70,27 @@ class Predictor:
         `shared` has one row's values, such as a user's, which go with every row. So does a single
         value in a dict. With nothing but such values, there is one row.
         """
+        scores = None
         if type(rows) is dict and type(shared) is dict:
             scores = self._core.predict_plain(self._columns, self._holds_lists, rows, shared)
-            if scores is not None:
-                return scores
         elif isinstance(rows, str | os.PathLike | Dataset):
             if shared:
                 raise ValueError("shared goes with a request in memory, not with files")
             return self._scoring(rows, labelled=False, verbose=False).all_scores()
-        elif isinstance(rows, list | tuple):
+        elif isinstance(rows := as_records(rows, self._schema), list | tuple):
             return self.predict(self._from_records(rows, shared), shared)
-        request = self._request(rows, shared)
-        return self._core.predict_arrow(request.columns, request.rows)
+        if scores is None:
+            request = self._request(rows, shared)
+            scores = self._core.predict_arrow(request.columns, request.rows)
+        if len(scores) >= COUNTED_ROWS or self._counted < COUNTED_ROWS:
+            self._check_ids(len(scores))
+        return scores
 
     def network_inputs(
         self, rows: object = NOTHING, shared: Mapping[str, Any] = NOTHING
     ) -> dict[str, NDArray[Any]]:
         """For a request in memory, the inputs that the network's ONNX file takes."""
+        rows = as_records(rows, self._schema)
         rows = self._from_records(rows, shared) if isinstance(rows, list | tuple) else rows
         request = self._request(rows, shared)
         values, offsets = self._core.network_inputs(request.columns, request.rows)
@@ -91,6 +109,12 @@ class Predictor:
         """Each request sees the model before the delta or after it. A refusal changes nothing."""
         self._core.apply(absolute(delta))
 
+    def _check_ids(self, rows: int) -> None:
+        """A small request may well be all about one new user, so only its whole is judged."""
+        self._counted += rows
+        if self._counted >= COUNTED_ROWS:
+            self._unknown.check(self._core.take_known(), each_column=rows >= LARGE_REQUEST)
+
     def _from_records(self, records: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
         return as_columns(records) if records else {n: [] for n in self._columns if n not in shared}
 
@@ -100,7 +124,8 @@ class Predictor:
         return Request(self._columns, self._lists, rows, shared or NOTHING)
 
     def _scoring(self, data: object, **options: Any) -> Scoring:
-        data = data if isinstance(data, Dataset) else Dataset(data, batch_size=BATCH_SIZE)
+        if not isinstance(data, Dataset):
+            data = Dataset(as_data(data, self._schema), batch_size=BATCH_SIZE)
         return Scoring(self._core, self._schema, data, None, **options)
 
     def __reduce__(self) -> NoReturn:

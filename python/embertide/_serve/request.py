@@ -29,6 +29,48 @@ def list_columns(schema: Schema) -> set[str]:
     return lists - {None}
 
 
+def as_data(given: Any, schema: Schema) -> object:
+    """Gives the requests that no Dataset takes, rows and single values, the form of a table."""
+    given = as_records(given, schema)
+    if isinstance(given, list | tuple) and all(isinstance(each, Mapping) for each in given):
+        # Dicts with nothing but lists are batches.
+        single = any(_is_one_value(value) for each in given for value in each.values())
+        return as_columns(given) if single else given
+    if not isinstance(given, Mapping) or not any(map(_is_one_value, given.values())):
+        return given
+    own = {name: values for name, values in given.items() if not _is_one_value(values)}
+    for name in own.keys() & list_columns(schema):
+        _check_lists(name, own[name], "give a list for each row")
+    rows = len(as_table(own)) if own else 1
+    shared = as_table({name: _one_row(given[name]) for name in given if name not in own})
+    repeated = shared.take(np.zeros(rows, np.int64))
+    return dict(zip(repeated.column_names, repeated.columns, strict=True)) | own
+
+
+def as_records(given: Any, schema: Schema) -> Any:
+    """A row of a data frame, or a list of them, becomes a list of dicts."""
+    if _is_series(given):
+        return [_record(given, schema)]
+    if isinstance(given, list | tuple) and given and _is_series(given[0]):
+        return [_record(each, schema) if _is_series(each) else each for each in given]
+    return given
+
+
+def _is_series(given: object) -> bool:
+    return type(given).__module__.startswith("pandas") and type(given).__name__ == "Series"
+
+
+def _record(row: Any, schema: Schema) -> dict[str, Any]:
+    way = "pass a data frame, such as frame.iloc[[i]]"
+    if not all(isinstance(name, str) for name in row.index):
+        raise TypeError(f"a Series is taken as one row, with column names for its index; {way}")
+    ids = {folded(each["column"]) for each in schema._settings["sparse"] if each["type"] == "ids"}
+    for name, value in row.items():
+        if folded(name) in ids and isinstance(value, float) and abs(value) >= 2**53:
+            raise ValueError(f"the Series has rounded the id in {name!r} to a float; {way}")
+    return dict(row.items())
+
+
 def as_columns(records: Sequence[Any]) -> dict[Any, list[Any]]:
     """A record that lacks a name has a missing value there."""
     if not all(isinstance(each, Mapping) for each in records):
@@ -58,7 +100,7 @@ class Request:
             for name in [name for name, value in own.items() if _is_one_value(value)]:
                 common[name] = own.pop(name)
             for name in own.keys() & lists:
-                _check_lists(name, own[name])
+                _check_lists(name, own[name], "give a list for each row, or put one list in shared")
             table = as_table(own)
             self.rows = len(table) if own else 1
         elif is_table(rows) or hasattr(rows, "__arrow_c_stream__"):
@@ -130,16 +172,14 @@ def _check_types(name: str, values: Iterable[Any], depth: int) -> None:
             raise TypeError(f"column {name!r} cannot hold a value of type {type(value).__name__}")
 
 
-def _check_lists(name: str, column: Any) -> None:
+def _check_lists(name: str, column: Any, way: str) -> None:
     if isinstance(column, np.ndarray):
         flat = column.ndim == 1 and column.dtype != object
     else:
         flat = isinstance(column, list | tuple) and all(map(_is_one_value, column))
         flat = flat and any(each is not None for each in column)
     if flat and len(column):
-        raise ValueError(
-            f"column {name!r} holds lists: give a list for each row, or put one list in shared"
-        )
+        raise ValueError(f"column {name!r} holds lists: {way}")
 
 
 def _arrays(table: pa.Table, names: Sequence[str]) -> dict[str, pa.Array]:

@@ -3,7 +3,7 @@
 namespace embertide {
 
 ExportScorer::ExportScorer(std::shared_ptr<Predictor> predictor)
-    : predictor_(std::move(predictor)) {
+    : predictor_(std::move(predictor)), known_(predictor_->structure().table_count()) {
   for (const LabelFeature& label : predictor_->structure().schema().labels)
     metrics_.emplace_back(label);
 }
@@ -11,7 +11,7 @@ ExportScorer::ExportScorer(std::shared_ptr<Predictor> predictor)
 Matrix ExportScorer::forward(const Batch& batch) {
   outputs_.resize(batch.rows * predictor_->outputs());
   const Matrix outputs = packed_matrix(outputs_.data(), batch.rows, predictor_->outputs());
-  predictor_->forward(batch, rows_, outputs);
+  predictor_->forward(batch, rows_, outputs, known_);
   rows_ += batch.rows;
   return outputs;
 }

@@ -19,11 +19,13 @@ class ExportScorer {
 
   uint64_t rows() const { return rows_; }
   Metrics& metrics(size_t label) { return metrics_.at(label); }
+  KnownIds& known() { return known_; }
 
  private:
   Matrix forward(const Batch& batch);
 
   std::shared_ptr<Predictor> predictor_;
+  KnownIds known_;
   std::vector<Metrics> metrics_;
   Buffer<float> outputs_;
   uint64_t rows_ = 0;

@@ -19,7 +19,8 @@ Predictor::Predictor(const std::string& folder, size_t threads)
       structure_(model_->structure()),
       features_(structure_->definition()["schema"], Targets::none),
       threads_(threads),
-      block_rows_(rows_in_a_block(*structure_)) {}
+      block_rows_(rows_in_a_block(*structure_)),
+      known_(structure_->table_count()) {}
 
 std::shared_ptr<const ServedModel> Predictor::model() const {
   const std::scoped_lock lock(mutex_);
@@ -53,9 +54,11 @@ void Predictor::each_block(size_t rows, bool whole, Task task) {
 }
 
 void Predictor::predict(std::span<const RawColumn> request, size_t rows, float* scores) {
+  KnownIds* known = rows >= counted_rows || counted_ < counted_rows ? &known_ : nullptr;
+  if (known != nullptr) counted_ += rows;
   each_block(rows, false,
              [&](const ServedModel& state, Workspace& space, size_t begin, size_t end) {
-               space.take(state, request, begin, end);
+               space.take(state, request, begin, end, known);
                structure_->write_scores(space.forward(state, begin), scores + begin * outputs());
              });
 }
@@ -64,15 +67,15 @@ void Predictor::with_inputs(std::span<const RawColumn> request, size_t rows,
                             FunctionRef<void(const Workspace&)> visit) {
   if (rows == 0) invalid("the request has no rows");
   each_block(rows, true, [&](const ServedModel& state, Workspace& space, size_t, size_t) {
-    space.take(state, request, 0, rows);
+    space.take(state, request, 0, rows, nullptr);
     visit(space);
   });
 }
 
-void Predictor::forward(const Batch& batch, uint64_t rows_before, Matrix outputs) {
+void Predictor::forward(const Batch& batch, uint64_t rows_before, Matrix outputs, KnownIds& known) {
   each_block(batch.rows, false,
              [&](const ServedModel& state, Workspace& space, size_t begin, size_t end) {
-               space.take(state, batch, begin, end);
+               space.take(state, batch, begin, end, &known);
                kernels().dense.copy(space.forward(state, rows_before + begin),
                                     outputs.row_range(begin, end), false);
              });

@@ -9,6 +9,10 @@ namespace embertide {
 // state of the model throughout.
 class Predictor {
  public:
+  // A request of this many rows has its ids counted, and so have the first ones until they have as
+  // many rows together. Later small requests pay nothing for that.
+  static constexpr size_t counted_rows = 32;
+
   // `threads` share the blocks of a large request. Zero means every usable core.
   Predictor(const std::string& folder, size_t threads);
 
@@ -18,6 +22,7 @@ class Predictor {
   size_t outputs() const { return structure_->graph().output().shape.width(); }
   size_t threads() const { return threads_.threads(); }
   std::shared_ptr<const ServedModel> model() const;
+  KnownIds& known() { return known_; }
 
   // If it throws, nothing has changed.
   void apply(const std::string& delta);
@@ -28,7 +33,7 @@ class Predictor {
   void with_inputs(std::span<const RawColumn> request, size_t rows,
                    FunctionRef<void(const Workspace&)> visit);
   // `outputs` gets the settled outputs of decoded rows. `rows_before` is for messages.
-  void forward(const Batch& batch, uint64_t rows_before, Matrix outputs);
+  void forward(const Batch& batch, uint64_t rows_before, Matrix outputs, KnownIds& known);
 
  private:
   using Task = FunctionRef<void(const ServedModel&, Workspace&, size_t begin, size_t end)>;
@@ -40,7 +45,9 @@ class Predictor {
   Schema features_;
   ThreadPool threads_;
   size_t block_rows_;
-  mutable ForkAwareMutex mutex_;  // for `model_` and `idle_`
+  KnownIds known_;
+  std::atomic<size_t> counted_ = 0;  // rows
+  mutable ForkAwareMutex mutex_;     // for `model_` and `idle_`
   ForkAwareMutex applying_;
   std::vector<std::unique_ptr<Workspace>> idle_;
 };

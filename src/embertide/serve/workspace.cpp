@@ -15,7 +15,7 @@ Workspace::Workspace(const Structure& structure, const Schema& features)
       plan_(structure.graph(), Plan::Mode::inference, serial_) {}
 
 void Workspace::take(const ServedModel& model, std::span<const RawColumn> columns, size_t begin,
-                     size_t end) {
+                     size_t end, KnownIds* known) {
   columns_.clear();
   for (const auto& [column, shared] : columns) {
     columns_.push_back({shared ? column : column.from(begin), shared});
@@ -28,14 +28,15 @@ void Workspace::take(const ServedModel& model, std::span<const RawColumn> column
   }
   structure_.find_fields(batch_, fields_);
   if (batch_.rows > 1) narrow_shared_fields();
-  fill_inputs(model);
+  fill_inputs(model, known);
 }
 
-void Workspace::take(const ServedModel& model, const Batch& batch, size_t begin, size_t end) {
+void Workspace::take(const ServedModel& model, const Batch& batch, size_t begin, size_t end,
+                     KnownIds* known) {
   batch_.reset(batch.layout);
   batch_.append(batch, begin, end);
   structure_.find_fields(batch_, fields_);
-  fill_inputs(model);
+  fill_inputs(model, known);
 }
 
 // Such a field is looked up for the first row alone.
@@ -49,7 +50,7 @@ void Workspace::narrow_shared_fields() {
   }
 }
 
-void Workspace::fill_inputs(const ServedModel& model) {
+void Workspace::fill_inputs(const ServedModel& model, KnownIds* known) {
   plan_.bind(fields_.extents);
   structure_.fill_dense(batch_, [this](size_t input) { return plan_.value(input); });
   const std::vector<Field>& fields = structure_.fields();
@@ -66,6 +67,10 @@ void Workspace::fill_inputs(const ServedModel& model) {
     }
     for (size_t i = first, at = 0; i < end; at += ids[i++].keys.size()) {
       pool_rows(model, i, rows_.data() + at);
+      if (known == nullptr) continue;
+      const std::span rows(rows_.data() + at, ids[i].keys.size());
+      const auto unknown = static_cast<size_t>(std::ranges::count(rows, SlotTable::zeros()));
+      known->add(fields[i].table, rows.size(), rows.size() - unknown);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include "embertide/data/transformer.h"
 #include "embertide/serve/served_model.h"
+#include "embertide/train/known_ids.h"
 
 namespace embertide {
 
@@ -12,10 +13,12 @@ class Workspace {
   Workspace(const Structure& structure, const Schema& features);
 
   // Decodes rows of a request, which has the columns of `features`, and fills the plan's inputs.
-  // Throws for a bad value.
-  void take(const ServedModel& model, std::span<const RawColumn> columns, size_t begin, size_t end);
+  // Throws for a bad value. Its ids are counted in `known`, unless that is null.
+  void take(const ServedModel& model, std::span<const RawColumn> columns, size_t begin, size_t end,
+            KnownIds* known);
   // The same for rows that are decoded already.
-  void take(const ServedModel& model, const Batch& batch, size_t begin, size_t end);
+  void take(const ServedModel& model, const Batch& batch, size_t begin, size_t end,
+            KnownIds* known);
   // Returns the settled outputs, which last until the next call.
   Matrix forward(const ServedModel& model, uint64_t rows_before);
 
@@ -23,7 +26,7 @@ class Workspace {
   const Extents& extents() const { return fields_.extents; }
 
  private:
-  void fill_inputs(const ServedModel& model);
+  void fill_inputs(const ServedModel& model, KnownIds* known);
   void narrow_shared_fields();
   void pool_rows(const ServedModel& model, size_t index, const std::byte* const* rows);
 

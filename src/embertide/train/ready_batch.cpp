@@ -59,6 +59,16 @@ void ReadyBatch::fill_inputs(const Model& model, Plan& plan, Access access, Devi
   }
 }
 
+void ReadyBatch::count_known(const Store& store, KnownIds& known) {
+  for (Keys* keys : {&trained, &frozen_}) {
+    for (const KeyPart& part : keys->local(store)) {
+      const auto found = std::ranges::count_if(
+          part.ids, [&part](uint32_t id) { return part.slots[id - part.first_key] != no_row; });
+      known.add(part.table->number() / 2U, part.ids.size(), static_cast<uint64_t>(found));
+    }
+  }
+}
+
 // An owner serves rows from RAM, since they have to pass through it on their way anyway.
 void ReadyBatch::Keys::gather(Store& store, Access access, std::span<const Matrix> outputs,
                               DeviceLookup* device) {

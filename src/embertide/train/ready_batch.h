@@ -5,6 +5,7 @@
 #include "embertide/embedding/packed_lookup.h"
 #include "embertide/nn/plan.h"
 #include "embertide/train/device_batch.h"
+#include "embertide/train/known_ids.h"
 
 namespace embertide {
 
@@ -34,6 +35,8 @@ class ReadyBatch {
   // Resolves the keys, sizes the plan and fills its inputs. `access` is for the trained fields,
   // whose slots stay pinned. `device` is null for a plan on the host.
   void fill_inputs(const Model& model, Plan& plan, Access access, DeviceBatch* device);
+  // Counts the ids that fill_inputs() has resolved in this process.
+  void count_known(const Store& store, KnownIds& known);
 
   Batch batch;
   // In the batch over all processes: how many rows there are, and where these start.

@@ -8,7 +8,8 @@ Scorer::Scorer(std::shared_ptr<Model> model)
     : model_(std::move(model)),
       plan_(model_->graph(), Plan::Mode::inference, model_->store()->threads(),
             model_->store()->device()),
-      device_(DeviceBatch::of(*model_)) {
+      device_(DeviceBatch::of(*model_)),
+      known_(model_->table_count()) {
   for (const LabelFeature& label : model_->schema().labels) metrics_.emplace_back(label);
 }
 
@@ -18,6 +19,7 @@ void Scorer::run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matr
     const std::scoped_lock lock(*model_->store());
     Span span(Stage::lookup);
     ready->fill_inputs(*model_, plan_, Access::read, device_.get());
+    ready->count_known(*model_->store(), known_);
     if (!device_) feed.look_ahead();
     span.enter(Stage::forward);
     all_rows_ += ready->all_rows;

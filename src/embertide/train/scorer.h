@@ -24,6 +24,8 @@ class Scorer {
   void gather_metrics();
   // Of the rows that this process has evaluated.
   Metrics& metrics(size_t label) { return metrics_.at(label); }
+  // Of the keys that this process owns.
+  KnownIds& known() { return known_; }
 
  private:
   void run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matrix outputs)> take);
@@ -31,6 +33,7 @@ class Scorer {
   std::shared_ptr<Model> model_;
   Plan plan_;
   std::unique_ptr<DeviceBatch> device_;
+  KnownIds known_;
   std::vector<Metrics> metrics_;
   uint64_t rows_ = 0;
   uint64_t all_rows_ = 0;

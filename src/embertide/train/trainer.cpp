@@ -4,6 +4,17 @@
 #include "embertide/nn/loss.h"
 
 namespace embertide {
+namespace {
+
+std::vector<double> label_means(const Model& model) {
+  std::vector<double> means;
+  for (const Json& label : model.definition()["schema"]["labels"].items()) {
+    means.push_back(label.get("mean", 0.0).number());
+  }
+  return means;
+}
+
+}  // namespace
 
 Trainer::Trainer(std::shared_ptr<Model> model, const Json& settings)
     : model_(std::move(model)),
@@ -14,7 +25,8 @@ Trainer::Trainer(std::shared_ptr<Model> model, const Json& settings)
       plan_(model_->graph(), Plan::Mode::training, model_->store()->threads(),
             model_->store()->device()),
       device_(DeviceBatch::of(*model_)),
-      gradients_(*model_, device_.get()) {}
+      gradients_(*model_, device_.get()),
+      labels_(label_means(*model_)) {}
 
 void Trainer::run(Feed& feed, uint64_t step_limit, double seconds) {
   feed.start_run(seconds);
@@ -81,6 +93,7 @@ void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, 
   }
 
   span.enter(Stage::update);
+  labels_.add(ready.batch);
   std::vector<ConstMatrix> outputs;
   outputs.reserve(model_->fields().size());
   for (const Field& field : model_->fields()) {

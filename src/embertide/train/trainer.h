@@ -4,6 +4,7 @@
 
 #include "embertide/train/feed.h"
 #include "embertide/train/gradients.h"
+#include "embertide/train/label_tally.h"
 #include "embertide/train/schedule.h"
 
 namespace embertide {
@@ -30,6 +31,8 @@ class Trainer {
   // A factor of the caller's, on top of the schedule.
   void set_rate(double factor) { rate_ = factor; }
   const TrainingTotals& totals() const { return totals_; }
+  // Of the rows that this process has trained on.
+  LabelTally& labels() { return labels_; }
   // The network's gradients in the last step, laid out like its weights. Needs the store's lock.
   std::span<const float> weight_gradients() { return gradients_.network_on_host(); }
 
@@ -50,6 +53,7 @@ class Trainer {
   std::unique_ptr<DeviceBatch> device_;
   Gradients gradients_;
   TrainingTotals totals_;
+  LabelTally labels_;
 };
 
 }  // namespace embertide
