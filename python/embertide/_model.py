@@ -25,6 +25,7 @@ from ._fit.scoring import Scoring
 from ._fit.training import Callback, Plan, Training
 from ._graph.graph import Graph
 from ._link import Link
+from ._messages import note
 from ._optimizers import Adam, Optimizer
 from ._serve.export import Format, Rows, export, scratch_beside
 from ._serve.request import as_data
@@ -222,8 +223,11 @@ class Model(Settled):
         every = gathered(self._group, own)
         spent = {name: sum(each[name] for each in every) for name in own}
         found = spent["memory_hits"] + spent["disk_hits"]
+        keys, tables = self._keys(), json.loads(self._core.definition())["tables"]
+        if keys == 0 and (least := min((each["min_count"] for each in tables), default=1)) > 1:
+            note("no id came min_count=%d times, so the tables have learned nothing", least)
         return result | {
-            "keys": self._keys(),
+            "keys": keys,
             "hit_rate": spent["memory_hits"] / found if found else 1.0,
             "fetched_ahead_rate": spent["fetched_ahead"] / (spent["disk_hits"] or 1),
             "disk_wait_seconds": spent["disk_wait_seconds"] / len(every),

@@ -50,6 +50,24 @@ def test_a_label_that_teaches_nothing(y, label, message, caplog):
     assert all(part in said for part in message.split(".*"))
 
 
+def test_a_label_of_one_text_is_refused():
+    with pytest.raises(ValueError, match="'y' is 'yes' in every row"):
+        fit(log_of(["yes"] * 500))
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_a_scale_whose_square_does_not_fit_is_named(scale, caplog):
+    assert et.Dataset(log_of(scale * coins(0.5, 500)), NUMBER).schema.labels == ("y",)
+    assert "give it in other units" in caplog.text
+
+
+@pytest.mark.parametrize(("min_count", "is_named"), [(2, False), (1000, True)])
+def test_a_min_count_that_no_id_reaches_is_named(min_count, is_named, caplog):
+    data = et.Dataset(log_of(coins(0.5, 500)), "y")
+    et.models.LR(data.schema, min_count=min_count).fit(data, verbose=False)
+    assert ("min_count=1000 times" in caplog.text) == is_named
+
+
 def test_labels_are_judged_by_the_rows_that_count(caplog):
     y = coins(0.5, 500)
     model = fit(log_of(y, w=np.ones(500)), weight="w")

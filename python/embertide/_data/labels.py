@@ -13,6 +13,7 @@ from .sample import ColumnSample
 
 MAX_CLASSES = 10_000
 MAX_SEARCHED_ROWS = 10_000_000
+MAX_DEVIATION = 1e18  # whose square, and its inverse, still fit 32 bits
 
 _YES = {"yes", "y", "t", "true", "on", "pos", "positive", "click", "clicked", "1"}
 _NO = {"no", "n", "f", "false", "off", "neg", "negative", "0"}
@@ -30,7 +31,13 @@ def settle_label(
     settings: dict[str, Any] = {"name": label.column, "column": label.column, "reason": "as given"}
     settings |= {"task": label.task, "loss_weight": float(label.loss_weight)}
     if label.task == "regression":
-        mean, std = _moments(column, rest)
+        mean, found = _moments(column, rest)
+        std = float(np.float32(np.clip(found, 1 / MAX_DEVIATION, MAX_DEVIATION)))
+        if not 1 / MAX_DEVIATION <= found <= MAX_DEVIATION:
+            note(
+                f"label {label.column!r} has a deviation of {found:.3g}, whose square does not fit "
+                "the 32 bits of a loss; give it in other units"
+            )
         if np.spacing(np.float32(abs(mean))) > std / 4:
             note(
                 f"label {label.column!r} varies by only {std:.3g} around {mean:.7g}, and labels "
@@ -62,7 +69,7 @@ def settle_label(
 
 
 def _moments(column: ColumnSample, rest: Iterable[ColumnSample]) -> tuple[float, float]:
-    """In 32 bits, as the engine has the labels, and with a variance that fits them."""
+    """Of the labels in 32 bits, as the engine has them. The deviation is never 0."""
     rows, mean, std = 0, 0.0, 0.0
     for chunk in itertools.chain([column], rest):
         numbers = chunk.row_numbers()
@@ -78,7 +85,7 @@ def _moments(column: ColumnSample, rest: Iterable[ColumnSample]) -> tuple[float,
             rows += len(values)
         if std > 0 or rows > MAX_SEARCHED_ROWS:
             break
-    return float(np.float32(mean)), float(np.float32(np.clip(std or abs(mean) or 1, 1e-18, 1e18)))
+    return float(np.float32(mean)), float(std or abs(mean) or 1)
 
 
 def _all_classes(name: str, column: ColumnSample) -> list[str]:
@@ -110,8 +117,13 @@ def _two_classes(name: str, counts: Counter[str], rest: Iterable[ColumnSample]) 
             counts[other] = 0
             break
     common = sorted(counts, key=lambda text: (-counts[text], text))
+    if len(common) == 1:
+        raise ValueError(
+            f"label {name!r} is {common[0][:40]!r} in every row, so nothing tells rows apart; "
+            "check --label, or give --positive if later data will have other values"
+        )
     # A few other values are mistakes, which reading will report with their rows.
-    if len(common) < 2 or sum(counts[text] for text in common[2:]) > counts[common[1]] / 10:
+    if sum(counts[text] for text in common[2:]) > counts[common[1]] / 10:
         raise ValueError(
             f"column {name!r}: a label must be a number from 0 to 1, or one of two texts, but it "
             f"holds {listed(common, 6)}; name the positive one with --positive, "
