@@ -17,9 +17,10 @@ from .._optimizers import SGD
 from .._store import Store
 from ._obstacles import Layer, obstacles
 from ._parameter import TableParameter
-from ._step import watch_state
-from ._swapped import SwappedWeight, swap
+from ._state import claim, watch_state
+from ._swapped import swap
 from ._translation import Group, becomes_lazy, take_state, translated
+from ._weight import SwappedWeight
 
 Model = TypeVar("Model", bound=nn.Module)
 Optimizers = TypeVar("Optimizers", bound=Optimizer | Sequence[Optimizer])
@@ -125,10 +126,11 @@ def _replace(weight: _Weight, rows: TableParameter) -> None:
         optimizer, group = weight.holder
         optimizer.state.pop(weight.values, None)
         group["params"][:] = [rows if each is weight.values else each for each in group["params"]]
+        claim(optimizer, rows)
         watch_state(optimizer)
+    SwappedWeight.convert(weight.values, rows)
     for layer in weight.layers:
         swap(layer, rows)
-    SwappedWeight.convert(weight.values, rows)
 
 
 def _materialise(model: nn.Module, optimizers: list[Optimizer]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._arguments import one_of, whole
+from .._arguments import one_of
 from .._attachment import only_link
 from .._field_pools import Pools, field_pools
 from .._store import Store
@@ -15,11 +15,7 @@ from .._table import POOLS, Table
 from ._bags import Bags, of_matrix
 from ._loader import note_reader
 from ._parameter import TableParameter
-from ._table_layer import TableLayer
-
-
-def _padding(value: int | None) -> int | None:
-    return None if value is None else whole("padding_idx", value, -(2**63))
+from ._table_layer import TableLayer, padding_of
 
 
 class _SingleTable(TableLayer):
@@ -36,7 +32,7 @@ class Embedding(_SingleTable):
 
     def __init__(self, table: Table, padding_idx: int | None = None) -> None:
         super().__init__()
-        self._connect([TableParameter.of(table)], [], _padding(padding_idx))
+        self._connect([TableParameter.of(table)], [], padding_of(padding_idx))
         self.embedding_dim = table.dim
 
     def forward(self, input: Tensor) -> Tensor:
@@ -63,9 +59,15 @@ class EmbeddingBag(_SingleTable):
     ) -> None:
         super().__init__()
         one_of("mode", mode, *POOLS, "max")
-        self._connect([TableParameter.of(table)], [mode], _padding(padding_idx))
+        self._connect([TableParameter.of(table)], [mode], padding_of(padding_idx))
         self.embedding_dim, self.mode = table.dim, mode
         self.include_last_offset = include_last_offset
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "mode" and vars(self).get("_tables") and [value] != self._pools:
+            one_of("mode", value, *POOLS, "max")
+            self._reconnect([value], self.padding_idx)
+        super().__setattr__(name, value)
 
     def forward(
         self,
@@ -140,7 +142,7 @@ class EmbeddingCollection(TableLayer):
         self.fields = tuple(fields)
         self._order = [*pooled, *(name for name in fields if name not in pooled)]
         parameters = [TableParameter.of(fields[name]) for name in self._order]
-        self._connect(parameters, list(pooled.values()), _padding(padding_idx))
+        self._connect(parameters, list(pooled.values()), padding_of(padding_idx))
         ends = itertools.accumulate((fields[name].dim for name in pooled), initial=0)
         self._columns = dict(zip(pooled, itertools.pairwise(ends), strict=True))
         self.pooled_dim = sum(fields[name].dim for name in pooled)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from .._code_scan import attribute_paths
-from ._swapped import METADATA
+from ._weight import METADATA
 
 Layer = nn.Embedding | nn.EmbeddingBag
 
@@ -34,6 +34,8 @@ def _own_obstacle(layer: Layer) -> str | None:
         return f"{type(layer).__name__} has a forward of its own"
     if "forward" in vars(layer) or type(layer.weight) is not nn.Parameter:
         return "another library has changed it"
+    if layer.weight._backward_hooks or layer.weight._post_accumulate_grad_hooks:
+        return "its weight has a hook"
     if layer.max_norm is not None or layer.scale_grad_by_freq:
         return "tables have no max_norm or scale_grad_by_freq"
     if layer.weight.dtype is not torch.float32:

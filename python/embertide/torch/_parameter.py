@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from .. import _contents
+from .._messages import Notes
 from .._table import Table
 
 # What a stand-in answers for itself.
@@ -17,12 +19,22 @@ _OWN |= {"grad", "grad_fn", "is_leaf", "requires_grad", "requires_grad_", "detac
 _OWN |= {"is_floating_point", "is_complex", "__hash__"}
 
 _known = weakref.WeakValueDictionary[tuple[int, str], "TableParameter"]()
+_note = Notes()
+_DATA: Any = Tensor.data
+_GRAD: Any = Tensor.grad
 
 
 def name_of(function: Any) -> str:
     """Of a function or a property, as `__torch_function__` is given it."""
     name: str = getattr(function, "__name__", "")
     return str(function.__self__.__name__) if name in ("__get__", "__set__") else name
+
+
+def writes(name: str) -> bool:
+    """Whether the method or function of this name changes a tensor's values."""
+    if name.startswith("__"):
+        return name in ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
+    return name.endswith("_") and name not in ("requires_grad_", "share_memory_", "detach_")
 
 
 def call_plainly(function: Any, args: Any, kwargs: Any) -> Any:
@@ -39,7 +51,10 @@ class TableParameter(nn.Parameter):
     follows_optimizer: bool  # whether the PyTorch optimizer's settings replace the table's own
     whole: int | None  # if all ids below some number have rows, as in PyTorch: that number
     looked_up = False  # for training, since its last step
+    revision = 0  # counts the changes to its rows
+    claim: dict[str, Any] | None = None  # in the `state` of the optimizer whose state the table has
     _own_part = slice(None)
+    _seen_version = 0
 
     @classmethod
     def of(cls, table: Table) -> "TableParameter":
@@ -59,7 +74,43 @@ class TableParameter(nn.Parameter):
         like = convert(torch.zeros(1, device=device, dtype=dtype))
         self.output_type = like.device, like.dtype
         if not like.is_meta:
-            self.data = torch.zeros_like(like)
+            _DATA.__set__(self, torch.zeros_like(like))
+
+    def assign(self, values: Tensor) -> None:
+        """Sets all rows of a swapped layer."""
+        if self.whole is None or isinstance(values, TableParameter | _Value):
+            self.refuse_write()
+        if values.shape != (shape := (self.whole, self.table.dim)):
+            raise ValueError(
+                f"the rows of table {self.table.name!r} have shape {shape}, and cannot take "
+                f"{tuple(values.shape)}"
+            )
+        matrix = values.detach().to("cpu", torch.float32).numpy()
+        self.revision += 1
+        _contents.write_rows(self.table, range(self.whole), matrix)
+
+    def refuse_write(self) -> NoReturn:
+        way = "use its assign(ids, rows)" if self.whole is None else "write to the layer's weight"
+        raise RuntimeError(
+            f"this parameter only stands for table {self.table.name!r}, so a write to it would "
+            f"change no row; {way}"
+        )
+
+    def detach(self) -> Tensor:
+        return _Value.of(Tensor.detach(self), self)
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        if not (isinstance(value, _Value) and value.owner is self):
+            self.assign(value)
+
+    def register_hook(self, hook: Any) -> Any:
+        _note(f"a hook on the parameter of table {self.table.name!r} never sees its gradients")
+        return super().register_hook(hook)  # type: ignore[no-untyped-call]
 
     @property
     def may_have_gradients(self) -> bool:
@@ -101,19 +152,26 @@ class TableParameter(nn.Parameter):
         values = sums.detach().to("cpu", torch.float32).contiguous().view(-1)
         self.table._store.replace_gradients(self.table._number, values.numpy()[self._own_part])
 
-    def was_differentiated(self) -> bool:
-        """Whether the value itself got a gradient since the last call. No lookup gives it one."""
-        stored: Any = Tensor.grad
-        found = stored.__get__(self) is not None
-        if found:
-            stored.__set__(self, None)
-        return found
+    def report_misuse(self) -> None:
+        """Says what has been done to the value itself since the last call. No lookup uses it."""
+        differentiated, written = _GRAD.__get__(self) is not None, self._version
+        if differentiated:
+            _GRAD.__set__(self, None)
+        # DistributedDataParallel copies every parameter, and gives each a gradient.
+        if differentiated and not self.table._link.group:
+            _note(
+                f"the loss uses the parameter of table {self.table.name!r}, which is not its rows, "
+                "so that term does not reach them; give the optimizer a weight_decay instead"
+            )
+        if written != self._seen_version and not self.table._link.group:
+            self._seen_version = written
+            _note(f"a write to the parameter of table {self.table.name!r} has changed no row")
 
     def __repr__(self, *, tensor_contents: object = None) -> str:  # type: ignore[override]
         return f"Parameter for {self.table!r}"
 
     def _ship(self, _: str) -> tuple[Any, ...]:
-        state = {"follows_optimizer": self.follows_optimizer, "whole": self.whole}
+        state = {name: getattr(self, name) for name in ("follows_optimizer", "whole", "claim")}
         return _arrived, (self.table, self.requires_grad, state)
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
@@ -124,6 +182,46 @@ class TableParameter(nn.Parameter):
 
     def __deepcopy__(self, memo: object) -> NoReturn:
         self.__reduce_ex__(0)
+
+
+class _Value(Tensor):
+    """The `data` of a table's parameter."""
+
+    owner: TableParameter
+
+    @classmethod
+    def of(cls, view: Tensor, owner: TableParameter) -> Self:
+        new = view.as_subclass(cls)
+        new.owner = owner
+        return new
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, first = name_of(function), args[0] if args else (kwargs or {}).get("tensor")
+        if isinstance(first, cls) and name == "copy_":
+            first.owner.assign(args[1])
+            return first
+        if isinstance(first, cls) and writes(name):
+            first.owner.refuse_write()
+        return call_plainly(function, args, kwargs or {})
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.clone().__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self.clone()
+
+
+def _on_data(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: getattr(self.data, name)(*args, **kwargs)
+
+
+# A `__torch_function__` would see these too, but would slow every lookup.
+for _name in filter(writes, dir(Tensor)):
+    if _name.startswith("__") or not _name.startswith("_"):
+        setattr(TableParameter, _name, _on_data(_name))
 
 
 def _arrived(table: Table, requires_grad: bool, state: dict[str, Any]) -> TableParameter:
@@ -168,7 +266,7 @@ class PendingGradients(Tensor):
         result = function(*args, **kwargs)
         for each, sums, version in copies:
             # Some fused operations write without counting a version.
-            if sums._version != version or (name.endswith("_") and not name.endswith("__")):
+            if sums._version != version or writes(name):
                 each.owner.replace_gradients(sums)
             result = each if result is sums else result
         return result

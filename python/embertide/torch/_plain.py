@@ -9,11 +9,10 @@ from torch import Tensor, nn
 
 from .. import _contents
 from ._parameter import TableParameter
+from ._swapped import restore
 from ._table_layer import TableLayer
 
 Model = TypeVar("Model", bound=nn.Module)
-
-_ENGINE_PARTS = ("_packed", "_unpooled", "_original")
 
 
 class IdMap(nn.Module):
@@ -71,15 +70,13 @@ def _copy_rows(rows: TableParameter) -> tuple[Tensor, nn.Parameter]:
 
 def _cut_loose(layer: Any, source: TableLayer, ids: list[Tensor]) -> None:
     weights, original = layer._tables, vars(layer).get("_original")
+    if original and source._tables[0].whole is not None:
+        restore(layer, weights[0])
+        return
     layer._parameters.clear()
     layer._tables = []
-    for name in _ENGINE_PARTS:
+    for name in ("_packed", "_unpooled", "_original"):
         vars(layer).pop(name, None)
-    if original and source._tables[0].whole is not None:
-        del layer.plain, layer.weight
-        layer.__class__ = original
-        layer.weight = weights[0]
-        return
     layer.plain = nn.ModuleList()
     for keys, weight in zip(ids, weights, strict=True):
         embedding = nn.Embedding(len(weight), weight.shape[1], len(keys), device="meta")

@@ -11,6 +11,7 @@ from .._attachment import load_with, save_with, without_tables
 from ._layers import store_of
 from ._lookup import share_threads
 from ._parameter import TableParameter
+from ._state import watch_state
 
 _TENSOR = "embertide.tensor"
 
@@ -42,6 +43,8 @@ def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
         states[0] = _Versioned(states[0], versions)
         with without_tables():
             for each, state in zip((model, *others), states, strict=False):
+                if isinstance(each, torch.optim.Optimizer):
+                    watch_state(each)
                 each.load_state_dict(state)
 
     link = store_of(model)._link
@@ -50,6 +53,7 @@ def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
     for each in model.parameters():
         if isinstance(each, TableParameter):
             each.pending = False
+            each.revision += 1
 
 
 class _Versioned(dict[str, Any]):

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -11,15 +10,12 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from .._attachment import tables_aside
 from .._link import Link
-from .._messages import Notes
+from .._restart import note_kept
 from ._averaging import share_tables
 from ._parameter import TableParameter
-from ._translation import Group, copy_state, take_state, translated
-
-_note = Notes()
-_watched: weakref.WeakSet[Optimizer] = weakref.WeakSet()
+from ._state import held, take_over, watch_state
+from ._translation import Group, translated
 
 
 @functools.cache
@@ -27,42 +23,10 @@ def watch_optimizers() -> None:
     register_optimizer_step_pre_hook(_before_step)
 
 
-def _held(optimizer: Optimizer) -> Iterator[tuple[Group, list[TableParameter]]]:
-    for group in optimizer.param_groups:
-        if tables := [each for each in group["params"] if type(each) is TableParameter]:
-            yield group, tables
-
-
-def watch_state(optimizer: Optimizer) -> None:
-    """Has its `state_dict` hold the state of swapped layers, as it held the originals'."""
-    if optimizer not in _watched:
-        _watched.add(optimizer)
-        optimizer.register_state_dict_pre_hook(_take_loaded_state)
-        optimizer.register_state_dict_post_hook(_add_state)
-        optimizer.register_load_state_dict_post_hook(_take_loaded_state)
-
-
-def _take_loaded_state(optimizer: Optimizer) -> None:
-    for _, tables in _held(optimizer):
-        for each in tables:
-            if each.whole is not None and (state := optimizer.state.pop(each, None)):
-                take_state(each, state)
-
-
-def _add_state(optimizer: Optimizer, saved: dict[str, Any]) -> None:
-    for group, packed in zip(optimizer.param_groups, saved["param_groups"], strict=True):
-        for each, index in zip(group["params"], packed["params"], strict=True):
-            whole = type(each) is TableParameter and each.whole is not None
-            if whole and not tables_aside.get() and (state := copy_state(each, optimizer)):
-                saved["state"][index] = state
-
-
 def _before_step(optimizer: Optimizer, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
-    if next(_held(optimizer), None) is None:
+    if next(held(optimizer), None) is None:
         return None
-    if optimizer not in _watched:
-        watch_state(optimizer)
-        _take_loaded_state(optimizer)
+    watch_state(optimizer)
     closure = args[1] if len(args) > 1 else kwargs.get("closure")
     if closure is None:
         _step_tables(optimizer)
@@ -82,12 +46,15 @@ def _step_tables(optimizer: Optimizer) -> None:
     """The optimizer then finds no gradient on their parameters, and passes over them."""
     steps: dict[Link, dict[tuple[float, str], list[int]]] = defaultdict(lambda: defaultdict(list))
     stepped = []
-    for group, tables in _held(optimizer):
-        share = 1.0 if all(each.follows_optimizer for each in tables) else _share_of_peak(group)
+    for group, tables in held(optimizer):
+        follows = all(each.follows_optimizer for each in tables)
+        share = 1.0 if follows else _share_of_peak(group, tables)
         following = ""
         for each in _unscaled(optimizer, tables):
             rate = share
             if each.follows_optimizer:
+                if optimizer.state.get(each, ()) is not each.claim:
+                    take_over(optimizer, group, each)
                 following = following or json.dumps(translated(optimizer, group)._json())
                 rate = _decayed(group, each)
             settings = following if each.follows_optimizer else ""
@@ -103,10 +70,14 @@ def _step_tables(optimizer: Optimizer) -> None:
         raise
     for each in stepped:
         each.pending = each.looked_up = False
+        each.revision += 1
 
 
-def _share_of_peak(group: Group) -> float:
+def _share_of_peak(group: Group, tables: list[TableParameter]) -> float:
     """The present learning rate over the highest that the group has had or is planned to have."""
+    for each in () if "peak_lr" in group else tables:
+        if each.revision and not each.follows_optimizer:
+            note_kept(each.table)
     rates = [float(group.get(name) or 0) for name in ("lr", "initial_lr", "max_lr", "peak_lr")]
     group["peak_lr"] = peak = max(rates)
     return rates[0] / peak if peak else 0.0
@@ -122,12 +93,7 @@ def _unscaled(optimizer: Optimizer, tables: list[TableParameter]) -> Iterator[Ta
     """Those with gradients. A `GradScaler` leaves its work to fused optimizers, and so to this."""
     scale, overflowed = (getattr(optimizer, name, None) for name in ("grad_scale", "found_inf"))
     for each in tables:
-        # DistributedDataParallel gives every parameter a gradient.
-        if each.was_differentiated() and not each.table._link.group:
-            _note(
-                f"the loss uses the parameter of table {each.table.name!r}, which is not its rows, "
-                "so that term does not reach them; give the optimizer a weight_decay instead"
-            )
+        each.report_misuse()
         if overflowed:
             each.drop_gradients()
         if each.may_have_gradients and scale is not None:

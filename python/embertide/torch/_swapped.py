@@ -1,148 +1,91 @@
-"""What `accelerate` turns PyTorch's layers and their weights into."""
+"""What `accelerate` turns PyTorch's layers into."""
 
 import functools
-from typing import Any, NoReturn, Self
+from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
+from torch import nn
 
-from .. import _contents
-from .._messages import Notes
-from ._layers import Embedding, EmbeddingBag
-from ._lookup import Lookup
-from ._parameter import TableParameter, call_plainly, name_of
-
-_SIZES = {"shape", "size", "dim", "ndim", "numel", "nelement", "__len__", "__hash__"}
-_FORWARDED = {"device", "dtype", "layout", "is_cuda", "is_cpu", "is_meta", "is_sparse", "is_leaf"}
-_FORWARDED |= {"requires_grad", "requires_grad_", "grad", "grad_fn", "is_floating_point"}
-_FORWARDED |= {"element_size", "new_zeros", "new_ones", "new_full", "new_empty", "new_tensor"}
-METADATA = _SIZES | _FORWARDED
-
-_note = Notes()
+from .._messages import note
+from . import _layers
+from ._mirror import Mirror
+from ._parameter import TableParameter
+from ._table_layer import CONNECTED, TableLayer
+from ._weight import SwappedWeight
 
 
-class _Copy(Tensor):
-    """A view of a copy of all rows. What is changed in place is written to the table."""
+class _Swapped(TableLayer):
+    """It takes what may be assigned to the original."""
 
-    whole: Tensor
-    rows: TableParameter
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_original" not in vars(self):
+            return super().__setattr__(name, value)
+        if name == "weight":
+            return self._take_weight(value)
+        if name in ("max_norm", "scale_grad_by_freq") and value:
+            raise ValueError(f"tables have no {name}; set it before accelerate")
+        if name == "padding_idx" and value is not None:
+            count = vars(self)["num_embeddings"]
+            if not -count <= value < count:
+                raise ValueError(f"padding_idx {value} is out of range for {count} rows")
+            value %= count
+        return super().__setattr__(name, value)
 
-    @classmethod
-    def of(cls, view: Tensor, whole: Tensor, rows: TableParameter) -> Self:
-        new = view.as_subclass(cls)
-        new.whole, new.rows = whole, rows
-        return new
-
-    @classmethod
-    def __torch_function__(
-        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        used: list[tuple[Tensor, int, TableParameter]] = []
-
-        def plain(each: _Copy) -> Tensor:
-            used.append((each.whole, each.whole._version, each.rows))
-            return each.as_subclass(Tensor)
-
-        args, kwargs = tree_map_only(cls, plain, (args, kwargs or {}))
-        result = (Tensor.detach if name_of(function) == "data" else function)(*args, **kwargs)
-        for whole, version, rows in used:
-            if whole._version != version:
-                _contents.write_rows(rows.table, range(len(whole)), whole.cpu().numpy())
-            if isinstance(result, Tensor) and _storage(result) == _storage(whole):
-                return cls.of(result, whole, rows)
-        return result
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.as_subclass(Tensor).__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
-
-
-def _storage(tensor: Tensor) -> int | None:
-    return tensor.untyped_storage().data_ptr() if tensor.layout is torch.strided else None
-
-
-class SwappedWeight(nn.Parameter):
-    """A swapped layer's weight. It holds no values, and any use of it looks up every row."""
-
-    rows: TableParameter
-    count: int
-
-    @classmethod
-    def convert(cls, weight: Any, rows: TableParameter) -> None:
-        """In place, since the model may hold the weight elsewhere."""
-        weight.grad = None
-        if not weight.is_meta:
-            weight.data = weight.new_zeros(1).expand(weight.shape)
-        weight.rows, weight.count = rows, len(weight)
-        weight.__class__ = cls
-
-    def _all_rows(self, differentiable: bool) -> Tensor:
-        table = self.rows.table
-        if self.rows.whole is None:
-            raise RuntimeError(
-                f"the weight of {table.name!r} was made on the meta device, so it cannot be used "
-                "as a whole; call the layer, or use its table"
+    def _take_weight(self, weight: object) -> None:
+        rows = self._tables[0]
+        if isinstance(weight, SwappedWeight):
+            vars(self)["weight"] = weight
+            _connect(self, weight.rows)
+        elif isinstance(weight, nn.Parameter):
+            # Whatever else holds the new weight or the old one must go on seeing it.
+            restore(self, weight)
+            note(
+                "a layer was given a new weight, so it is PyTorch's own again, and has left table "
+                "%r; to change a table's rows, use weight.data.copy_()",
+                rows.table.name,
             )
-        _contents.check_room(table, self.count, table.dim)
-        if differentiable and self.rows.requires_grad and torch.is_grad_enabled():
-            _note(f"the weight of {table.name!r} is used directly, which looks up all of its rows")
-            [rows] = Lookup([self.rows], [], None)([torch.arange(self.count)], [None], [None], True)
-            return rows.to(*self.rows.output_type)
-        whole = torch.from_numpy(table.lookup(np.arange(self.count), train=False))
-        whole = whole.to(*self.rows.output_type)
-        return _Copy.of(whole, whole, self.rows)
-
-    @classmethod
-    def __torch_function__(
-        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        name, kwargs = name_of(function), kwargs or {}
-        kind = getattr(function, "__name__", "")
-        if name in _SIZES:
-            return call_plainly(function, args, kwargs)
-        if name in _FORWARDED and isinstance(args[0], cls):
-            if kind == "__set__":
-                return setattr(args[0].rows, name, args[1])
-            member = getattr(args[0].rows, name)
-            return member if kind == "__get__" else member(*args[1:], **kwargs)
-        if name == "data" and kind == "__set__":
-            return args[0]._all_rows(False).copy_(args[1].detach())
-        # The functions of nn.init turn gradients off only once they are called.
-        reads = name not in ("data", "detach") and (name[-1:] != "_" or name[-2:] == "__")
-        args, kwargs = tree_map_only(cls, lambda each: each._all_rows(reads), (args, kwargs))
-        return function(*args, **kwargs)
-
-    def __repr__(self, *, tensor_contents: object = None) -> str:  # type: ignore[override]
-        return repr(self.rows)
-
-    def _ship(self, _: str) -> tuple[Any, ...]:
-        return _arrived, (self.rows, self.count)
-
-    def __reduce_ex__(self, protocol: object) -> NoReturn:
-        self.rows.__reduce_ex__(protocol)
-
-    def __deepcopy__(self, memo: object) -> NoReturn:
-        self.rows.__reduce_ex__(0)
+        elif not (isinstance(weight, Mirror) and weight.source.rows is rows):  # as after +=
+            raise TypeError(
+                f"the weight of the layer with table {rows.table.name!r} must be an nn.Parameter, "
+                f"not {type(weight).__name__}"
+            )
 
 
-def _arrived(rows: TableParameter, count: int) -> nn.Parameter:
-    weight = nn.Parameter(torch.empty(count, rows.table.dim, device="meta"))
-    SwappedWeight.convert(weight, rows)
-    return weight
+class Embedding(_Swapped, _layers.Embedding, nn.Embedding):
+    pass
+
+
+class EmbeddingBag(_Swapped, _layers.EmbeddingBag, nn.EmbeddingBag):
+    pass
 
 
 @functools.cache
 def _swapped_class(original: type[nn.Module]) -> type[nn.Module]:
-    ours = EmbeddingBag if issubclass(original, nn.EmbeddingBag) else Embedding
+    bag = issubclass(original, nn.EmbeddingBag)
+    if original in (nn.Embedding, nn.EmbeddingBag):
+        return EmbeddingBag if bag else Embedding
     # A subclass keeps its own methods.
-    exact = original in (nn.Embedding, nn.EmbeddingBag)
-    return ours if exact else type(original.__name__, (ours, original), {})
+    ours = _layers.EmbeddingBag if bag else _layers.Embedding
+    return type(original.__name__, (_Swapped, ours, original), {})
+
+
+def _connect(layer: Any, rows: TableParameter) -> None:
+    pools = [layer.mode] if isinstance(layer, nn.EmbeddingBag) else []
+    layer._connect([rows], pools, layer.padding_idx, layer.weight.count)
 
 
 def swap(layer: Any, rows: TableParameter) -> None:
     """In place, so that the layer keeps its hooks and attributes, and all references to it hold."""
-    vars(layer).update(weight=layer._parameters.pop("weight"), _original=type(layer))
-    pools = [layer.mode] if isinstance(layer, nn.EmbeddingBag) else []
-    layer.__class__ = _swapped_class(layer._original)
-    layer._connect([rows], pools, layer.padding_idx, layer.num_embeddings)
+    weight, original = layer._parameters.pop("weight"), (type(layer), layer.sparse)
+    # DistributedDataParallel would wait for a sparse gradient.
+    vars(layer).update(weight=weight, _original=original, sparse=False)
+    layer.__class__ = _swapped_class(layer.__class__)
+    _connect(layer, rows)
+
+
+def restore(layer: Any, weight: nn.Parameter) -> None:
+    """Undoes `swap`."""
+    layer.__class__, layer.sparse = vars(layer).pop("_original")
+    layer._parameters.clear()
+    for name in (*CONNECTED, "weight"):
+        vars(layer).pop(name, None)
+    layer.weight = weight

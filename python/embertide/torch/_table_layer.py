@@ -1,17 +1,26 @@
 """What the layers share: serving fields, following the module's device, and `state_dict`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .. import _contents
+from .._arguments import whole
 from .._attachment import tables_aside
 from ._bags import Bags, pool_rows
 from ._lookup import Lookup
+from ._mirror import SavedRows, read_rows
 from ._parameter import TableParameter
+
+# What `_connect` gives a layer.
+CONNECTED = ("_tables", "_table_of", "_pools", "_packed", "_unpooled", "_output_type", "plain")
+
+
+def padding_of(value: int | None) -> int | None:
+    return None if value is None else whole("padding_idx", value, -(2**63))
 
 
 class TableLayer(nn.Module):
@@ -19,6 +28,7 @@ class TableLayer(nn.Module):
 
     # After to_plain, a module for each table, which maps ids to rows.
     plain: nn.ModuleList | None
+    padding_idx: int | None
 
     def _connect(
         self,
@@ -33,13 +43,36 @@ class TableLayer(nn.Module):
         self._tables = list(distinct.values())
         self._table_of = [list(distinct).index(id(each)) for each in fields]
         self._pools = list(pools)
-        self.padding_idx = padding
+        vars(self)["padding_idx"] = padding
         self._packed = Lookup(fields, pools, padding, bound)
         self._unpooled = Lookup(fields, [], padding, bound) if pools else self._packed
         self._output_type = fields[0].output_type
         self.plain = None
         for i, each in enumerate(self._tables):
             self.register_parameter(f"rows{i}" if len(distinct) > 1 else "rows", each)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        connected = "_tables" in vars(self)
+        if connected and name in ("padding_idx", "mode") and not self._tables:
+            raise AttributeError(f"set {name} before to_plain, while the layer has its table")
+        if connected and name == "padding_idx":
+            self._reconnect(self._pools, padding_of(value))
+        elif connected and self._would_ignore(name):
+            raise AttributeError(
+                f"the layer's rows are in a table, so it would not use {name}; set them with the "
+                "table's assign(ids, rows)"
+            )
+        else:
+            super().__setattr__(name, value)
+
+    def _would_ignore(self, name: str) -> bool:
+        """A subclass with a `forward` of its own may have a use for a weight."""
+        if name == "weight":
+            return type(self).forward.__module__.startswith("embertide.")
+        return isinstance(self._parameters.get(name), TableParameter)
+
+    def _reconnect(self, pools: Sequence[str], padding: int | None) -> None:
+        self._connect(self._packed.parameters, pools, padding, self._packed.bound)
 
     def _serve(self, fields: Sequence[Tensor | Bags]) -> Sequence[Tensor]:
         """The pooled fields' rows side by side, if there are any, then each other field's."""
@@ -90,12 +123,10 @@ class TableLayer(nn.Module):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for start, each in self._prefixed(prefix):
             if each.whole is None:
-                arrays = _contents.read_all(each.table)
+                for name, array in _contents.read_all(each.table).items():
+                    destination[start + name] = torch.from_numpy(array)
             else:
-                _contents.check_room(each.table, each.whole, each.table.dim)
-                arrays = {"weight": each.table.lookup(np.arange(each.whole), train=False)}
-            for name, array in arrays.items():
-                destination[start + name] = torch.from_numpy(array)
+                destination[start + "weight"] = SavedRows(each, partial(read_rows, each)).mirror()
 
     def _load_from_state_dict(  # type: ignore[no-untyped-def]
         self, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
@@ -129,3 +160,6 @@ def _load_table(parameter: TableParameter, saved: dict[str, Any]) -> None:
         raise ValueError(f"the layer needs a row for each of its {count} ids, in order")
     parameter.drop_gradients()
     _contents.write_all(parameter.table, saved)
+    parameter.revision += 1
+    if "state" in saved:
+        parameter.claim = None

@@ -48,16 +48,17 @@ def _state_names(parameter: TableParameter) -> list[str]:
     return _STATE[table._settings["optimizer"]["type"]] * (table._row_width > table.dim)
 
 
-def take_state(parameter: TableParameter, state: dict[str, Any]) -> None:
-    """Moves an optimizer's state for a whole weight into the table."""
+def take_state(parameter: TableParameter, state: dict[str, Any]) -> bool:
+    """Copies an optimizer's state for a whole weight into the table, if there is any."""
     table, names = parameter.table, _state_names(parameter)
     given = [state.get(name) for name in names]
     shape = parameter.whole, table.dim
-    if given and all(each is not None and each.shape == shape for each in given):
-        blocks = [each.to_dense().cpu().numpy() for each in given if each is not None]
-        _contents.write_rows(table, range(len(blocks[0])), None, *blocks)
-        table._store.set_clock(table._number, int(state.get("step", 0)))
-    state.clear()
+    if not given or any(each is None or each.shape != shape for each in given):
+        return False
+    blocks = [each.to_dense().cpu().numpy() for each in given if each is not None]
+    _contents.write_rows(table, range(len(blocks[0])), None, *blocks)
+    table._store.set_clock(table._number, int(state.get("step", 0)))
+    return True
 
 
 def copy_state(parameter: TableParameter, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
