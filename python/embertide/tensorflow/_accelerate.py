@@ -1,11 +1,10 @@
 """Swaps an existing Keras model's `Embedding` layers for tables."""
 
 from collections import defaultdict
-from typing import Any, NoReturn, Self
+from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from .. import _contents
 from .._arguments import PathLike
@@ -15,52 +14,14 @@ from .._messages import listed, note, note_lazy
 from .._optimizers import SGD
 from .._store import Store
 from .._table import Table
-from ._config import take_tables
-from ._layers import Embedding
-from ._lookup import values_of
-from ._translation import becomes_lazy, translated, translated_initializer, translated_state
-
-
-@keras.saving.register_keras_serializable("embertide")
-class SwappedEmbedding(Embedding):
-    """What a `keras.layers.Embedding` becomes. It checks ids and masks zeros as that did."""
-
-    def _take_over(self, table: Table, input_dim: int, mask_zero: bool) -> None:
-        self._connect([table], [None], None)
-        self.input_dim = self._bound = input_dim
-        self.output_dim = table.dim
-        self.mask_zero = self.supports_masking = mask_zero
-        self._field_variables[0].follows_optimizer = True
-        self._field_variables[0].trainable = self.trainable
-
-    @property
-    def embeddings(self) -> NoReturn:
-        raise RuntimeError(
-            f"layer {self.name!r} keeps its rows in a table, so it has no matrix of embeddings"
-        )
-
-    def call(self, inputs: Any, training: bool | None = None) -> Any:  # type: ignore[override]
-        if not tf.as_dtype(values_of(inputs).dtype).is_integer:
-            inputs = tf.cast(inputs, tf.int32)
-        return self._serve([inputs], [None], training)[0]
-
-    def compute_output_spec(self, inputs: Any, training: object = None) -> Any:  # type: ignore[override]
-        return self._spec(0, inputs)
-
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        return keras.ops.not_equal(inputs, 0) if self.mask_zero else None
-
-    def get_config(self) -> dict[str, Any]:
-        return self._table_config() | {"input_dim": self.input_dim, "mask_zero": self.mask_zero}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        config = dict(config)
-        [table] = take_tables(config)
-        input_dim, mask_zero = config.pop("input_dim"), config.pop("mask_zero")
-        layer = cls(table, **config)
-        layer._take_over(table, input_dim, mask_zero)
-        return layer
+from ._swapped import SwappedEmbedding, swap
+from ._translation import (
+    becomes_lazy,
+    is_decayed,
+    translated,
+    translated_initializer,
+    translated_state,
+)
 
 
 def accelerate(
@@ -86,7 +47,10 @@ def accelerate(
     tables = [_new_table(store, each, inner) for each in layers]
     replaced = {id(each._embeddings): each for each in layers if each.built}
     for layer, table in zip(layers, tables, strict=True):
-        _swap(layer, table)
+        spared = layer.built and inner.weight_decay and not is_decayed(inner, layer._embeddings)
+        swap(layer, table)
+        if spared:
+            inner._exclude_from_weight_decay.add(inner._var_key(layer._field_variables[0]))
     if layers and inner.built:
         known = [
             replaced[id(each)]._field_variables[0] if id(each) in replaced else each
@@ -112,6 +76,7 @@ def accelerate(
 def _swappable(model: Any, optimizer: Any) -> list[Any]:
     every = model._flatten_layers()
     layers = [each for each in every if isinstance(each, keras.layers.Embedding)]
+    layers = [each for each in layers if not isinstance(each, SwappedEmbedding)]
     if not layers:
         note("the model has no keras.layers.Embedding to swap")
     used = {id(layer): type(owner).__name__ for owner in every for layer in _weight_users(owner)}
@@ -140,7 +105,8 @@ def _weight_users(owner: Any) -> list[Any]:
 def _obstacle(layer: Any, every: list[Any], optimizer: Any) -> str | None:
     if type(layer) is not keras.layers.Embedding:
         return f"{type(layer).__name__} is a class of its own"
-    if layer.embeddings_regularizer or layer.embeddings_constraint:
+    ruled = any(each.regularizer or each.constraint for each in layer.weights)
+    if ruled or layer.embeddings_regularizer or layer.embeddings_constraint:
         return "a regularizer or a constraint reads all of its rows in each step"
     if layer.lora_rank or layer.quantization_mode or layer.variable_dtype != "float32":
         return "tables hold plain rows of float32"
@@ -178,21 +144,6 @@ def _new_table(store: Store, layer: Any, optimizer: Any) -> Table:
     _contents.write_rows(table, range(layer.input_dim), layer._embeddings.numpy(), *slots)
     table._store.set_clock(table._number, int(optimizer.iterations) if slots else 0)
     return table
-
-
-def _swap(layer: Any, table: Table) -> None:
-    """In place, since a functional model's graph holds the layer itself."""
-    if layer.built:
-        layer._untrack_variable(vars(layer).pop("_embeddings"))
-    vars(layer).pop("build", None)
-    layer.__class__ = SwappedEmbedding
-    # Keras reads these from `call` when a layer is made.
-    like = SwappedEmbedding(table, name=layer.name)
-    calling = {k: v for k, v in vars(like).items() if k.startswith(("_call_", "call_"))}
-    vars(layer).update(calling)
-    layer._tracker.unlock()
-    layer._take_over(table, layer.input_dim, layer.mask_zero)
-    layer._tracker.lock()
 
 
 def _rebuilt(optimizer: Any, variables: list[Any]) -> Any:

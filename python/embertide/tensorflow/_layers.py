@@ -14,7 +14,7 @@ from .._table import POOLS, Table
 from ._config import tables_config, take_tables
 from ._lookup import as_lists, flat_keys, look_up, pool_rows, shaped_like, values_of
 from ._step import watch_optimizers
-from ._variable import TableVariable
+from ._variable import TableVariable, watch_set_weights
 
 VERSION = 1
 
@@ -27,6 +27,7 @@ class TableLayer(keras.layers.Layer):
         if len({each._link for each in tables}) != 1:
             raise ValueError("a layer needs at least one table, and all must be of one store")
         watch_optimizers()
+        watch_set_weights()
         self._field_variables = tuple(variables)
         self._pools = tuple(pools)
         self._bound: int | None = None

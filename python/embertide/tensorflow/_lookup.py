@@ -9,14 +9,36 @@ import tensorflow as tf
 from .. import _core
 from .._aligned import aligned_empty
 from .._keys import keys
+from .._messages import Notes
 from ._variable import TableVariable
+
+# From here on, neighbouring integers become the same float.
+EXACT_BELOW = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}
+
+_note = Notes()
+
+
+def _unrounded_keys(ids: Any) -> Any:
+    if (limit := EXACT_BELOW.get(ids.dtype.name)) is not None:
+        kind, ids = ids.dtype.name, ids.astype(np.float32, copy=False)
+        if (largest := np.abs(ids).max(initial=0)) >= limit:
+            raise ValueError(
+                f"id {largest:.0f} came as a {kind}, which rounds ids from {limit:,} on; pass "
+                "integers, and start the model with keras.Input(shape, dtype='int64')"
+            )
+    elif ids.dtype == np.float64:
+        large = ids[np.abs(ids) >= EXACT_BELOW["float32"]]
+        if len(large) and (large == large.astype(np.float32)).all():
+            _note("ids seem to have been rounded to float32, as fit rounds floats; pass integers")
+    return keys(ids)
 
 
 def flat_keys(ids: Any) -> Any:
     ids = tf.reshape(ids, [-1])
     if ids.dtype.is_integer:
         return tf.cast(ids, tf.int64)
-    return tf.ensure_shape(tf.numpy_function(keys, [ids], tf.int64, stateful=False), ids.shape)
+    found = tf.numpy_function(_unrounded_keys, [ids], tf.int64, stateful=False)
+    return tf.ensure_shape(found, ids.shape)
 
 
 def _access(variable: TableVariable, training: bool | None) -> _core.Access:

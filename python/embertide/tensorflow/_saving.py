@@ -52,7 +52,7 @@ def load(folder: PathLike, model: Any, optimizer: Any = None) -> None:
         for variable, value in pairs:
             variable.assign(value)
         for variable, rate in zip(_tables(model), state["peak_rates"], strict=False):
-            variable.peak_rate = rate
+            variable.peak_rate, variable.last_step = rate, None
 
     load_with(store_of(model)._link, folder, "tensorflow", take)
 

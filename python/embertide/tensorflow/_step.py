@@ -15,11 +15,12 @@ from .._dist.group import current
 from .._link import Link
 from .._messages import Notes
 from ._averaging import AveragedSlices, average_gradients
-from ._translation import translated
+from ._state import follow
+from ._translation import is_decayed, translated
 from ._variable import TableVariable
 
-# For a table's variable and a number from the graph: its rate's factor, and settings or "".
-Rule = Callable[[TableVariable, float], tuple[float, str]]
+# For a table's variable, a rate and an iteration: its own rate's factor, and settings or "".
+Rule = Callable[[TableVariable, float, int], tuple[float, str]]
 
 _note = Notes()
 
@@ -35,7 +36,7 @@ def apply_gradients(gradients_and_variables: Iterable[tuple[Any, Any]], rate: An
         if not isinstance(variable, TableVariable):
             raise TypeError(f"{variable!r} is not a variable of one of Embertide's layers")
     pairs = [(_checked(*each), each[1]) for each in pairs if each[0] is not None]
-    return _step(pairs, rate, True, lambda _, factor: (factor, ""))
+    return _step(pairs, rate, 0, lambda _, factor, __: (factor, ""))
 
 
 def _checked(gradient: Any, variable: TableVariable) -> Any:
@@ -47,26 +48,27 @@ def _checked(gradient: Any, variable: TableVariable) -> Any:
     return gradient
 
 
-def _step(pairs: list[tuple[Any, TableVariable]], number: Any, due: Any, rule: Rule) -> Any:
-    """Unless the step is `due`, the gradients wait in the store."""
+def _step(pairs: list[tuple[Any, TableVariable]], rate: Any, iteration: Any, rule: Rule) -> Any:
+    """With a negative `iteration`, no step is due, and the gradients wait in the store."""
     by_store: dict[Link, list[int]] = defaultdict(list)
     variables = [variable for _, variable in pairs]
     for i, variable in enumerate(variables):
         by_store[variable.table._link].append(i)
 
-    def in_engine(number: Any, due: Any, *arrays: Any) -> Any:
+    def in_engine(rate: Any, iteration: Any, *arrays: Any) -> Any:
         for link, places in by_store.items():
+            groups = defaultdict(list)
+            for i in places if iteration >= 0 else ():
+                how = rule(variables[i], float(rate), int(iteration))
+                groups[how].append(variables[i].table._number)
             ids = [_core.Ids(variables[i].table._number, arrays[2 * i]) for i in places]
             link.core.add_gradients(ids, [arrays[2 * i + 1] for i in places])
-            groups = defaultdict(list)
-            for i in places if due else ():
-                groups[rule(variables[i], float(number))].append(variables[i].table._number)
             if groups:
                 link.core.step_groups([(numbers, *how) for how, numbers in groups.items()])
-        return np.bool_(due)
+        return np.bool_(iteration >= 0)
 
     arrays = [each for g, _ in pairs for each in (tf.cast(g.indices, tf.int64), g.values)]
-    return tf.numpy_function(in_engine, [tf.cast(number, tf.float64), due, *arrays], tf.bool)
+    return tf.numpy_function(in_engine, [tf.cast(rate, tf.float64), iteration, *arrays], tf.bool)
 
 
 @functools.cache
@@ -126,17 +128,22 @@ def _step_tables(optimizer: Any, gradients: list[Any], variables: Any) -> tuple[
         if divisor != 1:
             raise ValueError("with tables, clipping cannot go with accumulation or a fixed scale")
         gradients = _clipped(optimizer, gradients, places)
-    due = True if batches == 1 else tf.equal((optimizer._iterations + 1) % batches, 0)
+    iteration = tf.convert_to_tensor(optimizer.iterations)
+    if batches > 1:
+        iteration = tf.where(tf.equal((optimizer._iterations + 1) % batches, 0), iteration, -1)
     pairs = [(gradients[i], variables[i]) for i in places]
-    done = _step(pairs, optimizer.learning_rate, due, functools.partial(_rule, optimizer))
+    done = _step(pairs, optimizer.learning_rate, iteration, functools.partial(_rule, optimizer))
     for i in places:
         gradients[i] = tf.zeros(variables[i].shape)
     return gradients, done
 
 
-def _rule(optimizer: Any, variable: TableVariable, lr: float) -> tuple[float, str]:
-    if variable.follows_optimizer:
-        return 1.0, json.dumps(translated(optimizer, lr)._json())
+def _rule(optimizer: Any, variable: TableVariable, lr: float, iteration: int) -> tuple[float, str]:
+    if variable.input_dim is not None:
+        settings = translated(optimizer, lr, decayed=is_decayed(optimizer, variable))
+        follow(optimizer, iteration, variable, settings)
+        return 1.0, json.dumps(settings._json())
+    follow(optimizer, iteration, variable, None)
     planned = getattr(optimizer._learning_rate, "warmup_target", None) or 0.0
     variable.peak_rate = max(variable.peak_rate, lr, planned)
     return lr / variable.peak_rate if variable.peak_rate else 0.0, ""

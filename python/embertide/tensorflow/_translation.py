@@ -8,9 +8,18 @@ from .._initializers import Constant, Initializer, Normal, TruncatedNormal, Unif
 from .._optimizers import SGD, Adagrad, Adam, AdamW, Optimizer
 
 
-def translated(optimizer: Any, lr: float) -> Optimizer:
+def is_decayed(optimizer: Any, variable: Any) -> bool:
+    """Unless `exclude_from_weight_decay` has named it. Keras's own answer needs a built one."""
+    if not optimizer.weight_decay:
+        return False
+    pattern = getattr(optimizer, "_exclude_from_weight_decay_pattern", None)
+    listed = optimizer._var_key(variable) in getattr(optimizer, "_exclude_from_weight_decay", ())
+    return not listed and not (pattern and pattern.search(variable.name))
+
+
+def translated(optimizer: Any, lr: float, *, decayed: bool = True) -> Optimizer:
     """Raises ValueError if tables have no such optimizer."""
-    kinds, kind, decay = keras.optimizers, type(optimizer), optimizer.weight_decay
+    kinds, kind, decay = keras.optimizers, type(optimizer), decayed and optimizer.weight_decay
     if kind in (kinds.Adam, kinds.AdamW) and not optimizer.amsgrad:
         settings = lr, (optimizer.beta_1, optimizer.beta_2), optimizer.epsilon
         return AdamW(*settings, weight_decay=decay) if decay else Adam(*settings)

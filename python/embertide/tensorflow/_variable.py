@@ -2,22 +2,27 @@
 
 import functools
 import weakref
+import zlib
 from typing import Any, NoReturn
 
 import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _contents
+from .. import _contents, _core
+from .._aligned import aligned_empty
+from .._messages import Notes
 from .._table import Table
 
 _known = weakref.WeakValueDictionary[tuple[int, str], "TableVariable"]()
+_note = Notes()
 
 
 class _Snapshot(np.ndarray[Any, Any]):
-    """As empty as its variable, so that `set_weights` takes it. The rows travel beside it."""
+    """What a table holds travels beside it, and is valid until the array is changed."""
 
     parts: dict[str, NDArray[Any]]
+    checksum: int
 
 
 def _refuse(table: str, /, *_: object, **__: object) -> NoReturn:
@@ -31,45 +36,106 @@ class TableVariable(keras.Variable):
     """It has no rows. Its gradient is `IndexedSlices` whose indices are the table's keys."""
 
     table: Table
-    follows_optimizer = False  # whether the Keras optimizer's settings replace the table's own
+    input_dim: int | None = None  # of a swapped layer, whose table follows the Keras optimizer
     peak_rate = 0.0  # the highest learning rate of the optimizers that have stepped it
+    last_step: tuple[weakref.ref[Any], int] | None = None  # an optimizer, and its iteration
 
     @classmethod
-    def of(cls, table: Table) -> "TableVariable":
+    def of(cls, table: Table, name: str | None = None) -> "TableVariable":
         """Layers that share a table share its variable."""
         if not isinstance(table, Table):
             raise TypeError(f"a layer takes a table, such as store.table('ad', 16), not {table!r}")
         if (known := _known.get((id(table._link), table.name))) is not None:
             return known
-        name = "table_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in table.name)
-        new = cls(np.zeros((0, table.dim), np.float32), autocast=False, name=name)
+        letters = "".join(c if c.isascii() and c.isalnum() else "_" for c in table.name)
+        empty = np.zeros((0, table.dim), np.float32)
+        new = cls(empty, autocast=False, name=name or f"table_{letters}")
         new.table = table
         # TensorFlow's own ways of saving call these, and would pass over the rows.
         refuse = functools.partial(_refuse, table.name)
         new._serialize_to_tensors = new.value._export_to_saved_model_graph = refuse
         return _known.setdefault((id(table._link), table.name), new)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("regularizer", "constraint") and value is not None:
+            raise ValueError(f"a {name} would not reach the rows of table {self.table.name!r}")
+        super().__setattr__(name, value)
+
     def read(self) -> dict[str, NDArray[Any]]:
         return _contents.read_all(self.table) | {"peak_rate": np.array(self.peak_rate)}
 
     def write(self, parts: dict[str, NDArray[Any]]) -> None:
         _contents.check_all(self.table, parts)
+        if "keys" not in parts and self.input_dim not in (None, len(parts["weight"])):
+            raise ValueError(
+                f"table {self.table.name!r} needs a row for each of its {self.input_dim} ids, "
+                f"not {len(parts['weight'])} rows"
+            )
         _contents.write_all(self.table, parts)
         self.peak_rate = float(parts.get("peak_rate", self.peak_rate))
+        if "state" in parts:
+            self.last_step = None
+
+    def _matrix(self, count: int) -> NDArray[np.float32]:
+        """An id with no row shows the one that it would get."""
+        table = self.table
+        _contents.check_room(table, count, table.dim)
+        rows = aligned_empty((count, table.dim))
+        ids = _core.Ids(table._number, np.arange(count))
+        table._store.lookup([ids], _core.Access.preview, [rows])
+        return rows
 
     def numpy(self) -> NDArray[np.float32]:
-        snapshot = np.empty(self.shape, np.float32).view(_Snapshot)
-        snapshot.parts = self.read()
+        """A swapped layer's matrix. Other tables have none, and give an empty one."""
+        if self.input_dim == len(self.table):
+            return self._matrix(self.input_dim)
+        try:
+            snapshot = self._matrix(self.input_dim or 0).view(_Snapshot)
+        except MemoryError:
+            _note(f"the matrix of {self.table.name!r} is too large, so it is shown with no rows")
+            snapshot = self._matrix(0).view(_Snapshot)
+        snapshot.parts, snapshot.checksum = self.read(), zlib.crc32(snapshot.data)
+        snapshot.flags.writeable = len(snapshot) > 0
         return snapshot
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asanyarray(self.numpy(), dtype)
+
     def assign(self, value: Any) -> Any:
-        if not hasattr(value, "parts"):
+        if isinstance(value, TableVariable):
+            value = value.numpy()
+        elif isinstance(value, keras.Variable) and value.shape == self.shape:
+            return value  # what use_ema has averaged
+        fits = hasattr(value, "parts") and len(value) in (0, self.input_dim)
+        if fits and value.checksum == zlib.crc32(value.data):
+            self.write(value.parts)
+        elif self.input_dim is not None:
+            self.write({"weight": np.atleast_2d(np.asarray(value, np.float32))})
+        else:
             raise ValueError(
                 f"table {self.table.name!r} takes only the very array that get_weights() gave for "
                 "it; to set rows, use the table's assign()"
             )
-        self.write(value.parts)
         return value
 
     def __repr__(self) -> str:
         return f"<Variable for {self.table!r}>"
+
+
+@functools.cache
+def watch_set_weights() -> None:
+    """Keras holds each array to its variable's shape, which for a table has no rows."""
+    set_weights = keras.Layer.set_weights
+
+    @functools.wraps(set_weights)
+    def set_with_tables(self: Any, weights: Any) -> None:
+        variables = self.weights
+        if len(variables) != len(weights) or TableVariable not in map(type, variables):
+            return set_weights(self, weights)  # type: ignore[no-any-return]
+        for variable, value in zip(variables, weights, strict=True):
+            if type(variable) is not TableVariable and variable.shape != value.shape:
+                raise ValueError(f"{variable.path} has shape {variable.shape}, not {value.shape}")
+            variable.assign(value)
+        return None
+
+    keras.Layer.set_weights = set_with_tables

@@ -1,0 +1,81 @@
+"""What `accelerate` turns a `keras.layers.Embedding` into."""
+
+from typing import Any, NoReturn, Self
+
+import keras
+import tensorflow as tf
+
+from .._table import Table
+from ._config import take_tables
+from ._layers import Embedding
+from ._lookup import EXACT_BELOW, as_lists, values_of
+from ._variable import TableVariable
+
+
+@keras.saving.register_keras_serializable("embertide")
+class SwappedEmbedding(Embedding, keras.layers.Embedding):
+    """It checks ids and masks zeros as the original did."""
+
+    def __init__(self, table: Table, input_dim: int, mask_zero: bool, **options: Any) -> None:
+        with keras.name_scope(options["name"]):
+            variable = TableVariable.of(table, "embeddings")
+        super().__init__(
+            table, input_dim=input_dim, output_dim=table.dim, mask_zero=mask_zero, **options
+        )
+        self._adopt(variable)
+
+    def _adopt(self, variable: TableVariable) -> None:
+        variable.input_dim = self._bound = self.input_dim
+        variable.trainable = self.trainable
+
+    @property
+    def embeddings(self) -> NoReturn:
+        raise RuntimeError(
+            f"layer {self.name!r} keeps its rows in a table, so it has no variable of embeddings; "
+            "use its get_weights() and set_weights()"
+        )
+
+    def enable_lora(self, *_: object, **__: object) -> NoReturn:
+        raise NotImplementedError(f"layer {self.name!r} has a table, which takes no LoRA")
+
+    def quantize(self, *_: object, **__: object) -> NoReturn:
+        raise NotImplementedError(f"layer {self.name!r} has a table, which cannot be quantized")
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:  # type: ignore[override]
+        inputs = as_lists(inputs)
+        kind = values_of(inputs).dtype
+        if kind.is_floating and self.input_dim > EXACT_BELOW.get(kind.name, 2**31):
+            inputs = tf.floor(inputs)  # the lookup checks floats for rounding
+        elif not kind.is_integer:
+            inputs = tf.cast(inputs, tf.int32)
+        return self._serve([inputs], [None], training)[0]
+
+    def compute_output_spec(self, inputs: Any, training: object = None) -> Any:  # type: ignore[override]
+        return self._spec(0, inputs)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return keras.ops.not_equal(inputs, 0) if self.mask_zero else None
+
+    def get_config(self) -> dict[str, Any]:
+        return self._table_config() | {"input_dim": self.input_dim, "mask_zero": self.mask_zero}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        config = dict(config)
+        return cls(take_tables(config)[0], **config)
+
+
+def swap(layer: Any, table: Table) -> None:
+    """In place, since a functional model's graph holds the layer itself."""
+    if layer.built:
+        layer._untrack_variable(vars(layer).pop("_embeddings"))
+    vars(layer).pop("build", None)
+    layer.__class__ = SwappedEmbedding
+    # Keras reads these from `call` when a layer is made.
+    like = SwappedEmbedding(table, layer.input_dim, layer.mask_zero, name=layer.name)
+    calling = {k: v for k, v in vars(like).items() if k.startswith(("_call_", "call_"))}
+    vars(layer).update(calling)
+    layer._tracker.unlock()
+    layer._connect([table], [None], None)
+    layer._tracker.lock()
+    layer._adopt(layer._field_variables[0])
