@@ -14,6 +14,7 @@ import embertide as et
 import embertide.hugectr as hugectr
 from embertide.hugectr import tools
 from embertide.hugectr._optimizer import STATE_FILES
+from embertide.hugectr._settings import note
 from helpers import folder_bytes, run_json
 from hugectr_models import (
     DENSE,
@@ -177,6 +178,14 @@ def test_two_passes_follow_hugectrs_optimizers_and_schedule(kind, tmp_path):
         assert_allclose(found, wanted[order], atol=1e-5, rtol=1e-4)
     dense = [np.fromfile(tmp_path / f"end_{n}_12.model", "<f4") for n in ("dense", "opt_dense")]
     assert_allclose(np.concatenate(dense), np.ravel([v[:8] for v in files.values()]), atol=1e-5)
+
+
+@pytest.mark.parametrize("start", [0.0, 0.1])
+def test_an_accumulator_that_starts_otherwise_than_hugectrs_is_named(start, lists, caplog):
+    note._said.clear()
+    optimizer = hugectr.CreateOptimizer(hugectr.Optimizer_t.AdaGrad, initial_accu_value=start)
+    logistic(lists, optimizer)
+    assert ("starts at initial_accu_value" in caplog.text) == (start > 0)
 
 
 def test_a_cache_goes_on_from_its_folder_and_dense_files(lists, tmp_path):

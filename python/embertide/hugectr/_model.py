@@ -180,6 +180,11 @@ class Model:
             if moves_all and each.update_type.name != "Local":
                 kind = f"{each.update_type.name} {each.optimizer_type.name}"
                 note(f"{kind} becomes lazy, as Local is: only the rows in a batch move")
+        if any(each.starts_above_zero for each in (self._optimizer, *optimizers)):
+            note(
+                "AdaGrad's accumulator starts at initial_accu_value, where HugeCTR's starts at "
+                "about 0 for any usual value; pass 0 for HugeCTR's numbers"
+            )
         scheduled = self._solver.warmup_steps > 1 or self._solver.decay_start
         if scheduled and any(each.has_momentum for each in (self._optimizer, *optimizers)):
             note("a change of the learning rate applies to the whole momentum at once")

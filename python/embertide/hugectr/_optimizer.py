@@ -59,6 +59,10 @@ class OptParams:
         return self.optimizer_type.name in ("MomentumSGD", "Nesterov") and self.momentum_factor > 0
 
     @property
+    def starts_above_zero(self) -> bool:
+        return self.optimizer_type.name == "AdaGrad" and self.initial_accu_value > 0
+
+    @property
     def state_files(self) -> list[str]:
         stateless = (
             self.optimizer_type.name in ("MomentumSGD", "Nesterov") and not self.has_momentum
