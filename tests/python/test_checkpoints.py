@@ -62,7 +62,8 @@ def test_kills_at_random_moments_change_no_bit(days, unbroken, least_memory, tmp
     for attempt in range(6):
         budget = ["--memory", least_memory] if attempt % 3 else []
         process = start_until_checkpoint([*arguments, *budget], tmp_path)
-        time.sleep(rng.uniform(0, 0.3))
+        # The first two come at once, since a fast machine might end the run during a pause.
+        time.sleep(rng.uniform(0, 0.3) if attempt >= 2 else 0)
         process.kill()
         assert "error" not in process.communicate()[1]
         kills += process.returncode == -signal.SIGKILL

@@ -1,12 +1,12 @@
-"""Each bottleneck is provoked by a wide margin, so that no verdict depends on the machine."""
+"""No test depends on how long anything takes: verdicts are checked on given times."""
 
 import html.parser
 import itertools
 import json
 import os
+import queue
 import subprocess
 import sys
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -18,9 +18,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import embertide as et
-from embertide._profile import recording
+from embertide._profile import findings, recording, sampler
 from embertide._profile.timeline import NAMES, Timeline
-from helpers import folder_bytes, run, run_json
+from helpers import folder_bytes, run, run_json, wait_for
 
 HOSTILE = "</th><script>alert(1)</script>&amp;_id"
 
@@ -36,10 +36,11 @@ def profiled(tmp_path, data, *flags):
     return run_json("profile", data, "--label", "click", "--report", tmp_path / "report", *flags)
 
 
-def slowly(items, seconds=0.05):
-    for item in items:
-        time.sleep(seconds)
-        yield item
+def spent_in(result):
+    return {name for name, seconds in result["stages"].items() if seconds}
+
+
+STEP = {"input", "lookup", "forward", "backward", "update"}
 
 
 class Page(html.parser.HTMLParser):
@@ -67,13 +68,33 @@ def test_every_instant_goes_to_the_highest_stage_over_it(spans):
     assert np.repeat(timeline.stages, np.diff(timeline.edges)).tolist() == wanted
 
 
+@pytest.mark.parametrize(
+    ("seconds", "start_weight", "bottleneck", "advice"),
+    [
+        ({"input": 3, "forward": 2, "other": 9}, 0, "input", "--streams"),
+        ({"input": 3, "forward": 2, "backward": 1, "weights": 1}, 0, "network", "--hidden"),
+        ({"lookup": 2, "update": 2, "forward": 3}, 0, "embedding", "--dim"),
+        ({"lookup": 1, "device": 2, "forward": 2}, 0, "embedding", "--device-memory"),
+        ({"disk": 3, "lookup": 2}, 0, "disk", "--memory"),
+        ({"communication": 3, "backward": 2}, 0, "communication", "--processes"),
+        ({"start": 10, "forward": 2}, 0.1, "network", "--hidden"),
+        ({"start": 10, "forward": 2}, 0.5, "input", "--cache"),
+    ],
+)
+def test_the_verdict_is_the_cause_with_the_most_time(seconds, start_weight, bottleneck, advice):
+    taken = recording.Recording()
+    taken.stop()
+    seconds = dict.fromkeys(NAMES, 0) | seconds
+    found = findings.find(taken, seconds, [], command=True, start_weight=start_weight)
+    assert found["bottleneck"] == bottleneck and advice in found["advice"]
+
+
 def test_a_wide_network_and_its_figures(tmp_path, logs):
     flags = "--model", "mlp", "--dim", 4, "--hidden", "1024,1024", "--batch-size", 1000
     found = profiled(tmp_path, logs, *flags, "--max-steps", 30, "--no-shuffle", "--seconds", 600)
-    assert (found["bottleneck"], found["rows"]) == ("network", 30_000)
-    assert "--" in found["advice"]
+    assert found["rows"] == 30_000
     assert sum(found["stages"].values()) == pytest.approx(found["seconds"])
-    assert found["stages"]["other"] < 0.05 * found["seconds"]
+    assert spent_in(found) - {"start", "other"} == STEP
 
     ids = pq.read_table(logs).slice(0, 30_000).select([f"id_{i}" for i in range(8)])
     distinct = sum(len(set(part)) for each in ids for part in np.split(each.to_numpy(), 30))
@@ -93,7 +114,6 @@ def test_a_wide_network_and_its_figures(tmp_path, logs):
 
 def test_wide_rows_and_the_projection_of_the_whole_job(tmp_path, logs):
     flags = "--model", "fm", "--dim", 64, "--batch-size", 1000, "--no-shuffle"
-    assert profiled(tmp_path, logs, *flags, "--seconds", 600)["bottleneck"] == "embedding"
     found = profiled(tmp_path, logs, *flags, "--seconds", 0)
     trained = run_json("train", logs, "--label", "click", *flags, "--out", tmp_path / "model")
     saved = sum(each.stat().st_size for each in (tmp_path / "model").iterdir())
@@ -109,32 +129,29 @@ def test_a_tiny_budget(tmp_path):
     table = store.table("wide", 1024, et.SGD())
     table.lookup(np.arange(20_000))
     with et.profile(verbose=False) as profile:
-        for ids in np.random.default_rng(0).integers(0, 20_000, (3000, 1)):
+        for ids in np.random.default_rng(0).integers(0, 20_000, (300, 1)):
             table.lookup(ids, train=False)
-    assert profile.result["bottleneck"] == "disk"
+    assert "disk" in spent_in(profile.result)
     assert profile.result["hit_rate"] < 0.1
 
 
-def test_a_slow_generator_under_fit(clicks):
-    batches = pq.read_table(clicks / "train").to_batches(256)
-    data = et.Dataset(lambda: slowly(batches), "click", 256, shuffle=False)
+def test_a_fit_within_a_profile_has_the_engines_stages(clicks):
+    data = et.Dataset(clicks / "train", "click")
     model = et.models.LR(data.schema)
     with et.profile(verbose=False) as profile:
-        # The first pass takes the batches that the schema was inferred from.
-        model.fit(data, epochs=2, verbose=False)
-    assert profile.result["bottleneck"] == "input" and profile.result["stages"]["input"] > 0.6
-    assert profile.result["stages"]["lookup"] > 0 < profile.result["stages"]["backward"]
+        model.fit(data, verbose=False)
+    assert spent_in(profile.result) - {"compute"} == STEP
 
 
 def test_tiny_batches_on_many_processes(tmp_path, logs):
     flags = "--model", "lr", "--batch-size", 3, "--processes", 3, "--no-shuffle"
-    found = profiled(tmp_path, logs, *flags, "--max-steps", 400)
-    assert (found["bottleneck"], found["rows"]) == ("communication", 1200)
+    found = profiled(tmp_path, logs, *flags, "--max-steps", 40, "--seconds", 600)
+    assert found["rows"] == 120 and "communication" in spent_in(found)
 
 
 def test_copies_to_a_device_are_a_stage(tmp_path, logs):
-    found = profiled(tmp_path, logs, "--device", "emulated", "--max-steps", 20)
-    assert found["stages"]["device"] > 0 < found["device_hit_rate"] < 1 < found["peak_gflops"]
+    found = profiled(tmp_path, logs, "--device", "emulated", "--max-steps", 20, "--seconds", 600)
+    assert found["stages"]["device"] > 0 < found["device_hit_rate"] < 1
 
 
 def test_the_page_needs_nothing_else_and_names_stay_text(tmp_path):
@@ -151,7 +168,7 @@ def test_a_train_command_is_profiled_as_it_stands(tmp_path, clicks):
     job += "--patience", 1, "--eval-every", 5, "--decay", "cosine", "--epochs", 2, "--resume"
     assert run("train", *job, cwd=tmp_path).returncode == 0
     before = folder_bytes(tmp_path / "model")
-    done = run("profile", *job, cwd=tmp_path)
+    done = run("profile", *job, "--seconds", 600, cwd=tmp_path)
     assert "Bottleneck: " in done.stdout and "auc" in done.stdout and "12,800 rows" in done.stdout
     assert folder_bytes(tmp_path / "model") == before
     assert sorted(os.listdir(tmp_path)) == ["embertide-profile", "model"]
@@ -161,64 +178,81 @@ def test_a_train_command_is_profiled_as_it_stands(tmp_path, clicks):
 
 
 @pytest.fixture
-def torch():
-    """On one thread, since on a busy machine several would spend long waiting for each other."""
+def look(monkeypatch):
+    """Stays where it is called until the sampler has seen it there, and keeps what that saw."""
+    seen, stage_of = queue.SimpleQueue(), sampler.stage_of
+
+    def watched(frame, outer):
+        waiting, stage = frame is wait.frame, stage_of(frame, outer)
+        if waiting:
+            wait.frame = None
+            seen.put(stage)
+        return stage
+
+    def wait(*_):
+        wait.frame = sys._getframe()
+        wait.stages.append(seen.get(timeout=60))
+
+    wait.stages, wait.frame = [], None
+    monkeypatch.setattr(sampler, "stage_of", watched)
+    return wait
+
+
+@pytest.mark.parametrize("source", ["loader", "generator"])
+def test_each_part_of_a_plain_pytorch_loop_is_told_apart(look, source, tmp_path, capsys):
     import torch
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield torch
-    torch.set_num_threads(threads)
-
-
-@pytest.mark.parametrize("source", ["loader", "generator", "list"])
-def test_a_plain_pytorch_loop(torch, source, tmp_path, capsys):
-    class Slow(torch.utils.data.Dataset):
+    class Ids(torch.utils.data.Dataset):
         def __len__(self):
-            return 20
+            return 1
 
         def __getitem__(self, _):
-            time.sleep(0.05)
-            return torch.ones(4, 512)
+            look()
+            return torch.arange(4)
 
-    batches = {
-        "loader": torch.utils.data.DataLoader(Slow(), None),
-        "generator": slowly([torch.ones(4, 512)] * 20),
-        "list": [torch.ones(4096, 512)] * 20,
-    }[source]
-    model = torch.nn.Linear(512, 512)
-    optimizer = torch.optim.SGD(model.parameters(), 0)
+    def generated():
+        yield Ids()[0]
+
+    model = torch.nn.Sequential(torch.nn.Embedding(4, 2), torch.nn.Linear(2, 1))
+    model[1].register_forward_hook(look)
+    model[1].weight.register_hook(look)
+    optimizer = torch.optim.SGD(model.parameters())
+    optimizer.register_step_post_hook(look)
+    batches = torch.utils.data.DataLoader(Ids(), None) if source == "loader" else generated()
     switch = sys.getswitchinterval()
     with et.profile(tmp_path) as profile:
         for batch in batches:
             model(batch).sum().backward()
             optimizer.step()
-    stages = profile.result["stages"]
-    if source == "list":
-        assert profile.result["bottleneck"] == "network"
-        assert min(stages["forward"], stages["backward"]) > stages["input"]
-    else:
-        assert profile.result["bottleneck"] == "input" and stages["input"] > 0.3
+            look()
+    assert look.stages == ["input", "forward", "backward", "weights", "compute"]
+    assert spent_in(profile.result) >= {"input", "forward", "backward", "update", "compute"}
     assert "Bottleneck" in capsys.readouterr().err
     assert Page(tmp_path / "report.html").tags["svg"] == 3
     assert sys.getswitchinterval() == pytest.approx(switch, abs=2e-6)
 
 
-def test_keras_fit_on_a_slow_dataset():
+def test_kerass_input_is_told_from_its_layers(look):
     import keras
     import tensorflow as tf
 
-    pair = np.ones((4, 3), np.float32), np.ones((4, 1), np.float32)
-    data = tf.data.Dataset.from_generator(
-        lambda: slowly([pair] * 20),
-        output_signature=(tf.TensorSpec((4, 3)), tf.TensorSpec((4, 1))),
-    )
-    model = keras.Sequential([keras.layers.Dense(1)])
-    model.compile("sgd", "mse")
-    model.fit(data.take(2), verbose=0, shuffle=False)
+    class Watched(keras.layers.Dense):
+        def call(self, inputs):
+            look()
+            return super().call(inputs)
+
+    def once_seen_waiting():
+        """TensorFlow may run this on a thread of its own."""
+        wait_for(lambda: profile._sampler._changes[-1][0] == NAMES.index("input"))
+        yield np.ones((4, 3), np.float32)
+
+    data = tf.data.Dataset.from_generator(once_seen_waiting, output_signature=tf.TensorSpec((4, 3)))
+    layer = Watched(1)
+    layer.build((4, 3))
     with et.profile(verbose=False) as profile:
-        model.fit(data, verbose=0, shuffle=False)
-    assert profile.result["bottleneck"] == "input"
+        for inputs in data:
+            layer(inputs)
+    assert look.stages == ["forward"] and "input" in spent_in(profile.result)
 
 
 def test_one_profile_at_a_time_and_an_error_ends_it(monkeypatch):
@@ -227,8 +261,9 @@ def test_one_profile_at_a_time_and_an_error_ends_it(monkeypatch):
     monkeypatch.setattr(recording, "MOST_SPANS", 10)
     table = et.Store().table("t", 1)
     with et.profile(verbose=False) as profile:
-        for id in slowly(range(40), 0.005):
+        for id in range(40):
             table.lookup([id, id])
+        wait_for(lambda: profile._sampler.gave_up_at)
     assert "filled up" in str(profile) and profile.result["duplicate_rate"] == 0.5
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import embertide as et
 from embertide.features import Ids
@@ -133,15 +134,27 @@ def test_libsvm_and_libffm_files(public_data):
 
 
 @pytest.mark.parametrize(
-    ("train", "label", "test", "rows", "least_auc"),
+    ("train", "label", "test", "rows", "epochs", "least_auc"),
     [
-        ("adult/adult_train.csv.gz", "c14", "adult/adult_test.csv.gz", 32_561, 0.9),
-        ("avazu/train_head_10k.csv.gz", "click", "avazu/train_head_10k.csv.gz", 9999, 0.6),
-        ("criteo/xlearn_small_train.libffm", "label", "criteo/xlearn_small_test.libffm", 200, 0),
-        ("taobao/fuxictr_train_sample.csv", "clk", "taobao/fuxictr_test_sample.csv", 100, 0),
+        ("adult/adult_train.csv.gz", "c14", "adult/adult_test.csv.gz", 32_561, 1, 0.9),
+        # The others are too small to hold rows out, so the model must learn its own.
+        ("avazu/train_head_10k.csv.gz", "click", None, 9999, 1, 0.6),
+        ("criteo/xlearn_small_train.libffm", "label", None, 200, 40, 0.9),
+        ("taobao/fuxictr_train_sample.csv", "clk", None, 100, 40, 0.9),
     ],
 )
-def test_files_train_as_they_stand(public_data, tmp_path, train, label, test, rows, least_auc):
-    flags = ["--label", label, "--eval", public_data / test, "--out", tmp_path]
-    result = run_json("train", public_data / train, *flags)
-    assert result["rows"] == rows and result["auc"] > least_auc
+def test_files_train_as_they_stand(
+    public_data, tmp_path, train, label, test, rows, epochs, least_auc
+):
+    train, test = public_data / train, public_data / (test or train)
+    flags = "--label", label, "--eval", test, "--epochs", epochs, "--out", tmp_path
+    result = run_json("train", train, *flags)
+    assert result["rows"] == rows * epochs
+    if label == "c14":
+        labels = pd.read_csv(test, header=None)[14].str.contains(">")
+    elif label == "label":
+        labels = np.loadtxt(test, usecols=0)
+    else:
+        labels = pd.read_csv(test)[label]
+    auc = roc_auc_score(labels, et.load(tmp_path).predict(test))
+    assert result["auc"] == pytest.approx(auc, abs=1e-4) and auc > least_auc

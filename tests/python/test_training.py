@@ -300,7 +300,8 @@ def test_bad_evaluation_data_loses_no_training(visits, tmp_path):
     with pytest.raises(ValueError, match="a label must be"):
         small(data).fit(data, bad, checkpoint_dir=tmp_path, verbose=False)
     result = et.load(tmp_path).fit(data, visits, resume=True, verbose=False)
-    assert (result["steps"], result["samples_per_second"]) == (50, 0) and result["auc"] > 0.5
+    assert (result["steps"], result["samples_per_second"]) == (50, 0)
+    assert result["auc"] == small(data).fit(data, visits, verbose=False)["auc"]
 
 
 def test_a_diverging_step_changes_nothing(visits):
