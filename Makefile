@@ -9,10 +9,15 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/p
 TOOLKIT = $(shell echo $(CURDIR)/$(VENV)/lib/python*/site-packages/nvidia/cu13)
 # How far clang's analyzer follows each function. Its own default takes over half of the lint's time.
 ANALYZED_STATES = 15000
+FLOORS := build/floors
+PYTEST = -m pytest -q -n 2 --dist loadfile
+# The front's build, for pip. Its folder is kept, so that rebuilds are quick.
+FRONT = -q --no-build-isolation --no-deps -Cbuild-dir=build/python -Cinstall.strip=false \
+	-Ccmake.define.EMBERTIDE_CUDA=HOST
 STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
-	test-cuda test-fuzz googletest lint format stubs bench bench-large bench-gpu quality clean
+	test-cuda test-floors test-fuzz googletest lint format stubs bench bench-large bench-gpu quality clean
 
 demo: install
 	rm -rf build/demo
@@ -29,8 +34,7 @@ $(VENV)/%.installed: requirements-%.txt | $(BIN)/python
 	touch $@
 
 install: $(VENV)/dev.installed
-	$(BIN)/python -m pip install -q --no-build-isolation --no-deps -Cbuild-dir=build/python \
-		-Cinstall.strip=false -Ccmake.define.EMBERTIDE_CUDA=HOST -e .
+	$(BIN)/python -m pip install $(FRONT) -e .
 
 googletest:
 	@tests/install-packages /usr/include/gtest/gtest.h libgtest-dev || \
@@ -44,7 +48,24 @@ test-cpp: $(VENV)/dev.installed googletest
 	build/cpp/tests/cpp/embertide_tests --gtest_brief=1
 
 test-python: install $(VENV)/test.installed
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python $(PYTEST)
+
+# The oldest wheel that pyproject.toml allows of each dependency and extra, and the test tools that
+# go with those.
+$(FLOORS)/pins.txt: pyproject.toml requirements-test.txt
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/python -m pip install -q uv
+	$(FLOORS)/bin/uv pip compile -q -p $(FLOORS) pyproject.toml --all-extras --no-deps \
+		--resolution lowest-direct --only-binary :all: -o $@.new
+	grep -Ev '^(torch==|tensorflow|clang-|mypy|ruff)' requirements-test.txt | \
+		$(FLOORS)/bin/uv pip install -q -p $(FLOORS) -r $@.new -r -
+	mv $@.new $@
+
+test-floors: $(VENV)/dev.installed $(FLOORS)/pins.txt
+	rm -rf $(FLOORS)/wheel
+	$(BIN)/python -m pip wheel $(FRONT) -w $(FLOORS)/wheel .
+	$(FLOORS)/bin/uv pip install -q -p $(FLOORS) --reinstall --no-deps $(FLOORS)/wheel/*.whl
+	PATH=$(CURDIR)/$(FLOORS)/bin:$$PATH python $(PYTEST) $(TESTS)
 
 test-sanitize: $(VENV)/dev.installed googletest
 	$(CONFIGURE) -B build/asan -DEMBERTIDE_SANITIZE=address,undefined -DEMBERTIDE_WERROR=ON
@@ -75,7 +96,7 @@ test-fuzz: $(VENV)/dev.installed
 	tests/fuzz/run 300
 
 test-full: ANALYZED_STATES = 225000
-test-full: lint test test-sanitize test-cuda test-threads test-fuzz test-arm test-install
+test-full: lint test test-floors test-sanitize test-cuda test-threads test-fuzz test-arm test-install
 
 lint: install $(VENV)/test.installed $(VENV)/cuda.installed googletest
 	ruff format --check .
