@@ -12,33 +12,35 @@ namespace {
 
 // Calls `read` without the GIL.
 void read_cells(nb::handle array, const TextRules& rules, const std::string& separator,
-                FunctionRef<void(const CellRange&)> read) {
+                const Notation& notation, FunctionRef<void(const CellRange&)> read) {
   ArrowData data;
   import_arrow(array, data);
   const auto rows = static_cast<size_t>(data.array.length);
   Faults faults(rows);
-  without_gil([&] { read({{data.schema, data.array}, rows, rules, separator, faults}); });
+  without_gil([&] { read({{data.schema, data.array}, rows, rules, separator, faults, notation}); });
 }
 
-auto column_numbers(nb::handle array, const TextRules& rules, const std::string& separator) {
+auto column_numbers(nb::handle array, const TextRules& rules, const std::string& separator,
+                    bool printed) {
   NumberLists lists;
-  read_cells(array, rules, separator,
+  read_cells(array, rules, separator, {.printed = printed},
              [&](const CellRange& cells) { read_number_lists(cells, lists); });
   return std::pair(to_numpy(std::move(lists.values)), to_numpy(std::move(lists.offsets)));
 }
 
 auto column_keys(nb::handle array, const TextRules& rules, const std::string& separator,
-                 bool by_value) {
+                 bool printed, bool by_value) {
   IdColumn ids;
-  read_cells(array, rules, separator,
+  read_cells(array, rules, separator, {.printed = printed, .exponents = true},
              [&](const CellRange& cells) { read_ids(cells, by_value, nullptr, ids); });
   ids.ensure_offsets();
   return std::pair(to_numpy(std::move(ids.keys)), to_numpy(std::move(ids.offsets)));
 }
 
-auto column_times(nb::handle array, const TextRules& rules, bool counts) {
+auto column_times(nb::handle array, const TextRules& rules, bool counts,
+                  const std::string& format) {
   Buffer<double> seconds;
-  read_cells(array, rules, "", [&](const CellRange& cells) {
+  read_cells(array, rules, "", {.time_format = format}, [&](const CellRange& cells) {
     seconds.resize(cells.rows);
     read_times(cells, counts, seconds);
   });
@@ -49,7 +51,7 @@ auto column_times(nb::handle array, const TextRules& rules, bool counts) {
 auto column_labels(nb::handle array, const TextRules& rules, const std::string& schema) {
   const LabelFeature label = Schema(Json::parse(schema), Targets::labels).labels.at(0);
   Buffer<double> labels;
-  read_cells(array, rules, "", [&](const CellRange& cells) {
+  read_cells(array, rules, "", {}, [&](const CellRange& cells) {
     labels.resize(cells.rows);
     read_labels(cells, label, labels);
     for (size_t row = 0; row < cells.rows && cells.faults.any(); ++row) {
@@ -75,7 +77,8 @@ void bind_cells(nb::module_& module) {
   module.def("column_numbers", &column_numbers);
   module.def("column_keys", &column_keys);
   module.def("column_labels", &column_labels);
-  module.def("column_times", &column_times);
+  module.def("column_times", &column_times, nb::arg("array"), nb::arg("rules"), nb::arg("counts"),
+             nb::arg("format") = "");
 }
 
 }  // namespace embertide

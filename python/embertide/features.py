@@ -5,6 +5,7 @@ range or a comma list declares a feature for each column. `name` defaults to the
 """
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
@@ -162,17 +163,30 @@ class Buckets(_Sparse):
 
 
 @dataclass(frozen=True)
-class Hour(_Sparse):
-    """A time's hour in UTC, from 0 to 23, as an id named `column.hour`."""
-
+class _Time(_Sparse):
     column: str
+    _: KW_ONLY
+    format: str | None = None
+    """How the column writes times, as for `strptime`. It is inferred unless given."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_texts(self, "format")
+        if self.format and not re.fullmatch("[^%]*(%[YymdHIMSfpbBaAzZX%][^%]*)+", self.format):
+            raise ValueError(
+                "a format is made of %Y %y %m %d %H %I %M %S %f %p %b %B %a %A %z %Z and %X, "
+                f"unlike {self.format!r}"
+            )
 
 
 @dataclass(frozen=True)
-class Weekday(_Sparse):
-    """A time's weekday in UTC, from 0 for Monday to 6, as an id named `column.weekday`."""
+class Hour(_Time):
+    """A time's hour in UTC, from 0 to 23, as an id named `column.hour`."""
 
-    column: str
+
+@dataclass(frozen=True)
+class Weekday(_Time):
+    """A time's weekday in UTC, from 0 for Monday to 6, as an id named `column.weekday`."""
 
 
 @dataclass(frozen=True)

@@ -87,12 +87,17 @@ class Choices:
     def record(self) -> dict[str, Any]:
         """As JSON, for comparing with those that a saved model was made from."""
         features = [
-            {"type": kind_of(each), **dataclasses.asdict(each)}
+            {"type": kind_of(each), **dataclasses.asdict(each, dict_factory=_without_no_format)}
             for each in (*self.labels, *self.features)
             if not isinstance(each, Label) or each != Label(each.column)
         ]
         plain: list[Any] = json.loads(json.dumps(features, default=float), parse_constant=str)
         return {"roles": self.roles, "features": plain, "negative_rate": self.negative_rate}
+
+
+def _without_no_format(settings: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Models that were saved before times had a format must compare equal."""
+    return {name: value for name, value in settings if (name, value) != ("format", None)}
 
 
 def _metadata(first: Split, note: Notes) -> Metadata | None:

@@ -1,7 +1,7 @@
 """Tells whole numbers that count or measure something from those that are ids.
 
 Reading a count as an id costs a little accuracy, while reading an id as a number loses the column.
-So whole numbers are ids unless they behave like counts.
+So whole numbers are ids unless they behave like counts, and are both if they behave like either.
 """
 
 import numpy as np
@@ -37,7 +37,30 @@ def are_counts(values: Floats, labels: Floats | None) -> bool:
     return scattered and (skewness(distinct) > 1 or (labels is not None and _trend(values, labels)))
 
 
-def _ranks(values: NDArray[np.generic]) -> Floats:
+def may_be_codes(values: Floats) -> bool:
+    """Whether counts could as well be ids, numbered by first appearance or by frequency.
+
+    Those get rarer as they grow too. But a count's values thin out until a few lie far apart,
+    while codes run up to the last one and stop.
+    """
+    distinct, counts = np.unique(values - values.min(), return_counts=True)
+    if values.min() < -1 or counts[counts >= 3].sum() < len(values) / 10:
+        return False
+    span = distinct[-1] + 1
+    if len(distinct) >= span * (0.6 if span < 64 else 0.9) or (distinct > 0.8 * span).sum() >= 25:
+        return True
+    # A sample of much more data has few of the rare codes, but has them all along the range.
+    long_tail = span > 1.3 * np.log(len(values)) * np.average(distinct, weights=counts)
+    common_first = distinct[counts.argmax()] < 100 and counts.max() > len(values) / 500
+    return bool(long_tail and common_first and (distinct > span / 2).sum() >= 5)
+
+
+def are_row_numbers(values: Floats) -> bool:
+    """Whether they number the rows, perhaps of a table that was then filtered or shuffled."""
+    return len(np.unique(values)) == len(values) and bool(np.ptp(values) < 2 * len(values))
+
+
+def ranks(values: NDArray[np.generic]) -> Floats:
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     middles: Floats = np.cumsum(counts) - counts / 2
     return middles[inverse]
@@ -47,14 +70,14 @@ def _fall_off(counts: NDArray[np.int64]) -> bool:
     """Whether values get rarer as they grow, by Spearman's correlation."""
     if counts.min() == counts.max() or (counts.max() < 3 * counts.min() and counts.min() > 1):
         return False
-    correlation = np.corrcoef(np.arange(len(counts)), _ranks(counts))[0, 1]
+    correlation = np.corrcoef(np.arange(len(counts)), ranks(counts))[0, 1]
     return bool(correlation < -max(0.2, min(0.9, 2 / np.sqrt(len(counts)))))
 
 
 def _trend(values: Floats, labels: Floats) -> bool:
     if values.var() == 0:
         return False
-    correlation = abs(np.corrcoef(_ranks(values), labels)[0, 1])
+    correlation = abs(np.corrcoef(ranks(values), labels)[0, 1])
     return bool(correlation > max(0.1, 8 / np.sqrt(len(values))))
 
 

@@ -1,21 +1,26 @@
 """Builds a schema from the user's choices and a sample of the data."""
 
+import dataclasses
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._messages import listed
-from ..features import Cross, Ids, Number
+from .._messages import Notes
+from ..features import Cross, Hour, Ids, Number, Weekday
 from .choices import Choices, Feature, used_columns
 from .counts import Floats
+from .doubts import tell_leaks, tell_roles, tell_rounded_ids
 from .labels import settle_label
-from .roles import UNIQUE, Role, find_weights, infer_role
-from .sample import Sample, each_chunk, take_sample
+from .roles import UNIQUE, Role, find_weights, infer_role, weighted_role
+from .sample import ColumnSample, Sample, each_chunk, take_sample
 from .schema import Schema
 from .source import Source
 from .statistics import dense_settings, feature_name, note_resemblances, sparse_settings
+from .text_lists import find_cut, is_printed
+from .times import falls_in_1970, find_format
 
 _GIVEN = "as given"
 
@@ -29,6 +34,13 @@ def infer_schema(source: Source, choices: Choices) -> Schema:
     read = [name for name in dict.fromkeys(columns) if name not in left_out]
     splits = source.splits(choices.expected, read)
     sample = take_sample(splits, read)
+    for column in sample.columns.values():
+        column.printed = is_printed(column)
+    for name, role in roles.items():
+        listed = name in choices.roles
+        role.features = [
+            _completed(each, sample.columns[name], listed, source.note) for each in role.features
+        ]
 
     labels = [
         settle_label(
@@ -40,18 +52,24 @@ def infer_schema(source: Source, choices: Choices) -> Schema:
     _check_thinning(choices, targets)
     # The order of classes means nothing.
     ordered = (each for each, label in zip(targets, labels, strict=True) if "classes" not in label)
-    roles |= _inferred_roles([n for n in read if n not in roles], sample, next(ordered, None))
+    free = [name for name in read if name not in roles]
+    roles |= _inferred_roles(free, sample, next(ordered, None), choices.first.unnamed)
+    _drop_taken_names(roles, free)
     if not crosses and not any(role.features for role in roles.values()):
         for name in [name for name, role in roles.items() if role.reason == UNIQUE]:
             roles[name] = Role(f"{UNIQUE}, but the only feature", [Ids(name)], doubtful=True)
-    _tell_doubts(roles, source)
+    tell_roles(roles, source.note)
 
     features = [
         (each, roles[name].reason)
         for name in dict.fromkeys(columns)
         for each in roles[name].features
     ]
-    _check_names([feature for feature, _ in features] + list(crosses))
+    plain = [feature for feature, _ in features]
+    _check_names([*plain, *crosses])
+    tell_rounded_ids(plain, sample, source.note)
+    by_name = {label["name"]: each for label, each in zip(labels, targets, strict=True)}
+    tell_leaks(plain, by_name, sample, source.note)
     dense = [
         dense_settings(f, sample) | {"reason": why} for f, why in features if isinstance(f, Number)
     ]
@@ -108,23 +126,51 @@ def _described_roles(choices: Choices) -> dict[str, Role]:
     return roles | {name: Role(why, [Ids(name)]) for name in described.cats}
 
 
-def _inferred_roles(names: list[str], sample: Sample, labels: Floats | None) -> dict[str, Role]:
+def _completed(feature: Feature, column: ColumnSample, listed: bool, note: Notes) -> Feature:
+    """A given feature, with how its column is written. One that is only `listed` has no `split`."""
+    if isinstance(feature, Hour | Weekday) and feature.format is None:
+        start = f"column {feature.column!r} is read as"
+        if times := find_format(column, column.row_numbers(), expected=True):
+            if times.rival:
+                note(f"{start} {times.format!r}, though {times.rival!r} fits too; give a format")
+            return dataclasses.replace(feature, format=times.format)
+        if falls_in_1970(column):
+            note(f"{start} seconds since 1970, and ends before 1974; if it is not, give a format")
+    elif isinstance(feature, Number | Ids) and feature.split is None:
+        if (cut := find_cut(column)) is None or not cut.sure:
+            return feature
+        if isinstance(feature, Number):
+            return dataclasses.replace(feature, split=cut.separator)
+        if listed:
+            note(
+                f"column {feature.column!r} seems to hold lists, but --sparse makes each cell one "
+                f"id; to cut them, declare Ids(split={cut.separator!r})"
+            )
+    return feature
+
+
+def _inferred_roles(
+    names: list[str], sample: Sample, labels: Floats | None, unnamed: Sequence[str]
+) -> dict[str, Role]:
     roles: dict[str, Role] = {}
     free = set(names)
     for name in names:
         if weights := find_weights(name, sample, free):
-            roles[name] = Role("ids with weights", [Ids(name, weights=weights)])
+            roles[name] = weighted_role(name, weights, sample)
             roles[weights] = Role("weights", [])
-    return roles | {name: infer_role(name, sample, labels) for name in names if name not in roles}
+    return roles | {
+        name: infer_role(name, sample, labels, name in unnamed)
+        for name in names
+        if name not in roles
+    }
 
 
-def _tell_doubts(roles: dict[str, Role], source: Source) -> None:
-    doubts: dict[tuple[bool, str], list[str]] = {}
-    for name, role in roles.items():
-        if role.doubtful:
-            doubts.setdefault((role.left_out, role.reason), []).append(name)
-    for (left_out, reason), names in doubts.items():
-        source.note(f"{'left out' if left_out else 'read as ids'}: {listed(names)} ({reason})")
+def _drop_taken_names(roles: dict[str, Role], inferred: list[str]) -> None:
+    """The ids beside a count give way to another feature of their name."""
+    names = Counter(feature_name(each) for role in roles.values() for each in role.features)
+    for features in (roles[name].features for name in inferred):
+        if len(features) > 1 and isinstance(features[1], Ids) and names[features[1].name or ""] > 1:
+            del features[1]
 
 
 def _check_thinning(choices: Choices, targets: list[Floats]) -> None:

@@ -1,6 +1,7 @@
 """A bounded sample of a source's rows, as the engine would read them."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ MAX_FILES = 32
 MAX_ROWS = 100_000
 MAX_CELLS = 2_000_000
 MAX_LIST_ITEMS = 4_000_000
+HEAD_ROWS = 2000
 
 Lengths = NDArray[np.int64]
 
@@ -31,10 +33,11 @@ class ColumnSample:
     """Its methods give the same answers for the same values in any format."""
 
     chunks: list[tuple[pa.Array, _core.TextRules]] = field(default_factory=list)
+    printed: bool = False  # whether text that is cut into lists is as a language prints those
 
     def numbers(self, split: str | None = None) -> tuple[NDArray[np.float64], Lengths]:
         """Every value, and how many each row has. NaN is missing, and infinity no number."""
-        parts = [_core.column_numbers(array, rules, split or "") for array, rules in self.chunks]
+        parts = [_core.column_numbers(*each, split or "", self.printed) for each in self.chunks]
         return np.concatenate([values for values, _ in parts]), _lengths(parts)
 
     def row_numbers(self) -> NDArray[np.float64]:
@@ -47,12 +50,14 @@ class ColumnSample:
         self, split: str | None = None, by_value: bool = False
     ) -> tuple[NDArray[np.uint64], Lengths]:
         """Bad ids are left out. Reading reports them, with their file and row."""
-        parts = [_core.column_keys(a, rules, split or "", by_value) for a, rules in self.chunks]
+        parts = [
+            _core.column_keys(*each, split or "", self.printed, by_value) for each in self.chunks
+        ]
         return np.concatenate([keys for keys, _ in parts]), _lengths(parts)
 
-    def times(self, counts: bool = False) -> NDArray[np.float64]:
+    def times(self, counts: bool = False, format: str = "") -> NDArray[np.float64]:
         """Seconds, or NaN. With `counts`, numbers are times too."""
-        return np.concatenate([_core.column_times(a, rules, counts) for a, rules in self.chunks])
+        return np.concatenate([_core.column_times(*each, counts, format) for each in self.chunks])
 
     def labels(self, settings: dict[str, Any]) -> NDArray[np.float64]:
         """NaN where one is bad."""
@@ -71,14 +76,36 @@ class ColumnSample:
                 )
         return found
 
+    @functools.cached_property
+    def head(self) -> list[str]:
+        """The first texts, which show how the column is written."""
+        return self.texts(HEAD_ROWS)
+
+    def shows(self, signs: str) -> list[str]:
+        """Those of `signs` that the first texts hold."""
+        return list(filter("".join(self.head).__contains__, signs))
+
+    def first(self, rows: int) -> "ColumnSample":
+        return ColumnSample(
+            [(array[:rows], rules) for array, rules in self.chunks[:1]], self.printed
+        )
+
     def holds(self, *tests: Callable[[pa.DataType], bool]) -> bool:
         """Whether the type of any chunk's values passes one of these tests."""
         kinds = {a.type.value_type if is_list(a.type) else a.type for a, _ in self.chunks}
         return any(test(kind) for kind in kinds for test in tests)
 
-    def with_mark(self, mark: _core.DecimalMark) -> "ColumnSample":
-        return ColumnSample(
-            [(a, _core.TextRules(rules.delimited, mark)) for a, rules in self.chunks]
+    def is_numeric(self, but: float = 0) -> bool:
+        """Whether all but a share of its values are numbers, for one decimal mark or the other."""
+
+        def bad(column: ColumnSample, mark: _core.DecimalMark) -> float:
+            marked = [(a, _core.TextRules(rules.delimited, mark)) for a, rules in column.chunks]
+            values = ColumnSample(marked).numbers()[0]
+            return int(np.isinf(values).sum()) / max(len(values), 1)
+
+        marks = (_core.DecimalMark.point, _core.DecimalMark.comma)
+        return any(
+            bad(self.first(100), mark) <= 5 * but and bad(self, mark) <= but for mark in marks
         )
 
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from .formats.options import Expected
+from .selection import range_doubt
 from .split import folded
+from .times import is_time
 
 ROLES = ("labels", "dense", "sparse", "ignored")
 
@@ -108,6 +110,9 @@ class Schema:
                 next((each for each in sparse if each["name"] == group), plain)
                 | {"hash_size": None},
             ]
+        formats = {each["column"]: each["format"] for each in sparse if "format" in each}
+        if division and (found := formats.get(division.get("column"))):
+            division = division | {"format": found if is_time(division["from"], found) else ""}
         return json.dumps(self._settings | {"sparse": sparse, "division": division})
 
     def _row_cells(self) -> int:
@@ -155,4 +160,7 @@ def _with_ranges(names: Sequence[str], columns: Sequence[str]) -> str:
         if not runs or place.get(name, -3) != place.get(runs[-1][-1], -3) + 1:
             runs.append([])
         runs[-1].append(name)
-    return ", ".join(f"{run[0]}..{run[-1]}" if len(run) > 3 else ", ".join(run) for run in runs)
+    return ", ".join(
+        f"{run[0]}..{run[-1]}" if len(run) > 3 and not range_doubt(run, columns) else ", ".join(run)
+        for run in runs
+    )

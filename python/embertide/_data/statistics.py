@@ -26,6 +26,10 @@ def _given(feature: Feature, *names: str) -> dict[str, Any]:
     return {name: np.asarray(v).tolist() for name, v in values.items() if v is not None}
 
 
+def _notation(feature: Number | Ids, column: ColumnSample) -> dict[str, Any]:
+    return {"printed": True} if feature.split and column.printed else {}
+
+
 def _in_32_bits(values: Floats) -> Floats:
     """As the engine has them, with NaN for what it would refuse."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -34,7 +38,8 @@ def _in_32_bits(values: Floats) -> Floats:
 
 
 def dense_settings(feature: Number, sample: Sample) -> dict[str, Any]:
-    values, lengths = sample.columns[feature.column].numbers(feature.split)
+    column = sample.columns[feature.column]
+    values, lengths = column.numbers(feature.split)
     width = feature.width or int(np.bincount(lengths[lengths > 0], minlength=2)[1:].argmax()) + 1
     matrix = np.full((len(lengths), width), np.nan)
     matrix[lengths == width] = _in_32_bits(values[np.repeat(lengths == width, lengths)]).reshape(
@@ -55,6 +60,7 @@ def dense_settings(feature: Number, sample: Sample) -> dict[str, Any]:
         _moments(logged if log else filled) if feature.standardise else ([0] * width, [1] * width)
     )
     return _given(feature, "column", "split", "scale") | {
+        **_notation(feature, column),
         "name": feature_name(feature),
         "width": width,
         "empty": round(float(np.isnan(matrix).mean()), 4),
@@ -85,12 +91,14 @@ def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
     """For a cross, all but its parts and their length."""
     settings = {"name": feature_name(feature), "type": kind_of(feature), "length": 1}
     settings |= _given(feature, "column", "table", "dim", "pool", "hash_size", "split", "weights")
+    settings |= _given(feature, "format")
     if isinstance(feature, Buckets):
         settings["bounds"] = _bounds(feature, sample.columns[feature.column])
     if isinstance(feature, Ids):
         column = sample.columns[feature.column]
         settings |= _given(feature, "max_length", "keep", *["offset"] * bool(feature.offset))
         settings["by_value"] = _are_values(column, feature.split)
+        settings |= _notation(feature, column) | {"exponents": settings["by_value"]}
         keys, lengths = column.keys(feature.split, bool(settings["by_value"]))
         settings |= {
             "empty": round(float((lengths == 0).mean()), 4),
@@ -141,7 +149,9 @@ def _bounds(feature: Buckets, column: ColumnSample) -> list[float]:
 
 
 def _are_values(column: ColumnSample, split: str | None) -> bool:
-    """Whether the ids are whole numbers or truth values, in one spelling each."""
+    """Whether the ids are whole numbers or truth values, and no spelling tells two apart."""
+    if np.isinf(column.first(100).numbers(split)[0]).any():
+        return False
     values = column.numbers(split)[0]
     known = values[~np.isnan(values)]
     if len(known) == 0 or np.isinf(known).any() or (known != np.floor(known)).any():
@@ -151,5 +161,8 @@ def _are_values(column: ColumnSample, split: str | None) -> bool:
     spellings = column.keys(split)[0]
     if len(spellings) == len(values):
         spellings = spellings[~np.isnan(values)]
-    truths = set(np.unique(known)) <= {0, 1} and any(map(str.isalpha, column.texts(200)))
-    return bool(truths or len(np.unique(spellings)) == len(np.unique(column.keys(split, True)[0])))
+    truths = set(np.unique(known)) <= {0, 1} and any(map(str.isalpha, column.head[:200]))
+    if truths or len(np.unique(spellings)) == len(np.unique(column.keys(split, True)[0])):
+        return True
+    # R and NumPy write one id as 100000 in one place and as 1e+05 in another.
+    return any("e+" in cell.lower() for cell in column.head)

@@ -87,7 +87,8 @@ def survey(data: Dataset, max_rows: int) -> dict[str, Any]:
         rows += len(batch)
         arrays = dict(zip(columns, batch.columns, strict=True))
         for tally in tallies:
-            tally.add(ColumnSample([(arrays[tally.record["column"]], split.text)]))
+            chunk = arrays[tally.record["column"]], split.text
+            tally.add(ColumnSample([chunk], tally.record.get("printed", False)))
     for tally in tallies:
         tally.finish(rows)
     return {

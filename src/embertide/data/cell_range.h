@@ -7,7 +7,9 @@
 
 #include "embertide/data/column.h"
 #include "embertide/data/faults.h"
+#include "embertide/data/notation.h"
 #include "embertide/data/numerals.h"
+#include "embertide/data/printed_list.h"
 
 namespace embertide {
 
@@ -57,8 +59,12 @@ struct CellRange {
   TextRules rules;
   std::string_view separator;  // if text holds lists
   Faults& faults;
+  const Notation& notation = plain_notation;
 
-  DecimalMark mark() const { return separator == "," ? DecimalMark::point : rules.mark; }
+  DecimalMark mark() const {
+    const bool commas_cut = separator == "," || (separator == " " && notation.printed);
+    return commas_cut ? DecimalMark::point : rules.mark;
+  }
 
   // Calls `item(row, value)` for each value of a row, and then `end(row)`. A null has no values,
   // and a list's null item is a NoValue.
@@ -94,6 +100,10 @@ struct CellRange {
   template <typename Value, typename Item>
   void take_cell(size_t row, Value value, const Item& item) const {
     if constexpr (is_text<Value>) {
+      if (!separator.empty() && notation.printed) {
+        take_printed(row, value, item);
+        return;
+      }
       if (!separator.empty()) {
         each_text_item(value, separator, [&](std::string_view text) { item(row, text); });
         return;
@@ -102,6 +112,21 @@ struct CellRange {
       if (rules.delimited && value.empty()) return;
     }
     item(row, value);
+  }
+
+  template <typename Item>
+  void take_printed(size_t row, std::string_view text, const Item& item) const {
+    PrintedList list(text, separator);
+    for (auto found = list.next(); found != PrintedList::Item::end; found = list.next()) {
+      if (found == PrintedList::Item::text) {
+        item(row, list.text());
+      } else if (found == PrintedList::Item::null) {
+        item(row, NoValue{});
+      } else {
+        faults.add(row, "the list was cut short with '...' when it was printed; write it in full ",
+                   "or as Parquet, or leave the column out with --ignore");
+      }
+    }
   }
 
   template <typename Item, typename End>

@@ -25,9 +25,10 @@ std::optional<Key> canonical_integer(std::string_view text) {
 }
 
 // Such as 007 or 61e4, which only look like numbers.
-bool is_code(std::string_view text) {
-  return (text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9') ||
-         text.find_first_of("eE") != std::string_view::npos;
+bool is_code(std::string_view text, bool exponents) {
+  if (text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9') return true;
+  if (exponents && text.find_first_of(".,+") != std::string_view::npos) return false;
+  return text.find_first_of("eE") != std::string_view::npos;
 }
 
 }  // namespace
@@ -46,14 +47,14 @@ Key key_of_float(double value) {
   return static_cast<Key>(static_cast<int64_t>(value));
 }
 
-std::optional<Key> key_of_value(std::string_view text, DecimalMark mark) {
+std::optional<Key> key_of_value(std::string_view text, DecimalMark mark, bool exponents) {
   if (const std::optional<Key> integer = canonical_integer(text)) return integer;
   if (equal_in_any_case(text, "true")) return 1;
   if (equal_in_any_case(text, "false")) return 0;
   const std::optional<double> value = number_of_text(text, mark);
   if (value && std::isnan(*value)) return std::nullopt;
   const bool whole = value && *value == std::trunc(*value) && std::abs(*value) < exact_floats;
-  return whole && !is_code(text) ? key_of_float(*value) : hash_text(text);
+  return whole && !is_code(text, exponents) ? key_of_float(*value) : hash_text(text);
 }
 
 }  // namespace embertide

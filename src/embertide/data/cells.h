@@ -18,8 +18,9 @@ Key key_of_text(std::string_view text);
 Key key_of_float(double value);
 
 // For text in a column of whole numbers or truth values, which is read by its value: "123.0" is
-// 123, "true" is 1, and "NA" is no id. Other text has its usual key.
-std::optional<Key> key_of_value(std::string_view text, DecimalMark mark);
+// 123, "true" is 1, and "NA" is no id. With `exponents`, 1e+05 and 1.0E5 are 100000, though
+// 1e5 stays a code. Other text has its usual key.
+std::optional<Key> key_of_value(std::string_view text, DecimalMark mark, bool exponents = false);
 
 // The key of two keys together, in this order.
 constexpr Key crossed_key(Key first, Key second) { return substream(first, second); }

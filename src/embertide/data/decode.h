@@ -19,7 +19,7 @@ struct NumberLists {
 // Each of these writes NaN for a missing value. `out` has `width` values a row, or else one.
 void read_numbers(const CellRange& cells, size_t width, std::span<double> out);
 void read_labels(const CellRange& cells, const LabelFeature& label, std::span<double> out);
-// In seconds. A number is a time only if `counts` is set.
+// In seconds. Without a format in the notation, a number is a time only if `counts` is set.
 void read_times(const CellRange& cells, bool counts, std::span<double> out);
 
 // A short cut, which returns false unless each row is one number of a numeric type.

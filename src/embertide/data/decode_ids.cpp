@@ -10,7 +10,8 @@ namespace {
 template <typename Value>
 std::optional<Key> key_of(Value value, bool by_value, const CellRange& cells, size_t row) {
   if constexpr (is_text<Value>) {
-    return by_value ? key_of_value(value, cells.mark()) : key_of_text(value);
+    return by_value ? key_of_value(value, cells.mark(), cells.notation.exponents)
+                    : key_of_text(value);
   } else if constexpr (std::is_integral_v<Value>) {
     return static_cast<Key>(value);
   } else if constexpr (std::is_same_v<Value, Moment>) {

@@ -131,6 +131,20 @@ std::optional<double> seconds_of(Value value, bool counts) {
   return time ? std::optional(static_cast<double>(time->seconds)) : std::nullopt;
 }
 
+// A number such as 14102109 is read by its digits, of which it may have lost a leading zero.
+template <typename Value>
+std::optional<double> seconds_by_format(Value value, std::string_view format) {
+  if constexpr (is_text<Value>) {
+    if (const std::optional<Moment> time = Moment::of_format(value, format)) return time->seconds;
+  }
+  if (const std::optional<double> seconds = seconds_of(value, false)) return seconds;
+  const double number = number_of(value, DecimalMark::unknown).value_or(-1);
+  if (number < 0 || number > 0x1p53 || number != std::floor(number)) return std::nullopt;
+  const std::string digits = std::to_string(static_cast<int64_t>(number));
+  const auto time = Moment::of_format(std::string(digits.size() % 2, '0') + digits, format);
+  return time ? std::optional(static_cast<double>(time->seconds)) : std::nullopt;
+}
+
 }  // namespace
 
 void read_numbers(const CellRange& cells, size_t width, std::span<double> out) {
@@ -183,9 +197,16 @@ void read_labels(const CellRange& cells, const LabelFeature& label, std::span<do
 }
 
 void read_times(const CellRange& cells, bool counts, std::span<double> out) {
+  const std::string& format = cells.notation.time_format;
+  const std::string wanted =
+      format.empty() ? "such as 2024-03-01 09:30:00" : cat("in the format ", in_quotes(format));
   read_fixed(cells, 1, out, [&](size_t row, auto value) {
-    const std::optional<double> seconds = seconds_of(value, counts);
-    if (!seconds) cells.faults.add(row, shown(value), " is not a time such as 2024-03-01 09:30:00");
+    const std::optional<double> seconds =
+        format.empty() ? seconds_of(value, counts) : seconds_by_format(value, format);
+    if (!seconds) {
+      cells.faults.add(row, shown(value), " is not a time ", wanted,
+                       "; Hour and Weekday take a format");
+    }
     return seconds.value_or(absent);
   });
 }

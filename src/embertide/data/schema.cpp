@@ -54,6 +54,7 @@ Division division_of(const Json& settings, Places& place) {
   Division division = {.held = settings["held"].boolean()};
   if (settings.has("column")) {
     division.time_column = place(settings["column"]);
+    division.notation = Notation::of(settings);
     division.from = settings["from"].number();
   } else {
     division.fraction = settings["fraction"].number();
@@ -67,6 +68,7 @@ DenseFeature dense_of(const Json& settings, Places& place, size_t first_value) {
   DenseFeature feature = {.name = settings["name"].text(),
                           .column = place(settings["column"]),
                           .separator = settings.get("split", "").text(),
+                          .notation = Notation::of(settings),
                           .width = settings["width"].integer(1, max_width),
                           .first_value = first_value,
                           .missing = floats_of(settings["missing"]),
@@ -93,6 +95,7 @@ SparseFeature sparse_of(const Json& settings, Places& place) {
       .kind = static_cast<SparseFeature::Kind>(
           settings["type"].choice({"ids", "buckets", "hour", "weekday", "cross"})),
       .separator = settings.get("split", "").text(),
+      .notation = Notation::of(settings),
       .by_value = settings.get("by_value", false).boolean(),
       .bounds = floats_of(settings.get("bounds", Json::array({}))),
       .max_length = settings.get("max_length", uint64_t{0}).integer(),

@@ -10,6 +10,7 @@
 #include "embertide/base/json.h"
 #include "embertide/compute/loss_math.h"
 #include "embertide/data/batch.h"
+#include "embertide/data/notation.h"
 
 namespace embertide {
 
@@ -33,6 +34,7 @@ struct Division {
   double fraction = 0;
   uint64_t seed = 0;
   std::optional<size_t> time_column;
+  Notation notation;
   double from = 0;  // in seconds
 };
 
@@ -41,6 +43,7 @@ struct DenseFeature {
   std::string name;
   size_t column = 0;
   std::string separator;
+  Notation notation;
   size_t width = 1;
   size_t first_value = 0;      // in a batch's dense matrix
   std::vector<float> missing;  // this, `mean` and `deviation` have `width` values
@@ -59,6 +62,7 @@ struct SparseFeature {
   Kind kind = Kind::ids;
   size_t column = 0;
   std::string separator;
+  Notation notation;
   bool by_value = false;
   std::optional<size_t> weights;  // a column
   std::vector<float> bounds;      // of buckets; none for log squared

@@ -90,9 +90,9 @@ bool Transformer::is_shared(const SparseFeature& feature) const {
                              [this](const SparseFeature& part) { return is_shared(part); });
 }
 
-CellRange Transformer::cells(size_t column, std::string_view separator) {
+CellRange Transformer::cells(size_t column, std::string_view separator, const Notation& notation) {
   faults_->enter(schema_.columns[column]);
-  return {columns_[column].column, rows_, rules_, separator, *faults_};
+  return {columns_[column].column, rows_, rules_, separator, *faults_, notation};
 }
 
 std::span<double> Transformer::numbers(size_t width) {
@@ -113,7 +113,7 @@ void Transformer::labels(Batch& out) {
 
 void Transformer::divide(const Division& division, Batch& out) {
   if (!division.time_column) return;
-  read_times(cells(*division.time_column), true, numbers());
+  read_times(cells(*division.time_column, {}, division.notation), true, numbers());
   out.late.resize(rows_);
   for (size_t row = 0; row < rows_; ++row) {
     if (std::isnan(numbers_[row])) faults_->add(row, "rows are held out by time, but it has none");
@@ -150,7 +150,7 @@ void Transformer::dense(const DenseFeature& feature, std::span<float> values) {
     for (size_t i = feature.width; i-- > 0;) std::fill_n(&values[i * rows], rows, float{values[i]});
     return;
   }
-  const CellRange given = cells(feature.column, feature.separator);
+  const CellRange given = cells(feature.column, feature.separator, feature.notation);
   const bool clipped = std::isfinite(feature.least) || std::isfinite(feature.most);
   if (feature.width > 1 || clipped || !read_plain_floats(given, values) ||
       !kernels().dense.within(values.data(), rows_, std::numeric_limits<float>::max())) {
@@ -200,8 +200,10 @@ void Transformer::sparse(const SparseFeature& feature, IdColumn& out) {
 void Transformer::keys(const SparseFeature& feature, IdColumn& out) {
   using enum SparseFeature::Kind;
   if (feature.kind == ids) {
-    if (feature.weights) read_number_lists(cells(*feature.weights, feature.separator), id_weights_);
-    read_ids(cells(feature.column, feature.separator), feature.by_value,
+    if (feature.weights) {
+      read_number_lists(cells(*feature.weights, feature.separator, feature.notation), id_weights_);
+    }
+    read_ids(cells(feature.column, feature.separator, feature.notation), feature.by_value,
              feature.weights ? &id_weights_ : nullptr, out);
   } else if (feature.kind == buckets) {
     read_numbers(cells(feature.column), 1, numbers());
@@ -209,7 +211,7 @@ void Transformer::keys(const SparseFeature& feature, IdColumn& out) {
       return bucket_of(in_32_bits(value, row), feature.bounds);
     });
   } else if (feature.kind == hour || feature.kind == weekday) {
-    read_times(cells(feature.column), true, numbers());
+    read_times(cells(feature.column, {}, feature.notation), true, numbers());
     keys_of_values(numbers_, out, [&](double seconds, size_t /*row*/) {
       const Moment time = {static_cast<int64_t>(std::clamp(seconds, -0x1p62, 0x1p62))};
       return static_cast<Key>(feature.kind == hour ? time.hour() : time.weekday());

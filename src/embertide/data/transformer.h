@@ -20,7 +20,8 @@ class Transformer {
   bool is_shared(const SparseFeature& feature) const;
 
  private:
-  CellRange cells(size_t column, std::string_view separator = {});
+  CellRange cells(size_t column, std::string_view separator = {},
+                  const Notation& notation = plain_notation);
   std::span<double> numbers(size_t width = 1);
   void labels(Batch& out);
   void divide(const Division& division, Batch& out);

@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <vector>
 
+#include "embertide/data/printed_list.h"
 #include "embertide/data/times.h"
 
 namespace embertide {
@@ -27,6 +29,26 @@ TEST(Cells, ReadingByValueLeavesCodesAlone) {
   EXPECT_EQ(key_of_value("NULL", DecimalMark::unknown), std::nullopt);
   for (const char* text : {"007", "61e4", "1.5", "abc", "9007199254740993.0"}) {
     EXPECT_EQ(key_of_value(text, DecimalMark::unknown), hash_text(text)) << text;
+  }
+}
+
+TEST(Cells, AnExponentWithASignOrAFractionIsANumber) {
+  for (const char* text : {"1e+05", "1.0E5"}) {
+    EXPECT_EQ(key_of_value(text, DecimalMark::unknown, true), 100'000U) << text;
+    EXPECT_EQ(key_of_value(text, DecimalMark::unknown), hash_text(text)) << text;
+  }
+  EXPECT_EQ(key_of_value("1e5", DecimalMark::unknown, true), hash_text("1e5"));
+}
+
+// Under a sanitizer, this also shows that nothing is read beyond the text.
+TEST(PrintedLists, AnyTextEnds) {
+  constexpr std::string_view signs = "[)({'\"\\ ,bux1.";
+  for (uint64_t seed = 0; seed < 20'000; ++seed) {
+    std::vector<char> text(seed % 12);
+    for (size_t i = 0; i < text.size(); ++i) text[i] = signs[substream(seed, i) % signs.size()];
+    PrintedList list({text.data(), text.size()}, seed % 5 < 2 ? " " : ",");
+    size_t items = 0;
+    while (list.next() != PrintedList::Item::end) ASSERT_LE(++items, text.size());
   }
 }
 
@@ -66,6 +88,18 @@ TEST(Times, AllFormsOfOneMomentAgree) {
   for (const char* text :
        {"", "2023-02-29", "01/03/2024", "2024-03-01 24:00", "2024-03-01 09:30 PM"}) {
     EXPECT_FALSE(Moment::of_text(text)) << text;
+  }
+}
+
+TEST(Times, AFormatGivesTheSameMoment) {
+  for (const auto& [text, format] : {std::pair("3/1/24 9:30 AM", "%m/%d/%y %X"),
+                                     {"1st March 2024, 15:00:00.5 +05:30", "%d %b %Y %X"},
+                                     {"Thu Feb 29 11:30PM -1000 2024", "%a %b %d %I:%M%p %z %Y"},
+                                     {"202403010930", "%Y%m%d%H%M"}}) {
+    EXPECT_EQ(Moment::of_format(text, format).value_or(Moment{}).seconds, 1'709'285'400) << text;
+  }
+  for (const char* text : {"", "13/1/24", "2/30/24", "3/1/2024", "3/1/24 9", "3/1/24 9:30 x"}) {
+    EXPECT_FALSE(Moment::of_format(text, "%m/%d/%y %X")) << text;
   }
 }
 
