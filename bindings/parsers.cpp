@@ -61,7 +61,6 @@ void bind_parsers(nb::module_& module) {
           nb::arg("requested_schema").none() = nb::none())
       .def_prop_ro("bad_rows", &bad_rows_of)
       .def_prop_ro("other_columns", &other_columns_of);
-  module.def("masked_crc", [](const Bytes& bytes) { return masked_crc(view_of(bytes)); });
   module.def("frame_records", [](const Bytes& bytes, size_t most) {
     const RecordRun run = without_gil([&] { return frame_records(view_of(bytes), most); });
     return std::tuple(run.records, run.bytes, run.damage);

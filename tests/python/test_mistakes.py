@@ -228,6 +228,7 @@ def test_settings_cannot_be_assigned_but_other_names_can(tmp_path):
         (model.graph, "output", r"graph\.output\(x\)"),
         (model.store, "memory", "when you make the Store"),
         (table, "optimizer", r"store\.table"),
+        (et.Dataset({"id": [1]}), "shuffle", "when you make the Dataset"),
         (table, "weight", r"table\.assign"),
         (et.Predictor(tmp_path), "threads", "when you make the Predictor"),
     ]:

@@ -217,6 +217,41 @@ def test_json_lines_that_are_all_bad_say_why(tmp_path, line, cause, skip):
         et.Dataset(tmp_path / "a", "click", skip_bad_rows=skip)
 
 
+def spark_vectors(matrix, is_sparse):
+    def vector(row, sparse):
+        at = np.flatnonzero(row)
+        form = {"type": 0, "size": len(row), "indices": at, "values": row[at]}
+        return form if sparse else {"type": 1, "size": None, "indices": None, "values": row}
+
+    vectors = [vector(row, is_sparse(i)) for i, row in enumerate(matrix)]
+    return pa.table({"click": np.arange(len(matrix)) % 2, "v": vectors})
+
+
+def test_a_spark_vector_is_its_numbers_in_either_form(tmp_path):
+    rng = np.random.default_rng(0)
+    matrix = rng.random((200, 6)) * (rng.random((200, 6)) < 0.5)
+    pq.write_table(spark_vectors(matrix, lambda i: i % 3), tmp_path / "a")
+    plain = read({"click": np.arange(200) % 2, "v.values": matrix})
+    assert read(tmp_path / "a") == plain
+    model = et.models.MLP(et.Dataset(tmp_path / "a", "click").schema)
+    model.export(tmp_path / "served")
+    served, wanted = et.Predictor(tmp_path / "served"), model.predict({"v": matrix})
+    for rows in (spark_vectors(matrix, bool), spark_vectors(matrix, lambda i: False).to_pylist()):
+        np.testing.assert_allclose(served.predict(rows), wanted, atol=1e-6)
+    one = spark_vectors(matrix, lambda i: True).to_pylist()[0]
+    np.testing.assert_allclose(served.predict(one), wanted[:1], atol=1e-6)
+    beyond = {"v": [{"type": 0, "size": 6, "indices": [6], "values": [1.0]}]}
+    with pytest.raises(ValueError, match="index beyond its size"):
+        model.predict(beyond)
+
+
+def test_sparse_spark_vectors_are_ids_with_weights():
+    matrix = np.array([[0, 2.0, 0], [0.5, 0, 3.0]] * 5)
+    schema = et.Dataset(spark_vectors(matrix, lambda i: True), "click").schema
+    found = rows_of(et.Dataset(spark_vectors(matrix[:2], bool), shuffle=False), schema=schema)
+    assert found == {"click": [0, 1], "v.indices": [[(0, 0), (1, 2), (2, 0)], [(0, 0.5), (2, 3)]]}
+
+
 def test_times_in_int96_do_not_wrap_around(tmp_path):
     times = [datetime.datetime(year, 12, 31, 23) for year in (1500, 2024, 9999)]
     table = pa.table({"at": times})

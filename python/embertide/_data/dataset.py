@@ -15,6 +15,7 @@ from .._budget import Size, size_in_bytes
 from .._dist.group import Group, current, gathered
 from .._dist.slices import SlicedGenerator
 from .._messages import printable
+from .._settled import Settled
 from ..features import Label
 from .background import POLL_SECONDS, running
 from .batch import Batch, Batches, Layout
@@ -34,7 +35,7 @@ MAX_STREAMS = 4096
 WINDOW_CELLS = 3_000_000
 
 
-class Dataset:
+class Dataset(Settled):
     """Streams batches from files, from a table in memory, or from a stream of batches.
 
     `source` is a file, folder, glob or URI, or a list of those; a dict of columns, a data frame or

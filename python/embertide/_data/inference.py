@@ -21,6 +21,7 @@ from .source import Source
 from .statistics import dense_settings, feature_name, note_resemblances, sparse_settings
 from .text_lists import find_cut, is_printed
 from .times import falls_in_1970, find_format
+from .vector_roles import vector_roles
 
 _GIVEN = "as given"
 
@@ -30,10 +31,12 @@ def infer_schema(source: Source, choices: Choices) -> Schema:
     roles = _given_roles(choices)
     crosses = [each for each in choices.features if isinstance(each, Cross)]
     crossed = {name for cross in crosses for name in cross.features}
-    left_out = {name for name, role in roles.items() if role.left_out} - crossed
+    vectors = vector_roles(source, choices, {*roles, *crossed})
+    left_out = {name for name, role in (roles | vectors).items() if role.left_out} - crossed
     read = [name for name in dict.fromkeys(columns) if name not in left_out]
     splits = source.splits(choices.expected, read)
-    sample = take_sample(splits, read)
+    forms = [name for role in vectors.values() for f in role.features for name in used_columns(f)]
+    sample = take_sample(splits, list(dict.fromkeys(read + forms)))
     for column in sample.columns.values():
         column.printed = is_printed(column)
     for name, role in roles.items():
@@ -52,6 +55,7 @@ def infer_schema(source: Source, choices: Choices) -> Schema:
     _check_thinning(choices, targets)
     # The order of classes means nothing.
     ordered = (each for each, label in zip(targets, labels, strict=True) if "classes" not in label)
+    roles |= vectors
     free = [name for name in read if name not in roles]
     roles |= _inferred_roles(free, sample, next(ordered, None), choices.first.unnamed)
     _drop_taken_names(roles, free)

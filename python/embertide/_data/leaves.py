@@ -4,12 +4,14 @@ Each field of a struct is a column of its own, `parent.field`, and a map is `nam
 `name.value`. Lists within lists are joined.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
+
+from . import spark_vectors
 
 MAX_DEPTH = 32
 
@@ -19,6 +21,7 @@ class Leaf:
     path: tuple[str, ...]  # a column's name, then those of struct fields
     unusable: str | None = None  # why it cannot be a feature
     in_list: bool = False
+    made: Callable[[pa.Array], pa.Array] | None = None  # from its whole column
 
     @property
     def name(self) -> str:
@@ -61,6 +64,13 @@ def leaves(fields: pa.Schema) -> list[Leaf]:
     return [leaf for field in fields for leaf in _leaves((field.name,), field.type, False, 0)]
 
 
+def vector_leaves(fields: pa.Schema) -> list[Leaf]:
+    """A Spark vector `v` can also be read as `v`, all its values, and as `v.ids`, their indices."""
+    forms = {(): spark_vectors.dense, ("ids",): spark_vectors.indices}
+    names = [field.name for field in fields if spark_vectors.is_vector(field.type)]
+    return [Leaf((name, *end), None, True, made) for name in names for end, made in forms.items()]
+
+
 def _leaves(path: tuple[str, ...], kind: pa.DataType, in_list: bool, depth: int) -> Iterator[Leaf]:
     if depth > MAX_DEPTH:
         yield Leaf(path, f"it is nested beyond the limit of {MAX_DEPTH} levels")
@@ -84,6 +94,8 @@ def is_plain(kind: pa.DataType) -> bool:
 
 def extract(array: pa.Array, leaf: Leaf) -> pa.Array:
     """A leaf's values, from the array of its column. A field that is not there is null."""
+    if leaf.made and types.is_struct(array.type):
+        return leaf.made(array)
     if len(leaf.path) == 1 and is_plain(array.type):
         return array
     fields, offsets = list(leaf.path[1:]), None

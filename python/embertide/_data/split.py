@@ -15,7 +15,7 @@ import pyarrow as pa
 from .. import _core
 from .._messages import Notes, listed, printable
 from .files import File
-from .leaves import Leaf, extract, is_plain, leaves
+from .leaves import Leaf, extract, is_plain, leaves, vector_leaves
 
 CHUNK_CELLS = 400_000
 
@@ -121,8 +121,12 @@ class Split(ABC):
     def columns(self) -> list[str]:
         return [*(leaf.name for leaf in self.leaves), *self.partitions]
 
+    def readable(self) -> set[str]:
+        """The folded names of its columns, and of the forms of its vectors."""
+        return set(map(folded, [*self.columns, *(each.name for each in vector_leaves(self.types))]))
+
     def has(self, *columns: str) -> bool:
-        return set(map(folded, columns)) <= set(map(folded, self.columns))
+        return set(map(folded, columns)) <= self.readable()
 
     def locate(self, columns: Sequence[str]) -> list[Leaf | pa.Scalar]:
         """A leaf for each column, or the value of its partition."""
@@ -137,7 +141,8 @@ class Split(ABC):
         return found
 
     def _look_for(self, column: str) -> Leaf | pa.Scalar:
-        alike = [leaf for leaf in self.leaves if folded(leaf.name) == folded(column)]
+        every = [*self.leaves, *vector_leaves(self.types)]
+        alike = [leaf for leaf in every if folded(leaf.name) == folded(column)]
         if len(alike) == 1:
             return alike[0]
         if self.file and column in (partitions := self.file.partitions(whole_path=True)):

@@ -12,6 +12,7 @@ import pyarrow as pa
 from .._data.formats.in_memory import TableSplit, as_table, is_table
 from .._data.leaves import MAX_DEPTH, Leaf, extract
 from .._data.schema import Schema
+from .._data.spark_vectors import are_vector_fields
 from .._data.split import folded, no_such_column
 
 SINGLE = (str, bytes, int, float, np.generic, datetime.date, datetime.timedelta, decimal.Decimal)
@@ -129,7 +130,8 @@ class Request:
         chosen = {str(n): value for n, value in columns.items() if folded(str(n)) in self._wanted}
         for name, value in chosen.items():
             _check_types(name, [value], 0)
-            if isinstance(value, Mapping) and folded(name) + "." not in self._parents():
+            struct = isinstance(value, Mapping) and not are_vector_fields(value)
+            if struct and folded(name) + "." not in self._parents():
                 raise TypeError(f"column {name!r} must hold ids or numbers, not a dict")
         return chosen
 
@@ -177,7 +179,7 @@ def _check_lists(name: str, column: Any, way: str) -> None:
         flat = column.ndim == 1 and column.dtype != object
     else:
         flat = isinstance(column, list | tuple) and all(map(_is_one_value, column))
-        flat = flat and any(each is not None for each in column)
+        flat = flat and any(not isinstance(each, Mapping | None) for each in column)
     if flat and len(column):
         raise ValueError(f"column {name!r} holds lists: {way}")
 
@@ -185,7 +187,7 @@ def _check_lists(name: str, column: Any, way: str) -> None:
 def _arrays(table: pa.Table, names: Sequence[str]) -> dict[str, pa.Array]:
     split = TableSplit(table)
     split.name = "the request"
-    known = set(map(folded, split.columns))
+    known = split.readable()
     present = [name for name in names if folded(name) in known]
     arrays = {}
     for name, leaf in zip(present, split.locate(present), strict=True):
