@@ -7,24 +7,38 @@
 #include <atomic>
 #include <cmath>
 #include <fstream>
+#include <limits>
 #include <optional>
 #include <string>
 #include <thread>
+#include <vector>
+
+#include "embertide/base/error.h"
 
 namespace embertide {
 namespace {
 
 std::atomic<size_t> sharers{1};
 
-// The quota in cores, or 0 if there is none. Control groups write "max" (v2) or -1 (v1) for that.
-double cpu_quota() {
-  double quota = 0;
-  double period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+// The folders of this process's group and of all above it, in version 2 and in version 1. A
+// container may see its own group as the root, and then the deeper ones do not exist.
+std::vector<std::string> control_groups(const std::string& root, const std::string& controller) {
+  const std::string top = root + "/sys/fs/cgroup";
+  std::vector<std::string> folders = {top, cat(top, "/", controller)};
+  std::ifstream lines(root + "/proc/self/cgroup");
+  for (std::string id, names, group; std::getline(lines, id, ':') &&
+                                     std::getline(lines, names, ':') &&
+                                     std::getline(lines, group);) {
+    if (!names.empty() && cat(",", names, ",").find(cat(",", controller, ",")) == std::string::npos)
+      continue;
+    for (group += '/'; group.starts_with('/');) {
+      group.resize(group.rfind('/'));
+      folders.push_back(cat(top, "/", names, group));
+      // Controllers that are mounted together are also linked under each one's name.
+      if (names.find(',') != std::string::npos) folders.push_back(cat(top, "/", controller, group));
+    }
   }
-  return quota > 0 && period > 0 ? quota / period : 0;
+  return folders;
 }
 
 // The number after the word `name` in a file, or its first number if `name` is empty.
@@ -48,22 +62,32 @@ size_t resident_memory() {
 
 size_t control_group_room(const std::string& root) {
   size_t room = SIZE_MAX;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool unified = line.starts_with("0::");
-    if (!unified && line.find(":memory:") == std::string::npos) continue;
-    const std::string mount = root + (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory");
-    for (std::string group = line.substr(line.find(':', line.find(':') + 1) + 1);;
-         group.resize(group.rfind('/'))) {
-      const std::string files = mount + group + "/memory.";
-      if (const auto limit = read_number(files + (unified ? "max" : "limit_in_bytes"))) {
-        const size_t held = read_number(files + "stat", unified ? "anon" : "total_rss").value_or(0);
-        room = std::min(room, *limit - std::min(*limit, held));
-      }
-      if (group.find('/') == std::string::npos) break;
+  for (const std::string& group : control_groups(root, "memory")) {
+    // Above memory.high a process is not killed, but throttled almost to a halt.
+    for (const std::string_view name : {"max", "high", "limit_in_bytes"}) {
+      const auto limit = read_number(cat(group, "/memory.", name));
+      if (!limit) continue;
+      const char* counter = name == "limit_in_bytes" ? "total_rss" : "anon";
+      const size_t held = read_number(group + "/memory.stat", counter).value_or(0);
+      room = std::min(room, *limit - std::min(*limit, held));
     }
   }
   return room;
+}
+
+double control_group_cores(const std::string& root) {
+  double cores = std::numeric_limits<double>::max();
+  for (const std::string& group : control_groups(root, "cpu")) {
+    // No quota is "max" in version 2, and -1 in version 1.
+    double quota = 0;
+    double period = 0;
+    if (!(std::ifstream(group + "/cpu.max") >> quota >> period)) {
+      std::ifstream(group + "/cpu.cfs_quota_us") >> quota;
+      std::ifstream(group + "/cpu.cfs_period_us") >> period;
+    }
+    if (quota > 0 && period > 0) cores = std::min(cores, quota / period);
+  }
+  return cores;
 }
 
 void share_machine(size_t processes) { sharers = std::max<size_t>(processes, 1); }
@@ -78,9 +102,8 @@ size_t usable_cores() {
   size_t cores = std::thread::hardware_concurrency();
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof mask, &mask) == 0) cores = static_cast<size_t>(CPU_COUNT(&mask));
-  if (const double quota = cpu_quota(); quota > 0) {
-    cores = std::min(cores, static_cast<size_t>(std::ceil(quota)) / sharers);
-  }
+  const double quota = std::ceil(control_group_cores("")) / static_cast<double>(sharers);
+  if (quota < static_cast<double>(cores)) cores = static_cast<size_t>(quota);
   return std::max<size_t>(cores, 1);
 }
 
