@@ -255,3 +255,22 @@ def test_cores_are_shared_by_node_and_keep_their_siblings(tmp_path):
         )
     shares = [cores.share(range(8), place, 4, tmp_path) for place in range(4)]
     assert shares == [[0, 4], [2, 6], [1, 5], [3, 7]]
+
+
+def test_open_mpis_binding_is_noted_only_if_it_leaves_cores_idle(monkeypatch, caplog):
+    before = os.sched_getaffinity(0)
+    assert cores._allowed() >= before == os.sched_getaffinity(0)
+    monkeypatch.setattr(cores, "_allowed", lambda: set(range(8)))
+    monkeypatch.delenv("OMPI_COMM_WORLD_SIZE", raising=False)
+    cores.note_binding({0, 1})
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    cores.note_binding(range(8))
+    assert not caplog.text
+    cores.note_binding({0, 1})
+    assert "only 2 of the machine's 8 cores" in caplog.text
+    assert "--bind-to none" in caplog.text
+
+
+def test_our_launcher_tells_open_mpi_not_to_bind():
+    names = ["OMPI_MCA_hwloc_base_binding_policy", "PRTE_MCA_hwloc_default_binding_policy"]
+    assert et.parallel(2)(lambda: list(map(os.getenv, names)))() == ["none", "none"]

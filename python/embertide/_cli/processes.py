@@ -1,10 +1,11 @@
 """`--processes`: starting a job, or joining the one that a launcher has started."""
 
+import os
 import sys
 import time
 from collections.abc import Sequence
 
-from .._dist import group
+from .._dist import cores, group
 from .._dist.launch import launch
 from .._messages import printable
 
@@ -24,6 +25,8 @@ def start_or_join(processes: int | None, arguments: Sequence[str]) -> None:
         group.join(engine, processes)
     elif processes is not None and processes > 1:
         raise Launched(launch("mpi", processes, "embertide", arguments))
+    else:
+        cores.note_binding(os.sched_getaffinity(0))
 
 
 def fail(message: str, status: int) -> int:

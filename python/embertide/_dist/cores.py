@@ -3,8 +3,11 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from .._messages import note
 
 CPUS = Path("/sys/devices/system/cpu")
 
@@ -25,6 +28,29 @@ def share(cores: Iterable[int], place: int, processes: int, tree: Path = CPUS) -
     # The processes wait for each other in every step, so one with more cores would gain nothing.
     first, size = place * len(ordered) // processes, len(ordered) // processes
     return ordered[first : first + size] if size else ordered
+
+
+def _allowed() -> set[int]:
+    """The cores that this process could have if it were not bound. A spare thread asks for all."""
+
+    def ask() -> set[int]:
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, range(os.sysconf("SC_NPROCESSORS_CONF")))
+        return os.sched_getaffinity(0)
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(ask).result()
+
+
+def note_binding(used: Collection[int]) -> None:
+    """`used` are the cores of all the job's processes on this machine."""
+    if "OMPI_COMM_WORLD_SIZE" in os.environ and len(used) < len(allowed := _allowed()):
+        note(
+            "Open MPI binds each process to one core or socket by default, and this job has only "
+            "%d of the machine's %d cores; to use all, give mpiexec --bind-to none",
+            len(used),
+            len(allowed),
+        )
 
 
 def pin(place: int, processes: int) -> None:

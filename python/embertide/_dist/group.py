@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .. import _core, _messages
 from . import engines
-from .cores import pin
+from .cores import note_binding, pin
 
 Result = TypeVar("Result")
 
@@ -125,6 +125,7 @@ def _enter(engine: engines.Engine, *, pinned: bool) -> Group:
     places = [tuple(each) for each in group.gather(place)]
     _core.share_machine([host for host, _ in places].count(place[0]))
     if pinned:
+        note_binding({core for host, cores in places if host == place[0] for core in cores})
         pin(places[: group.rank].count(place), places.count(place))
     return group
 

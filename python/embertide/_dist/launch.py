@@ -14,10 +14,16 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
+from .. import _core
 from . import engines
 
 # Where each launcher's own account of a failure begins. The job's message says more.
 _REPORT = re.compile(r"={40,}$|\[mpiexec@|\[proxy:|[EW]\d{4} .*torch.distributed|Traceback.*torch")
+# `--bind-to none` for Open MPI 4 and 5, in a form that other launchers ignore.
+_UNBOUND = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+}
 _PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 20
 
@@ -68,8 +74,13 @@ def _passing_signals(job: subprocess.Popen[str], received: list[int]) -> Iterato
 def launch(engine: str, processes: int, module: str, arguments: Sequence[str]) -> int:
     """Returns the job's exit status. Raises ChildProcessError if a signal killed a process."""
     command = [*_command(engine, processes), "-m", module, *arguments]
-    threads = max(len(os.sched_getaffinity(0)) // processes, 1)
-    environment = {"OMP_NUM_THREADS": str(threads), **os.environ, "PYTHONUNBUFFERED": "1"}
+    threads = max(_core.usable_cores() // processes, 1)
+    environment = {
+        "OMP_NUM_THREADS": str(threads),
+        **_UNBOUND,
+        **os.environ,
+        "PYTHONUNBUFFERED": "1",
+    }
     # If this process is killed, the launcher is told, and ends the job.
     prctl, last_word = (
         ctypes.CDLL(None).prctl,
