@@ -1,8 +1,10 @@
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
 
 #include <mutex>
 
 #include "common.h"
+#include "embertide/base/claim.h"
 #include "embertide/cuda/open.h"
 #include "embertide/embedding/sharded_tables.h"
 #include "embertide/serve/export_folder.h"
@@ -142,6 +144,30 @@ void bind_tables(nb::class_<EagerTables>& store) {
       +[](Store& self, size_t table, uint64_t clock) { self.tables().at(table)->clock = clock; });
 }
 
+// Python says when a lock ends, since a traceback can keep its object alive.
+struct HeldLock {
+  std::unique_ptr<PathLock> lock;
+};
+
+void bind_locks(nb::module_& module) {
+  nb::class_<HeldLock>(module, "Lock")
+      .def("close", [](HeldLock& self) { self.lock.reset(); })
+      .def_prop_ro("held", [](const HeldLock& self) { return self.lock != nullptr; });
+  // Unlike a string, a path need not be UTF-8.
+  module.def(
+      "lock_folder",
+      [](const std::filesystem::path& folder) {
+        return HeldLock{local_file_system().lock(folder, LockMode::exclusive)};
+      },
+      nb::sig("def lock_folder(folder: str, /) -> Lock"));
+  module.def(
+      "claim_folder",
+      [](const std::filesystem::path& folder) {
+        return HeldLock{claim_folder(local_file_system(), folder)};
+      },
+      nb::sig("def claim_folder(folder: str, /) -> Lock"));
+}
+
 }  // namespace
 
 void bind_store(nb::module_& module) {
@@ -163,6 +189,7 @@ void bind_store(nb::module_& module) {
   const nb::class_<ShardedTables, EagerTables> sharded(module, "ShardedStore");
   bind_lifetime(store);
   bind_tables(store);
+  bind_locks(module);
 
   module.def(
       "check_replaceable",

@@ -1,7 +1,7 @@
 """A run's checkpoints: whole saved models, in numbered folders under `checkpoints`."""
 
 import contextlib
-import fcntl
+import fnmatch
 import glob
 import json
 import os
@@ -46,6 +46,7 @@ def _remove(checkpoint: str) -> None:
     for name in filter(_core.is_own_file, os.listdir(checkpoint)):
         os.remove(os.path.join(checkpoint, name))
     with contextlib.suppress(OSError):
+        _core.lock_folder(checkpoint).close()  # which removes a killed save's lock file
         os.rmdir(checkpoint)
 
 
@@ -66,27 +67,31 @@ class CheckpointFolder:
     def _take(self) -> None:
         self._made = not os.path.exists(self._folder)
         os.makedirs(self._root, exist_ok=True)
-        self._lock = os.open(self._root, os.O_RDONLY)
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(self._lock)
-            raise OSError(f"{self._folder} is in use by another process") from None
-        except OSError:
-            pass  # some network file systems cannot lock a folder
+            self._lock = _core.lock_folder(self._root)
+        except OSError as error:
+            raise type(error)(str(error).replace(self._root, self._folder)) from None
         self._remove_broken()
 
     def __exit__(self, *_: object) -> None:
         if not self._leads:
             return
         with contextlib.suppress(OSError):
-            self._remove_broken()
+            with contextlib.closing(self._lock):
+                self._remove_broken()
             os.rmdir(self._root)
-            if self._made:
-                for name in glob.glob("embertide-spill*", root_dir=self._folder):
-                    os.rmdir(os.path.join(self._folder, name))
-                os.rmdir(self._folder)
-        os.close(self._lock)
+            if self._made and not is_saved(self._folder):
+                self._remove_unused()
+
+    def _remove_unused(self) -> None:
+        """A run that saved nothing leaves no folder. Its own spill folders may still be claimed."""
+        for name in glob.glob("embertide-spill*", root_dir=self._folder):
+            spill = os.path.join(self._folder, name)
+            if not any(map(_core.is_own_file, claims := os.listdir(spill))):
+                for claim in fnmatch.filter(claims, ".embertide-*"):
+                    os.remove(os.path.join(spill, claim))
+            os.rmdir(spill)
+        os.rmdir(self._folder)
 
     def save(self, model: _core.Model, step: int) -> str:
         """Adds a checkpoint, and then removes all but this run's latest."""

@@ -2,66 +2,46 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
 
+#include "embertide/base/descriptor.h"
 #include "embertide/base/error.h"
+#include "embertide/base/local_lock.h"
 #include "embertide/base/memory.h"
 
 namespace embertide {
 namespace {
 
-[[noreturn]] void fail_call(const char* action, const std::string& path, int code = errno) {
-  fail(code == ENOENT ? ErrorKind::not_found : ErrorKind::io, "cannot ", action, " ", path, ": ",
-       std::generic_category().message(code));
-}
-
-// A large store holds one descriptor for each segment.
-bool raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max) return false;
-  limit.rlim_cur = limit.rlim_max;
-  return setrlimit(RLIMIT_NOFILE, &limit) == 0;
-}
-
-int open_descriptor(const std::string& path, int flags) {
-  int descriptor = ::open(path.c_str(), flags | O_CLOEXEC, 0666);
-  if (descriptor < 0 && errno == EMFILE && raise_descriptor_limit()) {
-    descriptor = ::open(path.c_str(), flags | O_CLOEXEC, 0666);
-  }
-  if (descriptor < 0) fail_call((flags & O_CREAT) != 0 ? "create" : "open", path);
-  return descriptor;
-}
+// As statfs names them: NFS, SMB 1 and 2, 9P, FUSE, Ceph, Lustre, GPFS and BeeGFS.
+constexpr std::array<uint32_t, 9> network_types = {0x6969,     0xff534d42, 0xfe534d42,
+                                                   0x01021997, 0x65735546, 0x00c36400,
+                                                   0x0bd00bd0, 0x47504653, 0x19830326};
 
 class LocalFile final : public File {
  public:
   LocalFile(std::string path, int flags, Caching caching = Caching::normal)
-      : path_(std::move(path)), descriptor_(open_descriptor(path_, flags)) {
+      : path_(std::move(path)), descriptor_(path_, flags) {
     if (caching == Caching::normal) return;
-    direct_ = ::fcntl(descriptor_, F_SETFL, O_DIRECT) == 0;
+    direct_ = ::fcntl(descriptor_.get(), F_SETFL, O_DIRECT) == 0;
     drops_cache_ = !direct_;
-    if (drops_cache_) ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+    if (drops_cache_) ::posix_fadvise(descriptor_.get(), 0, 0, POSIX_FADV_RANDOM);
   }
-  LocalFile(const LocalFile&) = delete;
-  LocalFile& operator=(const LocalFile&) = delete;
-  ~LocalFile() override { ::close(descriptor_); }
 
-  int descriptor() const { return descriptor_; }
-  DirectHandle direct() const override { return {direct_ ? descriptor_ : -1, alignment_}; }
+  DirectHandle direct() const override { return {direct_ ? descriptor_.get() : -1, alignment_}; }
 
   uint64_t size() const override {
     struct stat status{};
-    if (::fstat(descriptor_, &status) != 0) fail_call("read", path_);
+    if (::fstat(descriptor_.get(), &status) != 0) fail_call("read", path_);
     return static_cast<uint64_t>(status.st_size);
   }
 
@@ -87,7 +67,7 @@ class LocalFile final : public File {
 
   void write(uint64_t offset, std::span<const std::byte> bytes) override {
     for (size_t done = 0; done < bytes.size();) {
-      done += progress(::pwrite(descriptor_, &bytes[done], bytes.size() - done,
+      done += progress(::pwrite(descriptor_.get(), &bytes[done], bytes.size() - done,
                                 static_cast<off_t>(offset + done)),
                        "write");
     }
@@ -98,7 +78,7 @@ class LocalFile final : public File {
 
   void sync() override {
     // EINVAL comes from file systems that have nothing to sync.
-    if (::fsync(descriptor_) != 0 && errno != EINVAL) fail_call("sync", path_);
+    if (::fsync(descriptor_.get()) != 0 && errno != EINVAL) fail_call("sync", path_);
   }
 
  private:
@@ -110,7 +90,7 @@ class LocalFile final : public File {
   // Returns false if the read is not aligned well enough.
   bool read_exactly(uint64_t offset, std::span<std::byte> bytes) const {
     for (size_t done = 0; done < bytes.size();) {
-      const ssize_t count = ::pread(descriptor_, &bytes[done], bytes.size() - done,
+      const ssize_t count = ::pread(descriptor_.get(), &bytes[done], bytes.size() - done,
                                     static_cast<off_t>(offset + done));
       if (count == 0) fail(ErrorKind::damaged, path_, " is cut off at byte ", offset + done);
       if (count < 0 && errno == EINVAL) return false;
@@ -122,29 +102,15 @@ class LocalFile final : public File {
   void drop_cache(uint64_t offset, size_t size) const {
     if (!drops_cache_) return;
     const uint64_t lead = offset % disk_block;
-    ::posix_fadvise(descriptor_, static_cast<off_t>(offset - lead),
+    ::posix_fadvise(descriptor_.get(), static_cast<off_t>(offset - lead),
                     static_cast<off_t>(round_up(lead + size, disk_block)), POSIX_FADV_DONTNEED);
   }
 
   std::string path_;
-  int descriptor_;
+  Descriptor descriptor_;
   bool direct_ = false;
   bool drops_cache_ = false;
   mutable std::atomic<size_t> alignment_{512};
-};
-
-class LocalLock final : public FolderLock {
- public:
-  LocalLock(const std::string& folder, LockMode mode) : folder_(folder, O_RDONLY | O_DIRECTORY) {
-    const int operation = mode == LockMode::shared ? LOCK_SH : LOCK_EX;
-    // Other failures come from network file systems that cannot lock a folder.
-    if (::flock(folder_.descriptor(), operation | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      fail(ErrorKind::io, folder, " is in use by another process or thread");
-    }
-  }
-
- private:
-  LocalFile folder_;
 };
 
 class LocalFileSystem final : public FileSystem {
@@ -177,7 +143,8 @@ class LocalFileSystem final : public FileSystem {
       fail_call("open", path);
     }
     return {status.st_dev, space.f_bavail * static_cast<uint64_t>(space.f_bsize),
-            space.f_type == TMPFS_MAGIC || space.f_type == RAMFS_MAGIC};
+            space.f_type == TMPFS_MAGIC || space.f_type == RAMFS_MAGIC,
+            std::ranges::count(network_types, static_cast<uint32_t>(space.f_type)) > 0};
   }
 
   void rename(const std::string& from, const std::string& to) override {
@@ -210,8 +177,8 @@ class LocalFileSystem final : public FileSystem {
     LocalFile(folder, O_RDONLY | O_DIRECTORY).sync();
   }
 
-  std::unique_ptr<FolderLock> lock(const std::string& folder, LockMode mode) override {
-    return std::make_unique<LocalLock>(folder, mode);
+  std::unique_ptr<PathLock> lock(const std::string& path, LockMode mode) override {
+    return local_lock(path, kind(path) == PathKind::folder, mode);
   }
 };
 

@@ -25,6 +25,7 @@ struct Volume {
   uint64_t device = 0;
   uint64_t free_bytes = 0;
   bool in_memory = false;
+  bool networked = false;
 };
 
 class File {
@@ -40,10 +41,15 @@ class File {
 };
 
 // Held until destroyed, or until the process ends.
-class FolderLock {
+class PathLock {
  public:
-  virtual ~FolderLock() = default;
+  virtual ~PathLock() = default;
+  // False where the file system cannot lock.
+  virtual bool enforced() const = 0;
 };
+
+// In a folder while it is locked exclusively.
+inline constexpr const char* lock_file_name = ".embertide-lock";
 
 enum class PathKind : uint8_t { absent, file, folder };
 enum class LockMode : uint8_t { shared, exclusive };
@@ -69,8 +75,9 @@ class FileSystem {
   virtual std::vector<std::string> list(const std::string& folder) = 0;
   // Makes the folder's creations, renames and removals durable.
   virtual void sync_folder(const std::string& folder) = 0;
-  // Fails at once if a conflicting lock is held.
-  virtual std::unique_ptr<FolderLock> lock(const std::string& folder, LockMode mode) = 0;
+  // Of a file or a folder. Fails at once if a conflicting lock is held. A shared lock writes
+  // nothing, so on a folder it keeps out only this host's writers.
+  virtual std::unique_ptr<PathLock> lock(const std::string& path, LockMode mode) = 0;
 };
 
 FileSystem& local_file_system();

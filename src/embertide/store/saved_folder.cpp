@@ -93,6 +93,20 @@ FolderWriter::FolderWriter(FileSystem& files, std::string folder, std::string ki
     files_.sync_folder(join_path(folder_, ".."));
   }
   lock_ = files_.lock(folder_, LockMode::exclusive);
+  const bool replaces = files_.kind(path(manifest_name)) != PathKind::absent;
+  // Readers on other hosts show only here. Those that come later will meet the folder's lock.
+  if (replaces) files_.lock(path(manifest_name), LockMode::exclusive);
+  if (lock_->enforced()) remove_unnamed(replaces ? read_manifest(files_, folder_).dump() : "");
+}
+
+void FolderWriter::remove_unnamed(const std::string& manifest) {
+  std::vector<std::string> names = files_.list(folder_);
+  std::erase_if(names, [&](const std::string& name) {
+    return !is_own_file(name) || manifest.find(name) != std::string::npos;
+  });
+  // They may be the state before this manifest, which a power cut could still bring back.
+  if (!names.empty()) files_.sync_folder(folder_);
+  for (const std::string& name : names) try_remove(files_, path(name));
 }
 
 FolderWriter::~FolderWriter() {
@@ -175,6 +189,7 @@ FolderReader::FolderReader(FileSystem& files, std::string folder)
   if (found == PathKind::file || files_.kind(join_path(folder_, manifest_name)) != PathKind::file) {
     invalid(folder_, " is not a saved model, export or store: it holds no ", manifest_name);
   }
+  manifest_lock_ = files_.lock(join_path(folder_, manifest_name), LockMode::shared);
   lock_ = files_.lock(folder_, LockMode::shared);
   content_ = read_manifest(files_, folder_);
 }

@@ -34,6 +34,7 @@ void check_replaceable(FileSystem& files, const std::string& folder, const std::
 
 class FolderWriter {
  public:
+  // It first removes what a killed writer left, which may be what fills the disk.
   FolderWriter(FileSystem& files, std::string folder, std::string kind);
   // For another process than that writer's, to add files to the state that it will commit.
   FolderWriter(FileSystem& files, std::string folder) : files_(files), folder_(std::move(folder)) {}
@@ -58,10 +59,12 @@ class FolderWriter {
   void commit(const Json& content);
 
  private:
+  void remove_unnamed(const std::string& manifest);
+
   FileSystem& files_;
   std::string folder_;
   std::string kind_;
-  std::unique_ptr<FolderLock> lock_;
+  std::unique_ptr<PathLock> lock_;
   std::set<std::string> written_;
   std::set<std::string> kept_;
   bool committed_ = false;
@@ -86,7 +89,8 @@ class FolderReader {
  private:
   FileSystem& files_;
   std::string folder_;
-  std::unique_ptr<FolderLock> lock_;
+  std::unique_ptr<PathLock> manifest_lock_;
+  std::unique_ptr<PathLock> lock_;
   Json content_;
 };
 

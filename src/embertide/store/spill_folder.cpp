@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "embertide/base/claim.h"
 #include "embertide/base/error.h"
 #include "embertide/base/fork.h"
 #include "embertide/store/saved_folder.h"
@@ -23,18 +24,45 @@ std::string name_for(size_t rank, size_t ranks) {
   return ranks == 1 ? spill_folder_name : cat(spill_folder_name, "-", rank);
 }
 
+bool is_spill_name(const std::string& name) {
+  const std::string stem = cat(spill_folder_name, "-");
+  if (!name.starts_with(stem)) return name == spill_folder_name;
+  const std::string rest = name.substr(stem.size());
+  return is_own_file(rest) ||
+         (!rest.empty() && rest.find_first_not_of("0123456789") == std::string::npos);
+}
+
+// Null if another host may own it.
+std::shared_ptr<SpillFolder> take_spill_folder(FileSystem& files, const std::string& path) {
+  files.make_folder(path);
+  std::unique_ptr<PathLock> claim = claim_folder(files, path);
+  return claim ? std::make_shared<SpillFolder>(files, path, std::move(claim)) : nullptr;
+}
+
+// Until it is locked, another process can take a new folder for an abandoned one.
+std::shared_ptr<SpillFolder> new_spill_folder(FileSystem& files, const std::string& parent) {
+  for (int attempt = 1;; ++attempt) {
+    const std::string path =
+        join_path(parent, cat(spill_folder_name, "-", unique_file_name("tmp")));
+    try {
+      if (auto folder = take_spill_folder(files, path)) return folder;
+      fail(ErrorKind::io, path, " is in use by another host");
+    } catch (const Error&) {
+      try_remove(files, path);
+      if (attempt == 4) throw;
+    }
+  }
+}
+
 }  // namespace
 
-// Taking a folder's lock shows that its owner is dead. An empty one may be about to get an owner.
 void SpillFolder::remove_abandoned(FileSystem& files, const std::string& parent, size_t ranks) {
   std::set<std::string> starting;
   for (size_t rank = 0; rank < ranks; ++rank) starting.insert(name_for(rank, ranks));
   for (const std::string& name : files.list(parent)) {
-    if (!name.starts_with(spill_folder_name) || starting.contains(name)) continue;
+    if (!is_spill_name(name) || starting.contains(name)) continue;
     try {
-      const std::string path = join_path(parent, name);
-      const bool temporary = name.ends_with(".tmp");
-      if (!temporary || !files.list(path).empty()) const SpillFolder emptied(files, path);
+      take_spill_folder(files, join_path(parent, name));
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is in use, or another user's
     }
   }
@@ -45,8 +73,7 @@ std::shared_ptr<SpillFolder> SpillFolder::open(FileSystem& files, const std::str
   if (parent.empty()) {
     const std::string temporary = temporary_parent(files);
     remove_abandoned(files, temporary, 1);
-    const std::string name = cat(spill_folder_name, "-", unique_file_name("tmp"));
-    return std::make_shared<SpillFolder>(files, join_path(temporary, name));
+    return new_spill_folder(files, temporary);
   }
   static ForkAwareMutex mutex;
   static std::map<std::pair<uint64_t, std::string>, std::weak_ptr<SpillFolder>> opened;
@@ -55,20 +82,24 @@ std::shared_ptr<SpillFolder> SpillFolder::open(FileSystem& files, const std::str
   const std::string path = join_path(parent, name_for(rank, ranks));
   std::weak_ptr<SpillFolder>& known = opened[{fork_generation(), path}];
   std::shared_ptr<SpillFolder> folder = known.lock();
-  if (!folder) known = folder = std::make_shared<SpillFolder>(files, path);
+  if (!folder) folder = take_spill_folder(files, path);
+  if (!folder) folder = new_spill_folder(files, parent);
+  known = folder;
   return folder;
 }
 
-SpillFolder::SpillFolder(FileSystem& files, std::string path)
-    : files_(files), path_(std::move(path)), generation_(fork_generation()) {
-  files_.make_folder(path_);
-  lock_ = files_.lock(path_, LockMode::exclusive);
+SpillFolder::SpillFolder(FileSystem& files, std::string path, std::unique_ptr<PathLock> claim)
+    : files_(files),
+      path_(std::move(path)),
+      claim_(std::move(claim)),
+      generation_(fork_generation()) {
   for (const std::string& name : files_.list(path_)) {
     if (is_own_file(name)) files_.remove(join_path(path_, name));
   }
 }
 
 SpillFolder::~SpillFolder() {
+  claim_.reset();
   if (generation_ == fork_generation()) try_remove(files_, path_);
 }
 

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "embertide/store/spill_folder.h"
 #include "support/faulty_files.h"
 #include "support/helpers.h"
 #include "support/table_calls.h"
@@ -97,6 +98,36 @@ TEST_F(Snapshot, ASpillFolderThatIsShortOfSpaceOrInMemoryGetsAWarning) {
 TEST_F(Snapshot, TwoWritersCannotShareAFolder) {
   const FolderWriter first(files, folder, "store");
   EXPECT_ERROR(save(tables.store(), files, folder), "in use by another");
+}
+
+TEST_F(Snapshot, AWriterFirstRemovesWhatAKilledOneLeft) {
+  const Contents wanted = train(2);
+  save(tables.store(), files, folder);
+  files.create(join_path(folder, "notes.tmp"), Caching::normal);
+  const std::vector<std::string> before = files.list(folder);
+  for (const char* suffix : {"seg", "blob", "tmp"}) {
+    files.create(join_path(folder, unique_file_name(suffix)), Caching::normal);
+  }
+  {
+    const FolderWriter abandoned(files, folder, "store");
+  }
+  EXPECT_EQ(files.list(folder), before);
+  EXPECT_EQ(saved(), wanted);
+}
+
+TEST_F(Snapshot, AnUnmarkedSpillFolderIsEmptiedOnlyOffTheNetwork) {
+  const std::string usual = join_path(folder, spill_folder_name);
+  const std::string segment = join_path(usual, unique_file_name("seg"));
+  files.make_folder(usual);
+  files.create(segment, Caching::normal);
+  files.pretended_volume = Volume{.networked = true};
+  testing::internal::CaptureStderr();
+  EXPECT_NE(SpillFolder::open(files, folder)->path(), usual);
+  EXPECT_NE(testing::internal::GetCapturedStderr().find(usual), std::string::npos);
+  EXPECT_EQ(files.kind(segment), PathKind::file);
+  files.pretended_volume.reset();
+  EXPECT_EQ(SpillFolder::open(files, folder)->path(), usual);
+  EXPECT_TRUE(files.list(folder).empty());
 }
 
 }  // namespace

@@ -68,8 +68,8 @@ class FaultyFiles final : public FileSystem {
     made_[to] = {made_.contains(from) ? made_[from].unsynced : std::make_shared<Flag>()};
     return true;
   }
-  std::unique_ptr<FolderLock> lock(const std::string& folder, LockMode mode) override {
-    return real_.lock(folder, mode);
+  std::unique_ptr<PathLock> lock(const std::string& path, LockMode mode) override {
+    return real_.lock(path, mode);
   }
   std::unique_ptr<File> create(const std::string& path, Caching caching) override {
     std::unique_ptr<File> real = change().create(path, caching);
