@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._arguments import PathLike, absolute
 from ._link import Link
+from ._signals import unwinding_on_signals
 
 VERSION = 1
 
@@ -66,7 +67,8 @@ def save_with(link: Link, folder: PathLike, framework: str, state: object) -> No
     header = {"version": VERSION, "framework": framework, "state": _encode(state, data)}
     text = json.dumps(header).encode()
     whole = len(text).to_bytes(8, "little") + text + data
-    link.core.save(absolute(folder), np.frombuffer(whole, np.uint8))
+    with unwinding_on_signals():
+        link.core.save(absolute(folder), np.frombuffer(whole, np.uint8))
 
 
 def load_with(link: Link, folder: PathLike, framework: str, take: Callable[[Any], None]) -> None:

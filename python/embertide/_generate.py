@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._arguments import PathLike, real, seed_value, whole
-from ._output import replacing
+from ._output import drafting
 from ._planted import power_law_ranks, scrambled, true_logits
 from ._progress import Progress
+from ._scratch import remove_abandoned
 
 GROUP_CELLS = 2_500_000
 GROUPS_PER_FILE = 16
@@ -43,6 +44,7 @@ def generate(
     rule = whole("dense", dense, 0, 10_000), real("exponent", exponent, below=10)
     seeds = seed_value(seed), whole("signal_seed", signal_seed, 0)
     folder = os.fspath(folder)
+    remove_abandoned(folder)
     if os.path.exists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
         raise ValueError(f"cannot generate into {folder}: it is not a new or empty folder")
     os.makedirs(folder, exist_ok=True)
@@ -51,12 +53,12 @@ def generate(
     file_starts = range(0, rows, group_rows * GROUPS_PER_FILE)
     schema = _group(0, 1, sizes, *rule, *seeds)[0].schema
     metrics, clicks = _core.Metrics(), 0
-    with Progress("generating", rows, verbose) as progress:
-        for number, first in enumerate(file_starts):
-            with (
-                replacing(os.path.join(folder, f"part-{number:06}.parquet")) as draft,
-                pq.ParquetWriter(draft, schema, use_dictionary=False) as writer,
-            ):
+    names = [f"part-{number:06}.parquet" for number in range(len(file_starts))]
+    with drafting(folder, folder) as drafts, Progress("generating", rows, verbose) as progress:
+        for name, first in zip(names, file_starts, strict=True):
+            with pq.ParquetWriter(
+                os.path.join(drafts, name), schema, use_dictionary=False
+            ) as writer:
                 for start in range(first, min(rows, first + file_starts.step), group_rows):
                     count = min(group_rows, rows - start)
                     table, logits, labels = _group(start, count, sizes, *rule, *seeds)
@@ -64,6 +66,9 @@ def generate(
                     metrics.add(logits, labels)
                     clicks += int(labels.sum())
                     progress.update(start + count)
+        # Only now, since some of the files would pass for the whole set.
+        for name in names:
+            os.rename(os.path.join(drafts, name), os.path.join(folder, name))
     return {
         "rows": rows,
         "files": len(file_starts),

@@ -3,8 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Sequence
 from typing import Any, ClassVar, NoReturn, Self, Unpack
 
@@ -27,9 +25,11 @@ from ._graph.graph import Graph
 from ._link import Link
 from ._messages import note
 from ._optimizers import Adam, Optimizer
+from ._scratch import scratch
 from ._serve.export import Format, Rows, export, scratch_beside
 from ._serve.request import as_data
 from ._settled import Settled, rate_ways
+from ._signals import unwinding_on_signals
 from ._store import Store
 
 
@@ -185,9 +185,7 @@ class Model(Settled):
 
         def make() -> str:
             parent = scratch_parent(self._store._link.path)
-            folder = tempfile.mkdtemp(prefix="embertide-best-", dir=parent)
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
-            return absolute(folder)
+            return stack.enter_context(scratch("embertide-best-", parent))
 
         return by_leader(self._group, make)
 
@@ -252,7 +250,8 @@ class Model(Settled):
 
     def save(self, folder: PathLike) -> None:
         """Saves whole or not at all. `folder` must be new, empty or an earlier model."""
-        self._core.save(absolute(folder))
+        with unwinding_on_signals():
+            self._core.save(absolute(folder))
 
     def export(
         self,

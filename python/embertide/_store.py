@@ -16,6 +16,7 @@ from ._keys import as_keys
 from ._link import Link
 from ._optimizers import Optimizer
 from ._settled import Settled, rate_ways
+from ._signals import unwinding_on_signals
 from ._table import Table, table_settings
 
 
@@ -84,7 +85,8 @@ class Store(Settled):
 
         `folder` must be new, empty or an earlier save of a store. Only changed rows are written.
         """
-        self._core.save(absolute(folder))
+        with unwinding_on_signals():
+            self._core.save(absolute(folder))
 
     def table(
         self,

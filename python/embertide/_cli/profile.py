@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import os
-import tempfile
 from typing import Any
 
 from .._arguments import scratch_parent
@@ -13,6 +12,7 @@ from .._profile import report as files
 from .._profile.job import Stretch
 from .._profile.wording import as_text
 from .._progress import say
+from .._scratch import scratch
 from .job import add_job_flags, begin, open_job
 from .parsing import Commands, add_command, number
 from .recipe import recipe_of
@@ -50,7 +50,7 @@ def run(options: argparse.Namespace) -> None:
     plan = Plan(
         options.epochs, options.max_steps or NO_LIMIT, dataclasses.replace(recipe, **changes)
     )
-    with tempfile.TemporaryDirectory(prefix="embertide-", dir=_spill_parent(options)) as spill_dir:
+    with scratch("embertide-profile-", _spill_parent(options)) as spill_dir:
         model, data, holdout = open_job(options, plan, spill_dir)
         say(f"profiling for up to {options.seconds:g} s")
         stretch = Stretch(model, data, plan, options.seconds)

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from .._fit.history import finite
 from .._messages import printable
+from .._output import writing
+
+STDOUT = "standard output"
 
 
 def _text(value: object) -> str:
@@ -17,6 +20,7 @@ def _text(value: object) -> str:
     return f"{value:,}" if type(value) is int else printable(value)
 
 
+@writing(STDOUT)
 def report(result: Mapping[str, object], as_json: bool, shown: Sequence[str] | None = None) -> None:
     if as_json:
         print(json.dumps(finite(dict(result))))
@@ -27,6 +31,7 @@ def report(result: Mapping[str, object], as_json: bool, shown: Sequence[str] | N
         print(f"{name.replace('_', ' '):{width}}{_text(result[name])}")
 
 
+@writing(STDOUT)
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich import box, console, table, text
 

@@ -6,12 +6,13 @@ import inspect
 import json
 import os
 import sys
-import tempfile
 from collections.abc import Callable
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from .._arguments import one_of, scratch_parent, whole
-from . import engines, group, shipping
+from .._output import writing
+from .._scratch import scratch
+from . import cores, engines, group, shipping
 from .launch import launch
 from .slices import SlicedGenerator
 
@@ -44,6 +45,8 @@ def parallel(
             )
             if found := group.launcher():
                 group.join(found, processes)
+            else:
+                cores.note_binding(os.sched_getaffinity(0))
             if group.current() or processes == 1:
                 return call()
             if processes is None:
@@ -66,8 +69,8 @@ def _sliced(argument: Any) -> Any:
 
 def _run(call: Callable[[], Any], processes: int, engine: str) -> Any:
     engines.require(engine)
-    with tempfile.TemporaryDirectory(prefix="embertide-call-", dir=scratch_parent()) as folder:
-        with open(os.path.join(folder, "path.json"), "w") as file:
+    with scratch("embertide-call-", scratch_parent()) as folder:
+        with writing(folder), open(os.path.join(folder, "path.json"), "w") as file:
             json.dump(sys.path, file)
         shipping.send(call, os.path.join(folder, "call"))
         status = launch(engine, processes, "embertide._dist.worker", [engine, folder])

@@ -12,6 +12,8 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
+from .._output import writing
+
 # Set while all processes pickle the same thing, so that it may be gathered from them.
 under_way = contextvars.ContextVar("shipping", default=False)
 
@@ -31,7 +33,7 @@ def send(value: object, path: str, *, keep: bool = True) -> None:
     """Without `keep`, it only takes part in saving what is sharded."""
     token = under_way.set(True)
     try:
-        with open(path if keep else os.devnull, "wb") as file:
+        with writing(path), open(path if keep else os.devnull, "wb") as file:
             _Pickler(file, path).dump(value)
     finally:
         under_way.reset(token)

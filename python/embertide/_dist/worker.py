@@ -9,6 +9,7 @@ import traceback
 
 import cloudpickle
 
+from .._output import writing
 from . import group, shipping
 
 
@@ -37,7 +38,7 @@ def main(engine: str, folder: str) -> None:
             shipping.send(result, path, keep=job.rank == 0)
         elif job.rank == 0:
             # Without the others, it cannot save a model, which then refuses to be pickled.
-            with open(path, "wb") as plain:
+            with writing(path), open(path, "wb") as plain:
                 cloudpickle.dump(result, plain)
         job.gather(None)
     except BaseException as error:

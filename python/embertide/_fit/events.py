@@ -9,6 +9,7 @@ from tensorboardX import RecordWriter
 from tensorboardX.proto.event_pb2 import Event
 
 from .._arguments import PathLike, absolute
+from .._output import writing
 
 
 class Events:
@@ -19,8 +20,10 @@ class Events:
 
     def __init__(self, folder: PathLike, step: int) -> None:
         name = f"events.out.tfevents.{time.time_ns()}.embertide"
-        self._file = RecordWriter(os.path.join(absolute(folder), name))
-        self.flush, self.close = self._file.flush, self._file.close
+        self._file = RecordWriter(path := os.path.join(absolute(folder), name))
+        self.flush, self.close, self._append = (
+            writing(path)(call) for call in (self._file.flush, self._file.close, self._file.write)
+        )
         self._write(file_version="brain.Event:2")
         self._write(step=step + 1, session_log={"status": "START"})
 
@@ -29,7 +32,7 @@ class Events:
         self._write(step=record["total_step"], summary={"value": values})
 
     def _write(self, **fields: Any) -> None:
-        self._file.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._append(Event(wall_time=time.time(), **fields).SerializeToString())
 
 
 def _scalars(prefix: str, record: dict[str, Any]) -> Iterator[tuple[str, float]]:

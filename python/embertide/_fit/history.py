@@ -8,7 +8,7 @@ import time
 from typing import Any, Self
 
 from .._arguments import PathLike
-from .._output import replacing
+from .._output import replacing, writing
 
 LINES = "history.jsonl"
 FLUSH_SECONDS = 2.0
@@ -34,7 +34,7 @@ class History:
         from .events import Events  # which is slow to import
 
         os.makedirs(folder, exist_ok=True)
-        path = os.path.join(folder, LINES)
+        self._path = path = os.path.join(folder, LINES)
         self._written = {(event, step) for event in _drop_after(path, step)}
         self._flushed = time.monotonic()
         with contextlib.ExitStack() as stack:
@@ -46,19 +46,22 @@ class History:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._files.close()
+        with writing(self._path):
+            self._files.close()
 
     def __call__(self, record: dict[str, Any]) -> None:
         if (record["event"], record["total_step"]) in self._written:
             return
-        print(json.dumps(finite(record)), file=self._lines, flush=True)
+        with writing(self._path):
+            print(json.dumps(finite(record)), file=self._lines, flush=True)
         self._events.add(record)
         if record["event"] != "train" or time.monotonic() > self._flushed + FLUSH_SECONDS:
             self.flush()
 
     def flush(self) -> None:
         """A checkpoint must not reach the disk before the records of its steps."""
-        os.fsync(self._lines.fileno())
+        with writing(self._path):
+            os.fsync(self._lines.fileno())
         self._events.flush()
         self._flushed = time.monotonic()
 

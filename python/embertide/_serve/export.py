@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
@@ -10,7 +9,10 @@ from .. import _core
 from .._arguments import PathLike, absolute, one_of
 from .._budget import Size, size_in_bytes
 from .._checkpoints import manifest, model_folder
+from .._extras import optional
 from .._messages import note
+from .._output import drafting
+from .._signals import unwinding_on_signals
 from .parquet_tables import write_tables
 
 Rows: TypeAlias = Literal["fp32", "fp16", "int8"]
@@ -52,7 +54,8 @@ def export(
     if format == "embertide":
         base = None if since is None else model_folder(since)
         coding = rows or (manifest(base).get("coding", "fp32") if base else "fp32")
-        _core.export_model(folder, target, coding, base, sort_bytes)
+        with unwinding_on_signals():
+            _core.export_model(folder, target, coding, base, sort_bytes)
         return describe(target) | {"path": os.fspath(out)}
     saved = manifest(folder)
     if saved["kind"] not in ("model", "export"):
@@ -92,10 +95,9 @@ def describe(folder: str) -> dict[str, Any]:
     return result
 
 
-def scratch_beside(out: str) -> tempfile.TemporaryDirectory[str]:
+def scratch_beside(out: str) -> contextlib.AbstractContextManager[str]:
     """The output's own disk is the one that is known to have room."""
-    os.makedirs(parent := os.path.dirname(os.path.normpath(out)), exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix=".embertide-export-", dir=parent)
+    return drafting(os.path.normpath(out), prefix=".embertide-export-")
 
 
 @contextlib.contextmanager
@@ -110,8 +112,7 @@ def _as_export(folder: str, kind: str, out: str, sort_bytes: int) -> Iterator[st
 
 
 def _write_onnx(folder: str, definition: dict[str, Any], out: str) -> dict[str, Any]:
-    try:
-        from .onnx_network import write_network
-    except ModuleNotFoundError as error:
-        raise RuntimeError(f"{error}; run: pip install 'embertide[onnx]'") from None
+    optional("onnx", "onnx", "an export to ONNX")
+    from .onnx_network import write_network
+
     return write_network(definition, _core.saved_parameters(folder), out)

@@ -49,7 +49,7 @@ class DenseWeights:
         """The weights, or the optimizer's state times `unit`."""
         with replacing(path) as draft, open(draft, "wb") as file:
             for view in self._views(self._model.read_network(), state):
-                (view * np.float32(unit)).astype("<f4").tofile(file)
+                file.write((view * np.float32(unit)).astype("<f4").tobytes())
 
     def load(self, path: str, state: bool = False, unit: float = 1.0) -> None:
         buffer = self._model.read_network()

@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import secrets
-import shutil
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _contents
+from .._output import replacing_folder
 from .._table import Table
 from ._optimizer import STATE_FILES
 
@@ -91,16 +90,8 @@ class SparseModel:
     def save(self, folder: str) -> None:
         """The earlier folder stays until the new one is whole."""
         check_replaceable(folder := os.path.realpath(folder))
-        draft, earlier = (f"{folder}.{secrets.token_hex(4)}.{end}" for end in ("tmp", "old"))
-        os.makedirs(draft)
-        try:
+        with replacing_folder(folder) as draft:
             self._write(draft)
-            if os.path.exists(folder):
-                os.rename(folder, earlier)
-            os.rename(draft, folder)
-            shutil.rmtree(earlier, ignore_errors=True)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
 
     def _write(self, folder: str) -> None:
         names = ["key", "emb_vector", *self._state_files, *["slot_id"] * self._localized]
