@@ -1,6 +1,5 @@
 """Lists the public interface, a promise to a line. Run it to add the new ones to the fixture."""
 
-import argparse
 import enum
 import importlib
 import inspect
@@ -57,9 +56,9 @@ def _keywords():
 
 
 def _flags():
-    [commands] = (a for a in make_parser()._actions if isinstance(a, argparse._SubParsersAction))
-    for name, parser in commands.choices.items():
-        yield from (f"embertide {name} {flag}" for flag in parser._option_string_actions)
+    for name, parser in make_parser().parsers.items():
+        flags = (flag for option in parser.options.values() for flag in option.flags)
+        yield from (f"embertide {name} {flag}" for flag in flags)
 
 
 def _c():

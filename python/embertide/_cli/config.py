@@ -11,16 +11,17 @@ from typing import Any
 from .._data.choices import KINDS
 from .._optimizers import OPTIMIZERS
 from .._text_files import read_text
+from .options import CommaList, Option
 from .parsing import Parser
 
 MOST_MIB = 4
 _PATHS = ("data", "eval", "out", "init_from", "spill_dir", "log_dir")
-_TABLE_SETTINGS: dict[str, Any] = {
-    "optimizer": str,
-    "lr": int | float,
-    "l2": int | float,
-    "pretrained": str,
-    "frozen": bool,
+_TABLE_SETTINGS: dict[str, tuple[type, ...]] = {
+    "optimizer": (str,),
+    "lr": (int, float),
+    "l2": (int, float),
+    "pretrained": (str,),
+    "frozen": (bool,),
 }
 
 
@@ -28,7 +29,7 @@ def apply_config(options: argparse.Namespace, known: Parser) -> None:
     """Fills in what the command line left unset. `known` has every flag that a job may give."""
     if options.config is None:
         return
-    actions = {each.dest: each for each in known._actions if each.dest not in ("help", "config")}
+    settings = {name: v for name, v in known.options.items() if name not in ("help", "config")}
     text = read_text(options.config, MOST_MIB, "strict")
     try:
         for key, value in tomllib.loads(text).items():
@@ -39,10 +40,11 @@ def apply_config(options: argparse.Namespace, known: Parser) -> None:
             if name == "tables":
                 options.tables = _tables(value, os.path.dirname(options.config))
                 continue
-            if name not in actions:
-                raise ValueError(_unknown("setting", key, [*actions, "features", "tables"]))
-            converted = _converted(actions[name], key, value, os.path.dirname(options.config))
-            if getattr(options, name, None) in (None, []):
+            if name not in settings:
+                raise ValueError(_unknown("setting", key, [*settings, "features", "tables"]))
+            converted = _converted(settings[name], key, value, os.path.dirname(options.config))
+            given = getattr(options, name, None)
+            if given is None or (settings[name].many and not given):
                 setattr(options, name, converted)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{options.config}: {error}") from None
@@ -57,25 +59,34 @@ def _unknown(what: str, name: str, known: Iterable[str]) -> str:
     return f"unknown {what} {name!r}; {hint}"
 
 
-def _converted(action: argparse.Action, key: str, value: Any, folder: str) -> Any:
-    if action.nargs == 0:
+def _converted(option: Option, key: str, value: Any, folder: str) -> Any:
+    if option.switch:
         if not isinstance(value, bool):
             raise TypeError(f"{key} must be true or false, not {value!r}")
         return value
-    items = value if isinstance(value, list) else [value]
+    listed = option.many or isinstance(option.parse, CommaList)
+    items = value if isinstance(value, list) and (listed or len(value) == 1) else [value]
     if any(isinstance(item, dict | list) for item in items):
-        raise TypeError(f"{key} must be a value or a list of values, not {value!r}")
+        shape = "a value or a list of values" if listed else "a single value"
+        raise TypeError(f"{key} must be {shape}, not {value!r}")
+    # Only a label's value can be a bool.
+    if option.name != "positive" and any(isinstance(item, bool) for item in items):
+        raise TypeError(f"{key} takes a value, not true or false")
     texts = list(map(str, items))
-    if action.dest in _PATHS or (action.dest == "model" and texts[0].endswith(".json")):
-        texts = [_beside(folder, each) for each in texts]
-    if action.nargs in ("+", "*") or isinstance(action, argparse._AppendAction):
-        return texts
+    if option.many:
+        return [_parsed(option, key, text, folder) for text in texts]
+    return _parsed(option, key, ",".join(texts), folder)
+
+
+def _parsed(option: Option, key: str, text: str, folder: str) -> Any:
+    if option.name in _PATHS or (option.name == "model" and text.endswith(".json")):
+        text = _beside(folder, text)
     try:
-        result = action.type(",".join(texts)) if callable(action.type) else ",".join(texts)
-    except argparse.ArgumentTypeError as error:
+        result = option.parse(text)
+    except (argparse.ArgumentTypeError, ValueError) as error:
         raise ValueError(f"{key}: {error}") from None
-    if action.choices is not None and result not in action.choices:
-        raise ValueError(_unknown(key, str(result), action.choices))
+    if option.choices is not None and result not in option.choices:
+        raise ValueError(_unknown(key, str(result), option.choices))
     return result
 
 
@@ -90,7 +101,7 @@ def _tables(tables: Any, folder: str) -> dict[str, Any]:
         for key, value in settings.items():
             if key not in _TABLE_SETTINGS:
                 raise ValueError(f"table {name!r}: {_unknown('setting', key, _TABLE_SETTINGS)}")
-            if not isinstance(value, _TABLE_SETTINGS[key]):
+            if type(value) not in _TABLE_SETTINGS[key]:
                 raise TypeError(f"table {name!r}: {key} cannot be {value!r}")
         if settings.get("optimizer", "adam") not in OPTIMIZERS:
             raise ValueError(_unknown("optimizer", settings["optimizer"], OPTIMIZERS))

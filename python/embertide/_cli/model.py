@@ -15,6 +15,7 @@ from .._graph.graph import Graph
 from .._graph.layers import ACTIVATIONS
 from .._model import Model
 from .._optimizers import OPTIMIZERS, Optimizer
+from .options import CommaList
 from .parsing import Parser, count, counts, number
 
 MODELS: dict[str, type[Model]] = {
@@ -69,7 +70,7 @@ def add_model_flags(parser: Parser) -> None:
     add("--structure", choices=["parallel", "stacked"], help="for dcn_v2 (default: parallel)")
     add("--rank", type=count(1, 2**24), metavar="N", help="for dcn_v2 (default: full)")
     add("--bottom", **widths, help="for dlrm: the dense features' layers (default: 64)")
-    add("--history", type=_pairs, metavar="LIST:TARGET", help="for din (default: found)")
+    add("--history", type=CommaList(_pairs), metavar="LIST:TARGET", help="for din (default: found)")
     add("--attention", **widths, help="for din (default: 64,32)")
     add("--softmax", action=argparse.BooleanOptionalAction, help="for din's scores (default: on)")
     add("--experts", type=count(1, 1024), metavar="N", help="for mmoe (default: 4)")

@@ -4,10 +4,11 @@ import argparse
 
 from .._data.dataset import Dataset
 from .._fit.recipe import HIGHER_IS_BETTER, Recipe
+from .options import Flags
 from .parsing import Parser, count, number
 
 
-def add_group_flag(parser: Parser | argparse._ArgumentGroup) -> None:
+def add_group_flag(parser: Flags) -> None:
     parser.add_argument("--group", metavar="COL", help="also measure the AUC within its values")
 
 
