@@ -19,6 +19,7 @@ Prefix: TypeAlias = Literal[
     ".embertide-export-",
     "embertide-best-",
     "embertide-call-",
+    "embertide-delta-",
     "embertide-profile-",
 ]
 

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import tempfile
 import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,8 @@ import pyarrow as pa
 
 from ..._extras import optional
 from ..._messages import listed
+from ..._output import writing
+from ..._scratch import scratch
 from ..files import File
 from ..folders import Folders, LocalFolders
 from ..split import naming
@@ -77,11 +78,16 @@ def _local_log(folders: Folders, table: str) -> Iterator[str]:
     if isinstance(folders, LocalFolders):
         yield table
         return
-    with tempfile.TemporaryDirectory(prefix="embertide-") as copy:
+    with scratch("embertide-delta-", None) as copy:
         for name in _needed(folders, table):
             file, target = folders.file(os.path.join(table, name), table), Path(copy, name)
             target.parent.mkdir(parents=True, exist_ok=True)
-            with naming(file.name), file.open() as raw, target.open("wb") as out:
+            with (
+                naming(file.name),
+                writing(str(target)),
+                file.open() as raw,
+                target.open("wb") as out,
+            ):
                 shutil.copyfileobj(raw, out, 8 << 20)
         yield os.path.realpath(copy)
 
