@@ -193,6 +193,7 @@ FOREIGN = {
     "tar archive": tar,
     "zip archive of 2": two_in_a_zip,
     "Git LFS": lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\nsize 1\n"),
+    "JSON below a comment": lambda path: path.write_text("// May\n" + json.dumps(ROWS, indent=1)),
     "HTML": lambda path: path.write_text("<!DOCTYPE html>\n<title>Sign in</title>\n"),
 }
 

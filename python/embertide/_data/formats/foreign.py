@@ -32,6 +32,7 @@ _SIGNATURES = [
     (rb"%PDF-\d", "a PDF document", "save its table as CSV"),
     (rb"(?i:(\xef\xbb\xbf)?\s*<(!doctype html|html\b))", "an HTML page", "download the data again"),
     (rb"(\xef\xbb\xbf)?\s*<\?xml\b", "an XML document", _CONVERT),
+    (rb"\s*(```|//|/\*|#)[^\n]*\n\s*\[\s*\{", "JSON below a comment", "remove what is not JSON"),
 ]
 
 # By their first lines.
