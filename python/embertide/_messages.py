@@ -1,6 +1,7 @@
 """What the library tells its user. With no logging set up, these lines go to stderr."""
 
 import logging
+import weakref
 from collections.abc import Sequence
 
 quiet = False  # in all of a job's processes but the first
@@ -25,6 +26,14 @@ class Notes:
         if message not in self._said:
             self._said.add(message)
             note("%s", printable(message))
+
+
+_notes = weakref.WeakKeyDictionary[object, Notes]()
+
+
+def note_once(owner: object, message: str) -> None:
+    """Once for each owner, such as a table, since the next model may have one of that name."""
+    _notes.setdefault(owner, Notes())(message)
 
 
 def note_lazy(tables: Sequence[str]) -> None:

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from ._contents import CHUNK_VALUES
-from ._messages import Notes
+from ._messages import note_once
 from ._optimizers import Optimizer
 from ._table import Table
-
-_note = Notes()
 
 
 def _kind(settings: dict[str, Any]) -> str:
@@ -46,7 +44,10 @@ def restart(table: Table, optimizer: Optimizer, *, complete: bool) -> None:
     """Gives every row a new optimizer's state. Unless the table is `complete`, more rows come."""
     start, later = _start(optimizer._json()), _start(table._settings["optimizer"])
     if not complete and start != later:
-        _note(f"in table {table.name!r}, the state of new rows starts at {later}, not at {start}")
+        note_once(
+            table,
+            f"in table {table.name!r}, the state of new rows starts at {later}, not at {start}",
+        )
     width = table._row_width
     for keys, rows in table._chunks(CHUNK_VALUES // width, width) if has_state(table) else ():
         rows[:, table.dim :] = start
@@ -56,15 +57,17 @@ def restart(table: Table, optimizer: Optimizer, *, complete: bool) -> None:
 
 def note_shared(table: Table) -> None:
     if has_state(table):
-        _note(
+        note_once(
+            table,
             f"table {table.name!r} holds one optimizer's state, which is not the one that this "
-            "optimizer left or was given, so the numbers will differ from the original's"
+            "optimizer left or was given, so the numbers will differ from the original's",
         )
 
 
 def note_kept(table: Table) -> None:
     if has_state(table):
-        _note(
+        note_once(
+            table,
             f"table {table.name!r} has an optimizer of its own, whose state goes on under the "
-            "framework's new optimizer"
+            "framework's new optimizer",
         )

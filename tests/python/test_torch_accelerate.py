@@ -141,6 +141,9 @@ def test_a_compiled_model_is_one_graph():
     compiled = torch.compile(fast, fullgraph=True, backend="aot_eager")
     train(plain, own, range(5))
     train(compiled, ours, range(5))
+    for model, optimizer in ((plain, own), (compiled, ours)):
+        model.words.requires_grad_(False)
+        train(model, optimizer, range(2))
     assert_close(scores(compiled), scores(plain))
     assert_same(plain, fast)
 

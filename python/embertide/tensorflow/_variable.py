@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from .. import _contents, _core
 from .._aligned import aligned_empty
-from .._messages import Notes
+from .._messages import note_once
 from .._table import Table
 
 _known = weakref.WeakValueDictionary[tuple[int, str], "TableVariable"]()
-_note = Notes()
 
 
 class _Snapshot(np.ndarray[Any, Any]):
@@ -92,7 +91,10 @@ class TableVariable(keras.Variable):
         try:
             snapshot = self._matrix(self.input_dim or 0).view(_Snapshot)
         except MemoryError:
-            _note(f"the matrix of {self.table.name!r} is too large, so it is shown with no rows")
+            note_once(
+                self.table,
+                f"the matrix of {self.table.name!r} is too large, so it is shown with no rows",
+            )
             snapshot = self._matrix(0).view(_Snapshot)
         snapshot.parts, snapshot.checksum = self.read(), zlib.crc32(snapshot.data)
         snapshot.flags.writeable = len(snapshot) > 0

@@ -9,10 +9,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from .. import _contents, _core
-from .._messages import Notes
+from .._messages import note_once
 from ._parameter import TableParameter, name_of
-
-_note = Notes()
 
 
 class Mirror(Tensor):
@@ -124,9 +122,10 @@ class SavedRows(Rows):
         if self.revision == self.rows.revision:
             super().write()
         else:
-            _note(
+            note_once(
+                self.rows.table,
                 f"table {self.rows.table.name!r} has changed since this state_dict was taken, so "
-                "a write to that reaches it only by load_state_dict"
+                "a write to that reaches it only by load_state_dict",
             )
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from .. import _contents
-from .._messages import Notes
+from .._messages import note_once
 from .._table import Table
 
 # What a stand-in answers for itself.
@@ -19,9 +19,9 @@ _OWN |= {"grad", "grad_fn", "is_leaf", "requires_grad", "requires_grad_", "detac
 _OWN |= {"is_floating_point", "is_complex", "__hash__"}
 
 _known = weakref.WeakValueDictionary[tuple[int, str], "TableParameter"]()
-_note = Notes()
 _DATA: Any = Tensor.data
 _GRAD: Any = Tensor.grad
+_REQUIRES_GRAD: Any = Tensor.requires_grad
 
 
 def name_of(function: Any) -> str:
@@ -55,6 +55,7 @@ class TableParameter(nn.Parameter):
     claim: dict[str, Any] | None = None  # in the `state` of the optimizer whose state the table has
     _own_part = slice(None)
     _seen_version = 0
+    _trained = True
 
     @classmethod
     def of(cls, table: Table) -> "TableParameter":
@@ -96,6 +97,20 @@ class TableParameter(nn.Parameter):
             f"change no row; {way}"
         )
 
+    @property
+    def requires_grad(self) -> bool:
+        """From a plain attribute, as older releases of `torch.compile` cannot read the tensor's."""
+        return self._trained
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        _REQUIRES_GRAD.__set__(self, value)
+        self._trained = value
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
     def detach(self) -> Tensor:
         return _Value.of(Tensor.detach(self), self)
 
@@ -109,7 +124,10 @@ class TableParameter(nn.Parameter):
             self.assign(value)
 
     def register_hook(self, hook: Any) -> Any:
-        _note(f"a hook on the parameter of table {self.table.name!r} never sees its gradients")
+        note_once(
+            self.table,
+            f"a hook on the parameter of table {self.table.name!r} never sees its gradients",
+        )
         return super().register_hook(hook)  # type: ignore[no-untyped-call]
 
     @property
@@ -159,13 +177,17 @@ class TableParameter(nn.Parameter):
             _GRAD.__set__(self, None)
         # DistributedDataParallel copies every parameter, and gives each a gradient.
         if differentiated and not self.table._link.group:
-            _note(
+            note_once(
+                self.table,
                 f"the loss uses the parameter of table {self.table.name!r}, which is not its rows, "
-                "so that term does not reach them; give the optimizer a weight_decay instead"
+                "so that term does not reach them; give the optimizer a weight_decay instead",
             )
         if written != self._seen_version and not self.table._link.group:
             self._seen_version = written
-            _note(f"a write to the parameter of table {self.table.name!r} has changed no row")
+            note_once(
+                self.table,
+                f"a write to the parameter of table {self.table.name!r} has changed no row",
+            )
 
     def __repr__(self, *, tensor_contents: object = None) -> str:  # type: ignore[override]
         return f"Parameter for {self.table!r}"

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from .. import _contents
-from .._messages import Notes
+from .._messages import note_once
 from ._lookup import Lookup
 from ._mirror import Gradients, Rows, read_rows
 from ._parameter import TableParameter, call_plainly, name_of, writes
@@ -17,8 +17,6 @@ _FORWARDED = {"device", "dtype", "layout", "is_cuda", "is_cpu", "is_meta", "is_s
 _FORWARDED |= {"requires_grad", "requires_grad_", "grad_fn", "is_floating_point"}
 _FORWARDED |= {"element_size", "new_zeros", "new_ones", "new_full", "new_empty", "new_tensor"}
 METADATA = _SIZES | _FORWARDED | {"grad"}
-
-_note = Notes()
 
 
 class SwappedWeight(nn.Parameter):
@@ -46,7 +44,9 @@ class SwappedWeight(nn.Parameter):
         if not (differentiable and rows.requires_grad and torch.is_grad_enabled()):
             return Rows(rows, lambda: read_rows(rows).to(*rows.output_type)).mirror()
         _contents.check_room(table, self.count, table.dim)
-        _note(f"the weight of {table.name!r} is used directly, which looks up all of its rows")
+        note_once(
+            table, f"the weight of {table.name!r} is used directly, which looks up all of its rows"
+        )
         [found] = Lookup([rows], [], None)([torch.arange(self.count)], [None], [None], True)
         return Rows(rows, lambda: found.to(*rows.output_type)).mirror()
 
