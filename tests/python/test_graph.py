@@ -9,70 +9,11 @@ from embertide import _core
 from embertide._fit.training import Plan, Training
 from embertide.features import Label
 from helpers import run, run_json
+from layer_cases import LAYERS, start
 from served import check_served
 from twin import Twin
 
 OTHER_LABELS = "buy,spend,shelf"
-
-
-def attend(softmax):
-    def build(g, x):
-        seen = g.sequence("seen", 6, table_of="item_id")
-        scores = g.reduce(g.repeat(g.slice(x, 0, 6), seen) * g.batch_norm(seen), "sum")
-        return g.attention(scores, seen, softmax=softmax)
-
-    return build
-
-
-def product(a, b):
-    def build(g, x):
-        left, right = (
-            g.reshape(x, [4, 5] if a else [5, 4]),
-            g.reshape(g.linear(x, 72), [18, 4] if b else [4, 18]),
-        )
-        return g.matmul(left, right, transpose_a=a, transpose_b=b)
-
-    return build
-
-
-# Each takes the graph and a tensor of 20 values.
-LAYERS = {
-    **{
-        kind: lambda g, x, kind=kind: g.activation(x, kind)
-        for kind in ("relu", "sigmoid", "tanh", "prelu", "dice", "exp", "abs")
-    },
-    **{kind: lambda g, x, kind=kind: g.activation(x * x + 0.5, kind) for kind in ("log", "sqrt")},
-    **{
-        f"{mode} over {axis}": lambda g, x, mode=mode, axis=axis: g.reduce(
-            g.reshape(x, [2, 5, 2]), mode, axis
-        )
-        for mode in ("sum", "mean", "max")
-        for axis in (0, 1, -1)
-    },
-    **{f"matmul {a} {b}": product(a, b) for a in (False, True) for b in (False, True)},
-    "matmul with itself": lambda g, x: g.matmul(y := g.reshape(x, [4, 5]), y, transpose_b=True),
-    "elu": lambda g, x: g.elu(x, 0.7),
-    "bias": lambda g, x: g.bias(x),
-    "linear": lambda g, x: g.linear(x, 7, "elu", bias=False, initializer=et.Normal(std=0.3)),
-    "batch norm": lambda g, x: g.batch_norm(x),
-    "batch norm of the input": lambda g, x: g.concat(
-        [x, g.batch_norm(g["dense"]), g.layer_norm(g["dense"])]
-    ),
-    "layer norm": lambda g, x: g.layer_norm(x),
-    "softmax": lambda g, x: g.softmax(g.reshape(x, [4, -1])),
-    "arithmetic": lambda g, x: (1 - x) * x / (g.linear(x, 20, "sigmoid") + 1) - x,
-    "stretching": lambda g, x: (
-        (g.reshape(x, [4, 1, 5]) * g.reshape(g.linear(x, 12), [4, 3, 1])) + g.linear(x, 1)
-    ),
-    "multiply-add": lambda g, x: g.multiply_add(x, g.linear(x, 20), x),
-    "cross": lambda g, x: g.cross(x, 2),
-    "number_vectors": lambda g, x: g.number_vectors(x, 3),
-    "fm": lambda g, x: g.fm(g.reshape(x, [4, 5])),
-    "dot interaction": lambda g, x: g.dot_interaction(g.reshape(g.linear(x, 19 * 21), [19, 21])),
-    "pool": lambda g, x: g.pool(g.linear(g.sequence("seen", 6), 3, "prelu")),
-    "attention": attend(False),
-    "attention with softmax": attend(True),
-}
 
 
 def check_gradients(graph, data, **where):
@@ -90,12 +31,6 @@ def check_gradients(graph, data, **where):
         moved = table.detach().numpy() - model.store[name].lookup(twin.keys[name])
         np.testing.assert_allclose(moved, table.grad.to_dense(), atol=3e-7, rtol=1e-3)
         assert np.abs(moved).max() > 1e-5
-
-
-def start(schema):
-    graph = et.Graph(schema)
-    rows = graph.embeddings(dim=6, initializer=et.Normal(std=0.5))
-    return graph, graph.linear(graph.concat([rows, graph.dense(name="dense")]), 20)
 
 
 @pytest.mark.parametrize("name", LAYERS)
