@@ -9,7 +9,7 @@ from embertide import _core
 from embertide._fit.training import Plan, Training
 from embertide.features import Label
 from helpers import run, run_json
-from layer_cases import LAYERS, start
+from layer_cases import LAYERS, attend, start
 from served import check_served
 from twin import Twin
 
