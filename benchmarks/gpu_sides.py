@@ -8,7 +8,7 @@ import torch
 
 import embertide as et
 import embertide.torch as ett
-from embertide._planted import scrambled
+from embertide._tools.planted import scrambled
 from pytorch_peer import settled_clock
 from workloads import DIM, Workload, new_model, read_round
 

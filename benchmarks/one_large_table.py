@@ -8,8 +8,8 @@ import time
 import numpy as np
 
 import embertide as et
-from embertide._budget import ProcessBudget
-from embertide._planted import power_law_ranks, scrambled
+from embertide._base.sizes import ProcessBudget
+from embertide._tools.planted import power_law_ranks, scrambled
 from processes import status_bytes
 from workloads import DIM, fill
 

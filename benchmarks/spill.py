@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from embertide._planted import scrambled
+from embertide._tools.planted import scrambled
 from processes import Worker
 from workloads import DIM, HUGE, SPILL, read_round, write_round
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import embertide as et
 from embertide._cli import memory as cli_memory
-from embertide._planted import scrambled
+from embertide._tools.planted import scrambled
 from processes import status_bytes
 from workloads import DIM, HUGE, SPILL, fill, new_model
 

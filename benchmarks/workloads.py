@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import embertide as et
-from embertide._planted import scrambled
+from embertide._tools.planted import scrambled
 
 DIM = 16
 DENSE = 13

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from embertide._planted import power_law_ranks, scrambled
+from embertide._tools.planted import power_law_ranks, scrambled
 from workloads import DENSE, DIM, LARGE
 
 

@@ -2,33 +2,34 @@
 
 from importlib.metadata import version as _version
 
-from . import features, models
-from ._check import check
-from ._checkpoints import checkpoints
-from ._cmake import cmake_prefix
-from ._convert import convert
-from ._data.batch import Batch, Batches
-from ._data.dataset import Dataset
-from ._data.schema import Schema
-from ._definition import TableOptions
+from . import _old_names, features, models
+from ._data.reading.batch import Batch, Batches
+from ._data.reading.dataset import Dataset
+from ._data.schema.schema import Schema
 from ._dist.group import alone, rank, world_size
 from ._dist.parallel import parallel
 from ._dist.slices import shard
-from ._generate import generate
 from ._graph.graph import Graph
 from ._graph.tensor import Tensor
-from ._initializers import Constant, Initializer, Normal, TruncatedNormal, Uniform
-from ._inspect import inspect
-from ._keys import keys
-from ._model import Model, load
-from ._optimizers import FTRL, SGD, Adagrad, Adam, AdamW, Optimizer, RowWiseAdagrad
-from ._profile.loop import Profile, profile
-from ._serve.export import export
+from ._model.checkpoints import checkpoints
+from ._model.definition import TableOptions
+from ._model.export import export
+from ._model.model import Model, load
+from ._serve.cmake import cmake_prefix
 from ._serve.predictor import Predictor
-from ._store import Store
-from ._table import Table
+from ._tables.initializers import Constant, Initializer, Normal, TruncatedNormal, Uniform
+from ._tables.keys import keys
+from ._tables.optimizers import FTRL, SGD, Adagrad, Adam, AdamW, Optimizer, RowWiseAdagrad
+from ._tables.store import Store
+from ._tables.table import Table
+from ._tools.check import check
+from ._tools.convert import convert
+from ._tools.generate import generate
+from ._tools.inspect import inspect
+from ._tools.profile.loop import Profile, profile
 
 __version__ = _version("embertide")
+_old_names.register()
 
 __all__ = [
     "FTRL",

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from ._arguments import one_of, real, signed, text, whole
+from ._base.arguments import one_of, real, signed, text, whole
 
 __all__ = ["Buckets", "Cross", "Hour", "Ids", "Label", "Number", "Weekday"]
 

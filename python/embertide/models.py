@@ -8,15 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, Literal, Unpack, cast
 
-from ._arguments import one_of, whole
-from ._data.schema import Schema
-from ._data.split import natural_order
-from ._definition import ModelOptions
+from ._base.arguments import one_of, whole
+from ._data.formats.split import natural_order
+from ._data.schema.schema import Schema
 from ._graph import blocks
 from ._graph.blocks import Tower
 from ._graph.graph import Graph
-from ._model import Model
-from ._optimizers import FTRL
+from ._model.definition import ModelOptions
+from ._model.model import Model
+from ._tables.optimizers import FTRL
 
 __all__ = [
     "DCN",

@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from embertide._cli.main import make_parser
-from embertide._definition import ModelOptions
-from embertide._fit.recipe import Recipe
+from embertide._model.definition import ModelOptions
+from embertide._model.fit.recipe import Recipe
 
 ROOT = Path(__file__).resolve().parents[2]
 PROMISED = ROOT / "tests" / "fixtures" / "interface.txt"

@@ -8,9 +8,9 @@ import tomllib
 from collections.abc import Iterable
 from typing import Any
 
-from .._data.choices import KINDS
-from .._optimizers import OPTIMIZERS
-from .._text_files import read_text
+from .._base.text_files import read_text
+from .._data.schema.choices import KINDS
+from .._tables.optimizers import OPTIMIZERS
 from .options import CommaList, Option
 from .parsing import Parser
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .._convert import convert
+from .._tools.convert import convert
 from .data import add_reading_flags, reading_options
 from .parsing import Commands, add_command
 from .report import report

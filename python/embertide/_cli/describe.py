@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
-from .._check import check
-from .._data.survey import SURVEYED_ROWS
-from .._inspect import inspect
+from .._tools.check import check
+from .._tools.inspect import inspect
+from .._tools.survey import SURVEYED_ROWS
 from .config import apply_config
 from .data import add_column_flags, add_reading_flags, column_options, reading_options
 from .job import job_flags

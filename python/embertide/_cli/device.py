@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from .._device import PRECISIONS, Device
+from .._tables.device import PRECISIONS, Device
 from .memory import size
 from .parsing import Parser
 

@@ -3,7 +3,7 @@
 import argparse
 
 from .. import _core
-from .._serve.export import CODINGS, FORMATS, Format, export
+from .._model.export import CODINGS, FORMATS, Format, export
 from .memory import size
 from .parsing import Commands, add_command
 from .report import report

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .._generate import generate
+from .._tools.generate import generate
 from .parsing import Commands, add_command, count, counts, number
 from .report import report
 

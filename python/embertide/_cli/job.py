@@ -3,12 +3,12 @@
 import argparse
 from collections.abc import Sequence
 
-from .._data.dataset import DEFAULT_BATCH_SIZE, MAX_ROWS, MAX_STREAMS, Dataset
-from .._data.file_list import is_file_list
+from .._base.progress import say
+from .._data.formats.file_list import is_file_list
+from .._data.reading.dataset import DEFAULT_BATCH_SIZE, MAX_ROWS, MAX_STREAMS, Dataset
 from .._dist.parallel import MOST_PROCESSES
-from .._fit.training import Plan
-from .._model import Model
-from .._progress import say
+from .._model.fit.training import Plan
+from .._model.model import Model
 from ..features import Label
 from .config import apply_config
 from .data import add_column_flags, add_reading_flags, column_options, reading_options

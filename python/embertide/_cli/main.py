@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from .._output import writing
-from .._signals import unwinding_on_signals
+from .._base.output import writing
+from .._base.signals import unwinding_on_signals
 from . import convert, describe, export, generate, profile, score, train
 from .parsing import Commands
 from .processes import Launched, fail

@@ -6,10 +6,10 @@ import math
 import pyarrow as pa
 
 from .. import _core
-from .._budget import ProcessBudget, size_in_bytes
-from .._data.dataset import Dataset
-from .._data.schema import Schema
-from .._model import Model
+from .._base.sizes import ProcessBudget, size_in_bytes
+from .._data.reading.dataset import Dataset
+from .._data.schema.schema import Schema
+from .._model.model import Model
 from .parsing import Parser
 
 MB = 10**6

@@ -7,14 +7,14 @@ import os
 from typing import Any
 
 from .. import models
-from .._budget import Size
-from .._data.schema import Schema
-from .._definition import TableOptions
+from .._base.sizes import Size
+from .._data.schema.schema import Schema
 from .._graph.blocks import Tower
 from .._graph.graph import Graph
 from .._graph.layers import ACTIVATIONS
-from .._model import Model
-from .._optimizers import OPTIMIZERS, Optimizer
+from .._model.definition import TableOptions
+from .._model.model import Model
+from .._tables.optimizers import OPTIMIZERS, Optimizer
 from .options import CommaList
 from .parsing import Parser, count, counts, number
 

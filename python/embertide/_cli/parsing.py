@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from .._arguments import LARGEST_FLOAT, real, whole
-from .._messages import printable
+from .._base.arguments import LARGEST_FLOAT, real, whole
+from .._base.messages import printable
 from .options import CommaList, Flags
 
 _Number = TypeVar("_Number", int, float)

@@ -5,9 +5,9 @@ import sys
 import time
 from collections.abc import Sequence
 
+from .._base.messages import printable
 from .._dist import cores, group
 from .._dist.launch import launch
-from .._messages import printable
 
 # A mistake that all processes meet is left to the first to tell, which then ends the job.
 _TURN_SECONDS = 2

@@ -5,14 +5,14 @@ import dataclasses
 import os
 from typing import Any
 
-from .._arguments import scratch_parent
+from .._base.arguments import scratch_parent
+from .._base.progress import say
+from .._base.scratch import scratch
 from .._dist.group import by_leader, current, rank
-from .._fit.training import NO_LIMIT, Plan
-from .._profile import report as files
-from .._profile.job import Stretch
-from .._profile.wording import as_text
-from .._progress import say
-from .._scratch import scratch
+from .._model.fit.training import NO_LIMIT, Plan
+from .._tools.profile import report as files
+from .._tools.profile.job import Stretch
+from .._tools.profile.wording import as_text
 from .job import add_job_flags, begin, open_job
 from .parsing import Commands, add_command, number
 from .recipe import recipe_of

@@ -2,8 +2,8 @@
 
 import argparse
 
-from .._data.dataset import Dataset
-from .._fit.recipe import HIGHER_IS_BETTER, Recipe
+from .._data.reading.dataset import Dataset
+from .._model.fit.recipe import HIGHER_IS_BETTER, Recipe
 from .options import Flags
 from .parsing import Parser, count, number
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
-from .._fit.history import finite
-from .._messages import printable
-from .._output import writing
+from .._base.messages import printable
+from .._base.output import writing
+from .._model.fit.history import finite
 
 STDOUT = "standard output"
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from .._checkpoints import manifest, model_folder
-from .._data.dataset import Dataset
-from .._data.kept_columns import KeptColumns
-from .._data.schema import Schema
-from .._messages import note
-from .._model import Model, load, read_saved_model, trained_batch_size
-from .._output import check_not_input
+from .._base.messages import note
+from .._base.output import check_not_input
+from .._data.reading.dataset import Dataset
+from .._data.reading.kept_columns import KeptColumns
+from .._data.schema.schema import Schema
+from .._model.checkpoints import manifest, model_folder
+from .._model.model import Model, load, read_saved_model, trained_batch_size
 from .._serve.predictor import BATCH_SIZE, Predictor
 from .data import add_reading_flags, reading_options
 from .device import add_device_flags, device_options

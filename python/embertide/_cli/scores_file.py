@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from .._data.sample import is_text
-from .._messages import Notes
-from .._output import replacing
+from .._base.messages import Notes
+from .._base.output import replacing
+from .._data.schema.sample import is_text
 
 GROUP_ROWS = 1 << 16
 # A spreadsheet runs such text, unless it is a plain number.

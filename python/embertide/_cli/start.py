@@ -4,14 +4,14 @@ import argparse
 import os
 from typing import Any
 
-from .._budget import Size
-from .._checkpoints import checkpoints, is_saved, model_folder
-from .._data.dataset import Dataset
-from .._data.schema import Schema
-from .._fit.job import Job
-from .._fit.training import Plan, new_job
-from .._model import Model, load, read_saved_model
-from .._progress import say
+from .._base.progress import say
+from .._base.sizes import Size
+from .._data.reading.dataset import Dataset
+from .._data.schema.schema import Schema
+from .._model.checkpoints import checkpoints, is_saved, model_folder
+from .._model.fit.job import Job
+from .._model.fit.training import Plan, new_job
+from .._model.model import Model, load, read_saved_model
 from .device import device_options
 from .model import MODELS, complete_flags, flag, given_flags, new_model
 

@@ -5,12 +5,12 @@ import os
 from typing import Any
 
 from .. import _core
-from .._checkpoints import CheckpointFolder
+from .._base.progress import say
 from .._dist.group import by_leader, current
-from .._fit.scoring import METRICS
-from .._fit.training import NO_LIMIT, Plan
-from .._model import read_saved_model
-from .._progress import say
+from .._model.checkpoints import CheckpointFolder
+from .._model.fit.training import NO_LIMIT, Plan
+from .._model.model import read_saved_model
+from .._model.scoring import METRICS
 from .job import add_job_flags, begin, open_job
 from .parsing import Commands, add_command
 from .recipe import recipe_of

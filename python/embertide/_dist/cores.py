@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .._messages import note
+from .._base.messages import note
 
 CPUS = Path("/sys/devices/system/cpu")
 

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core, _messages
+from .. import _core
+from .._base import messages
 from . import engines
 from .cores import note_binding, pin
 
@@ -120,7 +121,7 @@ def join(engine: str, processes: int | None) -> Group:
 def _enter(engine: engines.Engine, *, pinned: bool) -> Group:
     global _joined
     group = _joined = Group(engine)
-    _messages.quiet = group.rank > 0
+    messages.quiet = group.rank > 0
     place = socket.gethostname(), sorted(os.sched_getaffinity(0))
     places = [tuple(each) for each in group.gather(place)]
     _core.share_machine([host for host, _ in places].count(place[0]))

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, Literal, ParamSpec, TypeVar
 
-from .._arguments import one_of, scratch_parent, whole
-from .._output import writing
-from .._scratch import scratch
+from .._base.arguments import one_of, scratch_parent, whole
+from .._base.output import writing
+from .._base.scratch import scratch
 from . import cores, engines, group, shipping
 from .launch import launch
 from .slices import SlicedGenerator

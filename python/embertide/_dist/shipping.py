@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
-from .._output import writing
+from .._base.output import writing
 
 # Set while all processes pickle the same thing, so that it may be gathered from them.
 under_way = contextvars.ContextVar("shipping", default=False)

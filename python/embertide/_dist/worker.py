@@ -9,7 +9,7 @@ import traceback
 
 import cloudpickle
 
-from .._output import writing
+from .._base.output import writing
 from . import group, shipping
 
 

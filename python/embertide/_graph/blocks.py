@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._arguments import one_of, real
-from .._data.split import natural_order
-from .._initializers import Constant
-from .._messages import note
+from .._base.arguments import one_of, real
+from .._base.messages import note
+from .._data.formats.split import natural_order
+from .._tables.initializers import Constant
 from .graph import Graph
 from .layers import ACTIVATIONS
 from .tensor import Tensor

@@ -5,14 +5,14 @@ import os
 from collections.abc import Sequence
 from typing import Any, Self
 
-from .._arguments import PathLike, one_of, text, whole
-from .._data.schema import Schema
-from .._data.split import natural_order
-from .._initializers import Initializer, Normal
-from .._messages import listed, printable
-from .._output import replacing
-from .._settled import Settled
-from .._text_files import read_text
+from .._base.arguments import PathLike, one_of, text, whole
+from .._base.messages import listed, printable
+from .._base.output import replacing
+from .._base.settled import Settled
+from .._base.text_files import read_text
+from .._data.formats.split import natural_order
+from .._data.schema.schema import Schema
+from .._tables.initializers import Initializer, Normal
 from .layers import Layers, Name
 from .tensor import Tensor
 from .units import MARK, in_units

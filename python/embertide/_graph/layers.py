@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 from .. import _core
-from .._arguments import one_of, positive, real, signed, text, whole
-from .._initializers import Initializer
+from .._base.arguments import one_of, positive, real, signed, text, whole
+from .._tables.initializers import Initializer
 from .tensor import Tensor
 
 Name: TypeAlias = str | None

@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from .._messages import note
+from .._base.messages import note
 from .layers import ACTIVATIONS, FUNCTIONS, Layers
 from .tensor import Tensor
 

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._arguments import PathLike, absolute, thread_count
-from .._data.dataset import Dataset
-from .._data.schema import Schema
-from .._fit.scoring import Scoring
-from .._fit.unknown_ids import UnknownIds
-from .._settled import Settled
-from .request import Request, as_columns, as_data, as_records, list_columns
+from .._base.arguments import PathLike, absolute, thread_count
+from .._base.settled import Settled
+from .._data.reading.dataset import Dataset
+from .._data.reading.request import Request, as_columns, as_data, as_records, list_columns
+from .._data.schema.schema import Schema
+from .._model.scoring import Scoring
+from .._model.unknown_ids import UnknownIds
 
 BATCH_SIZE = 4096  # for data from files
 COUNTED_ROWS = _core.Predictor.counted_rows

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._output import replacing
+from .._base.output import replacing
 from ._layers import Entry
 
 Floats = NDArray[np.float32]

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .._arguments import PathLike, positive, whole
-from .._keys import keys
-from .._output import replacing
+from .._base.arguments import PathLike, positive, whole
+from .._base.output import replacing
+from .._tables.keys import keys
 from ._enums import Check_t, DataReaderType_t, Distribution_t, PowerLaw_t
 from ._settings import check_member
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from .._arguments import PathLike
-from .._data.split import naming
-from .._output import replacing
+from .._base.arguments import PathLike
+from .._base.output import replacing
+from .._data.formats.split import naming
 from ._settings import note
 
 CHUNK_KEYS = 1 << 18

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._arguments import one_of, text, whole
+from .._base.arguments import one_of, text, whole
 from ._enums import Embedding_t, Initializer_t, Layer_t
 from ._optimizer import OptParams
 from ._settings import check_member, refuse

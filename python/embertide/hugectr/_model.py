@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core, _model
-from .._arguments import PathLike, whole
-from .._definition import TableOptions
+from .. import _core
+from .._base.arguments import PathLike, whole
+from .._base.output import replacing
+from .._base.text_files import read_text
 from .._dist.group import launcher
-from .._fit.training import NO_LIMIT, Plan
-from .._output import replacing
-from .._text_files import read_text
+from .._model.definition import TableOptions
+from .._model.fit.training import NO_LIMIT, Plan
+from .._model.model import Model as NativeModel
 from . import _report, _sparse_files
 from ._dense_files import DenseWeights
 from ._enums import MetricsType
@@ -44,7 +45,7 @@ class Model:
         self._slot_sizes = reader_params.slot_size_array
         self._paths = reader_params.source, reader_params.keyset, reader_params.eval_source
         self._entries: list[Entry] = []
-        self._native: _model.Model | None = None
+        self._native: NativeModel | None = None
         self._steps = 0
         note("vvgpu names GPUs, but the model trains on this machine's cores")
 
@@ -139,7 +140,7 @@ class Model:
                 f"the model has {len(embeddings)} embeddings, so sparse_models needs as many"
             )
         budget = self._budget(embeddings)
-        native = _model.Model(
+        native = NativeModel(
             translation.graph,
             optimizer=self._optimizer.native(lr),
             tables={
@@ -190,7 +191,7 @@ class Model:
             note("a change of the learning rate applies to the whole momentum at once")
 
     @property
-    def native(self) -> _model.Model:
+    def native(self) -> NativeModel:
         if self._native is None:
             raise RuntimeError("the model is not compiled; call compile() first")
         return self._native

@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-from .. import _optimizers
+from .._tables import optimizers
 from ._enums import (
     Optimizer_t,
     Update_t,
@@ -13,7 +13,7 @@ from ._settings import check_member, refuse
 
 
 @dataclass(frozen=True)
-class _Adam(_optimizers.Adam):
+class _Adam(optimizers.Adam):
     """HugeCTR adds epsilon before the bias correction in the network too."""
 
     def _json(self) -> dict[str, Any]:
@@ -73,15 +73,15 @@ class OptParams:
         """HugeCTR's state over ours. Its momentum is a move, and ours a sum of gradients."""
         return -lr if self.has_momentum else 1.0
 
-    def native(self, lr: float) -> _optimizers.Optimizer:
+    def native(self, lr: float) -> optimizers.Optimizer:
         kind, eps = self.optimizer_type.name, max(self.epsilon, 1e-30)
         if kind == "Adam":
             return _Adam(lr, (self.beta1, self.beta2), eps)
         if kind == "AdaGrad":
             start = self.initial_accu_value
-            return _optimizers.Adagrad(lr, initial_accumulator_value=start, eps=eps)
+            return optimizers.Adagrad(lr, initial_accumulator_value=start, eps=eps)
         momentum = self.momentum_factor * self.has_momentum
-        return _optimizers.SGD(lr, momentum, nesterov=kind == "Nesterov" and self.has_momentum)
+        return optimizers.SGD(lr, momentum, nesterov=kind == "Nesterov" and self.has_momentum)
 
     def to_json(self) -> dict[str, Any]:
         group, *names = _GROUPS[self.optimizer_type.name]

@@ -2,7 +2,7 @@
 
 import itertools
 
-from .._messages import printable
+from .._base.messages import printable
 from ._layers import names_of
 from ._translation import Translation
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from .._arguments import PathLike, positive, real, whole
-from .._messages import Notes
+from .._base.arguments import PathLike, positive, real, whole
+from .._base.messages import Notes
 from ._enums import (
     Check_t,
     DataReaderType_t,

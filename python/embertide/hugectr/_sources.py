@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .._arguments import whole
-from .._data.dataset import Dataset
-from .._data.file_list import read_file_list, read_metadata
-from .._data.schema import Schema
-from .._data.split import naming
+from .._base.arguments import whole
+from .._data.formats.file_list import read_file_list, read_metadata
+from .._data.formats.split import naming
+from .._data.reading.dataset import Dataset
+from .._data.schema.schema import Schema
 from ._layers import Entry
 from ._settings import refuse
 

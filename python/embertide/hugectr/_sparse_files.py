@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _contents
-from .._output import replacing_folder
-from .._table import Table
+from .._adaptors import contents
+from .._base.output import replacing_folder
+from .._tables.table import Table
 from ._optimizer import STATE_FILES
 
 _KNOWN = {"key", "slot_id", "emb_vector", *(name for each in STATE_FILES.values() for name in each)}
@@ -40,7 +40,7 @@ class SparseModel:
         self._tables, self._localized = tables, localized
         self._state_files, self._unit = state_files, np.float32(unit)
         self._dim = tables[0].dim
-        self._chunk = max(_contents.CHUNK_VALUES // tables[0]._row_width, 1)
+        self._chunk = max(contents.CHUNK_VALUES // tables[0]._row_width, 1)
 
     def _chunks(self, folder: str) -> Iterator[dict[str, NDArray[Any]]]:
         """State is left out unless all of its files are there."""
@@ -85,7 +85,7 @@ class SparseModel:
             blocks = [chunk.pop("emb_vector"), *(each / self._unit for each in chunk.values())]
             for slot in (0,) if slots is None else np.unique(slots):
                 own = slice(None) if slots is None else slots == slot
-                _contents.write_rows(self._tables[slot], keys[own], *(each[own] for each in blocks))
+                contents.write_rows(self._tables[slot], keys[own], *(each[own] for each in blocks))
 
     def save(self, folder: str) -> None:
         """The earlier folder stays until the new one is whole."""

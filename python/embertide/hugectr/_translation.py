@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._arguments import one_of, whole
-from .._data.schema import Schema
+from .._base.arguments import one_of, whole
+from .._data.schema.schema import Schema
 from .._graph.graph import Graph
 from .._graph.tensor import Tensor
-from .._initializers import Uniform
+from .._tables.initializers import Uniform
 from ._layers import EMBEDDINGS, Entry, as_member, check_entry, names_of
 from ._settings import refuse
 

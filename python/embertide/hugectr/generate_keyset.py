@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from .._messages import printable
+from .._base.messages import printable
 from ._keysets import generate_keyset
 
 __all__: list[str] = []

@@ -6,14 +6,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from .. import _contents
-from .._arguments import PathLike
-from .._budget import Size
-from .._code_scan import attribute_paths
-from .._messages import listed, note, note_lazy
-from .._optimizers import SGD
-from .._store import Store
-from .._table import Table
+from .._adaptors import contents
+from .._adaptors.code_scan import attribute_paths
+from .._base.arguments import PathLike
+from .._base.messages import listed, note, note_lazy
+from .._base.sizes import Size
+from .._tables.optimizers import SGD
+from .._tables.store import Store
+from .._tables.table import Table
 from ._swapped import SwappedEmbedding, swap
 from ._translation import (
     becomes_lazy,
@@ -141,7 +141,7 @@ def _new_table(store: Store, layer: Any, optimizer: Any) -> Table:
         return store.table(name, layer.output_dim, settings, start)
     table = store.table(name, layer.output_dim, settings)
     slots = _slots(optimizer, layer._embeddings) if layer.trainable else []
-    _contents.write_rows(table, range(layer.input_dim), layer._embeddings.numpy(), *slots)
+    contents.write_rows(table, range(layer.input_dim), layer._embeddings.numpy(), *slots)
     table._store.set_clock(table._number, int(optimizer.iterations) if slots else 0)
     return table
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import keras
 
-from .._store import Store
-from .._table import Table
+from .._tables.store import Store
+from .._tables.table import Table
 
 
 def tables_config(tables: Sequence[Table]) -> dict[str, Any]:

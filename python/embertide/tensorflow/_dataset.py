@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._data.batch import Batch, Layout
-from .._data.dataset import Dataset
-from .._data.schema import Schema
-from .._epochs import Epochs
-from .._keys import keys
+from .._adaptors.epochs import Epochs
+from .._data.reading.batch import Batch, Layout
+from .._data.reading.dataset import Dataset
+from .._data.schema.schema import Schema
+from .._tables.keys import keys
 from ._variable import TableVariable
 
 

@@ -7,10 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .. import _contents
-from .._arguments import one_of, whole
-from .._field_pools import Pools, field_pools
-from .._table import POOLS, Table
+from .._adaptors import contents
+from .._adaptors.field_pools import Pools, field_pools
+from .._base.arguments import one_of, whole
+from .._tables.table import POOLS, Table
 from ._config import tables_config, take_tables
 from ._lookup import as_lists, flat_keys, look_up, pool_rows, shaped_like, values_of
 from ._step import watch_optimizers
@@ -84,7 +84,7 @@ class TableLayer(keras.layers.Layer):
         for i, variable in enumerate(self._distinct()):
             # Keras's own Embedding saves a lone matrix, as "0".
             wanted = {"weight": "0"} if names == {"0"} and i == 0 else {}
-            wanted = wanted or {name: f"{i}.{name}" for name in (*_contents.PARTS, "peak_rate")}
+            wanted = wanted or {name: f"{i}.{name}" for name in (*contents.PARTS, "peak_rate")}
             if absent := set(wanted.values()) - names:
                 raise ValueError(f"the weights of layer {self.name!r} lack {sorted(absent)}")
             variable.write({name: np.asarray(store[key]) for name, key in wanted.items()})

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _core
-from .._aligned import aligned_empty
-from .._keys import keys
-from .._messages import Notes
+from .._base.aligned import aligned_empty
+from .._base.messages import Notes
+from .._tables.keys import keys
 from ._variable import TableVariable
 
 # From here on, neighbouring integers become the same float.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import PathLike
-from .._attachment import load_with, only_link, save_with
-from .._store import Store
+from .._adaptors.attachment import load_with, only_link, save_with
+from .._base.arguments import PathLike
+from .._tables.store import Store
 from ._variable import TableVariable
 
 

@@ -3,8 +3,8 @@
 import weakref
 from typing import Any
 
-from .. import _restart
-from .._optimizers import Optimizer
+from .._adaptors import restart
+from .._tables.optimizers import Optimizer
 from ._variable import TableVariable
 
 
@@ -16,11 +16,11 @@ def follow(
     if last is None or last[0]() is not optimizer or iteration < max(last[1], 1):
         if settings is None:
             if last is not None and not iteration and table._store.clock(table._number):
-                _restart.note_kept(table)
+                restart.note_kept(table)
         else:
-            _restart.check_kind(table, settings)
-            if not iteration and not _restart.is_unused(table, settings):
-                _restart.restart(table, settings, complete=len(table) == variable.input_dim)
+            restart.check_kind(table, settings)
+            if not iteration and not restart.is_unused(table, settings):
+                restart.restart(table, settings, complete=len(table) == variable.input_dim)
             elif iteration and last is not None:
-                _restart.note_shared(table)
+                restart.note_shared(table)
     variable.last_step = weakref.ref(optimizer), iteration

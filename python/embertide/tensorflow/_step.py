@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _core
+from .._base.messages import Notes
 from .._dist.group import current
-from .._link import Link
-from .._messages import Notes
+from .._tables.link import Link
 from ._averaging import AveragedSlices, average_gradients
 from ._state import follow
 from ._translation import is_decayed, translated

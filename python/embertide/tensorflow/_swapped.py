@@ -5,7 +5,7 @@ from typing import Any, NoReturn, Self
 import keras
 import tensorflow as tf
 
-from .._table import Table
+from .._tables.table import Table
 from ._config import take_tables
 from ._layers import Embedding
 from ._lookup import EXACT_BELOW, as_lists, values_of

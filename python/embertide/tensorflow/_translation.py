@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
-from .._initializers import Constant, Initializer, Normal, TruncatedNormal, Uniform
-from .._optimizers import SGD, Adagrad, Adam, AdamW, Optimizer
+from .._tables.initializers import Constant, Initializer, Normal, TruncatedNormal, Uniform
+from .._tables.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer
 
 
 def is_decayed(optimizer: Any, variable: Any) -> bool:

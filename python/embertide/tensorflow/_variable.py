@@ -9,10 +9,11 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _contents, _core
-from .._aligned import aligned_empty
-from .._messages import note_once
-from .._table import Table
+from .. import _core
+from .._adaptors import contents
+from .._base.aligned import aligned_empty
+from .._base.messages import note_once
+from .._tables.table import Table
 
 _known = weakref.WeakValueDictionary[tuple[int, str], "TableVariable"]()
 
@@ -61,16 +62,16 @@ class TableVariable(keras.Variable):
         super().__setattr__(name, value)
 
     def read(self) -> dict[str, NDArray[Any]]:
-        return _contents.read_all(self.table) | {"peak_rate": np.array(self.peak_rate)}
+        return contents.read_all(self.table) | {"peak_rate": np.array(self.peak_rate)}
 
     def write(self, parts: dict[str, NDArray[Any]]) -> None:
-        _contents.check_all(self.table, parts)
+        contents.check_all(self.table, parts)
         if "keys" not in parts and self.input_dim not in (None, len(parts["weight"])):
             raise ValueError(
                 f"table {self.table.name!r} needs a row for each of its {self.input_dim} ids, "
                 f"not {len(parts['weight'])} rows"
             )
-        _contents.write_all(self.table, parts)
+        contents.write_all(self.table, parts)
         self.peak_rate = float(parts.get("peak_rate", self.peak_rate))
         if "state" in parts:
             self.last_step = None
@@ -78,7 +79,7 @@ class TableVariable(keras.Variable):
     def _matrix(self, count: int) -> NDArray[np.float32]:
         """An id with no row shows the one that it would get."""
         table = self.table
-        _contents.check_room(table, count, table.dim)
+        contents.check_room(table, count, table.dim)
         rows = aligned_empty((count, table.dim))
         ids = _core.Ids(table._number, np.arange(count))
         table._store.lookup([ids], _core.Access.preview, [rows])

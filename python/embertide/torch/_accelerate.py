@@ -8,13 +8,13 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from .. import _contents
-from .._arguments import PathLike
-from .._budget import Size
-from .._initializers import Normal
-from .._messages import listed, note, note_lazy
-from .._optimizers import SGD
-from .._store import Store
+from .._adaptors import contents
+from .._base.arguments import PathLike
+from .._base.messages import listed, note, note_lazy
+from .._base.sizes import Size
+from .._tables.initializers import Normal
+from .._tables.optimizers import SGD
+from .._tables.store import Store
 from ._obstacles import Layer, obstacles
 from ._parameter import TableParameter
 from ._state import claim, watch_state
@@ -115,7 +115,7 @@ def _new_table(store: Store, weight: _Weight) -> TableParameter:
         return rows
     rows.whole = len(values)
     rows.follow(lambda each: each.to(values.device))
-    _contents.write_rows(rows.table, range(len(values)), values.detach().cpu().numpy())
+    contents.write_rows(rows.table, range(len(values)), values.detach().cpu().numpy())
     if weight.holder:
         take_state(rows, dict(weight.holder[0].state.get(values, {})))
     return rows

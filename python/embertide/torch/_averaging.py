@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .._dist import group
-from .._link import Link
+from .._tables.link import Link
 from ._parameter import TableParameter
 
 _aligned: weakref.WeakSet[nn.Module] = weakref.WeakSet()

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from .. import _core
-from .._link import Link
+from .._tables.link import Link
 
 
 class Engine:

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._arguments import one_of
-from .._attachment import only_link
-from .._field_pools import Pools, field_pools
-from .._store import Store
-from .._table import POOLS, Table
+from .._adaptors.attachment import only_link
+from .._adaptors.field_pools import Pools, field_pools
+from .._base.arguments import one_of
+from .._tables.store import Store
+from .._tables.table import POOLS, Table
 from ._bags import Bags, of_matrix
 from ._loader import note_reader
 from ._parameter import TableParameter

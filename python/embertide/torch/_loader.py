@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._arguments import whole
-from .._data import batch as arrays
-from .._data.dataset import Dataset
-from .._data.schema import Schema
-from .._epochs import Epochs
-from .._table import Table
+from .._adaptors.epochs import Epochs
+from .._base.arguments import whole
+from .._data.reading import batch as arrays
+from .._data.reading.dataset import Dataset
+from .._data.schema.schema import Schema
+from .._tables.table import Table
 from ._bags import Bags
 from ._parameter import TableParameter
 from ._sent import Sent, side_stream

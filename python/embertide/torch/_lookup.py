@@ -10,7 +10,7 @@ from torch import Tensor
 from torch._C import _to_dlpack as to_dlpack
 
 from .. import _core
-from .._link import Link
+from .._tables.link import Link
 from ._engine import Engine
 from ._parameter import TableParameter
 from ._step import watch_optimizers

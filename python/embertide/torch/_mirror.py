@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from .. import _contents, _core
-from .._messages import note_once
+from .. import _core
+from .._adaptors import contents
+from .._base.messages import note_once
 from ._parameter import TableParameter, name_of
 
 
@@ -91,7 +92,7 @@ class Source:
 
 def read_rows(rows: TableParameter) -> Tensor:
     table, count = rows.table, rows.whole or 0
-    _contents.check_room(table, count, table.dim)
+    contents.check_room(table, count, table.dim)
     return torch.from_numpy(table.lookup(np.arange(count), train=False))
 
 

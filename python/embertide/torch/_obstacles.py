@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .._code_scan import attribute_paths
+from .._adaptors.code_scan import attribute_paths
 from ._weight import METADATA
 
 Layer = nn.Embedding | nn.EmbeddingBag

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from .. import _contents
-from .._messages import note_once
-from .._table import Table
+from .._adaptors import contents
+from .._base.messages import note_once
+from .._tables.table import Table
 
 # What a stand-in answers for itself.
 _OWN = {"device", "dtype", "layout", "is_sparse", "is_cuda", "is_cpu", "is_meta", "is_mkldnn"}
@@ -88,7 +88,7 @@ class TableParameter(nn.Parameter):
             )
         matrix = values.detach().to("cpu", torch.float32).numpy()
         self.revision += 1
-        _contents.write_rows(self.table, range(self.whole), matrix)
+        contents.write_rows(self.table, range(self.whole), matrix)
 
     def refuse_write(self) -> NoReturn:
         way = "use its assign(ids, rows)" if self.whole is None else "write to the layer's weight"

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import _contents
+from .._adaptors import contents
 from ._parameter import TableParameter
 from ._swapped import restore
 from ._table_layer import TableLayer
@@ -60,8 +60,8 @@ def to_plain(model: Model) -> tuple[Model, dict[str, Tensor]]:
 
 def _copy_rows(rows: TableParameter) -> tuple[Tensor, nn.Parameter]:
     table = rows.table
-    _contents.check_room(table, len(table), table.dim)
-    keys = _contents.sorted_keys(table) if rows.whole is None else np.arange(rows.whole)
+    contents.check_room(table, len(table), table.dim)
+    keys = contents.sorted_keys(table) if rows.whole is None else np.arange(rows.whole)
     values = torch.from_numpy(table.lookup(keys, train=False))
     if rows.whole is None:
         values = nn.functional.pad(values, (0, 0, 0, 1))

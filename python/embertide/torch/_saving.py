@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._arguments import PathLike
-from .._attachment import load_with, save_with, without_tables
+from .._adaptors.attachment import load_with, save_with, without_tables
+from .._base.arguments import PathLike
 from ._layers import store_of
 from ._lookup import share_threads
 from ._parameter import TableParameter

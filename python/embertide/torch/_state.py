@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from .._attachment import tables_aside
-from .._restart import check_kind, note_shared, restart
+from .._adaptors.attachment import tables_aside
+from .._adaptors.restart import check_kind, note_shared, restart
 from ._parameter import TableParameter
 from ._translation import Group, copy_state, take_state, translated
 

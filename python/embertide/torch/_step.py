@@ -10,8 +10,8 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from .._link import Link
-from .._restart import note_kept
+from .._adaptors.restart import note_kept
+from .._tables.link import Link
 from ._averaging import share_tables
 from ._parameter import TableParameter
 from ._state import held, take_over, watch_state

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from .._messages import note
+from .._base.messages import note
 from . import _layers
 from ._mirror import Mirror
 from ._parameter import TableParameter

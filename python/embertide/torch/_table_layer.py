@@ -7,9 +7,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from .. import _contents
-from .._arguments import whole
-from .._attachment import tables_aside
+from .._adaptors import contents
+from .._adaptors.attachment import tables_aside
+from .._base.arguments import whole
 from ._bags import Bags, pool_rows
 from ._lookup import Lookup
 from ._mirror import SavedRows, read_rows
@@ -123,7 +123,7 @@ class TableLayer(nn.Module):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for start, each in self._prefixed(prefix):
             if each.whole is None:
-                for name, array in _contents.read_all(each.table).items():
+                for name, array in contents.read_all(each.table).items():
                     destination[start + name] = torch.from_numpy(array)
             else:
                 destination[start + "weight"] = SavedRows(each, partial(read_rows, each)).mirror()
@@ -133,7 +133,7 @@ class TableLayer(nn.Module):
     ) -> None:
         known = {key for key in state_dict if key.startswith(prefix + "plain.") and self.plain}
         for start, each in self._prefixed(prefix):
-            names = [name for name in _contents.PARTS if start + name in state_dict]
+            names = [name for name in contents.PARTS if start + name in state_dict]
             known |= {start + name for name in names}
             # Without its keys, a weight would be taken for the rows of the ids from 0.
             needed = {"weight", "keys"} if {"state", "clock"} & set(names) else {"weight"}
@@ -154,12 +154,12 @@ def _as_array(tensor: Tensor) -> Any:
 
 
 def _load_table(parameter: TableParameter, saved: dict[str, Any]) -> None:
-    _contents.check_all(parameter.table, saved)
+    contents.check_all(parameter.table, saved)
     count = parameter.whole
     if count is not None and (len(saved["weight"]) != count or "keys" in saved):
         raise ValueError(f"the layer needs a row for each of its {count} ids, in order")
     parameter.drop_gradients()
-    _contents.write_all(parameter.table, saved)
+    contents.write_all(parameter.table, saved)
     parameter.revision += 1
     if "state" in saved:
         parameter.claim = None

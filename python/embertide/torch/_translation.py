@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import _contents
-from .._optimizers import SGD, Adagrad, Adam, AdamW, Optimizer
+from .._adaptors import contents
+from .._tables.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer
 from ._parameter import TableParameter
 
 Group = dict[str, Any]
@@ -56,7 +56,7 @@ def take_state(parameter: TableParameter, state: dict[str, Any]) -> bool:
     if not given or any(each is None or each.shape != shape for each in given):
         return False
     blocks = [each.to_dense().cpu().numpy() for each in given if each is not None]
-    _contents.write_rows(table, range(len(blocks[0])), None, *blocks)
+    contents.write_rows(table, range(len(blocks[0])), None, *blocks)
     table._store.set_clock(table._number, int(state.get("step", 0)))
     return True
 
@@ -66,7 +66,7 @@ def copy_state(parameter: TableParameter, optimizer: torch.optim.Optimizer) -> d
     table, names = parameter.table, _state_names(parameter)
     if not names:
         return {}
-    blocks = _contents.read_state(table, np.arange(parameter.whole or 0))
+    blocks = contents.read_state(table, np.arange(parameter.whole or 0))
     parts = (each.contiguous() for each in torch.from_numpy(blocks).chunk(len(names), 1))
     state: dict[str, Any] = dict(zip(names, parts, strict=True))
     clock = table._store.clock(table._number)

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from .. import _contents
-from .._messages import note_once
+from .._adaptors import contents
+from .._base.messages import note_once
 from ._lookup import Lookup
 from ._mirror import Gradients, Rows, read_rows
 from ._parameter import TableParameter, call_plainly, name_of, writes
@@ -43,7 +43,7 @@ class SwappedWeight(nn.Parameter):
             )
         if not (differentiable and rows.requires_grad and torch.is_grad_enabled()):
             return Rows(rows, lambda: read_rows(rows).to(*rows.output_type)).mirror()
-        _contents.check_room(table, self.count, table.dim)
+        contents.check_room(table, self.count, table.dim)
         note_once(
             table, f"the weight of {table.name!r} is used directly, which looks up all of its rows"
         )
@@ -60,7 +60,7 @@ class SwappedWeight(nn.Parameter):
         rows = self.rows
         if rows.grad is None or rows.whole is None or rows.table._link.group:
             return rows.grad
-        _contents.check_room(rows.table, self.count, rows.table.dim)
+        contents.check_room(rows.table, self.count, rows.table.dim)
         return Gradients(rows).mirror()
 
     @grad.setter

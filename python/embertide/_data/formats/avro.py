@@ -9,11 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..._extras import optional
-from ..files import File
-from ..leaves import MAX_DEPTH
-from ..split import Chunk, DamagedFile, Request, Split, Task, chunk_rows, naming
+from ..._base.extras import optional
+from .files import File
 from .in_memory import any_array
+from .leaves import MAX_DEPTH
+from .split import Chunk, DamagedFile, Request, Split, Task, chunk_rows, naming
 
 MOST_FIELDS = 100_000
 

@@ -14,8 +14,8 @@ from isal import igzip_lib
 from numpy.typing import NDArray
 
 from ... import _core
-from ..files import File
-from ..split import DamagedFile, naming
+from .files import File
+from .split import DamagedFile, naming
 
 SNIFFED_BYTES = 1024
 

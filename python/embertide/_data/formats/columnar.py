@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..files import File
-from ..split import Chunk, Request, Split, Task, chunk_rows, naming
+from .files import File
+from .split import Chunk, Request, Split, Task, chunk_rows, naming
 
 # How much of a remote file is fetched at once: with memory to spare, and without.
 FETCHED_BYTES = {True: 128 << 20, False: 32 << 20}

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ... import _core
-from ..leaves import Leaf
-from ..split import Chunk, DamagedFile, Request, Split, Task, naming
 from .dialect import sniff
+from .leaves import Leaf
 from .options import Expected, TextOptions
 from .quotes import as_text, whole_rows
 from .separators import RARE_IN_CELLS
+from .split import Chunk, DamagedFile, Request, Split, Task, naming
 from .stand_ins import StandIns
 from .text_file import MAX_ROW_BYTES, TextFile
 

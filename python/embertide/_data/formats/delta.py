@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from ..files import File
-from ..split import Chunk, Request, Task
 from .columnar import ParquetSplit
+from .files import File
+from .split import Chunk, Request, Task
 
 _STORED_NAME = b"delta.columnMapping.physicalName"
 

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..._extras import optional
-from ..._messages import listed
-from ..._output import writing
-from ..._scratch import scratch
-from ..files import File
-from ..folders import Folders, LocalFolders
-from ..split import naming
+from ..._base.extras import optional
+from ..._base.messages import listed
+from ..._base.output import writing
+from ..._base.scratch import scratch
 from .delta import DeltaFile
+from .files import File
+from .folders import Folders, LocalFolders
+from .split import naming
 
 LOG = "_delta_log"
 

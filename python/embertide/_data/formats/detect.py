@@ -9,18 +9,18 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from ..files import File
-from ..split import DamagedFile, Request, Split, Task, naming
 from . import foreign
 from .avro import AvroSplit
 from .byte_stream import ByteStream, starts_a_record, zip_members
 from .columnar import ArrowFileSplit, OrcSplit, ParquetSplit
 from .delimited import DelimitedSplit
 from .delta import DeltaFile, DeltaSplit
+from .files import File
 from .json_lines import JsonArraySplit, JsonLinesSplit, check_not_columns
 from .named_rows import LibsvmSplit, RecordSplit
 from .options import Expected, TextOptions
 from .sheets import sheet_split
+from .split import DamagedFile, Request, Split, Task, naming
 from .text_file import MAX_ROW_BYTES, TextFile
 
 START_BYTES = 4096

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..split import Request, Split, Task
 from .columnar import sliced
+from .split import Request, Split, Task
 
 READ_ONCE = "the stream can be read only once; pass a function that starts it, or cache=True"
 

@@ -13,12 +13,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from ..leaves import MAX_DEPTH, Leaf
-from ..split import Chunk, DamagedFile
 from .delimited import arrow_copy, one_batch
 from .in_memory import any_array
+from .leaves import MAX_DEPTH, Leaf
 from .named_rows import Block, LineSplit
 from .options import Expected
+from .split import Chunk, DamagedFile
 from .text_file import MAX_ROW_BYTES, TextFile
 
 MAX_COLUMNS = 10_000

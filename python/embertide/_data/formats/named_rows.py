@@ -8,12 +8,12 @@ from collections.abc import Generator, Iterator
 import pyarrow as pa
 
 from ... import _core
-from ..._messages import listed
-from ..files import File
-from ..split import Chunk, DamagedFile, Request, Split, Task, natural_order
+from ..._base.messages import listed
 from .byte_stream import ByteStream, as_array
+from .files import File
 from .foreign import most_match
 from .options import Expected
+from .split import Chunk, DamagedFile, Request, Split, Task, natural_order
 from .text_file import TextFile
 
 BLOCK_BYTES = 1 << 20

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from ..._arguments import one_of
-from ..split import folded
+from ..._base.arguments import one_of
+from .split import folded
 
 _POSITIONAL = re.compile(r"c\d+")
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..._extras import optional
-from ..._messages import listed
-from ..files import File
-from ..split import DamagedFile, Split, naming
+from ..._base.extras import optional
+from ..._base.messages import listed
 from .delimited import DelimitedSplit
+from .files import File
 from .options import Expected, TextOptions
+from .split import DamagedFile, Split, naming
 from .text_file import TextFile
 
 MOST_BYTES = 1 << 30

@@ -5,9 +5,9 @@ import contextlib
 import json
 from collections.abc import Generator, Iterator
 
-from ..files import File
-from ..split import DamagedFile
 from .byte_stream import ByteStream
+from .files import File
+from .split import DamagedFile
 
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 15

@@ -1,0 +1,120 @@
+"""A table's rows and optimizer state as whole arrays, for the frameworks' own ways of saving."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._base.messages import Notes
+from .._dist import shipping
+from .._tables.table import Table
+
+CHUNK_VALUES = 1 << 20
+PARTS = ("keys", "weight", "state", "clock")
+
+_note = Notes()
+
+
+def check_room(table: Table, rows: int, width: int) -> None:
+    if table._link.group and not shipping.under_way.get():
+        raise RuntimeError(
+            f"table {table.name!r} is sharded, so no process has a copy of it; call the adaptor's "
+            "save() in all of them"
+        )
+    size = rows * (8 + 4 * width)
+    if 2 * size > _core.usable_memory() - _core.resident_memory():
+        raise MemoryError(
+            f"a copy of table {table.name!r} would take {_core.size_text(size)}, over half of the "
+            "free memory; the adaptor's save() streams tables to a folder"
+        )
+
+
+def _ranges(rows: int, width: int) -> Iterator[slice]:
+    size = max(CHUNK_VALUES // width, 1)
+    return (slice(first, min(first + size, rows)) for first in range(0, rows, size))
+
+
+def sorted_keys(table: Table) -> NDArray[np.int64]:
+    check_room(table, len(table), table.dim)
+    chunks = table.chunks(max(CHUNK_VALUES // table.dim, 1))
+    return np.sort(np.concatenate([np.empty(0, np.int64), *(keys for keys, _ in chunks)]))
+
+
+def read_state(table: Table, keys: NDArray[np.int64]) -> NDArray[np.float32]:
+    """The optimizer state of keys that all have rows."""
+    width = table._row_width
+    check_room(table, len(keys), width - table.dim)
+    state = np.empty((len(keys), width - table.dim), np.float32)
+    for part in _ranges(len(keys) if state.size else 0, width):
+        present, rows = table._present(keys[part].astype(np.uint64), width)
+        if len(present) != len(keys[part]):
+            raise ValueError(f"rows of table {table.name!r} were removed")
+        state[part] = rows[:, table.dim :]
+    return state
+
+
+def write_rows(table: Table, keys: NDArray[np.int64] | range, *blocks: Any) -> None:
+    """The blocks, side by side, are weights, or those and all of the optimizer state.
+
+    None for the first stands for the present weights.
+    """
+    for part in _ranges(len(keys), table._row_width):
+        some = keys[part]
+        ids = np.arange(some.start, some.stop) if isinstance(some, range) else some
+        parts = [table.lookup(ids, train=False) if b is None else b[part] for b in blocks]
+        rows = np.ascontiguousarray(np.hstack(parts), np.float32)
+        table._store.assign(table._number, ids.astype(np.uint64), rows)
+
+
+def read_all(table: Table) -> dict[str, NDArray[Any]]:
+    """By the names in PARTS, in order of key within each shard."""
+    if table._settings["min_count"] > 1 or table._settings["expire_after"]:
+        _note(
+            f"a copy of table {table.name!r} leaves out its admission counts and its rows' ages; "
+            "the adaptor's save() keeps them"
+        )
+    check_room(table, len(table), table._row_width)
+    keys = sorted_keys(table)
+    clock = np.array(table._store.clock(table._number))
+    parts: list[NDArray[Any]] = [keys, table.lookup(keys, train=False), read_state(table, keys)]
+    if group := table._link.group:
+        count = sum(group.gather(len(keys)))
+        shards = [b"".join(group.gather_bytes(each.tobytes())) for each in parts]
+        parts = [
+            np.frombuffer(data, each.dtype).reshape(count, *each.shape[1:])
+            for data, each in zip(shards, parts, strict=True)
+        ]
+    return dict(zip(PARTS, [*parts, clock], strict=True))
+
+
+def check_all(table: Table, saved: Mapping[str, NDArray[Any]]) -> None:
+    rows = len(saved["keys"] if "keys" in saved else saved["weight"])
+    shapes: Sequence[tuple[int, ...]] = [
+        (rows,),
+        (rows, table.dim),
+        (rows, table._row_width - table.dim),
+        (),
+    ]
+    for name, shape in zip(PARTS, shapes, strict=True):
+        if name not in saved:
+            continue
+        what = f"the {name} for table {table.name!r}"
+        if saved[name].shape != shape:
+            raise ValueError(f"{what} must have shape {shape}, not {saved[name].shape}")
+        if name == "keys" and saved[name].dtype != np.int64:
+            raise ValueError(f"{what} must be int64, not {saved[name].dtype}")
+        if saved[name].size and not np.isfinite([saved[name].min(), saved[name].max()]).all():
+            raise ValueError(f"{what} holds NaN or infinity")
+
+
+def write_all(table: Table, saved: Mapping[str, NDArray[Any]]) -> None:
+    """Replaces the rows with what `check_all` has passed. A lone weight is for ids from 0."""
+    count = len(saved["weight"])
+    for keys, _ in table.chunks(max(CHUNK_VALUES // table.dim, 1)):
+        table.remove(keys if "keys" in saved else keys[keys.view(np.uint64) >= count])
+    blocks = [saved[name] for name in ("weight", "state") if name in saved]
+    write_rows(table, saved.get("keys", range(count)), *blocks)
+    if "clock" in saved:
+        table._store.set_clock(table._number, int(saved["clock"]))

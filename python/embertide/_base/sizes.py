@@ -1,0 +1,49 @@
+"""Memory budgets, and the engine's options for a store."""
+
+import os
+import re
+from typing import TypeAlias
+
+from .. import _core
+from .._dist.group import Group
+from .arguments import PathLike, seed_value, thread_count, whole
+
+Size: TypeAlias = str | int
+
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def size_in_bytes(value: Size) -> int:
+    """A GB is 10^9 bytes, and a GiB 2^30."""
+    if isinstance(value, str):
+        match = _SIZE.fullmatch(value)
+        if not match:
+            raise ValueError(f"memory must be a size such as 512MB or 2GiB, not {value!r}")
+        power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
+        value = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+    return whole("memory", int(value) if isinstance(value, float) else value, 1, 2**60)
+
+
+class ProcessBudget(int):
+    """A budget for the whole process, of which all but the store is expected to take `outside`."""
+
+    outside = 1
+
+
+def store_options(
+    memory: Size | None,
+    path: PathLike | None,
+    threads: int | None,
+    group: Group | None,
+    seed: int = 0,
+) -> _core.StoreOptions:
+    options = _core.StoreOptions(
+        seed_value(seed),
+        thread_count(threads),
+        0 if memory is None else size_in_bytes(memory),
+        memory.outside if isinstance(memory, ProcessBudget) else 0,
+        "" if path is None else os.path.realpath(path),
+    )
+    if group:
+        options.shard(group.core)
+    return options

@@ -1,0 +1,126 @@
+"""Reads splits, for the engine or for Python, and counts what is skipped."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ... import _core
+from ..._base.messages import Notes, printable
+from ..._dist.group import Group
+from ..formats.split import Split, Task
+
+MOST_MESSAGES = 5
+MOST_THREADS = 16
+
+
+class Skipped:
+    """Each bad row and damaged file counts once, however often it is read."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self._rows: Counter[int] = Counter()  # by split
+        self._damaged: set[int] = set()
+        self._counted_to: dict[int, int] = {}
+        self._messages = 0
+        self._note = Notes()
+
+    def add(self, split: int, row: int, rows: int, message: str) -> None:
+        if rows == 0 and split not in self._damaged:
+            self._damaged.add(split)
+            self._note(f"skipped the damaged part of {message}")
+        if rows == 0 or row <= self._counted_to.get(split, -1):
+            return
+        self._counted_to[split] = row
+        self._rows[split] += rows
+        self._messages += 1
+        if self._messages <= MOST_MESSAGES:
+            more = f" (and {rows - 1:,} bad rows after it)" if rows > 1 else ""
+            self._note(f"skipped {message}{more}")
+        else:
+            self._note("further bad rows are only counted")
+
+    def share(self, group: Group) -> None:
+        """Takes in what other processes have met. Those that read a split meet the same in it."""
+        for rows, counted_to, damaged in group.gather(
+            [[*self._rows.items()], [*self._counted_to.items()], [*self._damaged]]
+        ):
+            self._rows |= Counter(dict(rows))
+            for split, row in counted_to:
+                self._counted_to[split] = max(row, self._counted_to.get(split, -1))
+            self._damaged.update(damaged)
+
+    def counts(self) -> dict[str, int]:
+        return {"skipped_rows": self._rows.total(), "damaged_files": len(self._damaged)}
+
+
+@dataclass
+class Effort:
+    """What reading may use. None of it changes a batch."""
+
+    threads: int
+    frugal: bool = False  # whether memory is capped, which pyarrow's threads have no regard for
+    cache: _core.Cache | None = None
+
+    @property
+    def workers(self) -> int:
+        return min(self.threads, 2 if self.frugal else MOST_THREADS)
+
+
+@dataclass
+class Reading:
+    """A source in the engine's form, and how its columns are to be read."""
+
+    source: _core.Source
+    schema: str
+    targets: _core.Targets
+    rows: int  # an estimate, or 0
+
+    def reader(self, order: _core.ReadOrder) -> _core.Reader:
+        return _core.Reader(self.source, self.schema, order, self.targets)
+
+    def feed(self, model: _core.Model, order: _core.ReadOrder) -> _core.Feed:
+        return _core.Feed(model, self.source, order, self.schema, self.targets)
+
+
+def engine_source(
+    splits: Sequence[Split], columns: Sequence[str], effort: Effort, skipped: Skipped | None
+) -> _core.Source:
+    """Without `skipped`, a bad row stops the reading."""
+
+    def start(number: int) -> Iterator[Task]:
+        return splits[number].tasks(columns, threaded=effort.threads > 1 and not effort.frugal)
+
+    infos = [
+        _core.SplitInfo(
+            printable(split.name),
+            split.unit,
+            split.rows if split.rows_exact else None,
+            split.text,
+            split.serial and not effort.frugal,
+        )
+        for split in splits
+    ]
+    report = (skipped or Skipped()).add
+    return _core.Source.of(infos, start, report, effort.workers, bool(skipped), effort.cache)
+
+
+def good_batches(
+    number: int, split: Split, tasks: Iterable[Task], skipped: Skipped | None
+) -> Iterator[pa.RecordBatch]:
+    """Runs a split's tasks here, and treats rows that cannot be parsed as the engine does."""
+    done = 0
+    for chunk in (task() for task in tasks):
+        rows = len(chunk.batch or ()) + len(chunk.bad_rows)
+        faults = [(at, len(chunk.bad_rows), cause) for at, cause in chunk.bad_rows[:1]]
+        for at, count, cause in faults + [(rows, 0, chunk.damage)] * bool(chunk.damage):
+            message = printable(f"{split.name}, {split.unit} {done + at + 1}: {cause}")
+            if skipped is None:
+                raise ValueError(message)
+            skipped.add(number, done + at, count, message)
+        done += rows
+        if chunk.batch is not None:
+            yield chunk.batch

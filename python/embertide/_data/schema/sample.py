@@ -1,0 +1,177 @@
+"""A bounded sample of a source's rows, as the engine would read them."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ... import _core
+from ..formats.leaves import is_list, single_values
+from ..formats.split import Split
+
+MAX_FILES = 32
+MAX_ROWS = 100_000
+MAX_CELLS = 2_000_000
+MAX_LIST_ITEMS = 4_000_000
+HEAD_ROWS = 2000
+
+Lengths = NDArray[np.int64]
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+@dataclass
+class ColumnSample:
+    """Its methods give the same answers for the same values in any format."""
+
+    chunks: list[tuple[pa.Array, _core.TextRules]] = field(default_factory=list)
+    printed: bool = False  # whether text that is cut into lists is as a language prints those
+
+    def numbers(self, split: str | None = None) -> tuple[NDArray[np.float64], Lengths]:
+        """Every value, and how many each row has. NaN is missing, and infinity no number."""
+        parts = [_core.column_numbers(*each, split or "", self.printed) for each in self.chunks]
+        return np.concatenate([values for values, _ in parts]), _lengths(parts)
+
+    def row_numbers(self) -> NDArray[np.float64]:
+        """The first value of each row."""
+        values, lengths = self.numbers()
+        first = np.append(values, np.nan)[np.cumsum(lengths) - lengths]
+        return np.where(lengths > 0, first, np.nan)
+
+    def keys(
+        self, split: str | None = None, by_value: bool = False
+    ) -> tuple[NDArray[np.uint64], Lengths]:
+        """Bad ids are left out. Reading reports them, with their file and row."""
+        parts = [
+            _core.column_keys(*each, split or "", self.printed, by_value) for each in self.chunks
+        ]
+        return np.concatenate([keys for keys, _ in parts]), _lengths(parts)
+
+    def times(self, counts: bool = False, format: str = "") -> NDArray[np.float64]:
+        """Seconds, or NaN. With `counts`, numbers are times too."""
+        return np.concatenate([_core.column_times(*each, counts, format) for each in self.chunks])
+
+    def labels(self, settings: dict[str, Any]) -> NDArray[np.float64]:
+        """NaN where one is bad."""
+        rule = json.dumps({"labels": [settings], "dense": [], "sparse": []})
+        return np.concatenate([_core.column_labels(a, rules, rule) for a, rules in self.chunks])
+
+    def texts(self, most: int = MAX_ROWS) -> list[str]:
+        """The first text of each row that has any."""
+        found: list[str] = []
+        for array, _ in self.chunks:
+            values = single_values(array[: max(most - len(found), 0)])
+            if is_text(values.type):
+                cells = values.cast(pa.large_binary()).to_pylist()
+                found += filter(
+                    None, (cell and cell.decode(errors="replace").strip() for cell in cells)
+                )
+        return found
+
+    @functools.cached_property
+    def head(self) -> list[str]:
+        """The first texts, which show how the column is written."""
+        return self.texts(HEAD_ROWS)
+
+    def shows(self, signs: str) -> list[str]:
+        """Those of `signs` that the first texts hold."""
+        return list(filter("".join(self.head).__contains__, signs))
+
+    def first(self, rows: int) -> "ColumnSample":
+        return ColumnSample(
+            [(array[:rows], rules) for array, rules in self.chunks[:1]], self.printed
+        )
+
+    def holds(self, *tests: Callable[[pa.DataType], bool]) -> bool:
+        """Whether the type of any chunk's values passes one of these tests."""
+        kinds = {a.type.value_type if is_list(a.type) else a.type for a, _ in self.chunks}
+        return any(test(kind) for kind in kinds for test in tests)
+
+    def is_numeric(self, but: float = 0) -> bool:
+        """Whether all but a share of its values are numbers, for one decimal mark or the other."""
+
+        def bad(column: ColumnSample, mark: _core.DecimalMark) -> float:
+            marked = [(a, _core.TextRules(rules.delimited, mark)) for a, rules in column.chunks]
+            values = ColumnSample(marked).numbers()[0]
+            return int(np.isinf(values).sum()) / max(len(values), 1)
+
+        marks = (_core.DecimalMark.point, _core.DecimalMark.comma)
+        return any(
+            bad(self.first(100), mark) <= 5 * but and bad(self, mark) <= but for mark in marks
+        )
+
+
+def _lengths(parts: Sequence[tuple[object, np.ndarray]]) -> Lengths:
+    return np.concatenate([np.diff(offsets.astype(np.int64)) for _, offsets in parts])
+
+
+@dataclass
+class Sample:
+    columns: dict[str, ColumnSample]
+    rows: int = 0
+    whole: bool = True  # whether it has every row of the source
+    problem: str = ""  # the first that it passed over
+
+
+def take_sample(splits: Sequence[Split], columns: Sequence[str]) -> Sample:
+    """The first rows of files that are spread evenly over the source."""
+    filled = [split for split in splits if split.rows > 0 or not split.rows_exact]
+    count = min(len(filled), MAX_FILES)
+    wanted = min(MAX_ROWS, max(MAX_CELLS // max(len(columns), 1), 1000))
+    sample = Sample({name: ColumnSample() for name in columns}, whole=count == len(filled))
+    for i in range(count):
+        _add_rows(
+            filled[i * len(filled) // count],
+            (wanted - sample.rows) // (count - i),
+            MAX_LIST_ITEMS // count,
+            sample,
+        )
+    if sample.rows == 0:
+        others = f", and nor do the other {len(splits) - 1} files" if len(splits) > 1 else ""
+        raise ValueError(sample.problem or f"{splits[0].name} has no rows{others}")
+    return sample
+
+
+def _add_rows(split: Split, wanted: int, items: int, sample: Sample) -> None:
+    with contextlib.closing(split.tasks(list(sample.columns), peek=True)) as tasks:
+        for chunk in (task() for task in tasks):
+            place, cause = next(iter(chunk.bad_rows), (0, chunk.damage))
+            if cause and not sample.problem:
+                sample.problem = f"{split.name}, {split.unit} {place + 1}: {cause}"
+            if chunk.batch is None:
+                continue
+            ends = np.cumsum(_list_items(chunk.batch[:wanted]))
+            count = min(int(np.searchsorted(ends, items)) + 1, len(ends))
+            items -= int(ends[count - 1]) if count else 0
+            for column, array in zip(sample.columns.values(), chunk.batch.columns, strict=True):
+                # A copy, since a slice would keep its whole chunk in memory.
+                column.chunks.append((pa.concat_arrays([array[:count]]), split.text))
+            sample.rows += count
+            wanted -= count
+            if wanted == 0 or items <= 0:
+                sample.whole = False
+                return
+
+
+def _list_items(batch: pa.RecordBatch) -> Lengths:
+    """For each row, those beyond the first of each list."""
+    counts = np.zeros(len(batch), np.int64)
+    for array in filter(lambda each: is_list(each.type), batch.columns):
+        counts += np.maximum(np.diff(array.offsets.to_numpy()) - 1, 0)
+    return counts
+
+
+def each_chunk(splits: Sequence[Split], column: str) -> Iterator[ColumnSample]:
+    """All of one column, without the splits that can be read only once."""
+    for split in splits:
+        for task in () if split.once else split.tasks([column]):
+            if (batch := task().batch) is not None:
+                yield ColumnSample([(batch.column(0), split.text)])

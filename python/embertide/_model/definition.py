@@ -1,0 +1,133 @@
+"""Joins a graph to its optimizers and tables, as the JSON that defines a model to the engine."""
+
+import fnmatch
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+
+from .. import _core
+from .._base.arguments import PathLike
+from .._base.messages import listed, note
+from .._base.sizes import Size
+from .._data.reading.dataset import Dataset
+from .._graph.graph import Graph
+from .._tables.device import Device
+from .._tables.initializers import Initializer
+from .._tables.link import Link
+from .._tables.optimizers import Optimizer
+from .._tables.store import Store
+from .._tables.table import Table, table_settings
+from ..features import Ids, Number
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """What sets some of a model's tables apart from the others."""
+
+    optimizer: Optimizer | None = None
+    initializer: Initializer | None = None
+    pretrained: object = None
+    """Any data with the columns `key` and `vector`, whose rows the table starts with."""
+    frozen: bool = False
+    """Its rows are read but never made or changed. An id without one reads as zeros."""
+
+
+class ModelOptions(TypedDict, total=False):
+    optimizer: Optimizer | None
+    table_optimizer: Optimizer | None
+    tables: Mapping[str, TableOptions] | None
+    min_count: int
+    expire_after: int | None
+    memory: Size | None
+    path: PathLike | None
+    seed: int
+    threads: int | None
+    device: str
+    device_memory: Size | None
+    precision: str
+
+
+def build(
+    graph: Graph, kind: str, default: Optimizer, options: ModelOptions
+) -> tuple[_core.Model, Store]:
+    for name in options.keys() - ModelOptions.__annotations__.keys():
+        raise TypeError(f"model {kind} takes no argument {name!r}")
+    if not isinstance(graph, Graph) or graph._output is None:
+        raise TypeError("a model is made from a Graph whose output() has been called")
+    optimizer = options.get("optimizer") or default
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"optimizer must be one such as embertide.Adam(), not {optimizer!r}")
+    parts = graph._parts()
+    special = _by_table(options.get("tables") or {}, [table["name"] for table in parts["tables"]])
+    tables = []
+    for table in parts["tables"]:
+        own = special.get(table["name"], TableOptions())
+        settings = table_settings(
+            table["name"],
+            table["dim"],
+            own.optimizer or options.get("table_optimizer") or optimizer,
+            own.initializer,
+            options.get("min_count", 1),
+            None if own.frozen else options.get("expire_after"),
+        )
+        tables.append(settings if own.initializer else settings | table)
+    definition: dict[str, Any] = parts | {
+        "type": kind,
+        "schema": graph.schema._settings,
+        "tables": tables,
+        "frozen": [name for name, own in special.items() if own.frozen],
+        "optimizer": optimizer._json(),
+    }
+    device = Device(
+        options.get("device", "cpu"), options.get("device_memory"), options.get("precision", "fp32")
+    )
+    link = Link(options.get("memory"), options.get("path"), device)
+    store = Store._around(link.create(options.get("seed", 0), options.get("threads")))
+    text = json.dumps(definition)
+    if group := store._link.group:
+        group.check_same(hashlib.sha256(text.encode()).hexdigest(), "models or schemas")
+    core = _core.Model.create(text, store._core)
+    for name, own in special.items():
+        if own.pretrained is not None:
+            _load_rows(store[name], own.pretrained)
+        elif own.frozen:
+            note(
+                "table %r is frozen without pretrained rows, so it is zeros until you assign some",
+                name,
+            )
+    return core, store
+
+
+def _by_table(given: Mapping[str, TableOptions], names: list[str]) -> dict[str, TableOptions]:
+    """A key is a table's name or a glob. Of those that match a table, the last counts."""
+    found: dict[str, TableOptions] = {}
+    for pattern, options in given.items():
+        if not isinstance(options, TableOptions):
+            raise TypeError(f"tables maps names to embertide.TableOptions, not to {options!r}")
+        matches = (
+            [pattern] if pattern in names else [n for n in names if fnmatch.fnmatchcase(n, pattern)]
+        )
+        if not matches:
+            raise ValueError(
+                f"the model has no table {pattern!r}; it has {listed(names) or 'none'}"
+            )
+        found |= dict.fromkeys(matches, options)
+    return found
+
+
+def _load_rows(table: Table, source: object) -> None:
+    vector = Number(
+        "vector", width=table.dim, missing=0, log=False, standardise=False, split=",", name="vector"
+    )
+    try:
+        features: list[Ids | Number] = [Ids("key", name="key"), vector]
+        for batch in Dataset(source, None, 16384, features=features, shuffle=False, world_size=1):
+            if (np.diff(batch.offsets("key")) != 1).any():
+                raise ValueError("each row must have one key")
+            table.assign(batch.keys("key"), batch.values("vector"))
+    except ValueError as error:
+        raise ValueError(f"the pretrained rows of table {table.name!r}: {error}") from None

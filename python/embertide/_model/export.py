@@ -1,0 +1,118 @@
+"""Writes a trained model in the forms that serving takes."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias
+
+from .. import _core
+from .._base.arguments import PathLike, absolute, one_of
+from .._base.extras import optional
+from .._base.messages import note
+from .._base.output import drafting
+from .._base.signals import unwinding_on_signals
+from .._base.sizes import Size, size_in_bytes
+from .checkpoints import manifest, model_folder
+from .parquet_tables import write_tables
+
+Rows: TypeAlias = Literal["fp32", "fp16", "int8"]
+Format: TypeAlias = Literal["embertide", "onnx", "parquet"]
+
+CODINGS = ("fp32", "fp16", "int8")
+FORMATS = ("embertide", "onnx", "parquet")
+SORT_BYTES = 256 << 20
+LEAST_SORT_BYTES = 64 << 10
+
+
+def export(
+    model: PathLike,
+    out: PathLike,
+    rows: Rows | None = None,
+    *,
+    since: PathLike | None = None,
+    format: Format = "embertide",
+    memory: Size | None = None,
+) -> dict[str, Any]:
+    """Writes a saved model or a checkpoint for a `Predictor`, without loading it.
+
+    With `since`, an earlier checkpoint or export, it writes the delta from that. `rows` defaults to
+    that export's, or else to "fp32". `memory` is for sorting rows. The `format` "onnx" writes the
+    network to a file, and "parquet" each table to a folder; those take an export as `model` too.
+    """
+    one_of("rows", rows, None, *CODINGS)
+    one_of("format", format, *FORMATS)
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(f"model must be a saved model's folder, not {model!r}; see Model.export")
+    if format != "embertide" and (since is not None or rows not in (None, "fp32")):
+        raise ValueError(f"the format {format} takes no since, and no rows but fp32")
+    sort_bytes = SORT_BYTES if memory is None else size_in_bytes(memory)
+    if sort_bytes < LEAST_SORT_BYTES:
+        raise ValueError(f"memory must be at least {LEAST_SORT_BYTES} bytes, not {sort_bytes}")
+    folder, target = model_folder(model), absolute(out)
+    if "://" in os.fspath(out):
+        raise ValueError(f"cannot write {out}: the output must be local")
+    if format == "embertide":
+        base = None if since is None else model_folder(since)
+        coding = rows or (manifest(base).get("coding", "fp32") if base else "fp32")
+        with unwinding_on_signals():
+            _core.export_model(folder, target, coding, base, sort_bytes)
+        return describe(target) | {"path": os.fspath(out)}
+    saved = manifest(folder)
+    if saved["kind"] not in ("model", "export"):
+        raise ValueError(f"{model} holds a {saved['kind']}, not a model or an export")
+    if format == "onnx":
+        return _write_onnx(folder, saved["definition"], os.fspath(out))
+    if saved.get("coding", "fp32") != "fp32":
+        note("%s has %s rows, so the vectors have that precision", model, saved["coding"])
+    with _as_export(folder, saved["kind"], target, sort_bytes) as source:
+        return write_tables(source, saved["definition"]["tables"], os.fspath(out))
+
+
+def describe(folder: str) -> dict[str, Any]:
+    """Of an export or a delta."""
+    content = manifest(folder)
+    parts = [content[name] for name in ("rows", "removed") if name in content]
+    tables = [
+        table | dict(zip(("keys", "removed_keys"), (each["keys"] for each in own), strict=False))
+        for table, *own in zip(
+            content["definition"]["tables"], *(part["tables"] for part in parts), strict=True
+        )
+    ]
+    files = [part[name] for part in parts for name in ("hashes", "rows", "checksums")]
+    result = {
+        "kind": content["kind"],
+        "path": folder,
+        "coding": content["coding"],
+        "steps": content["revision"]["steps"],
+        "keys": sum(table["keys"] for table in tables),
+        "bytes": sum(each["bytes"] for each in [*files, content["network"]["weights"]]),
+        "row_bytes": content["rows"]["rows"]["bytes"],
+        "tables": tables,
+    }
+    if "since" in content:
+        result["since_steps"] = content["since"]["steps"]
+        result["removed_keys"] = sum(table["removed_keys"] for table in tables)
+    return result
+
+
+def scratch_beside(out: str) -> contextlib.AbstractContextManager[str]:
+    """The output's own disk is the one that is known to have room."""
+    return drafting(os.path.normpath(out), prefix=".embertide-export-")
+
+
+@contextlib.contextmanager
+def _as_export(folder: str, kind: str, out: str, sort_bytes: int) -> Iterator[str]:
+    """A saved model's rows are not in order of table, and an export's are."""
+    if kind == "export":
+        yield folder
+        return
+    with scratch_beside(out) as scratch:
+        _core.export_model(folder, scratch, "fp32", None, sort_bytes)
+        yield scratch
+
+
+def _write_onnx(folder: str, definition: dict[str, Any], out: str) -> dict[str, Any]:
+    optional("onnx", "onnx", "an export to ONNX")
+    from .._graph.onnx_network import write_network
+
+    return write_network(definition, _core.saved_parameters(folder), out)

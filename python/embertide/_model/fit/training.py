@@ -1,0 +1,360 @@
+"""Drives the engine's training loop: epochs, evaluations, checkpoints, records and progress."""
+
+import contextlib
+import dataclasses
+import json
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from ... import _core
+from ..._base.arguments import PathLike
+from ..._base.messages import Notes, note
+from ..._base.progress import Progress, say
+from ..._base.signals import StopRequest
+from ..._data.formats.in_memory import StreamSplit
+from ..._data.reading.background import POLL_SECONDS, running
+from ..._data.reading.dataset import Dataset
+from ..._data.schema.schema import Schema
+from ..._dist.group import Group, gathered
+from ..._graph.units import loss_unit
+from ..checkpoints import CheckpointFolder
+from ..scoring import Scoring, described, figure
+from .history import History, finite
+from .job import Job, Untold
+from .mistakes import label_mistakes, new_columns
+from .recipe import Recipe
+
+NO_LIMIT = 2**63 - 1
+LONG_WAIT_SECONDS = 5.0
+FEW_ROWS = 100
+_TARGETS = _core.Targets.weighted_labels
+
+Callback: TypeAlias = Callable[[dict[str, Any]], bool | None]
+
+
+@dataclasses.dataclass
+class Plan:
+    epochs: int = 1
+    max_steps: int = NO_LIMIT
+    recipe: Recipe = dataclasses.field(default_factory=Recipe)
+    checkpoints: CheckpointFolder | None = None
+    checkpoint_every: int = NO_LIMIT
+    resume: bool = False
+    best_folder: str | None = None  # where early stopping keeps the best model
+    callbacks: Sequence[Callback] = ()
+    log_dir: PathLike | None = None
+    log_every: int = 100
+    verbose: bool = False
+    # Given the job and its rows in an epoch, often, and before the steps double. True ends the run.
+    poll: Callable[[Job, int], bool] | None = None
+    # Settings for the engine's trainer, in place of the recipe's.
+    schedule: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # What else must be the same for a run to resume.
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def new_job(schema: Schema, data: Dataset, plan: Plan, first_epoch: int = 0) -> Job:
+    settings = data._order(schema) | dataclasses.asdict(plan.recipe) | plan.settings
+    return Job(settings | {"the hold-out": data._division}, data._digests(schema), first_epoch)
+
+
+class Training:
+    def __init__(
+        self, model: _core.Model, schema: Schema, data: Dataset, plan: Plan, group: Group | None
+    ) -> None:
+        self._group = group
+        self._model, self._schema, self._data, self._plan = model, schema, data, plan
+        self._threads = model.tables().threads
+        self._processes = group.size if group else 1
+        if not plan.resume:
+            data._refresh()
+        data._check_shared(schema, hint=plan.verbose)
+        self._reading = data._open(schema, _TARGETS, self._threads)
+        self._epoch_rows = self._reading.rows
+        if plan.epochs > 1:
+            data._check_repeatable()
+        saved = json.loads(model.progress())
+        self._job = new_job(schema, data, plan, saved.get("epochs", 0))
+        self._untold = Untold()
+        if plan.resume and "job" in saved:
+            self._resume(saved)
+        self._job.decay_steps = self._job.decay_steps or self._decay_steps()
+        settings = {"decay_steps": self._job.decay_steps, "first_step": self._job.steps}
+        settings |= plan.schedule
+        self._trainer = _core.Trainer(model, json.dumps(dataclasses.asdict(plan.recipe) | settings))
+        self._trainer.set_rate(self._job.watch.rate)
+        self._callbacks = list(plan.callbacks)
+        self._listened_to = any(gathered(group, bool(plan.callbacks or plan.log_dir is not None)))
+        self._history: History | None = None
+        self._note = Notes()
+        self._holdout: Scoring | None = None
+        self._scores: dict[str, Any] | None = None
+        self._seconds = 0.0
+        self._stop = StopRequest()
+        self._called_off = False
+
+    def _resume(self, saved: dict[str, Any]) -> None:
+        job = Job.of(saved["job"])
+        if differences := job.differences(self._job):
+            raise ValueError(f"cannot resume: {'; '.join(differences)}")
+        if (saved["threads"], saved["processes"]) != (self._threads, self._processes):
+            what = "thread" if saved["processes"] == self._processes else "process"
+            note(
+                "the %s count has changed, so the rounding will differ from an unbroken run's", what
+            )
+        if self._plan.verbose:
+            say(f"resuming after step {job.steps:,}")
+        self._job, self._untold = job, Untold(**saved.get("untold", {}))
+
+    def _decay_steps(self) -> int:
+        """By default the decay ends with the run, as it was first planned."""
+        plan, recipe = self._plan, self._plan.recipe
+        if recipe.decay is None or recipe.decay_steps:
+            return recipe.decay_steps or 1
+        steps = plan.max_steps
+        if steps == NO_LIMIT:
+            batches = self._data._count_batches(self._schema)
+            steps = plan.epochs * math.ceil(batches / recipe.accumulate)
+        return max(steps - recipe.warmup_steps, 1)
+
+    def run(self, holdout: Scoring | None) -> dict[str, Any]:
+        job, plan = self._job, self._plan
+        self._holdout = holdout
+        if holdout is None and (names := plan.recipe.needs_evaluation()):
+            raise ValueError(f"{names[0]} needs data to evaluate on: give eval or a hold-out")
+        in_use = [plan.recipe.group, (self._data._division or {}).get("column")]
+        for message in new_columns(self._schema, self._data, in_use):
+            self._note(message)
+        with contextlib.ExitStack() as stack:
+            if plan.checkpoints:
+                stack.enter_context(self._stop)
+            if plan.log_dir is not None and (self._group is None or self._group.rank == 0):
+                self._history = History(plan.log_dir, self._model.tables().steps())
+                self._callbacks.insert(0, stack.enter_context(self._history))
+            try:
+                result = self._train()
+            except (ValueError, OSError) as error:
+                # With more memory, or with its evaluation data mended, the run can go on.
+                mendable = isinstance(error, _core.BudgetError) or job.evaluation_due
+                # The other processes of a job need not have met the error, and would not save.
+                if (
+                    mendable
+                    and not self._group
+                    and plan.checkpoints
+                    and self._trainer.totals().steps
+                ):
+                    self._last_checkpoint()
+                raise
+            finally:
+                self._record()
+        epochs = [*job.epochs, result] if job.epoch_rows else job.epochs
+        if plan.best_folder and job.watch.best:
+            result = result | job.watch.best
+            result |= {"best_step": result.pop("step"), "stopped_early": job.watch.stopped}
+        return (
+            result
+            | (self._data.skipped if self._data._skipped else {})
+            | {
+                "rows": job.rows,
+                "steps": job.steps,
+                "seconds": self._seconds,
+                "samples_per_second": self._trainer.totals().rows / (self._seconds or 1),
+                "epochs": epochs,
+            }
+        )
+
+    def _goes_on(self) -> bool:
+        return self._job.steps < self._plan.max_steps and not (
+            self._job.watch.stopped or self._called_off
+        )
+
+    def _train(self) -> dict[str, Any]:
+        job, result = self._job, None
+        if self._untold.epoch:
+            result = self._summarise(f"epoch {len(job.epochs)}/{self._plan.epochs}")
+        elif job.evaluation_due:
+            self._evaluate()
+        while len(job.epochs) < self._plan.epochs and self._goes_on():
+            title = f"epoch {len(job.epochs) + 1}/{self._plan.epochs}"
+            self._run_epoch(title)
+            result = self._summarise(title)
+        return result or self._summarise("nothing is left to train")
+
+    def _summarise(self, title: str) -> dict[str, Any]:
+        result = self._job.epoch_result() if self._job.epoch_rows else self._job.epochs[-1]
+        summary = f"{title}: {result['rows']:,} rows, loss {figure(result['loss'])}"
+        self._log_training()
+        if scores := self._evaluate():
+            result |= scores
+            summary += f"; evaluation {described(scores)}"
+        if self._plan.verbose:
+            say(summary)
+        self._tell("epoch", {"loss": result["loss"]})
+        self._untold.epoch = False
+        return result
+
+    def _run_epoch(self, title: str) -> None:
+        job, plan = self._job, self._plan
+        order = self._data._read_order(
+            self._schema, job.first_epoch + len(job.epochs), job.epoch_batches
+        )
+        first_row = job.epoch_rows
+        most_rows = (plan.max_steps - job.steps) * self._data.batch_size * plan.recipe.accumulate
+        periods: dict[Callable[[], object], int] = {
+            self._log_training: plan.log_every if self._listened_to else NO_LIMIT,
+            self._evaluate_midway: plan.recipe.eval_every or NO_LIMIT,
+            self._checkpoint: plan.checkpoint_every,
+        }
+        started, untrained = time.perf_counter(), self._model.tables().steps() == 0
+        self._explain_wait(plan.verbose)
+        with (
+            running(self._reading.feed(self._model, order)) as feed,
+            Progress(title, min(self._epoch_rows - first_row, most_rows), plan.verbose) as progress,
+        ):
+            while not feed.finished and self._goes_on():
+                to_next = min(period - job.steps % period for period in periods.values())
+                if plan.poll:
+                    to_next = min(to_next, max(job.steps, 1))
+                if self._advance(feed, min(to_next, plan.max_steps - job.steps)):
+                    job.evaluation_due = job.steps % periods[self._evaluate_midway] == 0
+                    for action, period in periods.items():
+                        if job.steps % period == 0:
+                            action()
+                elif job.epoch_rows == first_row:
+                    self._explain_wait(time.perf_counter() > started + LONG_WAIT_SECONDS)
+                self._stop_if_asked()
+                if plan.poll:
+                    rows = job.epoch_rows if feed.finished else self._epoch_rows
+                    self._called_off |= any(gathered(self._group, plan.poll(job, rows)))
+                progress.update(job.epoch_rows - first_row, job.epoch_loss / max(job.epoch_rows, 1))
+            self._seconds += time.perf_counter() - started
+        self._data._after_pass(self._data._group)
+        if job.epoch_rows == 0:
+            raise ValueError("the training data has no rows, or fewer than one batch to keep")
+        # The rest of a resumed epoch, or a few more rows for a trained model, prove nothing.
+        tally, rows = self._trainer.take_labels(), job.epoch_rows - first_row
+        if rows >= max(first_row, 1 if untrained else FEW_ROWS):
+            for message in label_mistakes(self._schema, tally, self._group, self._data._shuffle):
+                self._note(message)
+        if feed.finished:
+            self._epoch_rows = job.epoch_rows
+            job.finish_epoch()
+            self._untold.epoch = True
+
+    def _explain_wait(self, wanted: bool) -> None:
+        data, window = self._data, self._job.settings["window"]
+        if wanted and window and not data._window and isinstance(data._choices.first, StreamSplit):
+            self._note(
+                f"the first step waits for up to {window:,} rows of the stream, to shuffle them; "
+                "to start sooner, make it a Dataset with a shuffle_window, or with shuffle=False"
+            )
+
+    def _advance(self, feed: _core.Feed, most_steps: int) -> int:
+        job, untold, before = self._job, self._untold, self._trainer.totals()
+        try:
+            self._trainer.run(feed, most_steps, POLL_SECONDS)
+        finally:
+            after = self._trainer.totals()
+            job.steps += after.steps - before.steps
+            job.rows += after.rows - before.rows
+            job.epoch_batches += after.batches - before.batches
+            job.epoch_rows += after.rows - before.rows
+            loss = (after.loss - before.loss) * loss_unit(self._schema._settings["labels"])
+            job.epoch_loss += loss
+            untold.rows += after.rows - before.rows
+            untold.loss += loss
+            untold.rate = after.rate if after.steps else untold.rate
+        return after.steps - before.steps
+
+    def _evaluate_midway(self) -> None:
+        started = time.perf_counter()
+        scores = self._evaluate()
+        self._seconds -= time.perf_counter() - started
+        if self._plan.verbose:
+            say(f"step {self._job.steps:,}: evaluation {described(scores)}")
+
+    def _evaluate(self) -> dict[str, Any]:
+        """Each step is judged once, although a resumed run may score it again."""
+        job, plan = self._job, self._plan
+        if self._holdout is None:
+            return {}
+        fresh = job.evaluated_step != job.steps
+        job.evaluation_due = fresh
+        if fresh or self._scores is None:
+            self._scores = self._holdout.evaluate(self._stop_if_asked)
+            for name in ("rows", *self._data.skipped):
+                self._scores.pop(name, None)
+        # The record comes first, since a run may resume from the model that judging saves.
+        if fresh:
+            self._tell("eval", self._scores)
+        job.evaluated_step, job.evaluation_due = job.steps, False
+        if fresh and plan.recipe.watches:
+            self._judge(self._scores)
+        return self._scores
+
+    def _judge(self, scores: dict[str, Any]) -> None:
+        watch, plan = self._job.watch, self._plan
+        rate = watch.rate
+        if watch.judge(scores, self._job.steps, plan.recipe) and plan.best_folder:
+            self._before_save()
+            self._model.save(plan.best_folder)
+        self._trainer.set_rate(watch.rate)
+        if plan.verbose and watch.stopped and watch.best:
+            say(f"stopping early; the best model is that of step {watch.best['step']:,}")
+        elif plan.verbose and watch.rate != rate:
+            say(f"the learning rates drop to {watch.rate:g} of their first values")
+
+    def _log_training(self) -> None:
+        untold = self._untold
+        if untold.rows:
+            loss = untold.loss / untold.rows
+            untold.rows, untold.loss = 0, 0.0
+            self._tell("train", {"loss": loss, "rate": untold.rate})
+
+    def _tell(self, event: str, values: dict[str, Any]) -> None:
+        if not self._listened_to:
+            return
+        job = self._job
+        place = {"step": job.steps, "total_step": self._model.tables().steps(), "rows": job.rows}
+        record = {
+            "event": event,
+            "epoch": len(job.epochs) + (job.epoch_rows > 0),
+            **place,
+            **values,
+        }
+        for callback in self._callbacks:
+            self._called_off |= callback(dict(record)) is True
+        self._called_off = any(gathered(self._group, self._called_off))
+
+    def _record(self) -> None:
+        job = self._job
+        begun = job.first_epoch + len(job.epochs) + (job.epoch_batches > 0)
+        progress = {
+            "epochs": begun,
+            "threads": self._threads,
+            "processes": self._processes,
+            "job": dataclasses.asdict(job),
+            "untold": dataclasses.asdict(self._untold),
+        }
+        self._model.set_progress(json.dumps(finite(progress)))
+
+    def _before_save(self) -> None:
+        self._record()
+        if self._history:
+            self._history.flush()
+
+    def _checkpoint(self) -> str:
+        assert self._plan.checkpoints
+        self._before_save()
+        return self._plan.checkpoints.save(self._model, self._job.steps)
+
+    def _stop_if_asked(self) -> None:
+        self._stop.share(self._group)
+        if self._stop:
+            self._last_checkpoint()
+            self._stop.stop()
+
+    def _last_checkpoint(self) -> None:
+        note("stopped after step %d, with a checkpoint in %s", self._job.steps, self._checkpoint())

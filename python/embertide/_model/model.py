@@ -1,0 +1,324 @@
+"""A model: tables, a network and the schema that feeds them."""
+
+import contextlib
+import json
+import os
+from collections.abc import Sequence
+from typing import Any, ClassVar, NoReturn, Self, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._base.arguments import PathLike, absolute, scratch_parent, whole
+from .._base.messages import note
+from .._base.scratch import scratch
+from .._base.settled import Settled, rate_ways
+from .._base.signals import unwinding_on_signals
+from .._base.sizes import Size
+from .._data.reading.dataset import DEFAULT_BATCH_SIZE, Dataset
+from .._data.reading.request import as_data
+from .._data.schema.schema import Schema
+from .._dist.group import Group, by_leader, gathered
+from .._graph.graph import Graph
+from .._tables.device import Device
+from .._tables.link import Link
+from .._tables.optimizers import Adam, Optimizer
+from .._tables.store import Store
+from .checkpoints import CheckpointFolder, manifest, model_folder
+from .definition import ModelOptions, build
+from .export import Format, Rows, export, scratch_beside
+from .fit.recipe import Recipe
+from .fit.training import Callback, Plan, Training
+from .scoring import Scoring
+
+
+class Model(Settled):
+    """A graph with weights and tables. `embertide.models` has ready-made ones.
+
+    `optimizer` trains the network, and the tables unless there is a `table_optimizer`. `tables`
+    maps names or globs to `TableOptions`. `seed` settles the starting weights and dropout.
+    `memory`, `path`, `threads`, `device` and `device_memory` are a `Store`'s, and `min_count` and
+    `expire_after` its tables'. On a GPU the matrix products' `precision` may be "tf32" or "bf16".
+
+    Wherever a method takes data, it takes a `Dataset`, anything that one is made from, a list of
+    dicts for rows or one row of a data frame, and reads it by the model's own schema.
+    """
+
+    _kind: ClassVar[str] = "graph"
+    _default_optimizer: ClassVar[Optimizer] = Adam()
+
+    def __init__(self, graph: Graph, **options: Unpack[ModelOptions]) -> None:
+        self._build(graph, options)
+
+    def _build(self, graph: Graph, options: ModelOptions) -> None:
+        self._core, self._store = build(graph, self._kind, self._default_optimizer, options)
+        self._schema = graph.schema
+
+    @classmethod
+    def _ways(cls) -> dict[str, str]:
+        made = [*ModelOptions.__annotations__, "dim", "hidden", "dropout", "batch_norm"]
+        made += ["activation", "initializer"]
+        fitted = [*Recipe.__annotations__, "epochs", "max_steps", "callbacks", "verbose", "log_dir"]
+        fitted += ["log_every", "holdout", "checkpoint_dir", "checkpoint_every", "resume"]
+        loaded = ["memory", "path", "threads", "device", "device_memory", "precision"]
+        of_data = ["batch_size", "shuffle", "shuffle_window", "label", "features", "negative_rate"]
+        return (
+            super()._ways()
+            | rate_ways("a new model")
+            | {name: f"give {name}= when you make the model" for name in made}
+            | {name: f"give {name}= to fit" for name in fitted}
+            | {name: f"give {name}= to a new model, or to embertide.load" for name in loaded}
+            | {name: f"give {name}= to the Dataset" for name in of_data}
+            | {"loss": "the task of the Dataset's Label settles it"}
+            | {"weights": "call embertide.load, or assign(ids, rows) on a table of model.store"}
+            | dict.fromkeys(
+                ["trainable", "frozen", "requires_grad"],
+                "give a new model tables={name: TableOptions(frozen=True)}",
+            )
+        )
+
+    @classmethod
+    def _load(
+        cls,
+        folder: str,
+        memory: Size | None,
+        path: PathLike | None,
+        device: Device,
+        threads: int | None,
+    ) -> Self:
+        model = cls.__new__(cls)
+        link = Link(memory, path, device)
+        model._core = _core.Model.load(folder, link.options(threads))
+        link.core = model._core.tables()
+        model._store = Store._around(link)
+        model._schema = Schema(json.loads(model._core.definition())["schema"])
+        return model
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    @property
+    def store(self) -> Store:
+        """The tables, named after their features."""
+        return self._store
+
+    @property
+    def graph(self) -> Graph:
+        """A copy of the structure, to print or to save."""
+        return Graph(self._schema)._add_parts(json.loads(self._core.definition()))
+
+    def summary(self) -> str:
+        return self.graph.summary()
+
+    def fit(
+        self,
+        data: object,
+        eval: object = None,
+        epochs: int = 1,
+        *,
+        holdout: float | None = None,
+        max_steps: int | None = None,
+        checkpoint_dir: PathLike | None = None,
+        checkpoint_every: int | None = None,
+        resume: bool = False,
+        callbacks: Sequence[Callback] = (),
+        log_dir: PathLike | None = None,
+        log_every: int = 100,
+        verbose: bool = True,
+        **recipe: Any,
+    ) -> dict[str, Any]:
+        """Trains on from the model's present state, and evaluates after each epoch.
+
+        It evaluates on `eval`, or on a `holdout` fraction of the data. With `checkpoint_dir` it
+        saves a checkpoint every `checkpoint_every` steps, and before it stops for SIGTERM or
+        Ctrl-C. With `resume` it goes on where the model's last `fit` stopped.
+
+        Each of `callbacks` is given a dict every `log_every` steps, and after each evaluation and
+        epoch, and stops the run by returning True. `log_dir` gets the same as JSON Lines and as
+        TensorBoard events.
+
+        `recipe` takes `warmup_steps`, `decay`, `decay_steps`, `decay_power`, `final_rate`,
+        `clip_norm`, `accumulate`, `eval_every`, `group`, `monitor`, `patience`, `plateau_factor`
+        and `plateau_patience`. docs/training.md describes them, and the dict that is returned.
+        """
+        for name in recipe.keys() - Recipe.__annotations__.keys():
+            raise TypeError(f"fit takes no argument {name!r}")
+        if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+            raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}")
+        plan = Plan(
+            whole("epochs", epochs), recipe=Recipe(**recipe), resume=resume, verbose=verbose
+        )
+        plan.callbacks, plan.log_dir, plan.log_every = (
+            callbacks,
+            log_dir,
+            whole("log_every", log_every),
+        )
+        if max_steps is not None:
+            plan.max_steps = whole("max_steps", max_steps)
+        if checkpoint_every is not None:
+            if checkpoint_dir is None:
+                raise ValueError("checkpoint_every needs a checkpoint_dir")
+            plan.checkpoint_every = whole("checkpoint_every", checkpoint_every)
+        if holdout is not None:
+            if eval is not None:
+                raise ValueError("fit takes eval or holdout, not both")
+            data, eval = self._dataset(data).split(holdout)
+        with contextlib.ExitStack() as stack:
+            if checkpoint_dir is not None:
+                plan.checkpoints = stack.enter_context(
+                    CheckpointFolder(checkpoint_dir, self._group)
+                )
+            if plan.recipe.patience is not None:
+                plan.best_folder = self._best_folder(checkpoint_dir, stack)
+            result = self._fit(data, eval, plan)
+            if plan.best_folder and result["best_step"] != result["steps"]:
+                self._restore(plan.best_folder)
+                result["keys"] = self._keys()
+            return result
+
+    def _best_folder(self, checkpoint_dir: PathLike | None, stack: contextlib.ExitStack) -> str:
+        """Beside the spilled rows where possible, so that a save can link them."""
+        if checkpoint_dir is not None:
+            return absolute(os.path.join(checkpoint_dir, "checkpoints", "best"))
+
+        def make() -> str:
+            parent = scratch_parent(self._store._link.path)
+            return stack.enter_context(scratch("embertide-best-", parent))
+
+        return by_leader(self._group, make)
+
+    def _restore(self, folder: str) -> None:
+        """The present tables go first, since both would not fit one budget."""
+        link = self._store._link
+        options = link.options(link.core.threads)
+        del self._core, link.core
+        self._core = _core.Model.load(folder, options)
+        link.core = self._core.tables()
+
+    def _keys(self) -> int:
+        return sum(gathered(self._group, sum(len(self._store[name]) for name in self._store)))
+
+    @property
+    def _group(self) -> Group | None:
+        return self._store._link.group
+
+    def _fit(self, data: object, eval: object, plan: Plan) -> dict[str, Any]:
+        training = Training(self._core, self._schema, self._dataset(data), plan, self._group)
+        holdout = None
+        if eval is not None:
+            held = self._dataset(eval)
+            if plan.epochs > 1 or plan.recipe.eval_every:
+                held._check_repeatable()
+            holdout = self._scoring(
+                held, labelled=True, verbose=plan.verbose, group=plan.recipe.group
+            )
+        before = self._store.stats()
+        result = training.run(holdout)
+        after = self._store.stats()
+        own = {name: after[name] - before[name] for name in after.keys() - {"device"}}
+        every = gathered(self._group, own)
+        spent = {name: sum(each[name] for each in every) for name in own}
+        found = spent["memory_hits"] + spent["disk_hits"]
+        keys, tables = self._keys(), json.loads(self._core.definition())["tables"]
+        if keys == 0 and (least := min((each["min_count"] for each in tables), default=1)) > 1:
+            note("no id came min_count=%d times, so the tables have learned nothing", least)
+        return result | {
+            "keys": keys,
+            "hit_rate": spent["memory_hits"] / found if found else 1.0,
+            "fetched_ahead_rate": spent["fetched_ahead"] / (spent["disk_hits"] or 1),
+            "disk_wait_seconds": spent["disk_wait_seconds"] / len(every),
+        }
+
+    def evaluate(
+        self, data: object, *, group: str | None = None, verbose: bool = False
+    ) -> dict[str, Any]:
+        """Returns `rows` and the metrics that suit the label, such as `auc` and `logloss`.
+
+        With several labels those are means, and `labels` has each one's. `group` is a column, such
+        as the user, within whose values `gauc` is measured.
+        """
+        return self._scoring(data, labelled=True, verbose=verbose, group=group).evaluate()
+
+    def predict(self, data: object, *, verbose: bool = False) -> NDArray[np.float32]:
+        """The score of each row, in the data's own order. No label column is needed.
+
+        With several labels or classes, there is a column for each of `schema.outputs`.
+        """
+        return self._scoring(data, labelled=False, verbose=verbose).all_scores()
+
+    def save(self, folder: PathLike) -> None:
+        """Saves whole or not at all. `folder` must be new, empty or an earlier model."""
+        with unwinding_on_signals():
+            self._core.save(absolute(folder))
+
+    def export(
+        self,
+        out: PathLike,
+        rows: Rows | None = None,
+        *,
+        since: PathLike | None = None,
+        format: Format = "embertide",
+        memory: Size | None = None,
+    ) -> dict[str, Any]:
+        """`embertide.export` of the model as it is now."""
+        with contextlib.ExitStack() as stack:
+            saved = by_leader(
+                self._group, lambda: stack.enter_context(scratch_beside(absolute(out)))
+            )
+            self.save(saved)
+            return by_leader(
+                self._group,
+                lambda: export(saved, out, rows, since=since, format=format, memory=memory),
+            )
+
+    def _dataset(self, data: object) -> Dataset:
+        if not isinstance(data, Dataset):
+            batch_size = trained_batch_size(json.loads(self._core.progress()))
+            data = Dataset(
+                as_data(data, self._schema), batch_size=batch_size, seed=self._store.seed
+            )
+        if data._group not in (None, self._group):
+            raise ValueError("this model was made outside the job; use it within embertide.alone()")
+        return data
+
+    def _scoring(self, data: object, **options: Any) -> Scoring:
+        return Scoring(self._core, self._schema, self._dataset(data), self._group, **options)
+
+    def _ship(self, folder: str) -> tuple[Any, ...]:
+        self.save(folder)
+        link = self._store._link
+        return self._load, (folder, link.memory, link.path, link.device, None)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Model cannot be pickled or copied; use save() and embertide.load()")
+
+
+def trained_batch_size(progress: dict[str, Any]) -> int:
+    return int(progress["job"]["settings"]["batch_size"]) if progress else DEFAULT_BATCH_SIZE
+
+
+def read_saved_model(folder: str) -> dict[str, Any]:
+    """A model's manifest, without loading its rows."""
+    content = manifest(folder)
+    if content["kind"] != "model":
+        kind = "an export, which cannot be trained" if content["kind"] == "export" else ""
+        raise ValueError(f"{folder} holds {kind or 'a ' + content['kind'] + ', not a model'}")
+    return content
+
+
+def load(
+    folder: PathLike,
+    memory: Size | None = None,
+    path: PathLike | None = None,
+    *,
+    threads: int | None = None,
+    device: str = "cpu",
+    device_memory: Size | None = None,
+    precision: str = "fp32",
+) -> Model:
+    """Opens a saved model or a checkpoint, with any budget and device, to score or to train on."""
+    return Model._load(
+        model_folder(folder), memory, path, Device(device, device_memory, precision), threads
+    )

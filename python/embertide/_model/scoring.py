@@ -1,0 +1,132 @@
+"""Evaluation and prediction. Both read every row, in order, and change nothing."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._base.messages import note
+from .._base.progress import Progress
+from .._data.reading.background import POLL_SECONDS, running
+from .._data.reading.dataset import Dataset
+from .._data.schema.schema import Schema
+from .._dist.group import Group, by_leader, gathered
+from .unknown_ids import UnknownIds
+
+METRICS = {
+    "auc": "AUC",
+    "gauc": "grouped AUC",
+    "logloss": "log loss",
+    "accuracy": "accuracy",
+    "rmse": "RMSE",
+    "calibration": "calibration",
+}
+
+
+def described(scores: dict[str, Any]) -> str:
+    names = [name for name in METRICS if name in scores]
+    names = [name for name in names if name != "rmse" or "auc" not in scores]
+    return ", ".join(f"{METRICS[name]} {figure(scores[name])}" for name in names)
+
+
+def figure(value: float) -> str:
+    return f"{value:.3g}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
+
+
+class Scoring:
+    """Making one checks that every file has the model's columns."""
+
+    def __init__(
+        self,
+        model: _core.Model | _core.Predictor,
+        schema: Schema,
+        data: Dataset,
+        job: Group | None,
+        *,
+        labelled: bool,
+        verbose: bool,
+        group: str | None = None,
+    ) -> None:
+        self._model, self._schema, self._data, self._verbose = model, schema, data, verbose
+        self._job, self._unknown = job, UnknownIds(model.definition)
+        self._sharing = data._group if job else None
+        data._refresh()
+        if labelled and self._sharing:
+            data._check_shared(schema)
+        targets = _evaluation_targets(schema, data) if labelled else _core.Targets.none
+        threads = (model.tables() if isinstance(model, _core.Model) else model).threads
+        self._reading = data._open(schema, targets, threads, group)
+
+    def _start(self, share: dict[str, Any]) -> tuple[Any, contextlib.AbstractContextManager[Any]]:
+        """A scorer, and the batches in the form that it takes."""
+        order = _core.ReadOrder(self._data.batch_size, **share)
+        if isinstance(self._model, _core.Predictor):
+            return _core.ExportScorer(self._model), running(self._reading.reader(order))
+        return _core.Scorer(self._model), running(self._reading.feed(self._model, order))
+
+    def _check_ids(self, scorer: Any) -> None:
+        every = np.array(gathered(self._job, scorer.take_known()), np.int64)
+        self._unknown.check(every.sum(0).tolist())
+
+    def evaluate(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, Any]:
+        data, sharing, total = self._data, self._sharing, self._reading.rows
+        share = data._share if sharing else data._given_share
+        # The order does not matter, so with files enough each process reads its own.
+        if sharing and sharing.size <= min(len(data._splits(self._schema)), data.batch_size):
+            share = share | {"streams": sharing.size}
+        scorer, batches = self._start(share)
+        with batches as feed, Progress("evaluating", total, self._verbose) as progress:
+            while not feed.finished:
+                scorer.evaluate(feed, POLL_SECONDS)
+                between_batches()
+                progress.update(scorer.rows())
+        data._after_pass(sharing)
+        if scorer.rows() == 0:
+            raise ValueError("the evaluation data has no rows")
+        self._check_ids(scorer)
+        if self._job:
+            scorer.gather_metrics()
+        labels, weight = list(enumerate(self._schema.labels)), self._schema.weight
+        by_label = by_leader(self._job, lambda: {n: scorer.metrics(i).values() for i, n in labels})
+        for name, values in by_label.items():
+            if math.isnan(values.get("rmse", values.get("accuracy", 0))):
+                note("the metrics are undefined, since the weight %r is 0 in every row", weight)
+                break
+            if math.isnan(values.get("auc", 0)):
+                note("the AUC is undefined, since all evaluation rows have the same %r", name)
+        result: dict[str, Any] = {"rows": scorer.rows()}
+        for metric in METRICS:
+            if found := [each[metric] for each in by_label.values() if metric in each]:
+                result[metric] = sum(found) / len(found)
+        if len(by_label) > 1:
+            result["labels"] = by_label
+        return result | (self._data.skipped if self._data._skipped else {})
+
+    def predict(self) -> Iterator[NDArray[np.float32]]:
+        """Each part has a row for each of the data's, and a column for each output."""
+        rows, total = 0, self._reading.rows
+        scorer, batches = self._start(self._data._given_share)
+        with batches as feed, Progress("predicting", total, self._verbose) as progress:
+            while not feed.finished:
+                scores = scorer.predict(feed, POLL_SECONDS).reshape(-1, len(self._schema.outputs))
+                rows += len(scores)
+                progress.update(rows)
+                if len(scores):
+                    yield scores
+        self._check_ids(scorer)
+
+    def all_scores(self) -> NDArray[np.float32]:
+        none = np.empty((0, len(self._schema.outputs)), np.float32)
+        scores = np.concatenate([none, *self.predict()])
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def _evaluation_targets(schema: Schema, data: Dataset) -> _core.Targets:
+    if schema.weight and not any(split.has(schema.weight) for split in data._splits(schema)):
+        note("the evaluation data has no column %r, so its rows count alike", schema.weight)
+        return _core.Targets.labels
+    return _core.Targets.weighted_labels

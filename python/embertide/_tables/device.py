@@ -1,0 +1,56 @@
+"""Which device a store trains on."""
+
+import re
+from dataclasses import dataclass
+
+from .. import _core
+from .._base.arguments import one_of
+from .._base.sizes import Size, size_in_bytes
+from .._dist.group import Group
+
+PRECISIONS = ("fp32", "tf32", "bf16")
+BUILD_FLAGS = {"cuda": "ON", "emulated": "HOST"}
+
+
+@dataclass(frozen=True)
+class Device:
+    """`name` may be anything that prints as one, such as a `torch.device`."""
+
+    name: object = "cpu"
+    memory: Size | None = None
+    precision: str = "fp32"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"cpu|(cuda|emulated)(:[0-9]{1,4})?", str(self.name)):
+            raise ValueError(f"device must be 'cpu', 'cuda' or such as 'cuda:1', not {self.name!r}")
+        one_of("precision", self.precision, *PRECISIONS)
+        if self.kind == "cpu" and (self.memory is not None or self.precision != "fp32"):
+            raise ValueError("a device memory or a precision needs the device 'cuda'")
+        if self.kind not in ("cpu", _core.device_kind()):
+            raise ValueError(
+                f"this Embertide was built without the device {self.kind!r}; install it with: "
+                f"pip install . -Ccmake.define.EMBERTIDE_CUDA={BUILD_FLAGS[self.kind]}"
+            )
+
+    @property
+    def kind(self) -> str:
+        return str(self.name).partition(":")[0]
+
+    def index(self, group: Group | None) -> int:
+        """Unless the name has one, each of a machine's processes takes its own."""
+        if given := str(self.name).partition(":")[2]:
+            return int(given)
+        if group and group.neighbours > (count := _core.device_count()):
+            raise ValueError(
+                f"{group.neighbours} processes here need a GPU each, and there are {count}; "
+                f"to share one, name it, as in {self.kind}:0"
+            )
+        return group.place if group else 0
+
+    def open(self, options: _core.StoreOptions, group: Group | None) -> None:
+        if self.kind != "cpu":
+            memory = 0 if self.memory is None else size_in_bytes(self.memory)
+            options.use_device(self.index(group), memory, PRECISIONS.index(self.precision))
+
+
+CPU = Device()

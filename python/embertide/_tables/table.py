@@ -1,0 +1,204 @@
+"""One embedding table."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _core
+from .._base.aligned import aligned_empty
+from .._base.arguments import whole
+from .._base.settled import Settled, rate_ways
+from .initializers import Initializer, Uniform
+from .keys import as_keys
+from .link import Link
+from .optimizers import Adam, Optimizer
+
+Pool: TypeAlias = Literal["sum", "mean", "sqrtn"]
+POOLS = ("sum", "mean", "sqrtn")
+
+
+def table_settings(
+    name: str,
+    dim: int,
+    optimizer: Optimizer | None,
+    initializer: Initializer | None,
+    min_count: int,
+    expire_after: int | None,
+) -> dict[str, Any]:
+    if not isinstance(name, str):
+        raise TypeError(f"a table's name must be text, not {name!r}")
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(f"optimizer must be one such as embertide.Adam(), not {optimizer!r}")
+    if not isinstance(initializer, Initializer | None):
+        raise TypeError(f"initializer must be one such as embertide.Normal(), not {initializer!r}")
+    return {
+        "name": name,
+        "dim": whole("dim", dim, 1, 65536),
+        "optimizer": (optimizer or Adam())._json(),
+        "initializer": (initializer or Uniform())._json(),
+        "min_count": whole("min_count", min_count, 0, 1_000_000) or 1,
+        "expire_after": None
+        if expire_after is None
+        else whole("expire_after", expire_after, 1, 2**40 - 1),
+    }
+
+
+class Table(Settled):
+    """Rows of `dim` floats, by id. Get one from a `Store`. Any threads may call it at once."""
+
+    def __init__(self, link: Link, number: int) -> None:
+        self._link = link
+        self._number = number
+        self._settings: dict[str, Any] = json.loads(link.core.table_settings(number))
+        self._name: str = self._settings["name"]
+        self._dim: int = self._settings["dim"]
+
+    @classmethod
+    def _ways(cls) -> dict[str, str]:
+        made = ("dim", "optimizer", "initializer", "min_count", "expire_after")
+        return (
+            rate_ways("store.table")
+            | {name: f"give {name}= to store.table, or to the model that makes it" for name in made}
+            | dict.fromkeys(["weight", "weights", "rows"], "call table.assign(ids, rows)")
+            | dict.fromkeys(
+                ["frozen", "trainable", "requires_grad"],
+                "add no gradients to it, or give its model TableOptions(frozen=True)",
+            )
+        )
+
+    @property
+    def _store(self) -> _core.Store:
+        return self._link.core
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def dim(self) -> int:
+        return self._dim
+
+    def lookup(
+        self,
+        ids: ArrayLike,
+        offsets: ArrayLike | None = None,
+        pool: Pool = "mean",
+        weights: ArrayLike | None = None,
+        *,
+        train: bool = True,
+    ) -> NDArray[np.float32]:
+        """The rows of `ids`, with shape `ids.shape + (dim,)`. Missing rows are created, or counted
+        towards `min_count`.
+
+        With n + 1 `offsets`, bag i is `ids[offsets[i]:offsets[i + 1]]`, and the result has one
+        pooled row for each bag. With `train=False` nothing changes, and unknown ids give zeros.
+        """
+        packed, shape = _pack(self._number, ids, offsets, pool, weights)
+        rows = aligned_empty((*shape, self._dim))
+        access = _core.Access.train if train else _core.Access.read
+        self._store.lookup([packed], access, [rows.reshape(-1, self._dim)])
+        return rows
+
+    def add_gradients(
+        self,
+        ids: ArrayLike,
+        grads: ArrayLike,
+        offsets: ArrayLike | None = None,
+        pool: Pool = "mean",
+        weights: ArrayLike | None = None,
+    ) -> None:
+        """Adds the gradients of what the same `lookup` returns. `Store.step` applies them."""
+        packed, shape = _pack(self._number, ids, offsets, pool, weights)
+        self._store.add_gradients([packed], [self._matrix("grads", grads, shape)])
+
+    def assign(self, ids: ArrayLike, rows: ArrayLike) -> None:
+        """Sets rows, and keeps their optimizer state. Of a repeated id's rows, the last counts."""
+        keys = as_keys(ids)
+        self._store.assign(self._number, keys.reshape(-1), self._matrix("rows", rows, keys.shape))
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Removes rows with their state and pending gradients. Unknown ids are ignored."""
+        self._store.remove(self._number, as_keys(ids).reshape(-1))
+
+    def chunks(self, size: int = 65536) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]:
+        """Yields `(keys, rows)`, at most `size` at a time, in no stated order.
+
+        The table may change meanwhile: a key that is present throughout comes exactly once.
+        """
+        return self._chunks(whole("size", size), self._dim)
+
+    def _chunks(
+        self, size: int, width: int
+    ) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]:
+        """Rows of the `_row_width` have their optimizer state after their weights."""
+        core = self._store
+        cursor = core.cursor(self._number)
+        while len(listed := cursor.next(size)):
+            keys, rows = self._present(listed, width)
+            if len(keys):
+                yield keys, rows
+            if self._store is not core:
+                raise RuntimeError(f"table {self._name!r} was reloaded while it was listed")
+
+    @property
+    def _row_width(self) -> int:
+        return self._store.row_width(self._number)
+
+    def __contains__(self, id: int | float | str | bytes) -> bool:
+        return len(self._present(as_keys(np.array([id], dtype=object)), self._dim)[0]) > 0
+
+    def __len__(self) -> int:
+        return self._store.table_size(self._number)
+
+    def __repr__(self) -> str:
+        return f"<Table {self._name!r}: {len(self)} rows of {self._dim}>"
+
+    def _ship(self, _: str) -> tuple[Any, ...]:
+        return Table, (self._link, self._number)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            f"table {self._name!r} cannot be pickled or copied; save its store, or a state_dict()"
+        )
+
+    def _present(
+        self, keys: NDArray[np.uint64], width: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        rows = np.empty((len(keys), width), np.float32)
+        count = self._store.read_present(self._number, keys, rows)
+        return keys[:count].view(np.int64), rows[:count]
+
+    def _matrix(self, name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float32]:
+        array = np.require(values, np.float32, ["C", "A"])
+        wanted = (*shape, self._dim)
+        if array.shape != wanted and not (array.size == 0 and 0 in shape):
+            raise ValueError(
+                f"{name} for table {self._name!r} must have shape {wanted}, not {array.shape}"
+            )
+        return array.reshape(-1, self._dim)
+
+
+def _pack(
+    table: int, ids: ArrayLike, offsets: ArrayLike | None, pool: str, weights: ArrayLike | None
+) -> tuple[_core.Ids, tuple[int, ...]]:
+    """The ids as the engine takes them, and the shape of their rows without the last dimension."""
+    if pool not in POOLS:
+        raise ValueError(f"pool must be one of {', '.join(POOLS)}, not {pool!r}")
+    keys = as_keys(ids).view(np.int64)
+    if offsets is None:
+        if weights is not None:
+            raise ValueError("weights apply to bags, so they need offsets")
+        return _core.Ids(table, keys.reshape(-1)), keys.shape
+    bounds = np.asarray(offsets)
+    if keys.ndim != 1 or bounds.ndim != 1:
+        raise ValueError(f"ids and offsets must be flat, not {keys.shape} and {bounds.shape}")
+    if bounds.size and bounds.dtype.kind not in "iu":
+        raise TypeError(f"offsets must be integers, not {bounds.dtype}")
+    factors = None if weights is None else np.require(weights, np.float32, ["C", "A"])
+    if factors is not None and factors.shape != keys.shape:
+        raise ValueError(f"weights must have the ids' shape, {keys.shape}, not {factors.shape}")
+    packed = _core.Ids(table, keys, np.require(bounds, np.int64, ["C", "A"]), factors, pool)
+    return packed, (len(bounds) - 1,)

@@ -1,0 +1,111 @@
+"""Does the same work on a device and on the CPU, with device budgets that are too small."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import models
+from .._data.reading.dataset import Dataset
+from .._tables.optimizers import FTRL, SGD, Adagrad, Adam, AdamW, RowWiseAdagrad
+from .._tables.store import Store
+from ..features import Ids
+
+TOLERANCE = 1e-4
+STEPS, BATCH = 50, 64
+OPTIMIZERS = (
+    SGD(0.1),
+    SGD(0.1, momentum=0.9, nesterov=True),
+    Adagrad(0.1),
+    RowWiseAdagrad(0.1),
+    Adam(0.01, l2=0.01),
+    AdamW(0.01),
+    FTRL(l1=0.1),
+)
+SMALL: dict[str, Any] = {"dim": 4, "hidden": [16, 8]}
+MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "lr": (models.LR, {"optimizer": None}),
+    "fm": (models.FM, {"dim": 4}),
+    "mlp": (models.MLP, SMALL | {"batch_norm": True, "dropout": 0.2}),
+    "wide_deep": (models.WideDeep, SMALL),
+    "deepfm": (models.DeepFM, SMALL),
+    "dcn": (models.DCN, SMALL),
+    "dcn_v2": (models.DCNv2, SMALL),
+    "dlrm": (models.DLRM, SMALL),
+    "din": (models.DIN, SMALL),
+    "shared_bottom": (models.SharedBottom, SMALL),
+    "mmoe": (models.MMoE, SMALL),
+}
+
+
+def compare_with_cpu(device: str, threads: int | None) -> dict[str, Any]:
+    stats = _compare_tables(device, threads)
+    differences = _compare_models(device, threads)
+    if failed := {name: each for name, each in differences.items() if not each <= TOLERANCE}:
+        raise RuntimeError(
+            f"scores on {device} differ from the CPU's by over {TOLERANCE}: {failed}"
+        )
+    return {
+        "device": stats["device"],
+        "rows_written_back": stats["device_written_back"],
+        "models_compared": len(differences),
+        "largest_difference": f"{max(differences.values()):.1e}",
+    }
+
+
+def _compare_tables(device: str, threads: int | None) -> dict[str, Any]:
+    """Every optimizer, through random calls. The rows must have the same bits."""
+    stores = Store(threads=threads), Store(threads=threads, device=device, device_memory="64kB")
+    pairs = [
+        [store.table(str(i), 3 + i, each, expire_after=40 if i % 2 else None) for store in stores]
+        for i, each in enumerate(OPTIMIZERS)
+    ]
+    rng = np.random.default_rng(0)
+    for step in range(200):
+        for pair in pairs:
+            ids, kind = rng.zipf(1.2, 60) % 3000, rng.integers(12)
+            values = rng.standard_normal((len(ids), pair[0].dim), np.float32)
+            for store, table in zip(stores, pair, strict=True):
+                if kind == 0:
+                    table.assign(ids, values)
+                elif kind == 1:
+                    table.remove(ids)
+                elif kind == 2:
+                    store.prefetch({table.name: ids})
+                else:
+                    table.add_gradients(ids, values)
+        for store in stores:
+            store.step()
+        for pair in pairs if step % 50 == 49 else ():
+            wanted, found = (each.lookup(np.arange(3000), train=False) for each in pair)
+            if not np.array_equal(found, wanted):
+                optimizer = OPTIMIZERS[int(pair[0].name)]
+                raise RuntimeError(f"rows on {device} differ from the CPU's with {optimizer}")
+    return stores[1].stats()
+
+
+def _compare_models(device: str, threads: int | None) -> dict[str, float]:
+    """The largest difference in a score, by model."""
+    rng, rows = np.random.default_rng(0), STEPS * BATCH
+    item, x = rng.zipf(1.3, rows) % 2000, rng.standard_normal(rows)
+    table = {
+        "click": rng.random(rows) < 1 / (1 + np.exp(1 - x - np.sin(item))),
+        "buy": rng.random(rows) < item % 5 / 5,
+        "user": rng.integers(0, 2000, rows),
+        "item": item,
+        "seen": [(rng.zipf(1.3, size) % 2000).tolist() for size in rng.integers(0, 6, rows)],
+        "x": x,
+    }
+    features = [Ids("user"), Ids("item"), Ids("seen", table="item")]
+    data = Dataset(table, "click,buy", BATCH, features=features)
+    differences = {}
+    for name, (kind, options) in MODELS.items():
+        # Adam's default eps would blow up the rounding of gradients that batch norm makes zero.
+        options = {"optimizer": Adam(0.01, eps=1e-4), "threads": threads} | options
+        pair = (
+            kind(data.schema, **options),
+            kind(data.schema, **options, device=device, device_memory="32kB"),
+        )
+        for model in pair:
+            model.fit(data, verbose=False)
+        differences[name] = float(abs(pair[0].predict(data) - pair[1].predict(data)).max())
+    return differences

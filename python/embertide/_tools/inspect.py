@@ -1,0 +1,89 @@
+"""Describes a saved folder or a data set."""
+
+import os
+from typing import Any
+
+from .._base.arguments import whole
+from .._data.reading.dataset import Dataset
+from .._data.schema.schema import Schema
+from .._model.checkpoints import checkpoints, is_saved, manifest
+from .._model.export import describe
+from .survey import SURVEYED_ROWS, survey
+
+
+def inspect(source: object, *, max_rows: int = SURVEYED_ROWS, **options: Any) -> dict[str, Any]:
+    """What a saved model, a store, an export, a delta or data holds. The member `kind` says which.
+
+    It verifies every checksum of what is saved, and raises ValueError for a damaged file.
+    Of data it reads up to `max_rows` rows. `options` are a `Dataset`'s, such as `label`, which
+    helps to tell the other columns' roles as it does in training.
+    """
+    if isinstance(source, str | os.PathLike) and (is_saved(source) or checkpoints(source)):
+        return _saved(os.fspath(source))
+    data = source if isinstance(source, Dataset) else Dataset(source, **options)
+    return survey(data, whole("max_rows", max_rows))
+
+
+def _file_sizes(folder: str) -> dict[str, int]:
+    return {entry.name: entry.stat().st_size for entry in os.scandir(folder) if entry.is_file()}
+
+
+def _table(saved: dict[str, Any]) -> dict[str, Any]:
+    """The tiers are those of the moment of saving."""
+    settings: dict[str, Any] = saved.pop("settings")
+    size = saved.pop("record_bytes")
+    return (
+        settings
+        | saved
+        | {
+            "bytes_in_memory": saved["keys_in_memory"] * size,
+            "bytes_on_disk": (saved["keys"] - saved["keys_in_memory"]) * size,
+        }
+    )
+
+
+def _checkpoints(paths: list[str], current: dict[str, int]) -> dict[str, Any]:
+    """Checkpoints share segments, so each is charged for those that nothing newer has."""
+    seen, found = set(current), []
+    for path in reversed(paths):
+        sizes = _file_sizes(path)
+        held = sum(size for name, size in sizes.items() if name not in seen)
+        steps = manifest(path, sizes != current)["store"]["steps"]
+        found.append({"path": path, "steps": steps, "held_bytes": held})
+        seen |= set(sizes)
+    return {"checkpoints": found[::-1], "checkpoint_bytes": sum(c["held_bytes"] for c in found)}
+
+
+def _saved(folder: str) -> dict[str, Any]:
+    kept = checkpoints(folder)
+    current = folder if is_saved(folder) else kept[-1]
+    content = manifest(current, verify=True)
+    if "store" not in content:
+        return describe(current) | {"checksums": "verified"} | _model(content["definition"])
+    store, sizes = content["store"], _file_sizes(current)
+    tables = [_table(table) for table in store["tables"]]
+    result = {
+        "kind": content["kind"],
+        "path": current,
+        "checksums": "verified",
+        "steps": store["steps"],
+        "seed": store["seed"],
+        "keys": sum(table["keys"] for table in tables),
+        "bytes": sum(sizes.values()),
+        "dead_bytes": sum(
+            sizes[each["file"]] * (each["records"] - each["live"]) // each["records"]
+            for shard in store["shards"]
+            for each in shard["segments"]
+        ),
+        "tables": tables,
+        **_checkpoints(kept, sizes),
+    }
+    return result | _model(content["definition"]) if content["kind"] == "model" else result
+
+
+def _model(definition: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "model": definition["type"],
+        "layers": definition["layers"],
+        "columns": Schema(definition["schema"])._describe(),
+    }

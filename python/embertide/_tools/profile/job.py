@@ -1,0 +1,83 @@
+"""Profiles the first stretch of a model's training."""
+
+import dataclasses
+import time
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from ... import _core
+from ..._data.reading.dataset import Dataset
+from ..._dist.group import gathered
+from ..._model.fit.job import Job
+from ..._model.fit.training import NO_LIMIT, Plan
+from ..._model.model import Model
+from .findings import find
+from .projection import Point, project
+from .recording import Recording
+from .timeline import NAMES, Timeline
+
+LEAST_STEPS = 4
+
+
+class Stretch:
+    """It trains when it is made. In a job of several processes, stages are means over them."""
+
+    def __init__(self, model: Model, data: Dataset, plan: Plan, seconds: float) -> None:
+        self._model, self._plan, self._seconds = model, plan, seconds
+        self._step_rows = data.batch_size * plan.recipe.accumulate
+        self._network_bytes = (
+            model._core.network_bytes(data.batch_size) + model._core.read_network().nbytes
+        )
+        self._tables = [model.store[name] for name in model.store]
+        self._points = [Point(0, 0, list(map(len, self._tables)))]
+        self._epoch_rows = 0
+        self.recording = Recording()
+        try:
+            self._fitted = model._fit(data, None, dataclasses.replace(plan, poll=self._poll))
+        finally:
+            self.recording.stop(self.recording.begin + round(self._points[-1].seconds * 1e9))
+        spans, begin = self.recording.spans, self.recording.begin
+        started = spans[spans[:, 0] == NAMES.index("forward"), 1].min(initial=self.recording.end)
+        waits = np.isin(spans[:, 0], [NAMES.index("input"), NAMES.index("communication")])
+        first_batch = spans[waits & (spans[:, 2] <= started), 2].max(initial=begin)
+        self.timeline = Timeline.blank(begin, self.recording.end, "other").covered(
+            np.vstack([spans, [NAMES.index("start"), begin, first_batch]])
+        )
+
+    def _poll(self, job: Job, epoch_rows: int) -> bool:
+        self._epoch_rows = epoch_rows
+        self.recording.poll()
+        seconds = (time.monotonic_ns() - self.recording.begin) / 1e9
+        if job.rows > self._points[-1].rows:
+            self._points.append(Point(seconds, job.rows, list(map(len, self._tables))))
+        return job.steps >= LEAST_STEPS and (seconds >= self._seconds or not _core.tracing())
+
+    def result(self) -> dict[str, Any]:
+        model, plan, rows = self._model, self._plan, self._fitted["rows"]
+        every = gathered(model._group, self.timeline.seconds())
+        seconds = {name: sum(each[name] for each in every) / len(every) for name in NAMES}
+        counts: Counter[str] = Counter()
+        for each in gathered(model._group, self.recording.counts):
+            counts.update(each)
+        self.recording.counts = Counter({name: n // len(every) for name, n in counts.items()})
+
+        # A source of unknown length has no projection, unless the steps are limited.
+        epoch_rows = self._epoch_rows or NO_LIMIT
+        all_rows = max(min(epoch_rows * plan.epochs, plan.max_steps * self._step_rows), rows)
+        result = {name: self._fitted[name] for name in ("rows", "steps", "keys")} | find(
+            self.recording,
+            seconds,
+            [model.store._link],
+            command=True,
+            network_bytes=self._network_bytes,
+            start_weight=min(rows / min(epoch_rows, all_rows), 1),
+        )
+        result["samples_per_second"] = rows / result["seconds"]
+        if all_rows < NO_LIMIT:
+            resident = result["memory"]["peak"]
+            result["projection"] = project(
+                model, self._points, epoch_rows, all_rows, self._step_rows, resident
+            )
+        return result

@@ -1,0 +1,39 @@
+"""What a release pickled still loads. tests/fixtures/make_pickles.py wrote the folders."""
+
+import pickle
+from pathlib import Path
+
+import pytest
+
+import embertide as et
+import make_pickles
+
+FOLDERS = sorted(Path(make_pickles.__file__).parent.glob("pickles-*"))
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def loaded(request, monkeypatch):
+    monkeypatch.chdir(request.param)
+    return lambda name: pickle.loads(Path(f"{name}.pickle").read_bytes())
+
+
+def test_classes_and_functions(loaded):
+    assert loaded("names").items() <= make_pickles.names().items()
+
+
+def test_settings(loaded):
+    assert loaded("values") == make_pickles.values()
+
+
+def test_a_graph_makes_a_model(loaded):
+    old, new = (et.Model(each) for each in (loaded("graph"), make_pickles.graph()))
+    assert old.summary() == new.summary()
+    assert (old.predict(make_pickles.ROWS) == new.predict(make_pickles.ROWS)).all()
+
+
+def test_a_profile(loaded):
+    assert "%" in str(loaded("profile"))
+
+
+def test_datasets(loaded):
+    assert {type(each) for each in loaded("datasets").values()} == {et.Dataset}
