@@ -74,6 +74,7 @@ void bind_cells(nb::module_& module) {
       .def_ro("mark", &TextRules::mark);
   module.def("number_of_text",
              [](const std::string& text, DecimalMark mark) { return number_of_text(text, mark); });
+  module.def("class_of_text", [](const std::string& text) { return class_of_text(text); });
   module.def("column_numbers", &column_numbers);
   module.def("column_keys", &column_keys);
   module.def("column_labels", &column_labels);

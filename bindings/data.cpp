@@ -91,6 +91,8 @@ void bind_source(nb::module_& module) {
       .def(nb::init<std::string, std::string, std::optional<size_t>, TextRules, bool>(),
            nb::arg("name"), nb::arg("unit"), nb::arg("rows").none(), nb::arg("text"),
            nb::arg("serial"));
+  module.def("check_chunk", &check_chunk, nb::arg("chunk"), nb::arg("info"), nb::arg("rows_before"),
+             nb::arg("skipped").none());
   nb::class_<PieceCache>(module, "Cache")
       .def(nb::init<size_t>())
       .def_prop_ro("bytes", &PieceCache::bytes)
@@ -120,6 +122,12 @@ void bind_data(nb::module_& module) {
       .value("weighted_labels", Targets::weighted_labels);
   module.def("schema_columns", [](const std::string& schema, Targets targets) {
     return Schema(Json::parse(schema), targets).columns;
+  });
+  module.def("label_width", [](const std::string& label) {
+    const Json none = Json::array({});
+    const Json schema = Json::object(
+        {{"labels", Json::array({Json::parse(label)})}, {"dense", none}, {"sparse", none}});
+    return Schema(schema, Targets::labels).labels[0].outputs();
   });
   nb::class_<ReadOrder>(module, "ReadOrder")
       .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t, bool, size_t, size_t,

@@ -80,6 +80,7 @@ void bind_model_class(nb::module_& module) {
              return tensors + self.graph().weight_count() * sizeof(float);
            })
       .def("tables", [](Model& self) { return eager_tables(self.store()); })
+      .def("outputs", [](Model& self) { return output_dims(self.graph()); })
       .def("definition", [](Model& self) { return self.definition().dump(); })
       .def(
           "progress",
@@ -151,9 +152,9 @@ void bind_scoring(nb::module_& module) {
       .def("take_known", [](Scorer& self) { return self.known().take(); })
       .def("gather_metrics", &Scorer::gather_metrics, WithoutGil())
       .def("metrics", &Scorer::metrics, nb::rv_policy::reference_internal)
-      .def("predict", [](Scorer& self, Feed& feed, double seconds) {
+      .def("predict", [](Scorer& self, Feed& feed, double seconds, size_t output) {
         Buffer<float> scores;
-        without_gil([&] { self.predict(feed, seconds, scores); });
+        without_gil([&] { self.predict(feed, seconds, output, scores); });
         return to_numpy(std::move(scores));
       });
 }

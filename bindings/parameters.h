@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nanobind/stl/pair.h>
+
 #include <map>
 
 #include "common.h"
@@ -18,6 +20,15 @@ inline NamedArrays parameter_copies(const Graph& graph, std::span<const float> v
     arrays.emplace(spec.name, to_numpy(std::move(copy), {spec.rows, spec.cols}));
   }
   return arrays;
+}
+
+// The name of each of a graph's outputs, and the shape of its rows.
+inline auto output_dims(const Graph& graph) {
+  std::vector<std::pair<std::string, std::vector<size_t>>> found;
+  for (const auto& [name, node] : graph.outputs()) {
+    found.emplace_back(name, graph.nodes()[node].shape.dims);
+  }
+  return found;
 }
 
 }  // namespace embertide

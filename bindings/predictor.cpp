@@ -37,17 +37,19 @@ class ArrowRequest {
   std::deque<ArrowData> held_;
 };
 
-Numpy<float> scores_of(Predictor& predictor, std::span<const RawColumn> request, size_t rows) {
-  Buffer<float> scores(rows * predictor.outputs());
-  without_gil([&] { predictor.predict(request, rows, scores.data()); });
-  if (predictor.outputs() == 1) return to_numpy(std::move(scores));
-  return to_numpy(std::move(scores), {rows, predictor.outputs()});
+Numpy<float> scores_of(Predictor& predictor, std::span<const RawColumn> request, size_t rows,
+                       size_t output) {
+  const size_t width = predictor.width(output);
+  Buffer<float> scores(rows * width);
+  without_gil([&] { predictor.predict(request, rows, scores.data(), output); });
+  if (width == 1) return to_numpy(std::move(scores));
+  return to_numpy(std::move(scores), {rows, width});
 }
 
 // `names` has the predictor's columns, and `holds_lists` a byte for each.
 std::optional<Numpy<float>> predict_plain(Predictor& predictor, const ColumnNames& names,
                                           const nb::bytes& holds_lists, const Values& rows,
-                                          const Values& shared) {
+                                          const Values& shared, size_t output) {
   const size_t count = predictor.columns().size();
   if (names.size() != count || holds_lists.size() != count) invalid("these are other columns");
   const auto find = [](const Values& values, PyObject* name) {
@@ -66,11 +68,12 @@ std::optional<Numpy<float>> predict_plain(Predictor& predictor, const ColumnName
       return std::nullopt;
     }
   }
-  return scores_of(predictor, request.columns(), request.rows());
+  return scores_of(predictor, request.columns(), request.rows(), output);
 }
 
-Numpy<float> predict_arrow(Predictor& predictor, const ArrowColumns& given, size_t rows) {
-  return scores_of(predictor, ArrowRequest(predictor, given, rows).columns, rows);
+Numpy<float> predict_arrow(Predictor& predictor, const ArrowColumns& given, size_t rows,
+                           size_t output) {
+  return scores_of(predictor, ArrowRequest(predictor, given, rows).columns, rows, output);
 }
 
 // Each input's values, and each ragged feature's offsets.
@@ -99,6 +102,7 @@ void bind_predictor(nb::module_& module) {
   nb::class_<Predictor>(module, "Predictor")
       .def(nb::init<std::string, size_t>(), WithoutGil())
       .def("definition", [](Predictor& self) { return self.structure().definition().dump(); })
+      .def("outputs", [](Predictor& self) { return output_dims(self.structure().graph()); })
       .def("columns", &Predictor::columns)
       .def_prop_ro("threads", &Predictor::threads)
       .def("steps", [](Predictor& self) { return self.model()->revision().steps; })
@@ -114,11 +118,12 @@ void bind_predictor(nb::module_& module) {
       .def("rows", &ExportScorer::rows)
       .def("take_known", [](ExportScorer& self) { return self.known().take(); })
       .def("metrics", &ExportScorer::metrics, nb::rv_policy::reference_internal)
-      .def("predict", [](ExportScorer& self, ExportScorer::Reader& reader, double seconds) {
-        Buffer<float> scores;
-        without_gil([&] { self.predict(reader, seconds, scores); });
-        return to_numpy(std::move(scores));
-      });
+      .def("predict",
+           [](ExportScorer& self, ExportScorer::Reader& reader, double seconds, size_t output) {
+             Buffer<float> scores;
+             without_gil([&] { self.predict(reader, seconds, output, scores); });
+             return to_numpy(std::move(scores));
+           });
 }
 
 }  // namespace embertide

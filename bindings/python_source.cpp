@@ -1,18 +1,23 @@
 #include "python_source.h"
 
 #include "arrow.h"
+#include "embertide/data/piece.h"
 
 namespace embertide {
 namespace {
+
+void read_faults(nb::handle given, Chunk& chunk) {
+  for (const nb::handle bad : given.attr("bad_rows")) {
+    chunk.bad_rows.push_back({nb::cast<size_t>(bad[0]), "", nb::cast<std::string>(bad[1])});
+  }
+  chunk.damage = nb::cast<std::string>(given.attr("damage"));
+}
 
 void read_chunk(nb::handle given, Chunk& chunk) {
   if (const nb::object batch = given.attr("batch"); !batch.is_none()) {
     import_arrow(batch, chunk.columns);
   }
-  for (const nb::handle bad : given.attr("bad_rows")) {
-    chunk.bad_rows.push_back({nb::cast<size_t>(bad[0]), "", nb::cast<std::string>(bad[1])});
-  }
-  chunk.damage = nb::cast<std::string>(given.attr("damage"));
+  read_faults(given, chunk);
 }
 
 class PythonSplit final : public SplitReader {
@@ -35,6 +40,19 @@ class PythonSplit final : public SplitReader {
 };
 
 }  // namespace
+
+size_t check_chunk(nb::handle given, const SplitInfo& info, size_t rows_before,
+                   nb::handle skipped) {
+  Chunk chunk;
+  read_faults(given, chunk);
+  const nb::object batch = given.attr("batch");
+  const size_t good_rows = batch.is_none() ? 0 : nb::len(batch);
+  const LostRows::Skip skip = [&](size_t row, size_t rows, const std::string& message) {
+    skipped(row, rows, lenient_text(message));
+  };
+  LostRows::of(chunk).report(info, rows_before, good_rows, skipped.is_none() ? nullptr : skip);
+  return rows_before + good_rows + chunk.bad_rows.size();
+}
 
 PythonSource::PythonSource(std::vector<SplitInfo> splits, nb::object open, nb::object skipped)
     : splits_(std::move(splits)),

@@ -22,4 +22,8 @@ class PythonSource final : public Source {
   Held skipped_;
 };
 
+// For a chunk that Python keeps: tells `skipped` of its faults, or throws if that is None. Returns
+// the split's rows up to the chunk's end.
+size_t check_chunk(nb::handle given, const SplitInfo& info, size_t rows_before, nb::handle skipped);
+
 }  // namespace embertide

@@ -112,7 +112,9 @@ class Scoring:
         scorer, batches = self._start(self._data._given_share)
         with batches as feed, Progress("predicting", total, self._verbose) as progress:
             while not feed.finished:
-                scores = scorer.predict(feed, POLL_SECONDS).reshape(-1, len(self._schema.outputs))
+                scores = scorer.predict(feed, POLL_SECONDS, 0).reshape(
+                    -1, len(self._schema.outputs)
+                )
                 rows += len(scores)
                 progress.update(rows)
                 if len(scores):

@@ -72,7 +72,7 @@ class Predictor(Settled):
         """
         scores = None
         if type(rows) is dict and type(shared) is dict:
-            scores = self._core.predict_plain(self._columns, self._holds_lists, rows, shared)
+            scores = self._core.predict_plain(self._columns, self._holds_lists, rows, shared, 0)
         elif isinstance(rows, str | os.PathLike | Dataset):
             if shared:
                 raise ValueError("shared goes with a request in memory, not with files")
@@ -81,7 +81,7 @@ class Predictor(Settled):
             return self.predict(self._from_records(rows, shared), shared)
         if scores is None:
             request = self._request(rows, shared)
-            scores = self._core.predict_arrow(request.columns, request.rows)
+            scores = self._core.predict_arrow(request.columns, request.rows, 0)
         if len(scores) >= COUNTED_ROWS or self._counted < COUNTED_ROWS:
             self._check_ids(len(scores))
         return scores

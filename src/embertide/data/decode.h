@@ -22,6 +22,9 @@ void read_labels(const CellRange& cells, const LabelFeature& label, std::span<do
 // In seconds. Without a format in the notation, a number is a time only if `counts` is set.
 void read_times(const CellRange& cells, bool counts, std::span<double> out);
 
+// A binary label takes two texts for one class if this gives the same for both.
+std::string class_of_text(std::string_view text);
+
 // A short cut, which returns false unless each row is one number of a numeric type.
 bool read_plain_floats(const CellRange& cells, std::span<float> out);
 

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <ranges>
 
 #include "embertide/data/decode.h"
 
@@ -44,12 +45,14 @@ void read_fixed(const CellRange& cells, size_t width, std::span<double> out,
 }
 
 // Logs of one task differ in letter case and in a closing full stop.
+auto class_letters(std::string_view text) {
+  text = trimmed(text);
+  if (text.ends_with('.')) text.remove_suffix(1);
+  return std::views::transform(text, [](char letter) { return lower_case(letter); });
+}
+
 bool is_class(std::string_view text, std::string_view name) {
-  const auto bare = [](std::string_view each) {
-    each = trimmed(each);
-    return each.substr(0, each.size() - (each.ends_with('.') ? 1 : 0));
-  };
-  return equal_in_any_case(bare(text), bare(name));
+  return std::ranges::equal(class_letters(text), class_letters(name));
 }
 
 class LabelRule {
@@ -172,6 +175,11 @@ bool read_plain_floats(const CellRange& cells, std::span<float> out) {
       out[row] = static_cast<float>(static_cast<double>(cell(row)));
     }
   });
+}
+
+std::string class_of_text(std::string_view text) {
+  const auto letters = class_letters(text);
+  return {letters.begin(), letters.end()};
 }
 
 void read_labels(const CellRange& cells, const LabelFeature& label, std::span<double> out) {

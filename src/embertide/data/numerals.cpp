@@ -142,10 +142,7 @@ std::string_view trimmed(std::string_view text) {
 }
 
 bool equal_in_any_case(std::string_view a, std::string_view b) {
-  const auto lower = [](char letter) {
-    return letter >= 'A' && letter <= 'Z' ? letter | 0x20 : letter;
-  };
-  return std::ranges::equal(a, b, {}, lower, lower);
+  return std::ranges::equal(a, b, [](char x, char y) { return lower_case(x) == lower_case(y); });
 }
 
 }  // namespace embertide

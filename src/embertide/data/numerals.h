@@ -22,6 +22,9 @@ std::optional<double> number_of_text(std::string_view text,
 std::string_view trimmed(std::string_view text);
 
 // For ASCII letters.
+inline char lower_case(char letter) {
+  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 0x20) : letter;
+}
 bool equal_in_any_case(std::string_view a, std::string_view b);
 
 }  // namespace embertide

@@ -7,14 +7,26 @@
 
 namespace embertide {
 
+// The rows of a chunk that cannot be used.
+struct LostRows {
+  // Takes what Source::skipped() does, but for the split.
+  using Skip = std::function<void(size_t row, size_t rows, const std::string& message)>;
+
+  size_t bad_rows = 0;
+  BadRow first_bad;
+  std::string damage;
+
+  static LostRows of(const Chunk& chunk);
+  // Names the place of each fault, and throws unless there is a `skip` to tell.
+  void report(const SplitInfo& info, size_t rows_before, size_t good_rows, const Skip& skip) const;
+};
+
 // A chunk, decoded.
 struct Piece {
   size_t split = 0;
   Batch batch;                    // the good rows
   std::unique_ptr<Chunk> lender;  // if the batch borrows keys
-  size_t bad_rows = 0;
-  BadRow first_bad;
-  std::string damage;
+  LostRows lost;
   bool last = false;  // an empty piece ends each split
 
   void reset(size_t new_split);

@@ -53,23 +53,16 @@ bool RowStream::next_piece(const std::atomic<bool>& cancelled) {
   report_faults(*piece_);
   if (filters()) choose_rows(*piece_);
   available_ = filters() ? chosen_.size() : piece_->batch.rows;
-  rows_seen_ = piece_->last ? 0 : rows_seen_ + piece_->batch.rows + piece_->bad_rows;
+  rows_seen_ = piece_->last ? 0 : rows_seen_ + piece_->batch.rows + piece_->lost.bad_rows;
   good_rows_seen_ = piece_->last ? 0 : good_rows_seen_ + piece_->batch.rows;
   return true;
 }
 
 void RowStream::report_faults(const Piece& piece) {
-  const SplitInfo& info = source_->info(piece.split);
-  const auto report = [&](const BadRow& bad, size_t rows) {
-    const size_t row = rows_seen_ + bad.row;
-    const std::string message =
-        cat(info.name, ", ", info.unit, " ", row + 1,
-            bad.column.empty() ? "" : cat(", column ", in_quotes(bad.column)), ": ", bad.cause);
-    if (!source_->options.skip_bad_rows) invalid(message);
-    source_->skipped(piece.split, row, rows, message);
-  };
-  if (piece.bad_rows > 0) report(piece.first_bad, piece.bad_rows);
-  if (!piece.damage.empty()) report({piece.batch.rows + piece.bad_rows, "", piece.damage}, 0);
+  LostRows::Skip skip;
+  if (source_->options.skip_bad_rows)
+    skip = std::bind_front(&Source::skipped, source_.get(), piece.split);
+  piece.lost.report(source_->info(piece.split), rows_seen_, piece.batch.rows, skip);
 }
 
 void RowStream::choose_rows(const Piece& piece) {

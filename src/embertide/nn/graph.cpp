@@ -9,20 +9,22 @@ Graph::Graph(const std::vector<GraphInput>& inputs, const std::vector<Json>& lay
   for (const GraphInput& input : inputs) {
     add({.name = input.name, .shape = input.shape, .needs_gradient = input.needs_gradient});
   }
-  if (layers.empty()) invalid("a graph needs a layer");
   for (const Json& settings : layers) {
     const std::string name = settings["name"].text();
     try {
-      add(build_layer(settings));
+      settings["type"].text() == "output" ? name_output(settings) : add(build_layer(settings));
     } catch (const Error& error) {
       invalid("layer ", in_quotes(name), ": ", error.what());
     }
   }
+  if (nodes_.size() == inputs.size()) invalid("a graph needs a layer");
+  outputs_[0].node = nodes_.size() - 1;
   for (const Node& node : nodes_) {
     if (node.consumers == 0 && &node != &output()) {
       invalid(in_quotes(node.name), " does not lead to the graph's output");
     }
   }
+  for (const GraphOutput& named : std::span(outputs_).subspan(1)) ++nodes_[named.node].consumers;
   place_parameters(false);
   trained_count_ = weight_count_;
   place_parameters(true);
@@ -47,14 +49,31 @@ void Graph::add(Node node) {
   nodes_.push_back(std::move(node));
 }
 
+size_t Graph::find(const Json& name) const {
+  const auto found = by_name_.find(name.text());
+  if (found == by_name_.end()) invalid("nothing before it is named ", in_quotes(name.text()));
+  return found->second;
+}
+
+void Graph::name_output(const Json& settings) {
+  const std::vector<Json> inputs = settings["inputs"].items();
+  if (inputs.size() != 1) invalid("it has ", inputs.size(), " inputs, but takes 1");
+  GraphOutput named = {settings["name"].text(), find(inputs[0])};
+  if (std::ranges::count(outputs_, named.name, &GraphOutput::name) > 0) {
+    invalid("each output needs a name of its own");
+  }
+  if (const Shape& shape = nodes_[named.node].shape; !shape.ragged.empty()) {
+    invalid("an output has a row for each sample, and cannot be ", shape.text());
+  }
+  outputs_.push_back(std::move(named));
+}
+
 Node Graph::build_layer(const Json& settings) {
   Node node = {
       .name = settings["name"].text(), .settings = settings, .first_parameter = parameters_.size()};
   for (const Json& name : settings["inputs"].items()) {
-    const auto found = by_name_.find(name.text());
-    if (found == by_name_.end()) invalid("nothing before it is named ", in_quotes(name.text()));
-    node.inputs.push_back(found->second);
-    node.input_shapes.push_back(nodes_[found->second].shape);
+    node.inputs.push_back(find(name));
+    node.input_shapes.push_back(nodes_[node.inputs.back()].shape);
   }
   node.layer = make_layer(settings, node.input_shapes);
   for (size_t k = 0; k < node.inputs.size(); ++k) {

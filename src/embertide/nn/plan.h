@@ -44,7 +44,7 @@ class Plan {
   Matrix value(size_t node) const { return tensors_[node].value; }
   // No data if the node needs no gradient.
   Matrix gradient(size_t node) const { return tensors_[node].gradient; }
-  Matrix output() const { return tensors_.back().value; }
+  Matrix output(size_t place = 0) const { return value(graph_.outputs().at(place).node); }
   Matrix output_gradient() const { return tensors_.back().gradient; }
 
   void forward(std::span<const float> weights, const StepPlace& place = {});

@@ -150,7 +150,7 @@ const char* embertide_column_name(const embertide_predictor* predictor, size_t i
 }
 
 size_t embertide_output_count(const embertide_predictor* predictor) {
-  return predictor != nullptr ? predictor->outputs() : 0;
+  return predictor != nullptr ? predictor->width() : 0;
 }
 
 const char* embertide_output_name(const embertide_predictor* predictor, size_t index) {

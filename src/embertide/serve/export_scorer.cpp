@@ -8,24 +8,24 @@ ExportScorer::ExportScorer(std::shared_ptr<Predictor> predictor)
     metrics_.emplace_back(label);
 }
 
-Matrix ExportScorer::forward(const Batch& batch) {
-  outputs_.resize(batch.rows * predictor_->outputs());
-  const Matrix outputs = packed_matrix(outputs_.data(), batch.rows, predictor_->outputs());
-  predictor_->forward(batch, rows_, outputs, known_);
+Matrix ExportScorer::forward(const Batch& batch, size_t output) {
+  outputs_.resize(batch.rows * predictor_->width(output));
+  const Matrix outputs = packed_matrix(outputs_.data(), batch.rows, predictor_->width(output));
+  predictor_->forward(batch, rows_, output, outputs, known_);
   rows_ += batch.rows;
   return outputs;
 }
 
 void ExportScorer::evaluate(Reader& reader, double seconds) {
   if (const std::shared_ptr<Batch>* batch = reader.next(seconds)) {
-    add_batch(predictor_->structure().schema(), **batch, forward(**batch), metrics_);
+    add_batch(predictor_->structure().schema(), **batch, forward(**batch, 0), metrics_);
   }
 }
 
-void ExportScorer::predict(Reader& reader, double seconds, Buffer<float>& scores) {
+void ExportScorer::predict(Reader& reader, double seconds, size_t output, Buffer<float>& scores) {
   if (const std::shared_ptr<Batch>* batch = reader.next(seconds)) {
-    const Matrix outputs = forward(**batch);
-    predictor_->structure().write_scores(outputs, scores.extend(outputs_.size()));
+    const Matrix outputs = forward(**batch, output);
+    predictor_->structure().write_scores(output, outputs, scores.extend(outputs_.size()));
   }
 }
 

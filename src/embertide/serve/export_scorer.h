@@ -15,14 +15,14 @@ class ExportScorer {
 
   // Each takes one batch, unless none comes within `seconds`.
   void evaluate(Reader& reader, double seconds);
-  void predict(Reader& reader, double seconds, Buffer<float>& scores);
+  void predict(Reader& reader, double seconds, size_t output, Buffer<float>& scores);
 
   uint64_t rows() const { return rows_; }
   Metrics& metrics(size_t label) { return metrics_.at(label); }
   KnownIds& known() { return known_; }
 
  private:
-  Matrix forward(const Batch& batch);
+  Matrix forward(const Batch& batch, size_t output);
 
   std::shared_ptr<Predictor> predictor_;
   KnownIds known_;

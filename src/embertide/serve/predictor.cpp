@@ -53,13 +53,15 @@ void Predictor::each_block(size_t rows, bool whole, Task task) {
   });
 }
 
-void Predictor::predict(std::span<const RawColumn> request, size_t rows, float* scores) {
+void Predictor::predict(std::span<const RawColumn> request, size_t rows, float* scores,
+                        size_t output) {
   KnownIds* known = rows >= counted_rows || counted_ < counted_rows ? &known_ : nullptr;
   if (known != nullptr) counted_ += rows;
   each_block(rows, false,
              [&](const ServedModel& state, Workspace& space, size_t begin, size_t end) {
                space.take(state, request, begin, end, known);
-               structure_->write_scores(space.forward(state, begin), scores + begin * outputs());
+               structure_->write_scores(output, space.forward(state, output, begin),
+                                        scores + begin * width(output));
              });
 }
 
@@ -72,12 +74,13 @@ void Predictor::with_inputs(std::span<const RawColumn> request, size_t rows,
   });
 }
 
-void Predictor::forward(const Batch& batch, uint64_t rows_before, Matrix outputs, KnownIds& known) {
+void Predictor::forward(const Batch& batch, uint64_t rows_before, size_t output, Matrix values,
+                        KnownIds& known) {
   each_block(batch.rows, false,
              [&](const ServedModel& state, Workspace& space, size_t begin, size_t end) {
                space.take(state, batch, begin, end, &known);
-               kernels().dense.copy(space.forward(state, rows_before + begin),
-                                    outputs.row_range(begin, end), false);
+               kernels().dense.copy(space.forward(state, output, rows_before + begin),
+                                    values.row_range(begin, end), false);
              });
 }
 

@@ -19,7 +19,8 @@ class Predictor {
   const Structure& structure() const { return *structure_; }
   // What a request must have, in this order.
   const std::vector<std::string>& columns() const { return features_.columns; }
-  size_t outputs() const { return structure_->graph().output().shape.width(); }
+  // Of a row of one of the graph's outputs.
+  size_t width(size_t output = 0) const { return structure_->graph().output(output).shape.width(); }
   size_t threads() const { return threads_.threads(); }
   std::shared_ptr<const ServedModel> model() const;
   KnownIds& known() { return known_; }
@@ -27,13 +28,14 @@ class Predictor {
   // If it throws, nothing has changed.
   void apply(const std::string& delta);
 
-  // `scores` gets outputs() values for each row.
-  void predict(std::span<const RawColumn> request, size_t rows, float* scores);
+  // `scores` gets width(output) values for each row.
+  void predict(std::span<const RawColumn> request, size_t rows, float* scores, size_t output = 0);
   // Gives `visit` the network's inputs for the whole request.
   void with_inputs(std::span<const RawColumn> request, size_t rows,
                    FunctionRef<void(const Workspace&)> visit);
-  // `outputs` gets the settled outputs of decoded rows. `rows_before` is for messages.
-  void forward(const Batch& batch, uint64_t rows_before, Matrix outputs, KnownIds& known);
+  // `values` gets a settled output of decoded rows. `rows_before` is for messages.
+  void forward(const Batch& batch, uint64_t rows_before, size_t output, Matrix values,
+               KnownIds& known);
 
  private:
   using Task = FunctionRef<void(const ServedModel&, Workspace&, size_t begin, size_t end)>;

@@ -99,10 +99,10 @@ void Workspace::pool_rows(const ServedModel& model, size_t index, const std::byt
   }
 }
 
-Matrix Workspace::forward(const ServedModel& model, uint64_t rows_before) {
+Matrix Workspace::forward(const ServedModel& model, size_t output, uint64_t rows_before) {
   plan_.forward(model.weights());
-  structure_.settle(plan_.output(), rows_before);
-  return plan_.output();
+  structure_.settle(output, plan_.output(output), rows_before);
+  return plan_.output(output);
 }
 
 }  // namespace embertide

@@ -19,8 +19,8 @@ class Workspace {
   // The same for rows that are decoded already.
   void take(const ServedModel& model, const Batch& batch, size_t begin, size_t end,
             KnownIds* known);
-  // Returns the settled outputs, which last until the next call.
-  Matrix forward(const ServedModel& model, uint64_t rows_before);
+  // Returns the settled values of an output, which last until the next call.
+  Matrix forward(const ServedModel& model, size_t output, uint64_t rows_before);
 
   const Plan& plan() const { return plan_; }
   const Extents& extents() const { return fields_.extents; }

@@ -56,9 +56,8 @@ double DeviceBatch::loss() {
   return std::accumulate(losses_.begin(), losses_.end(), 0.0);
 }
 
-Matrix DeviceBatch::outputs(const Plan& plan) {
+Matrix DeviceBatch::to_host(Matrix output) {
   results_.reset();
-  const Matrix output = plan.output();
   const Twin<float> twin = results_.make<float>(output.rows * output.cols);
   device_.scale(output, 1, packed_matrix(twin.device, output.rows, output.cols));
   device_.wait(results_.receive());

@@ -21,8 +21,8 @@ class DeviceBatch {
   // As batch_loss(), which loss() then waits for.
   void start_loss(Plan& plan, float scale);
   double loss();
-  // Waits for the plan's output, and returns a copy on the host.
-  Matrix outputs(const Plan& plan);
+  // Waits for one of the plan's outputs, and returns a copy on the host.
+  Matrix to_host(Matrix output);
 
  private:
   const Model& model_;

@@ -13,7 +13,8 @@ Scorer::Scorer(std::shared_ptr<Model> model)
   for (const LabelFeature& label : model_->schema().labels) metrics_.emplace_back(label);
 }
 
-void Scorer::run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matrix)> take) {
+void Scorer::run(Feed& feed, double seconds, size_t output,
+                 FunctionRef<void(const Batch&, Matrix)> take) {
   feed.start_run(seconds);
   while (ReadyBatch* ready = feed.next()) {
     const std::scoped_lock lock(*model_->store());
@@ -25,8 +26,8 @@ void Scorer::run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matr
     all_rows_ += ready->all_rows;
     if (ready->batch.rows > 0) plan_.forward(model_->weights().in_use());
     if (device_) feed.look_ahead();
-    const Matrix outputs = device_ ? device_->outputs(plan_) : plan_.output();
-    model_->settle(outputs, rows_);
+    const Matrix outputs = device_ ? device_->to_host(plan_.output(output)) : plan_.output(output);
+    model_->settle(output, outputs, rows_);
     rows_ += ready->batch.rows;
     take(ready->batch, outputs);
     if (feed.run_is_over()) return;
@@ -34,7 +35,7 @@ void Scorer::run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matr
 }
 
 void Scorer::evaluate(Feed& feed, double seconds) {
-  run(feed, seconds, [&](const Batch& batch, Matrix outputs) {
+  run(feed, seconds, 0, [&](const Batch& batch, Matrix outputs) {
     add_batch(model_->schema(), batch, outputs, metrics_);
   });
 }
@@ -52,9 +53,9 @@ void Scorer::gather_metrics() {
   }
 }
 
-void Scorer::predict(Feed& feed, double seconds, Buffer<float>& scores) {
-  run(feed, seconds, [&](const Batch&, Matrix outputs) {
-    model_->write_scores(outputs, scores.extend(outputs.rows * outputs.cols));
+void Scorer::predict(Feed& feed, double seconds, size_t output, Buffer<float>& scores) {
+  run(feed, seconds, output, [&](const Batch&, Matrix outputs) {
+    model_->write_scores(output, outputs, scores.extend(outputs.rows * outputs.cols));
   });
 }
 

@@ -15,8 +15,8 @@ class Scorer {
 
   // Each runs until the feed ends or `seconds` have passed.
   void evaluate(Feed& feed, double seconds);
-  // Appends each row's scores, as many as the network has outputs.
-  void predict(Feed& feed, double seconds, Buffer<float>& scores);
+  // Appends each row's scores, or its values of a named `output`.
+  void predict(Feed& feed, double seconds, size_t output, Buffer<float>& scores);
 
   // Over all processes.
   uint64_t rows() const { return all_rows_; }
@@ -28,7 +28,7 @@ class Scorer {
   KnownIds& known() { return known_; }
 
  private:
-  void run(Feed& feed, double seconds, FunctionRef<void(const Batch&, Matrix outputs)> take);
+  void run(Feed& feed, double seconds, size_t output, FunctionRef<void(const Batch&, Matrix)> take);
 
   std::shared_ptr<Model> model_;
   Plan plan_;

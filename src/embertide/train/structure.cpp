@@ -109,21 +109,22 @@ void Structure::fill_dense(const Batch& batch, FunctionRef<Matrix(size_t)> place
   }
 }
 
-void Structure::settle(Matrix outputs, uint64_t rows_before) const {
+void Structure::settle(size_t output, Matrix values, uint64_t rows_before) const {
   // Keeping a share of the negatives divides the odds by it.
   const auto correction = static_cast<float>(std::log(schema_.negative_rate));
-  for (size_t row = 0; row < outputs.rows; ++row) {
-    float* values = outputs.row(row);
-    if (!std::all_of(values, values + outputs.cols, [](float x) { return std::isfinite(x); })) {
+  for (size_t row = 0; row < values.rows; ++row) {
+    float* first = values.row(row);
+    if (!std::all_of(first, first + values.cols, [](float x) { return std::isfinite(x); })) {
       invalid("the model's output for row ", rows_before + row + 1, " is not finite");
     }
-    *values += correction;
+    if (output == 0) *first += correction;
   }
 }
 
-void Structure::write_scores(Matrix outputs, float* scores) const {
-  kernels().dense.copy(outputs, packed_matrix(scores, outputs.rows, outputs.cols), false);
-  for (size_t row = 0; row < outputs.rows; ++row) {
+void Structure::write_scores(size_t output, Matrix values, float* scores) const {
+  kernels().dense.copy(values, packed_matrix(scores, values.rows, values.cols), false);
+  if (output != 0) return;
+  for (size_t row = 0; row < values.rows; ++row) {
     for (const LabelFeature& label : schema_.labels) {
       to_scores(label, scores);
       scores += label.outputs();

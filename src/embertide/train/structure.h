@@ -50,11 +50,11 @@ class Structure {
   void find_fields(Batch& batch, BatchFields& fields) const;
   // Copies the dense features to the matrix that `place_of` gives for each of their inputs.
   void fill_dense(const Batch& batch, FunctionRef<Matrix(size_t input)> place_of) const;
-  // Checks the network's outputs, and corrects them if training thinned the negative rows.
-  // `rows_before` is for the message.
-  void settle(Matrix outputs, uint64_t rows_before) const;
-  // Turns settled outputs into scores, which are packed.
-  void write_scores(Matrix outputs, float* scores) const;
+  // Checks the values of one of the graph's outputs. It corrects those of the trained one if
+  // training thinned the negative rows. `rows_before` is for the message.
+  void settle(size_t output, Matrix values, uint64_t rows_before) const;
+  // Packs settled values, and turns those of the trained output into scores.
+  void write_scores(size_t output, Matrix values, float* scores) const;
 
  private:
   // A graph input that holds dense features.

@@ -96,7 +96,7 @@ TEST_F(OnDevice, LowerPrecisionsAreCloseButNotEqual) {
 Buffer<float> scores_of(const std::shared_ptr<Model>& model) {
   Feed feed(model, rows(3000), {.batch_size = 64}, model->schema());
   Buffer<float> scores;
-  for (Scorer scorer(model); !feed.finished();) scorer.predict(feed, 60, scores);
+  for (Scorer scorer(model); !feed.finished();) scorer.predict(feed, 60, 0, scores);
   return scores;
 }
 

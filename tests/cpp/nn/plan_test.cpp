@@ -100,6 +100,32 @@ TEST(Dropout, FollowsSeedStepAndPlaceInTheGlobalBatch) {
   EXPECT_EQ(dropout_mask(Plan::Mode::inference, 2, {}), std::vector<float>(200, 1));
 }
 
+TEST(Plan, ANamedOutputKeepsBuffersOfItsOwn) {
+  const Graph graph = graph_of(R"([
+    {"name": "mean", "type": "pool", "inputs": ["history"], "mode": "mean"},
+    {"name": "all", "type": "concat", "inputs": ["rows", "dense", "mean"]},
+    {"name": "mean", "type": "output", "inputs": ["mean"]}])");
+  ThreadPool threads(1);
+  Plan plan(graph, Plan::Mode::inference, threads);
+  const std::vector<uint32_t> offsets = {0, 1, 2};
+  plan.bind({2, {{"h", offsets}}});
+  EXPECT_EQ(graph.outputs().at(1).name, "mean");
+  EXPECT_EQ(plan.output().cols, 10U);
+  EXPECT_EQ(plan.output(1).cols, 2U);
+  EXPECT_NE(plan.output(1).data, plan.output().data + 8);
+}
+
+TEST(Graph, ANamedOutputHasOneNameAndARowASampleAndLeadsToTheTrainedOne) {
+  EXPECT_ERROR(graph_of(R"([{"name": "o", "type": "output", "inputs": ["history"]}])"),
+               "cannot be (ragged h, 2)");
+  EXPECT_ERROR(graph_of(R"([{"name": "o", "type": "output", "inputs": ["rows"]},
+                            {"name": "o", "type": "output", "inputs": ["dense"]}])"),
+               "a name of its own");
+  EXPECT_ERROR(graph_of(R"([{"name": "r", "type": "relu", "inputs": ["rows"]},
+                            {"name": "o", "type": "output", "inputs": ["dense"]}])"),
+               "'dense' does not lead to the graph's output");
+}
+
 TEST(Graph, MistakesNameTheLayerAndTheShapes) {
   EXPECT_ERROR(graph_of(R"([{"name": "c", "type": "concat", "inputs": ["rows", "history"]}])"),
                "layer 'c': it cannot join (batch, 5) and (ragged h, 2)");

@@ -20,7 +20,7 @@ class CApi : public testing::Test {
       train(model, epoch, 20 + 10 * epoch);
       model->save(temp / cat(epoch));
       Feed feed(model, rows(40), {.batch_size = 64}, model->schema());
-      for (Scorer scorer(model); !feed.finished();) scorer.predict(feed, 60, wanted[epoch]);
+      for (Scorer scorer(model); !feed.finished();) scorer.predict(feed, 60, 0, wanted[epoch]);
     }
     export_model(files, temp / "0", temp / "export", {}, [] {});
     export_model(files, temp / "1", temp / "delta", {.since = temp / "export"}, [] {});

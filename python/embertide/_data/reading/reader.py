@@ -1,5 +1,6 @@
 """Reads splits, for the engine or for Python, and counts what is skipped."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -94,16 +95,7 @@ def engine_source(
     def start(number: int) -> Iterator[Task]:
         return splits[number].tasks(columns, threaded=effort.threads > 1 and not effort.frugal)
 
-    infos = [
-        _core.SplitInfo(
-            printable(split.name),
-            split.unit,
-            split.rows if split.rows_exact else None,
-            split.text,
-            split.serial and not effort.frugal,
-        )
-        for split in splits
-    ]
+    infos = [_info(split, split.serial and not effort.frugal) for split in splits]
     report = (skipped or Skipped()).add
     return _core.Source.of(infos, start, report, effort.workers, bool(skipped), effort.cache)
 
@@ -111,16 +103,14 @@ def engine_source(
 def good_batches(
     number: int, split: Split, tasks: Iterable[Task], skipped: Skipped | None
 ) -> Iterator[pa.RecordBatch]:
-    """Runs a split's tasks here, and treats rows that cannot be parsed as the engine does."""
-    done = 0
+    """Runs a split's tasks here. The engine refuses or reports the rows that cannot be parsed."""
+    done, report = 0, functools.partial(skipped.add, number) if skipped else None
     for chunk in (task() for task in tasks):
-        rows = len(chunk.batch or ()) + len(chunk.bad_rows)
-        faults = [(at, len(chunk.bad_rows), cause) for at, cause in chunk.bad_rows[:1]]
-        for at, count, cause in faults + [(rows, 0, chunk.damage)] * bool(chunk.damage):
-            message = printable(f"{split.name}, {split.unit} {done + at + 1}: {cause}")
-            if skipped is None:
-                raise ValueError(message)
-            skipped.add(number, done + at, count, message)
-        done += rows
+        done = _core.check_chunk(chunk, _info(split), done, report)
         if chunk.batch is not None:
             yield chunk.batch
+
+
+def _info(split: Split, serial: bool = False) -> _core.SplitInfo:
+    rows = split.rows if split.rows_exact else None
+    return _core.SplitInfo(printable(split.name), split.unit, rows, split.text, serial)

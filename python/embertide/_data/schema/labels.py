@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._base.messages import Notes, listed
+from ..._core import class_of_text
 from ...features import Label
 from .sample import ColumnSample
 
@@ -17,11 +18,6 @@ MAX_DEVIATION = 1e18  # whose square, and its inverse, still fit 32 bits
 
 _YES = {"yes", "y", "t", "true", "on", "pos", "positive", "click", "clicked", "1"}
 _NO = {"no", "n", "f", "false", "off", "neg", "negative", "0"}
-
-
-def _class_of(text: str) -> str:
-    """As the engine compares them."""
-    return text.removesuffix(".").encode().lower().decode()
 
 
 def settle_label(
@@ -106,14 +102,14 @@ def _classes(column: ColumnSample) -> Counter[str]:
     found: Counter[str] = Counter()
     spelling: dict[str, str] = {}
     for text, count in Counter(column.texts()).most_common():
-        found[spelling.setdefault(_class_of(text), text)] += count
+        found[spelling.setdefault(class_of_text(text), text)] += count
     return found
 
 
 def _two_classes(name: str, counts: Counter[str], rest: Iterable[ColumnSample]) -> dict[str, str]:
     for chunk in rest if len(counts) == 1 else ():
-        first = _class_of(next(iter(counts)))
-        if other := next((text for text in _classes(chunk) if _class_of(text) != first), None):
+        first = class_of_text(next(iter(counts)))
+        if other := next((text for text in _classes(chunk) if class_of_text(text) != first), None):
             counts[other] = 0
             break
     common = sorted(counts, key=lambda text: (-counts[text], text))
@@ -136,6 +132,6 @@ def _two_classes(name: str, counts: Counter[str], rest: Iterable[ColumnSample]) 
 
 def _leaning(text: str) -> int:
     """Without any, the rarer class is the positive one."""
-    word = _class_of(text)
+    word = class_of_text(text)
     negated = word in _NO or word.startswith(("<", "-", "no ", "not ", "no_", "not_", "non"))
     return -1 if negated else word in _YES or word.startswith(">") or word.endswith("+")
