@@ -57,7 +57,7 @@ $(FLOORS)/pins.txt: pyproject.toml requirements-test.txt
 	$(FLOORS)/bin/python -m pip install -q uv
 	$(FLOORS)/bin/uv pip compile -q -p $(FLOORS) pyproject.toml --all-extras --no-deps \
 		--resolution lowest-direct --only-binary :all: -o $@.new
-	grep -Ev '^(torch==|tensorflow|clang-|mypy|ruff)' requirements-test.txt | \
+	grep -Ev '^(torch==|tensorflow|clang-|import-linter|mypy|ruff)' requirements-test.txt | \
 		$(FLOORS)/bin/uv pip install -q -p $(FLOORS) -r $@.new -r -
 	mv $@.new $@
 
@@ -102,6 +102,8 @@ lint: install $(VENV)/test.installed $(VENV)/cuda.installed googletest
 	ruff format --check .
 	ruff check .
 	mypy
+	lint-imports --no-cache
+	tests/include-order
 	$(STUBS) build/_core.pyi && diff -u python/embertide/_core.pyi build/_core.pyi
 	tests/install-packages /usr/include/rocksdb/db.h librocksdb-dev
 	@clang-format --dry-run --Werror $(CXX_FILES)

@@ -48,7 +48,7 @@ def measure(name: str, rounds: int) -> list[dict[str, float]]:
             seconds = time.perf_counter() - started
             spans = len(_core.take_spans())
             counts = {key: count - before[key] for key, count in _core.tallied().items()}
-            store = model.store._link.core
+            store = model._inner.link.core
             peak = _core.peak_rate(store)
             figures = {
                 "peak": peak,

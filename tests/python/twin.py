@@ -19,12 +19,12 @@ class Twin:
     """A ragged tensor is its rows; `self.samples` has each row's sample, by the feature's name."""
 
     def __init__(self, model, batches):
-        definition = json.loads(model._core.definition())
+        definition = json.loads(model._inner.core.definition())
         self.graph = model.graph
         self.layers, self.inputs = definition["layers"], definition["inputs"]
         self.labels = definition["schema"]["labels"]
         self.training = True
-        given = {name: torch.tensor(value) for name, value in model._core.weights().items()}
+        given = {name: torch.tensor(value) for name, value in model._inner.core.weights().items()}
         self.statistics = {n: v for n, v in given.items() if n.endswith((".mean", ".variance"))}
         self.weights = {n: v.requires_grad_() for n, v in given.items() if n not in self.statistics}
         seen = {table["name"]: [] for table in definition["tables"]}

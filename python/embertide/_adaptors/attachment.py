@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arguments import PathLike, absolute
-from .._base.signals import unwinding_on_signals
 from .._tables.link import Link
 
 VERSION = 1
@@ -67,8 +66,7 @@ def save_with(link: Link, folder: PathLike, framework: str, state: object) -> No
     header = {"version": VERSION, "framework": framework, "state": _encode(state, data)}
     text = json.dumps(header).encode()
     whole = len(text).to_bytes(8, "little") + text + data
-    with unwinding_on_signals():
-        link.core.save(absolute(folder), np.frombuffer(whole, np.uint8))
+    link.save(folder, np.frombuffer(whole, np.uint8))
 
 
 def load_with(link: Link, folder: PathLike, framework: str, take: Callable[[Any], None]) -> None:

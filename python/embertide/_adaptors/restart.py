@@ -6,6 +6,7 @@ import numpy as np
 
 from .._base.messages import note_once
 from .._tables.optimizers import Optimizer
+from .._tables.settings import as_json
 from .._tables.table import Table
 from .contents import CHUNK_VALUES
 
@@ -26,7 +27,7 @@ def has_state(table: Table) -> bool:
 
 
 def check_kind(table: Table, optimizer: Optimizer) -> None:
-    own, new = _kind(table._settings["optimizer"]), _kind(optimizer._json())
+    own, new = _kind(table._settings["optimizer"]), _kind(as_json(optimizer))
     if own != new:
         raise ValueError(
             f"table {table.name!r} has room for the state of {own}, so {new} cannot train it; "
@@ -36,13 +37,13 @@ def check_kind(table: Table, optimizer: Optimizer) -> None:
 
 def is_unused(table: Table, optimizer: Optimizer) -> bool:
     """Whether the state is still what this optimizer would start with."""
-    same = _start(table._settings["optimizer"]) == _start(optimizer._json())
+    same = _start(table._settings["optimizer"]) == _start(as_json(optimizer))
     return same and not table._store.clock(table._number)
 
 
 def restart(table: Table, optimizer: Optimizer, *, complete: bool) -> None:
     """Gives every row a new optimizer's state. Unless the table is `complete`, more rows come."""
-    start, later = _start(optimizer._json()), _start(table._settings["optimizer"])
+    start, later = _start(as_json(optimizer)), _start(table._settings["optimizer"])
     if not complete and start != later:
         note_once(
             table,

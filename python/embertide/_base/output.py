@@ -4,9 +4,8 @@ import contextlib
 import errno
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from .._data.formats.files import File
 from .scratch import Prefix, scratch
 
 # Only a write fails so, and these come with no file's name.
@@ -67,11 +66,3 @@ def replacing_folder(path: str) -> Iterator[str]:
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.rename(earlier, os.path.join(folder, "old") if os.path.exists(path) else path)
-
-
-def check_not_input(path: str, files: Iterable[File]) -> None:
-    local = (file for file in files if file.system is None)
-    if "://" in path:
-        raise ValueError(f"cannot write {path}: the output must be a local file")
-    if os.path.exists(path) and any(os.path.samefile(path, file.path) for file in local):
-        raise ValueError(f"the output would overwrite the input file {path}")

@@ -22,7 +22,7 @@ class Settled:
         def __setattr__(self, name: str, value: object) -> None:
             kind = type(self)
             guarded = not name.startswith("_") and kind.__module__.startswith("embertide.")
-            if guarded and (way := kind._ways().get(name)):
+            if guarded and (way := self._ways().get(name)):
                 raise AttributeError(f"{kind.__name__}.{name} cannot be assigned; {way}")
             super().__setattr__(name, value)
 

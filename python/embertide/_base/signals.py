@@ -1,4 +1,4 @@
-"""What SIGTERM and Ctrl-C do: let a writer clean up, or ask a run to save first."""
+"""Lets a writer clean up after SIGTERM."""
 
 import contextlib
 import ctypes
@@ -6,9 +6,6 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from typing import Any, NoReturn, Self
-
-from .._dist.group import Group, gathered
 
 
 @contextlib.contextmanager
@@ -45,40 +42,3 @@ def _can_take(number: int) -> bool:
     # Unlike signal.getsignal, this sees the handlers that C libraries have set.
     unhandled = not ctypes.pythonapi.PyOS_getsig(int(number))
     return unhandled and threading.current_thread() is threading.main_thread()
-
-
-class StopRequest:
-    """Entered on the main thread, it holds the first signal back. A second one stops at once."""
-
-    def __init__(self) -> None:
-        self._received = self._agreed = 0
-        self._earlier: dict[int, Any] = {}
-
-    def __bool__(self) -> bool:
-        return self._agreed != 0
-
-    def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) is not None:
-                    self._earlier[number] = signal.signal(number, self._receive)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._earlier.items():
-            signal.signal(number, handler)
-
-    def share(self, group: Group | None) -> None:
-        """Makes a signal count. One to any process of a job is one to all."""
-        self._agreed = max(gathered(group, self._received))
-
-    def stop(self) -> NoReturn:
-        if (number := self._received or self._agreed) == signal.SIGINT:
-            raise KeyboardInterrupt
-        raise SystemExit(128 + number)
-
-    def _receive(self, number: int, _: object) -> None:
-        repeated = self._received != 0
-        self._received = number
-        if repeated:
-            self.stop()

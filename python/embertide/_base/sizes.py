@@ -1,12 +1,9 @@
-"""Memory budgets, and the engine's options for a store."""
+"""Memory budgets."""
 
-import os
 import re
 from typing import TypeAlias
 
-from .. import _core
-from .._dist.group import Group
-from .arguments import PathLike, seed_value, thread_count, whole
+from .arguments import whole
 
 Size: TypeAlias = str | int
 
@@ -28,22 +25,3 @@ class ProcessBudget(int):
     """A budget for the whole process, of which all but the store is expected to take `outside`."""
 
     outside = 1
-
-
-def store_options(
-    memory: Size | None,
-    path: PathLike | None,
-    threads: int | None,
-    group: Group | None,
-    seed: int = 0,
-) -> _core.StoreOptions:
-    options = _core.StoreOptions(
-        seed_value(seed),
-        thread_count(threads),
-        0 if memory is None else size_in_bytes(memory),
-        memory.outside if isinstance(memory, ProcessBudget) else 0,
-        "" if path is None else os.path.realpath(path),
-    )
-    if group:
-        options.shard(group.core)
-    return options

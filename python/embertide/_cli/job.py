@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
+from .._base.face import inner
 from .._base.progress import say
 from .._data.formats.file_list import is_file_list
 from .._data.reading.dataset import DEFAULT_BATCH_SIZE, MAX_ROWS, MAX_STREAMS, Dataset
@@ -129,7 +130,7 @@ def open_job(
         options.memory, start.schema, data, shuffled=True, metrics=bool(holdout)
     )
     if holdout:
-        holdout._frugal = data._frugal
+        inner(holdout).frugal = inner(data).frugal
     model = start.open(budget, spill_dir)
     reserve_for_network(model, budget, options.batch_size)
     say(str(model.schema))

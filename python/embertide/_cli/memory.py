@@ -6,6 +6,7 @@ import math
 import pyarrow as pa
 
 from .. import _core
+from .._base.face import inner
 from .._base.sizes import ProcessBudget, size_in_bytes
 from .._data.reading.dataset import Dataset
 from .._data.schema.schema import Schema
@@ -41,34 +42,38 @@ def use_system_allocator(memory: int | None) -> None:
 
 
 def process_budget(
-    memory: int | None, schema: Schema, data: Dataset, *, shuffled: bool, metrics: bool
+    memory: int | None, schema: Schema, dataset: Dataset, *, shuffled: bool, metrics: bool
 ) -> ProcessBudget | None:
     """A budget that sets aside what the reader will take. The store measures and corrects it."""
     if memory is None:
         return None
+    data = inner(dataset)
     pa.default_memory_pool().release_unused()
-    window = data._order(schema)["window"] if shuffled else 0
-    window = min(window, sum(split.rows for split in data._splits(schema)))
-    row_bytes = 4 * schema._row_cells() + 5 * schema._row_keys()
-    batch_bytes = data.batch_size * (row_bytes + ID_BYTES * schema._row_keys())
+    window = data.order(schema)["window"] if shuffled else 0
+    window = min(window, sum(split.rows for split in data.splits(schema)))
+    row_bytes = 4 * inner(schema).row_cells() + 5 * inner(schema).row_keys()
+    batch_bytes = data.batch_size * (row_bytes + ID_BYTES * inner(schema).row_keys())
     budget = ProcessBudget(memory)
-    ranks = data._share.get("ranks", 1)
-    streams = min(math.ceil(data._streams / ranks) + (data._streams % ranks > 0), data._streams)
-    window = window * streams // data._streams
+    ranks = data.share.get("ranks", 1)
+    streams = min(
+        math.ceil(data.streams / ranks) + (data.streams % ranks > 0),
+        data.streams,
+    )
+    window = window * streams // data.streams
     # In a job, a batch's keys are held as asked for, as they travel and as they are served.
     batch_bytes = batch_bytes * min(ranks, 3) // ranks
     budget.outside = _core.resident_memory() + streams * DECODER_BYTES + BATCHES_HELD * batch_bytes
     # Evaluation does not shuffle, so its metrics take the windows' place.
     budget.outside += max(2 * window * row_bytes, metrics * METRICS_BYTES * len(schema.labels))
-    data._frugal = True
-    if data._cache_bytes:
-        data._cache_bytes = max((memory - budget.outside) // 4, 1)
-        budget.outside += data._cache_bytes
+    data.frugal = True
+    if data.cache_bytes:
+        data.cache_bytes = max((memory - budget.outside) // 4, 1)
+        budget.outside += data.cache_bytes
     return budget
 
 
 def reserve_for_network(model: Model, budget: ProcessBudget | None, batch_size: int) -> None:
     if budget is not None:
-        model.store._core.reserve(
-            budget.outside + model._core.network_bytes(batch_size), batch_size
+        inner(model).link.core.reserve(
+            budget.outside + inner(model).core.network_bytes(batch_size), batch_size
         )

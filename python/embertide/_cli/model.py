@@ -15,6 +15,7 @@ from .._graph.layers import ACTIVATIONS
 from .._model.definition import TableOptions
 from .._model.model import Model
 from .._tables.optimizers import OPTIMIZERS, Optimizer
+from .._tables.settings import as_json
 from .options import CommaList
 from .parsing import Parser, count, counts, number
 
@@ -104,7 +105,7 @@ def default_flags(name: str) -> dict[str, Any]:
     return (
         dict.fromkeys(set(MODEL_FLAGS) - set(SHAPE_FLAGS))
         | found
-        | {"model": name, "optimizer": kind._default_optimizer._type, "min_count": 1}
+        | {"model": name, "optimizer": as_json(kind._default_optimizer)["type"], "min_count": 1}
     )
 
 

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from .._base.face import inner
 from .._base.messages import note
-from .._base.output import check_not_input
+from .._data.formats.files import check_not_input
 from .._data.reading.dataset import Dataset
 from .._data.reading.kept_columns import KeptColumns
 from .._data.schema.schema import Schema
 from .._model.checkpoints import manifest, model_folder
-from .._model.model import Model, load, read_saved_model, trained_batch_size
+from .._model.live import trained_batch_size
+from .._model.model import Model, load, read_saved_model
 from .._serve.predictor import BATCH_SIZE, Predictor
 from .data import add_reading_flags, reading_options
 from .device import add_device_flags, device_options
@@ -49,7 +51,7 @@ def _open(options: argparse.Namespace, metrics: bool) -> tuple[Model | Predictor
             note(
                 "an export's rows stay in the system's file cache, outside --memory and --spill-dir"
             )
-        data._frugal = options.memory is not None
+        inner(data).frugal = options.memory is not None
         return Predictor(folder, threads=options.threads), data
     saved = read_saved_model(folder)
     data = Dataset(
@@ -71,8 +73,9 @@ def predict(options: argparse.Namespace) -> None:
     out = options.out
     is_csv(out)
     model, data = _open(options, metrics=False)
-    check_not_input(out, data._source.files)
-    scoring = model._scoring(data, labelled=False, verbose=True)
+    check_not_input(out, inner(data).source.files)
+    start = inner(model).scoring if isinstance(model, Model) else model._scoring
+    scoring = start(data, labelled=False, verbose=True)
     labels = model.schema.outputs
     names = ["score"] if len(labels) == 1 else [f"score_{label}" for label in labels]
     kept = KeptColumns(data, model.schema, options.keep) if options.keep else None

@@ -4,6 +4,7 @@ import argparse
 import os
 from typing import Any
 
+from .._base.face import inner
 from .._base.progress import say
 from .._base.sizes import Size
 from .._data.reading.dataset import Dataset
@@ -25,7 +26,7 @@ class Start:
         self._given = given_flags(options)
         self._folder = None if options.init_from is None else model_folder(options.init_from)
         self._flags = self._given if self._folder else complete_flags(self._given)
-        choices = data._choices.record()
+        choices = inner(data).choices.record()
         plan.settings = {flag(name): value for name, value in self._flags.items()} | {
             "the given column roles": choices["roles"],
             "the list of features": choices["features"],
@@ -42,7 +43,7 @@ class Start:
             return
         saved = read_saved_model(self._folder)
         self.schema = Schema(saved["definition"]["schema"])
-        self.schema._check_choices(choices)
+        inner(self.schema).check_choices(choices)
         known = _flags_of(saved)
         self._check_flags(known)
         plan.settings = {flag(name): value for name, value in known.items()} | plan.settings

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from .. import _core
+from .._base.face import inner
 from .._base.progress import say
 from .._dist.group import by_leader, current
 from .._model.checkpoints import CheckpointFolder
@@ -67,7 +68,7 @@ def _train(options: argparse.Namespace, folder: CheckpointFolder) -> dict[str, A
         verbose=True,
     )
     model, data, holdout = open_job(options, plan, options.spill_dir or options.out)
-    result = model._fit(data, holdout, plan)
+    result = inner(model).fit(data, holdout, plan)
     if result.get("best_step", result["steps"]) == result["steps"]:
         model.save(options.out)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._base.arguments import one_of, real
+from .._base.face import inner
 from .._base.messages import note
 from .._data.formats.split import natural_order
 from .._tables.initializers import Constant
@@ -106,14 +107,16 @@ def task_towers(
     """A tower and an output for each label."""
     outputs = [
         graph.linear(tower(x, widths, f"task{i}_hidden"), width, name=f"task{i}_logit")
-        for i, (x, width) in enumerate(zip(inputs, graph.schema._output_widths(), strict=True))
+        for i, (x, width) in enumerate(
+            zip(inputs, inner(graph.schema).output_widths(), strict=True)
+        )
     ]
     return graph.concat(outputs, name="logit")
 
 
 def find_histories(graph: Graph) -> dict[str, str]:
     """Each list's target: a single id that shares its table, or else most of its keys."""
-    sparse = graph.schema._settings["sparse"]
+    sparse = inner(graph.schema).sparse
     tables = {each["name"]: each.get("table", each["name"]) for each in sparse}
     singles = [each["name"] for each in sparse if not each.get("is_list")]
     found = {}

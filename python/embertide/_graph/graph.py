@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from .._base.arguments import PathLike, one_of, text, whole
+from .._base.face import inner
 from .._base.messages import listed, printable
 from .._base.output import replacing
 from .._base.settled import Settled
@@ -13,6 +14,7 @@ from .._base.text_files import read_text
 from .._data.formats.split import natural_order
 from .._data.schema.schema import Schema
 from .._tables.initializers import Initializer, Normal
+from .._tables.settings import as_json
 from .layers import Layers, Name
 from .tensor import Tensor
 from .units import MARK, in_units
@@ -36,7 +38,7 @@ class Graph(Layers, Settled):
             raise ValueError("the data has no feature columns, only the label and ignored ones")
         super().__init__()
         vars(self)["schema"] = schema
-        self._sparse = {each["name"]: each for each in schema._settings["sparse"]}
+        self._sparse = {each["name"]: each for each in inner(schema).sparse}
         self._inputs: list[dict[str, Any]] = []
         self._tables: dict[str, dict[str, Any]] = {}
         self._output: Tensor | None = None
@@ -53,11 +55,11 @@ class Graph(Layers, Settled):
     @property
     def output_width(self) -> int:
         """The values that the labels need: one each, or one for each class."""
-        return sum(self.schema._output_widths())
+        return sum(inner(self.schema).output_widths())
 
     def dense(self, features: Sequence[str] | None = None, *, name: Name = None) -> Tensor:
         """Dense features side by side. The default is all, in order of name."""
-        widths = {each["name"]: each["width"] for each in self.schema._settings["dense"]}
+        widths = {each["name"]: each["width"] for each in inner(self.schema).dense}
         chosen = _chosen("dense", features, list(widths))
         return self._input("dense", name, sum(widths[each] for each in chosen), features=chosen)
 
@@ -116,7 +118,7 @@ class Graph(Layers, Settled):
             )
         x = x if x.name in self._weights else self.concat([x])
         self._output = in_units(
-            self, x, self.schema._settings["labels"], self.schema._output_widths()
+            self, x, inner(self.schema).labels, inner(self.schema).output_widths()
         )
         return self
 
@@ -176,7 +178,7 @@ class Graph(Layers, Settled):
             self._tables[text("a table's name", table["name"])] = {
                 "name": table["name"],
                 "dim": whole("dim", table["dim"], 1, 65536),
-                "initializer": table.get("initializer", ROW_INITIALIZER._json()),
+                "initializer": table.get("initializer", as_json(ROW_INITIALIZER)),
             }
         for each in parts["inputs"]:
             one_of("an input's type", each["type"], "dense", "bags", "sequence")
@@ -219,7 +221,7 @@ class Graph(Layers, Settled):
         given = set() if suffix else {each["dim"] for each in sharing if "dim" in each}
         name += f".{text('own_tables', suffix)}" if suffix else ""
         table = {"name": name, "dim": max(given, default=whole("dim", dim, 1, 65536))}
-        known = self._tables.setdefault(name, table | {"initializer": initializer._json()})
+        known = self._tables.setdefault(name, table | {"initializer": as_json(initializer)})
         if len(dims := given | {table["dim"], known["dim"]}) > 1:
             raise ValueError(f"table {name!r} is given the dims {sorted(dims)}, but can have one")
         return name

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 from .. import _core
 from .._base.arguments import one_of, positive, real, signed, text, whole
 from .._tables.initializers import Initializer
+from .._tables.settings import as_json
 from .tensor import Tensor
 
 Name: TypeAlias = str | None
@@ -63,7 +64,7 @@ class Layers:
         one_of("activation", activation, *ACTIVATIONS)
         fused = activation in ("relu", "sigmoid", "none")
         settings = {"units": whole("units", units, 1, MAX_WIDTH), "bias": bool(bias)}
-        start = {} if initializer is None else {"initializer": initializer._json()}
+        start = {} if initializer is None else {"initializer": as_json(initializer)}
         y = self._layer(
             "linear", [x], name, **settings, **start, activation=activation if fused else "none"
         )

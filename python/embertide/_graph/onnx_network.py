@@ -9,6 +9,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
+from .._base.face import inner
 from .._base.output import replacing
 from .._data.schema.schema import Schema
 from .graph import Graph
@@ -64,9 +65,9 @@ def write_network(
 def _scores(layers: Layers, outputs: str, schema: Schema) -> list[str]:
     """Each label's, as the engine makes them."""
     outputs, scores, begin = layers.shaped(outputs, [len(schema.outputs)]), [], 0
-    for label, width in zip(schema._settings["labels"], schema._output_widths(), strict=True):
+    for label, width in zip(inner(schema).labels, inner(schema).output_widths(), strict=True):
         x = layers.cut(outputs, begin, begin + width)
-        if begin == 0 and (rate := schema._settings["negative_rate"]) < 1:
+        if begin == 0 and (rate := inner(schema).negative_rate) < 1:
             x = layers.op("Add", x, math.log(rate))
         kind = {"binary": "Sigmoid", "multiclass": "Softmax"}.get(label["task"], "Identity")
         scores.append(layers.op(kind, x))

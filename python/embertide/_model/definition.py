@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import _core
 from .._base.arguments import PathLike
+from .._base.face import inner
 from .._base.messages import listed, note
 from .._base.sizes import Size
 from .._data.reading.dataset import Dataset
@@ -19,9 +20,10 @@ from .._tables.device import Device
 from .._tables.initializers import Initializer
 from .._tables.link import Link
 from .._tables.optimizers import Optimizer
-from .._tables.store import Store
+from .._tables.settings import as_json
 from .._tables.table import Table, table_settings
 from ..features import Ids, Number
+from .live import LiveModel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,9 +53,7 @@ class ModelOptions(TypedDict, total=False):
     precision: str
 
 
-def build(
-    graph: Graph, kind: str, default: Optimizer, options: ModelOptions
-) -> tuple[_core.Model, Store]:
+def build(graph: Graph, kind: str, default: Optimizer, options: ModelOptions) -> LiveModel:
     for name in options.keys() - ModelOptions.__annotations__.keys():
         raise TypeError(f"model {kind} takes no argument {name!r}")
     if not isinstance(graph, Graph) or graph._output is None:
@@ -77,29 +77,29 @@ def build(
         tables.append(settings if own.initializer else settings | table)
     definition: dict[str, Any] = parts | {
         "type": kind,
-        "schema": graph.schema._settings,
+        "schema": inner(graph.schema).settings,
         "tables": tables,
         "frozen": [name for name, own in special.items() if own.frozen],
-        "optimizer": optimizer._json(),
+        "optimizer": as_json(optimizer),
     }
     device = Device(
         options.get("device", "cpu"), options.get("device_memory"), options.get("precision", "fp32")
     )
     link = Link(options.get("memory"), options.get("path"), device)
-    store = Store._around(link.create(options.get("seed", 0), options.get("threads")))
+    link.create(options.get("seed", 0), options.get("threads"))
     text = json.dumps(definition)
-    if group := store._link.group:
-        group.check_same(hashlib.sha256(text.encode()).hexdigest(), "models or schemas")
-    core = _core.Model.create(text, store._core)
+    if link.group:
+        link.group.check_same(hashlib.sha256(text.encode()).hexdigest(), "models or schemas")
+    model = LiveModel(_core.Model.create(text, link.core), link, graph.schema)
     for name, own in special.items():
         if own.pretrained is not None:
-            _load_rows(store[name], own.pretrained)
+            _load_rows(model.store[name], own.pretrained)
         elif own.frozen:
             note(
                 "table %r is frozen without pretrained rows, so it is zeros until you assign some",
                 name,
             )
-    return core, store
+    return model
 
 
 def _by_table(given: Mapping[str, TableOptions], names: list[str]) -> dict[str, TableOptions]:

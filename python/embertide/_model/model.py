@@ -1,39 +1,31 @@
 """A model: tables, a network and the schema that feeds them."""
 
 import contextlib
-import json
-import os
 from collections.abc import Sequence
-from typing import Any, ClassVar, NoReturn, Self, Unpack
+from typing import Any, ClassVar, NoReturn, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core
-from .._base.arguments import PathLike, absolute, scratch_parent, whole
-from .._base.messages import note
-from .._base.scratch import scratch
+from .._base.arguments import PathLike, absolute, whole
+from .._base.face import Face, around
 from .._base.settled import Settled, rate_ways
-from .._base.signals import unwinding_on_signals
 from .._base.sizes import Size
-from .._data.reading.dataset import DEFAULT_BATCH_SIZE, Dataset
-from .._data.reading.request import as_data
 from .._data.schema.schema import Schema
-from .._dist.group import Group, by_leader, gathered
+from .._dist.group import by_leader
 from .._graph.graph import Graph
 from .._tables.device import Device
-from .._tables.link import Link
 from .._tables.optimizers import Adam, Optimizer
 from .._tables.store import Store
 from .checkpoints import CheckpointFolder, manifest, model_folder
 from .definition import ModelOptions, build
 from .export import Format, Rows, export, scratch_beside
 from .fit.recipe import Recipe
-from .fit.training import Callback, Plan, Training
-from .scoring import Scoring
+from .fit.training import Callback, Plan
+from .live import LiveModel
 
 
-class Model(Settled):
+class Model(Face[LiveModel], Settled):
     """A graph with weights and tables. `embertide.models` has ready-made ones.
 
     `optimizer` trains the network, and the tables unless there is a `table_optimizer`. `tables`
@@ -52,8 +44,7 @@ class Model(Settled):
         self._build(graph, options)
 
     def _build(self, graph: Graph, options: ModelOptions) -> None:
-        self._core, self._store = build(graph, self._kind, self._default_optimizer, options)
-        self._schema = graph.schema
+        self._inner = build(graph, self._kind, self._default_optimizer, options)
 
     @classmethod
     def _ways(cls) -> dict[str, str]:
@@ -78,36 +69,19 @@ class Model(Settled):
             )
         )
 
-    @classmethod
-    def _load(
-        cls,
-        folder: str,
-        memory: Size | None,
-        path: PathLike | None,
-        device: Device,
-        threads: int | None,
-    ) -> Self:
-        model = cls.__new__(cls)
-        link = Link(memory, path, device)
-        model._core = _core.Model.load(folder, link.options(threads))
-        link.core = model._core.tables()
-        model._store = Store._around(link)
-        model._schema = Schema(json.loads(model._core.definition())["schema"])
-        return model
-
     @property
     def schema(self) -> Schema:
-        return self._schema
+        return self._inner.schema
 
     @property
     def store(self) -> Store:
         """The tables, named after their features."""
-        return self._store
+        return self._inner.store
 
     @property
     def graph(self) -> Graph:
         """A copy of the structure, to print or to save."""
-        return Graph(self._schema)._add_parts(json.loads(self._core.definition()))
+        return Graph(self._inner.schema)._add_parts(self._inner.definition())
 
     def summary(self) -> str:
         return self.graph.summary()
@@ -164,72 +138,19 @@ class Model(Settled):
         if holdout is not None:
             if eval is not None:
                 raise ValueError("fit takes eval or holdout, not both")
-            data, eval = self._dataset(data).split(holdout)
+            data, eval = self._inner.dataset(data).split(holdout)
         with contextlib.ExitStack() as stack:
             if checkpoint_dir is not None:
                 plan.checkpoints = stack.enter_context(
-                    CheckpointFolder(checkpoint_dir, self._group)
+                    CheckpointFolder(checkpoint_dir, self._inner.group)
                 )
             if plan.recipe.patience is not None:
-                plan.best_folder = self._best_folder(checkpoint_dir, stack)
-            result = self._fit(data, eval, plan)
+                plan.best_folder = self._inner.best_folder(checkpoint_dir, stack)
+            result = self._inner.fit(data, eval, plan)
             if plan.best_folder and result["best_step"] != result["steps"]:
-                self._restore(plan.best_folder)
-                result["keys"] = self._keys()
+                self._inner.restore(plan.best_folder)
+                result["keys"] = self._inner.keys()
             return result
-
-    def _best_folder(self, checkpoint_dir: PathLike | None, stack: contextlib.ExitStack) -> str:
-        """Beside the spilled rows where possible, so that a save can link them."""
-        if checkpoint_dir is not None:
-            return absolute(os.path.join(checkpoint_dir, "checkpoints", "best"))
-
-        def make() -> str:
-            parent = scratch_parent(self._store._link.path)
-            return stack.enter_context(scratch("embertide-best-", parent))
-
-        return by_leader(self._group, make)
-
-    def _restore(self, folder: str) -> None:
-        """The present tables go first, since both would not fit one budget."""
-        link = self._store._link
-        options = link.options(link.core.threads)
-        del self._core, link.core
-        self._core = _core.Model.load(folder, options)
-        link.core = self._core.tables()
-
-    def _keys(self) -> int:
-        return sum(gathered(self._group, sum(len(self._store[name]) for name in self._store)))
-
-    @property
-    def _group(self) -> Group | None:
-        return self._store._link.group
-
-    def _fit(self, data: object, eval: object, plan: Plan) -> dict[str, Any]:
-        training = Training(self._core, self._schema, self._dataset(data), plan, self._group)
-        holdout = None
-        if eval is not None:
-            held = self._dataset(eval)
-            if plan.epochs > 1 or plan.recipe.eval_every:
-                held._check_repeatable()
-            holdout = self._scoring(
-                held, labelled=True, verbose=plan.verbose, group=plan.recipe.group
-            )
-        before = self._store.stats()
-        result = training.run(holdout)
-        after = self._store.stats()
-        own = {name: after[name] - before[name] for name in after.keys() - {"device"}}
-        every = gathered(self._group, own)
-        spent = {name: sum(each[name] for each in every) for name in own}
-        found = spent["memory_hits"] + spent["disk_hits"]
-        keys, tables = self._keys(), json.loads(self._core.definition())["tables"]
-        if keys == 0 and (least := min((each["min_count"] for each in tables), default=1)) > 1:
-            note("no id came min_count=%d times, so the tables have learned nothing", least)
-        return result | {
-            "keys": keys,
-            "hit_rate": spent["memory_hits"] / found if found else 1.0,
-            "fetched_ahead_rate": spent["fetched_ahead"] / (spent["disk_hits"] or 1),
-            "disk_wait_seconds": spent["disk_wait_seconds"] / len(every),
-        }
 
     def evaluate(
         self, data: object, *, group: str | None = None, verbose: bool = False
@@ -239,19 +160,18 @@ class Model(Settled):
         With several labels those are means, and `labels` has each one's. `group` is a column, such
         as the user, within whose values `gauc` is measured.
         """
-        return self._scoring(data, labelled=True, verbose=verbose, group=group).evaluate()
+        return self._inner.scoring(data, labelled=True, verbose=verbose, group=group).evaluate()
 
     def predict(self, data: object, *, verbose: bool = False) -> NDArray[np.float32]:
         """The score of each row, in the data's own order. No label column is needed.
 
         With several labels or classes, there is a column for each of `schema.outputs`.
         """
-        return self._scoring(data, labelled=False, verbose=verbose).all_scores()
+        return self._inner.scoring(data, labelled=False, verbose=verbose).all_scores()
 
     def save(self, folder: PathLike) -> None:
         """Saves whole or not at all. `folder` must be new, empty or an earlier model."""
-        with unwinding_on_signals():
-            self._core.save(absolute(folder))
+        self._inner.save(folder)
 
     def export(
         self,
@@ -265,38 +185,19 @@ class Model(Settled):
         """`embertide.export` of the model as it is now."""
         with contextlib.ExitStack() as stack:
             saved = by_leader(
-                self._group, lambda: stack.enter_context(scratch_beside(absolute(out)))
+                self._inner.group, lambda: stack.enter_context(scratch_beside(absolute(out)))
             )
             self.save(saved)
             return by_leader(
-                self._group,
+                self._inner.group,
                 lambda: export(saved, out, rows, since=since, format=format, memory=memory),
             )
 
-    def _dataset(self, data: object) -> Dataset:
-        if not isinstance(data, Dataset):
-            batch_size = trained_batch_size(json.loads(self._core.progress()))
-            data = Dataset(
-                as_data(data, self._schema), batch_size=batch_size, seed=self._store.seed
-            )
-        if data._group not in (None, self._group):
-            raise ValueError("this model was made outside the job; use it within embertide.alone()")
-        return data
-
-    def _scoring(self, data: object, **options: Any) -> Scoring:
-        return Scoring(self._core, self._schema, self._dataset(data), self._group, **options)
-
-    def _ship(self, folder: str) -> tuple[Any, ...]:
-        self.save(folder)
-        link = self._store._link
-        return self._load, (folder, link.memory, link.path, link.device, None)
+    def _ship(self, _: str) -> tuple[Any, ...]:
+        return around, (type(self), self._inner)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Model cannot be pickled or copied; use save() and embertide.load()")
-
-
-def trained_batch_size(progress: dict[str, Any]) -> int:
-    return int(progress["job"]["settings"]["batch_size"]) if progress else DEFAULT_BATCH_SIZE
 
 
 def read_saved_model(folder: str) -> dict[str, Any]:
@@ -319,6 +220,5 @@ def load(
     precision: str = "fp32",
 ) -> Model:
     """Opens a saved model or a checkpoint, with any budget and device, to score or to train on."""
-    return Model._load(
-        model_folder(folder), memory, path, Device(device, device_memory, precision), threads
-    )
+    saved, place = model_folder(folder), Device(device, device_memory, precision)
+    return around(Model, LiveModel.loaded(saved, memory, path, place, threads))

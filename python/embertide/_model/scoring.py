@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._base.face import inner
 from .._base.messages import note
 from .._base.progress import Progress
 from .._data.reading.background import POLL_SECONDS, running
+from .._data.reading.data import Data
 from .._data.reading.dataset import Dataset
 from .._data.schema.schema import Schema
 from .._dist.group import Group, by_leader, gathered
@@ -44,22 +46,23 @@ class Scoring:
         self,
         model: _core.Model | _core.Predictor,
         schema: Schema,
-        data: Dataset,
+        dataset: Dataset,
         job: Group | None,
         *,
         labelled: bool,
         verbose: bool,
         group: str | None = None,
     ) -> None:
+        data = inner(dataset)
         self._model, self._schema, self._data, self._verbose = model, schema, data, verbose
         self._job, self._unknown = job, UnknownIds(model.definition)
-        self._sharing = data._group if job else None
-        data._refresh()
+        self._sharing = data.group if job else None
+        data.refresh()
         if labelled and self._sharing:
-            data._check_shared(schema)
+            data.check_shared(schema)
         targets = _evaluation_targets(schema, data) if labelled else _core.Targets.none
         threads = (model.tables() if isinstance(model, _core.Model) else model).threads
-        self._reading = data._open(schema, targets, threads, group)
+        self._reading = data.open(schema, targets, threads, group)
 
     def _start(self, share: dict[str, Any]) -> tuple[Any, contextlib.AbstractContextManager[Any]]:
         """A scorer, and the batches in the form that it takes."""
@@ -74,17 +77,14 @@ class Scoring:
 
     def evaluate(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, Any]:
         data, sharing, total = self._data, self._sharing, self._reading.rows
-        share = data._share if sharing else data._given_share
-        # The order does not matter, so with files enough each process reads its own.
-        if sharing and sharing.size <= min(len(data._splits(self._schema)), data.batch_size):
-            share = share | {"streams": sharing.size}
+        share = data.evaluation_share(self._schema) if sharing else data.given_share
         scorer, batches = self._start(share)
         with batches as feed, Progress("evaluating", total, self._verbose) as progress:
             while not feed.finished:
                 scorer.evaluate(feed, POLL_SECONDS)
                 between_batches()
                 progress.update(scorer.rows())
-        data._after_pass(sharing)
+        data.after_pass(sharing)
         if scorer.rows() == 0:
             raise ValueError("the evaluation data has no rows")
         self._check_ids(scorer)
@@ -104,12 +104,12 @@ class Scoring:
                 result[metric] = sum(found) / len(found)
         if len(by_label) > 1:
             result["labels"] = by_label
-        return result | (self._data.skipped if self._data._skipped else {})
+        return result | data.skipped_counts()
 
     def predict(self) -> Iterator[NDArray[np.float32]]:
         """Each part has a row for each of the data's, and a column for each output."""
         rows, total = 0, self._reading.rows
-        scorer, batches = self._start(self._data._given_share)
+        scorer, batches = self._start(self._data.given_share)
         with batches as feed, Progress("predicting", total, self._verbose) as progress:
             while not feed.finished:
                 scores = scorer.predict(feed, POLL_SECONDS, 0).reshape(
@@ -127,8 +127,8 @@ class Scoring:
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
-def _evaluation_targets(schema: Schema, data: Dataset) -> _core.Targets:
-    if schema.weight and not any(split.has(schema.weight) for split in data._splits(schema)):
+def _evaluation_targets(schema: Schema, data: Data) -> _core.Targets:
+    if schema.weight and not any(split.has(schema.weight) for split in data.splits(schema)):
         note("the evaluation data has no column %r, so its rows count alike", schema.weight)
         return _core.Targets.labels
     return _core.Targets.weighted_labels

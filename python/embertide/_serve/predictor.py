@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arguments import PathLike, absolute, thread_count
+from .._base.face import inner
 from .._base.settled import Settled
 from .._data.reading.dataset import Dataset
-from .._data.reading.request import Request, as_columns, as_data, as_records, list_columns
+from .._data.reading.request import Request, as_columns, as_data, as_records
 from .._data.schema.schema import Schema
 from .._model.scoring import Scoring
 from .._model.unknown_ids import UnknownIds
@@ -34,7 +35,7 @@ class Predictor(Settled):
         self._core = _core.Predictor(absolute(folder), thread_count(threads))
         self._schema = Schema(json.loads(self._core.definition())["schema"])
         self._columns = tuple(map(sys.intern, self._core.columns()))
-        self._lists = list_columns(self._schema)
+        self._lists = inner(self._schema).list_columns()
         self._holds_lists = bytes(name in self._lists for name in self._columns)
         self._unknown = UnknownIds(self._core.definition)
         self._counted = 0  # rows

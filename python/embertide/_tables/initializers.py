@@ -20,10 +20,9 @@ class Initializer(Settings):
 
 
 @dataclass(frozen=True)
-class Uniform(Initializer):
+class Uniform(Initializer, type="uniform"):
     """Evenly spread from `low` to `high`."""
 
-    _type = "uniform"
     low: float = -0.05
     high: float = 0.05
 
@@ -34,26 +33,23 @@ class Uniform(Initializer):
 
 
 @dataclass(frozen=True)
-class Normal(Initializer):
+class Normal(Initializer, type="normal"):
     """A normal distribution."""
 
-    _type = "normal"
     mean: float = 0.0
     std: float = 0.01
 
 
 @dataclass(frozen=True)
-class TruncatedNormal(Initializer):
+class TruncatedNormal(Initializer, type="truncated_normal"):
     """The part of a normal distribution that lies within two `std` of its mean."""
 
-    _type = "truncated_normal"
     mean: float = 0.0
     std: float = 0.01
 
 
 @dataclass(frozen=True)
-class Constant(Initializer):
+class Constant(Initializer, type="constant"):
     """The same value everywhere."""
 
-    _type = "constant"
     value: float = 0.0

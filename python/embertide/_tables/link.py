@@ -1,12 +1,14 @@
 """The engine's store, and the settings that it was opened with."""
 
 import json
+import os
 import weakref
 from typing import Any, ClassVar, Self
 
 from .. import _core
-from .._base.arguments import PathLike, seed_value
-from .._base.sizes import Size, store_options
+from .._base.arguments import PathLike, absolute, seed_value, thread_count
+from .._base.signals import unwinding_on_signals
+from .._base.sizes import ProcessBudget, Size, size_in_bytes
 from .._dist.group import current, gathered
 from .device import CPU, Device
 
@@ -27,7 +29,15 @@ class Link:
         return {**host, **device}
 
     def options(self, threads: int | None, seed: int = 0) -> _core.StoreOptions:
-        options = store_options(self.memory, self.path, threads, self.group, seed)
+        options = _core.StoreOptions(
+            seed_value(seed),
+            thread_count(threads),
+            0 if self.memory is None else size_in_bytes(self.memory),
+            self.memory.outside if isinstance(self.memory, ProcessBudget) else 0,
+            "" if self.path is None else os.path.realpath(self.path),
+        )
+        if self.group:
+            options.shard(self.group.core)
         self.device.open(options, self.group)
         return options
 
@@ -49,6 +59,10 @@ class Link:
         link = cls(memory, path, device)
         link.core, _ = _core.Store.load(folder, link.options(threads))
         return link
+
+    def save(self, folder: PathLike, *attachment: Any) -> None:
+        with unwinding_on_signals():
+            self.core.save(absolute(folder), *attachment)
 
     def _ship(self, folder: str) -> tuple[Any, ...]:
         self.core.save(folder)

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 from .._base.arguments import positive, real
-from .settings import Settings
+from .settings import Settings, as_json
 
 
 def _betas(name: str, value: Sequence[float]) -> tuple[float, ...]:
@@ -31,10 +31,9 @@ class Optimizer(Settings):
 
 
 @dataclass(frozen=True)
-class SGD(Optimizer):
+class SGD(Optimizer, type="sgd"):
     """Gradient descent, as `torch.optim.SGD`."""
 
-    _type = "sgd"
     lr: float = 1e-3
     momentum: float = 0.0
     _: KW_ONLY
@@ -48,10 +47,9 @@ class SGD(Optimizer):
 
 
 @dataclass(frozen=True)
-class Adagrad(Optimizer):
+class Adagrad(Optimizer, type="adagrad"):
     """As `torch.optim.Adagrad`."""
 
-    _type = "adagrad"
     lr: float = 1e-2
     _: KW_ONLY
     initial_accumulator_value: float = 0.0
@@ -60,17 +58,14 @@ class Adagrad(Optimizer):
 
 
 @dataclass(frozen=True)
-class RowWiseAdagrad(Adagrad):
+class RowWiseAdagrad(Adagrad, type="rowwise_adagrad"):
     """Adagrad with one accumulator a row, of the mean square. A network gets plain Adagrad."""
-
-    _type = "rowwise_adagrad"
 
 
 @dataclass(frozen=True)
-class Adam(Optimizer):
+class Adam(Optimizer, type="adam"):
     """As `torch.optim.SparseAdam` in a table, and as `torch.optim.Adam` in a network."""
 
-    _type = "adam"
     lr: float = 1e-3
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-8
@@ -79,18 +74,16 @@ class Adam(Optimizer):
 
 
 @dataclass(frozen=True)
-class AdamW(Adam):
+class AdamW(Adam, type="adamw"):
     """As `torch.optim.AdamW`: each update first scales a weight by `1 - lr * weight_decay`."""
 
-    _type = "adamw"
     weight_decay: float = 1e-2
 
 
 @dataclass(frozen=True)
-class FTRL(Optimizer):
+class FTRL(Optimizer, type="ftrl"):
     """FTRL-Proximal (McMahan et al., 2013). `lr` is its alpha; `l1` and `l2` its lambdas."""
 
-    _type = "ftrl"
     lr: float = 0.05
     _: KW_ONLY
     beta: float = 1.0
@@ -104,5 +97,5 @@ class FTRL(Optimizer):
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {
-    kind._type: kind for kind in (Adam, AdamW, Adagrad, RowWiseAdagrad, SGD, FTRL)
+    as_json(kind())["type"]: kind for kind in (Adam, AdamW, Adagrad, RowWiseAdagrad, SGD, FTRL)
 }

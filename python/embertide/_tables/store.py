@@ -1,5 +1,6 @@
 """A set of tables that step and save together."""
 
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn, Self
@@ -9,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from .. import _core
 from .._base.arguments import PathLike, absolute
+from .._base.face import Face, around
 from .._base.settled import Settled, rate_ways
-from .._base.signals import unwinding_on_signals
 from .._base.sizes import Size
 from .device import Device
 from .initializers import Initializer
@@ -20,7 +21,7 @@ from .optimizers import Optimizer
 from .table import Table, table_settings
 
 
-class Store(Settled):
+class Store(Face[Link], Settled):
     """Embedding tables in which any id is a key. Any threads may call it at once.
 
     `memory`, such as "2GB", is one budget for all tables, their indexes and I/O buffers. Rows that
@@ -42,7 +43,7 @@ class Store(Settled):
         device: str = "cpu",
         device_memory: Size | None = None,
     ) -> None:
-        self._attach(Link(memory, path, Device(device, device_memory)).create(seed, threads))
+        super().__init__(Link(memory, path, Device(device, device_memory)).create(seed, threads))
 
     @classmethod
     def _ways(cls) -> dict[str, str]:
@@ -50,19 +51,9 @@ class Store(Settled):
         of_tables = {name: f"give {name}= to store.table" for name in names}
         return super()._ways() | rate_ways("store.table") | of_tables
 
-    def _attach(self, link: Link) -> None:
-        self._link = link
-        self._tables: dict[str, Table] = {}
-
-    @property
-    def _core(self) -> _core.Store:
-        return self._link.core
-
-    @classmethod
-    def _around(cls, link: Link) -> Self:
-        store = cls.__new__(cls)
-        store._attach(link)
-        return store
+    @functools.cached_property
+    def _tables(self) -> dict[str, Table]:
+        return {}
 
     @classmethod
     def load(
@@ -76,8 +67,8 @@ class Store(Settled):
         device_memory: Size | None = None,
     ) -> Self:
         """Opens what `save` wrote, or the tables of a saved model, under any budget."""
-        return cls._around(
-            Link.loaded(absolute(folder), memory, path, Device(device, device_memory), threads)
+        return around(
+            cls, Link.loaded(absolute(folder), memory, path, Device(device, device_memory), threads)
         )
 
     def save(self, folder: PathLike) -> None:
@@ -85,8 +76,7 @@ class Store(Settled):
 
         `folder` must be new, empty or an earlier save of a store. Only changed rows are written.
         """
-        with unwinding_on_signals():
-            self._core.save(absolute(folder))
+        self._inner.save(folder)
 
     def table(
         self,
@@ -104,7 +94,7 @@ class Store(Settled):
         it `min_count` times, and loses it after `expire_after` steps without training.
         """
         settings = table_settings(name, dim, optimizer, initializer, min_count, expire_after)
-        self._core.add_table(json.dumps(settings))
+        self._inner.core.add_table(json.dumps(settings))
         return self[name]
 
     def step(self) -> None:
@@ -112,11 +102,11 @@ class Store(Settled):
 
         If a gradient is not finite, this raises ValueError, drops them all and changes no row.
         """
-        self._core.step()
+        self._inner.core.step()
 
     def prefetch(self, ids: Mapping[str, ArrayLike]) -> None:
         """Starts to read the rows of coming ids, by table name. It never changes a result."""
-        self._core.prefetch(
+        self._inner.core.prefetch(
             [
                 _core.Ids(self[name]._number, as_keys(each).view(np.int64))
                 for name, each in ids.items()
@@ -125,24 +115,24 @@ class Store(Settled):
 
     def stats(self) -> dict[str, Any]:
         """Where the rows are, and what the tiers have done since the store was opened."""
-        return self._link.stats()
+        return self._inner.stats()
 
     @property
     def steps(self) -> int:
         """How many steps have been taken."""
-        return self._core.steps()
+        return self._inner.core.steps()
 
     @property
     def seed(self) -> int:
-        return self._core.seed
+        return self._inner.core.seed
 
     @property
     def threads(self) -> int:
-        return self._core.threads
+        return self._inner.core.threads
 
     def _all(self) -> dict[str, Table]:
-        for number in range(len(self._tables), self._core.table_count()):
-            table = Table(self._link, number)
+        for number in range(len(self._tables), self._inner.core.table_count()):
+            table = Table(self._inner, number)
             self._tables.setdefault(table.name, table)
         return self._tables
 
@@ -159,7 +149,7 @@ class Store(Settled):
         return iter(list(self._all()))
 
     def _ship(self, _: str) -> tuple[Any, ...]:
-        return self._around, (self._link,)
+        return around, (type(self), self._inner)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Store cannot be pickled or copied; use save() and Store.load()")

@@ -15,6 +15,7 @@ from .initializers import Initializer, Uniform
 from .keys import as_keys
 from .link import Link
 from .optimizers import Adam, Optimizer
+from .settings import as_json
 
 Pool: TypeAlias = Literal["sum", "mean", "sqrtn"]
 POOLS = ("sum", "mean", "sqrtn")
@@ -37,8 +38,8 @@ def table_settings(
     return {
         "name": name,
         "dim": whole("dim", dim, 1, 65536),
-        "optimizer": (optimizer or Adam())._json(),
-        "initializer": (initializer or Uniform())._json(),
+        "optimizer": as_json(optimizer or Adam()),
+        "initializer": as_json(initializer or Uniform()),
         "min_count": whole("min_count", min_count, 0, 1_000_000) or 1,
         "expire_after": None
         if expire_after is None

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .._base.arguments import PathLike
-from .._base.output import check_not_input, replacing
+from .._base.output import replacing
 from .._base.progress import Progress
+from .._data.formats.files import check_not_input
 from .._data.formats.options import Expected, TextOptions
 from .._data.formats.source import Source
 from .._data.formats.split import Request, Split, folded, natural_order

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._base.arguments import whole
 from .._data.reading.dataset import Dataset
-from .._data.schema.schema import Schema
+from .._data.schema.description import Description
 from .._model.checkpoints import checkpoints, is_saved, manifest
 from .._model.export import describe
 from .survey import SURVEYED_ROWS, survey
@@ -85,5 +85,5 @@ def _model(definition: dict[str, Any]) -> dict[str, Any]:
     return {
         "model": definition["type"],
         "layers": definition["layers"],
-        "columns": Schema(definition["schema"])._describe(),
+        "columns": Description(definition["schema"]).records(),
     }

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .._base.face import inner
 from .._data.formats.split import Split
 from .._data.reading.dataset import Dataset
 from .._data.reading.reader import Skipped, good_batches
@@ -61,26 +62,27 @@ class _Tally:
             self.record["distinct"] = self._distinct.count()
 
 
-def survey(data: Dataset, max_rows: int) -> dict[str, Any]:
-    if data._is_empty():
+def survey(dataset: Dataset, max_rows: int) -> dict[str, Any]:
+    data = inner(dataset)
+    if data.is_empty():
         unknown = {"role": "ignored", "reason": "no rows"}
-        records = [{"name": name, **unknown} for name in data._choices.select.names]
-        files = max(len(data._source.files), 1)
+        records = [{"name": name, **unknown} for name in data.choices.select.names]
+        files = max(len(data.source.files), 1)
         return {"kind": "data", "files": files, "rows": 0, "columns": records}
-    schema = data.schema
-    records = schema._describe()
-    unreadable = {leaf.name for leaf in data._choices.first.leaves if leaf.unusable}
-    unreadable |= {name for name, role in data._choices.roles.items() if role == "ignored"}
+    schema = dataset.schema
+    records = inner(schema).records()
+    unreadable = {leaf.name for leaf in data.choices.first.leaves if leaf.unusable}
+    unreadable |= set(data.choices.ignored)
     tallies = [
         _Tally(each)
         for each in records
         if each.get("type") != "cross" and each["column"] not in unreadable
     ]
     columns = list({tally.record["column"]: 0 for tally in tallies})
-    splits = data._source.splits(schema._expected(), columns)
+    splits = data.splits(schema, columns)
 
     rows, complete = 0, True
-    for split, batch in _batches(splits, columns, data._skipped):
+    for split, batch in _batches(splits, columns, data.skipped):
         if rows >= max_rows:
             complete = False
             break
@@ -97,8 +99,8 @@ def survey(data: Dataset, max_rows: int) -> dict[str, Any]:
         "rows": rows if complete else max(sum(split.rows for split in splits), rows),
         "rows_estimated": not complete and not all(split.rows_exact for split in splits),
         "rows_read": rows,
-        "sampled_rows": schema._settings["sampled_rows"],
-        **(data.skipped if data._skipped else {}),
+        "sampled_rows": inner(schema).settings["sampled_rows"],
+        **data.skipped_counts(),
         "columns": records,
     }
 

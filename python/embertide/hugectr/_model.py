@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arguments import PathLike, whole
+from .._base.face import inner
 from .._base.output import replacing
 from .._base.text_files import read_text
 from .._dist.group import launcher
@@ -152,7 +153,7 @@ class Model:
             path=next(iter(self._cache.local_paths), None) if self._cache else None,
             seed=self._solver.seed,
         )
-        self._dense = DenseWeights(native._core, translation.trained)
+        self._dense = DenseWeights(inner(native).core, translation.trained)
         self._dense.initialise(self._solver.seed)
         self._sparse = [
             _sparse_files.SparseModel(
@@ -270,7 +271,7 @@ class Model:
             )
             plan = Plan(max_steps=last - self._steps, callbacks=[after_step], log_every=1)
             plan.schedule = solver.schedule() | {"first_step": self._steps}
-            native._fit(data, None, plan)
+            inner(native).fit(data, None, plan)
 
     def _after_step(self, done: int, record: dict[str, Any], due: list[bool], prefix: str) -> bool:
         """Whether the solver's AUC has been reached."""

@@ -13,11 +13,8 @@ from ._settings import check_member, refuse
 
 
 @dataclass(frozen=True)
-class _Adam(optimizers.Adam):
+class _Adam(optimizers.Adam, eps_after_correction=False):
     """HugeCTR adds epsilon before the bias correction in the network too."""
-
-    def _json(self) -> dict[str, Any]:
-        return super()._json() | {"eps_after_correction": False}
 
 
 _GROUPS = {

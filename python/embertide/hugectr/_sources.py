@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .._base.arguments import whole
+from .._base.face import inner
 from .._data.formats.file_list import read_file_list, read_metadata
 from .._data.formats.split import naming
 from .._data.reading.dataset import Dataset
@@ -48,7 +49,7 @@ class Source:
 
     def dataset(self, schema: Schema, batch: int, most_rows: int | None, **options: Any) -> Dataset:
         """In the files' order. Columns go by their places, whatever the schema calls them."""
-        names = schema._settings["columns"]
+        names = inner(schema).columns
         if len(names) != len(self.columns):
             raise ValueError(
                 f"{self.path} has {len(self.columns)} columns in use, not {len(names)}"

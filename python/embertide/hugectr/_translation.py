@@ -11,6 +11,7 @@ from .._data.schema.schema import Schema
 from .._graph.graph import Graph
 from .._graph.tensor import Tensor
 from .._tables.initializers import Uniform
+from .._tables.settings import as_json
 from ._layers import EMBEDDINGS, Entry, as_member, check_entry, names_of
 from ._settings import refuse
 
@@ -142,7 +143,7 @@ class Translation:
         for slot, size in enumerate(sizes):
             table = f"{entry['top']}.{slot}" if embedding.localized else entry["top"]
             reach = size**-0.5 if embedding.localized and size else 0.05
-            start = Uniform(-reach, reach)._json()
+            start = as_json(Uniform(-reach, reach))
             self.graph._tables[table] = {"name": table, "dim": dim, "initializer": start}
             feature = self.graph.schema.sparse[first + slot]
             fields.append({"feature": feature, "table": table, "pool": settings["combiner"]})

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from .._base.face import inner
 from .._tables.store import Store
 from .._tables.table import Table
 
@@ -23,7 +24,7 @@ def take_tables(config: dict[str, Any]) -> list[Table]:
     store = _objects_of_this_load().setdefault(saved["name"], store)
     settings = config.pop("tables")
     for each in settings:
-        store._core.add_table(json.dumps(each))
+        inner(store).core.add_table(json.dumps(each))
     return [store[each["name"]] for each in settings]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._adaptors.epochs import Epochs
+from .._base.face import inner
 from .._data.reading.batch import Batch, Layout
 from .._data.reading.dataset import Dataset
 from .._data.schema.schema import Schema
@@ -31,7 +32,7 @@ def as_dataset(
         name: [each.table for each in layer.weights if isinstance(each, TableVariable)]
         for name, layer in (prefetch or {}).items()
     }
-    if isinstance(data, Dataset) and data._group and (readers or data._streams > 1):
+    if isinstance(data, Dataset) and inner(data).group and (readers or inner(data).streams > 1):
         raise ValueError(
             "in a job, prefetch and streams need the processes to talk, which tf.data's threads "
             "cannot do in turn with the training step"
@@ -39,7 +40,7 @@ def as_dataset(
     epochs = Epochs(data, schema, readers)
     schema = schema or data.schema
     layout = Layout(schema)
-    sparse = schema._settings["sparse"]
+    sparse = inner(schema).sparse
     singles = {each["name"] for each in sparse if fill is not None and not each.get("is_list")}
     singles -= layout.weighted
     lists = [name for name in schema.sparse if name not in singles]

@@ -14,6 +14,7 @@ from .. import _core
 from .._base.messages import Notes
 from .._dist.group import current
 from .._tables.link import Link
+from .._tables.settings import as_json
 from ._averaging import AveragedSlices, average_gradients
 from ._state import follow
 from ._translation import is_decayed, translated
@@ -142,7 +143,7 @@ def _rule(optimizer: Any, variable: TableVariable, lr: float, iteration: int) ->
     if variable.input_dim is not None:
         settings = translated(optimizer, lr, decayed=is_decayed(optimizer, variable))
         follow(optimizer, iteration, variable, settings)
-        return 1.0, json.dumps(settings._json())
+        return 1.0, json.dumps(as_json(settings))
     follow(optimizer, iteration, variable, None)
     planned = getattr(optimizer._learning_rate, "warmup_target", None) or 0.0
     variable.peak_rate = max(variable.peak_rate, lr, planned)

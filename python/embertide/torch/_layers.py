@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from .._adaptors.attachment import only_link
 from .._adaptors.field_pools import Pools, field_pools
 from .._base.arguments import one_of
+from .._base.face import around
 from .._tables.store import Store
 from .._tables.table import POOLS, Table
 from ._bags import Bags, of_matrix
@@ -177,4 +178,4 @@ class EmbeddingCollection(TableLayer):
 def store_of(model: nn.Module) -> Store:
     """The store that holds a model's tables. `accelerate` names each after its layer."""
     parameters = [each for each in model.parameters() if isinstance(each, TableParameter)]
-    return Store._around(only_link([each.table._link for each in parameters]))
+    return around(Store, only_link([each.table._link for each in parameters]))

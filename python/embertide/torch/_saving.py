@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .._adaptors.attachment import load_with, save_with, without_tables
 from .._base.arguments import PathLike
+from .._base.face import inner
 from ._layers import store_of
 from ._lookup import share_threads
 from ._parameter import TableParameter
@@ -30,7 +31,7 @@ def save(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
     with without_tables():
         states = [each.state_dict() for each in (model, *others)]
     versions = getattr(states[0], "_metadata", None)
-    save_with(store_of(model)._link, folder, "torch", (_as_arrays(states), versions))
+    save_with(inner(store_of(model)), folder, "torch", (_as_arrays(states), versions))
 
 
 def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
@@ -47,7 +48,7 @@ def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
                     watch_state(each)
                 each.load_state_dict(state)
 
-    link = store_of(model)._link
+    link = inner(store_of(model))
     load_with(link, folder, "torch", take)
     share_threads(link)
     for each in model.parameters():

@@ -12,6 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from .._adaptors.restart import note_kept
 from .._tables.link import Link
+from .._tables.settings import as_json
 from ._averaging import share_tables
 from ._parameter import TableParameter
 from ._state import held, take_over, watch_state
@@ -55,7 +56,7 @@ def _step_tables(optimizer: Optimizer) -> None:
             if each.follows_optimizer:
                 if optimizer.state.get(each, ()) is not each.claim:
                     take_over(optimizer, group, each)
-                following = following or json.dumps(translated(optimizer, group)._json())
+                following = following or json.dumps(as_json(translated(optimizer, group)))
                 rate = _decayed(group, each)
             settings = following if each.follows_optimizer else ""
             steps[each.table._link][rate, settings].append(each.table._number)

@@ -20,9 +20,12 @@ def check_gradients(graph, data, **where):
     model = et.Model(graph, optimizer=et.SGD(1), threads=3, **where)
     twin = Twin(model, list(data))
     loss = twin.backward(next(iter(data)))
-    training = Training(model._core, model.schema, data, Plan(), None)
+    training = Training(model._inner.core, model.schema, data, Plan(), None)
     assert training.run(None)["loss"] == pytest.approx(loss, rel=1e-5)
-    gradients, after = training._trainer.weight_gradients(model._core), model._core.weights()
+    gradients, after = (
+        training._trainer.weight_gradients(model._inner.core),
+        model._inner.core.weights(),
+    )
     for name, weight in twin.weights.items():
         np.testing.assert_allclose(gradients[name], weight.grad, atol=3e-6, rtol=1e-3, err_msg=name)
     for name, statistic in twin.statistics.items():

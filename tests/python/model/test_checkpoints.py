@@ -30,7 +30,7 @@ def flags(days, out, *more):
 
 def state(folder):
     model = et.load(folder)
-    weights = {name: value.tobytes() for name, value in model._core.weights().items()}
+    weights = {name: value.tobytes() for name, value in model._inner.core.weights().items()}
     return weights, {name: contents(model.store[name]) for name in model.store}
 
 

@@ -30,9 +30,9 @@ def test_gradients_match_pytorch(level, rows, kind):
     model = kind(data.schema, 5, [70, 33], optimizer=et.SGD(1), threads=3)
     twin = Twin(model, list(data))
     loss = twin.backward(next(iter(data)))
-    training = Training(model._core, model.schema, data, Plan(), None)
+    training = Training(model._inner.core, model.schema, data, Plan(), None)
     assert training.run(None)["loss"] == pytest.approx(loss, abs=1e-6)
-    for name, gradient in training._trainer.weight_gradients(model._core).items():
+    for name, gradient in training._trainer.weight_gradients(model._inner.core).items():
         np.testing.assert_allclose(gradient, twin.weights[name].grad, atol=2e-7, rtol=1e-4)
     for name, table in twin.tables.items():
         moved = table.detach().numpy() - model.store[name].lookup(twin.keys[name])
@@ -83,7 +83,7 @@ def test_other_network_optimizers_match_pytorch(rows, ours, theirs):
         optimizer.step()
         optimizer.zero_grad()
     model.fit(data, verbose=False)
-    for name, value in model._core.weights().items():
+    for name, value in model._inner.core.weights().items():
         np.testing.assert_allclose(value, twin.weights[name].detach(), atol=1e-5)
 
 

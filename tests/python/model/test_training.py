@@ -309,9 +309,9 @@ def test_a_diverging_step_changes_nothing(visits):
     graph = et.Graph(data.schema)
     x = graph.batch_norm(graph.embeddings())
     model = et.Model(graph.output(graph.linear(graph.activation(x, "log"), 1)))
-    before = model._core.weights()
+    before = model._inner.core.weights()
     with pytest.raises(ValueError, match="diverged at step 1"):
         model.fit(data, verbose=False)
-    assert all((value == before[name]).all() for name, value in model._core.weights().items())
+    assert all((value == before[name]).all() for name, value in model._inner.core.weights().items())
     with pytest.raises(ValueError, match="patience needs data to evaluate on"):
         model.fit(data, patience=1)

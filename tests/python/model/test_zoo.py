@@ -69,7 +69,7 @@ def test_fm_and_dcn_v2_follow_their_papers(visits):
             for name in model.store
         }
         scores = model.predict(table).astype(float)
-        return rows, model._core.weights(), np.log(scores / (1 - scores))
+        return rows, model._inner.core.weights(), np.log(scores / (1 - scores))
 
     rows, w, logits = trained(models.FM(data.schema, 3, optimizer=et.Adam(0.1)))
     linear = (
@@ -108,7 +108,7 @@ def test_fm_pairs_the_ids_of_a_libsvm_line(tmp_path):
     assert model.fit(data, eval=data, epochs=10, verbose=False)["auc"] > 0.95
     v, w = (model.store[name].lookup(range(6)) for name in sorted(model.store))
     pairs = np.einsum("ri,ij,rj->r", x, np.triu(v @ v.T, 1), x)
-    logits = pairs + x @ w[:, 0] + model._core.weights()["wide.bias"].item()
+    logits = pairs + x @ w[:, 0] + model._inner.core.weights()["wide.bias"].item()
     np.testing.assert_allclose(model.predict(path), 1 / (1 + np.exp(-logits)), atol=1e-5)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import urllib.parse
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -51,3 +52,11 @@ class File:
                 raw.seek(max(self.size - DIGEST_PIECE, 0) * piece // (pieces - 1))
                 digest.update(raw.read(DIGEST_PIECE))
         return digest.hexdigest()[:16]
+
+
+def check_not_input(path: str, files: Iterable[File]) -> None:
+    local = (file for file in files if file.system is None)
+    if "://" in path:
+        raise ValueError(f"cannot write {path}: the output must be a local file")
+    if os.path.exists(path) and any(os.path.samefile(path, file.path) for file in local):
+        raise ValueError(f"the output would overwrite the input file {path}")

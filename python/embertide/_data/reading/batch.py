@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ... import _core
 from ..._base.aligned import aligned_empty
+from ..._base.face import inner
 from ..schema.schema import Schema
 
 
@@ -15,11 +16,11 @@ class Layout:
     """Where a schema's features are in a batch."""
 
     def __init__(self, schema: Schema) -> None:
-        self.weighted = {each["name"] for each in schema._settings["sparse"] if "weights" in each}
+        self.weighted = {each["name"] for each in inner(schema).sparse if "weights" in each}
         self.sparse = {name: place for place, name in enumerate(schema.sparse)}
         self.dense: dict[str, slice] = {}
         start = 0
-        for each in schema._settings["dense"]:
+        for each in inner(schema).dense:
             self.dense[each["name"]] = slice(start, start := start + each["width"])
         self.has_weights = schema.weight is not None
 

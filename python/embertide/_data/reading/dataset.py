@@ -2,22 +2,19 @@
 
 import copy
 import functools
-import hashlib
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from ... import _core
 from ..._base.arguments import real, seed_value, thread_count, whole
-from ..._base.messages import printable
+from ..._base.face import Face
 from ..._base.settled import Settled
 from ..._base.sizes import Size, size_in_bytes
-from ..._dist.group import Group, current, gathered
 from ..._dist.slices import SlicedGenerator
 from ...features import Label
-from ..formats.in_memory import READ_ONCE
 from ..formats.options import TextOptions
 from ..formats.source import Source
 from ..formats.split import Split
@@ -25,17 +22,16 @@ from ..schema.choices import Choices, Feature, Labels
 from ..schema.inference import infer_schema
 from ..schema.schema import Schema
 from ..schema.selection import Columns
-from .background import POLL_SECONDS, running
-from .batch import Batch, Batches, Layout
-from .reader import Effort, Reading, Skipped, engine_source
+from .batch import Batch, Batches
+from .data import Data
+from .reader import Skipped
 
 DEFAULT_BATCH_SIZE = 256
 MAX_ROWS = 2**30
 MAX_STREAMS = 4096
-WINDOW_CELLS = 3_000_000
 
 
-class Dataset(Settled):
+class Dataset(Face[Data], Settled):
     """Streams batches from files, from a table in memory, or from a stream of batches.
 
     `source` is a file, folder, glob or URI, or a list of those; a dict of columns, a data frame or
@@ -78,59 +74,52 @@ class Dataset(Settled):
         quotes: bool | None = None,
         filesystem: object = None,
     ) -> None:
-        self._batch_size = whole("batch_size", batch_size, 1, MAX_ROWS)
-        self._shuffle = bool(shuffle)
-        self._window = shuffle_window
+        rows = whole("batch_size", batch_size, 1, MAX_ROWS)
         if shuffle_window is not None:
-            self._window = whole("shuffle_window", shuffle_window, 1, MAX_ROWS)
-        self._seed = seed_value(seed)
-        self._drop_remainder = bool(drop_remainder)
+            shuffle_window = whole("shuffle_window", shuffle_window, 1, MAX_ROWS)
         ranks = 1 if world_size is None else whole("world_size", world_size, 1, 2**20)
         whole("rank", rank, 0, ranks - 1)
-        self._given_share = {} if world_size is None else {"rank": int(rank), "ranks": ranks}
-        self._streams = whole("streams", streams, 1, min(self._batch_size, MAX_STREAMS))
-        self._cache_bytes = 0
+        cache_bytes = 0
         if cache is not False:
-            self._cache_bytes = (
-                _core.usable_memory() // 4 if cache is True else size_in_bytes(cache)
-            )
-        self._cached: tuple[tuple[object, ...], _core.Cache] | None = None
-        self._threads = thread_count(threads)
-        self._frugal = False
-        self._division: dict[str, Any] | None = None
-        self._skipped = Skipped() if skip_bad_rows else None
+            cache_bytes = _core.usable_memory() // 4 if cache is True else size_in_bytes(cache)
         text = TextOptions(separator, header, decimal, encoding, quotes)
         source = source.whole if isinstance(source, SlicedGenerator) else source
-        self._source = Source(source, text, filesystem, bool(skip_bad_rows))
         roles = {"dense": dense, "sparse": sparse, "ignored": ignore}
-        self._choices = Choices(self._source, label, roles, features, weight, negative_rate)
+        self._inner = Data(
+            batch_size=rows,
+            shuffle=bool(shuffle),
+            window=shuffle_window,
+            seed=seed_value(seed),
+            drop_remainder=bool(drop_remainder),
+            given_share={} if world_size is None else {"rank": int(rank), "ranks": ranks},
+            streams=whole("streams", streams, 1, min(rows, MAX_STREAMS)),
+            cache_bytes=cache_bytes,
+            threads=thread_count(threads),
+            skipped=Skipped() if skip_bad_rows else None,
+            source=(opened := Source(source, text, filesystem, bool(skip_bad_rows))),
+            choices=Choices(opened, label, roles, features, weight, negative_rate),
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Earlier releases pickled the fields of `Data` as the dataset's own."""
+        if "_inner" not in state:
+            names = [name for name in state if name[1:] in Data.__annotations__]
+            state["_inner"] = Data(**{name[1:]: state.pop(name) for name in names})
+        vars(self).update(state)
 
     @property
     def batch_size(self) -> int:
-        return self._batch_size
-
-    @property
-    def _group(self) -> Group | None:
-        """The job whose processes take slices of its batches."""
-        return None if self._given_share else current()
-
-    @property
-    def _share(self) -> dict[str, Any]:
-        group = self._group
-        return {"rank": group.rank, "ranks": group.size} if group else self._given_share
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cached": None}
+        return self._inner.batch_size
 
     @functools.cached_property
     def schema(self) -> Schema:
         """Inferred from a sample, on first use. A model reads any dataset by its own schema."""
-        return infer_schema(self._source, self._choices)
+        return infer_schema(self._inner.source, self._inner.choices)
 
     @property
     def skipped(self) -> dict[str, int]:
         """The `skipped_rows` and `damaged_files` met so far, each counted once."""
-        return (self._skipped or Skipped()).counts()
+        return (self._inner.skipped or Skipped()).counts()
 
     def split(
         self, fraction: float | None = None, *, column: str | None = None, at: object = None
@@ -141,24 +130,23 @@ class Dataset(Settled):
         `at` or later. Both have this dataset's schema, and each reads all of the files.
         """
         if (
-            self._division
+            self._inner.division
             or (fraction is None) == (column is None)
             or (column is None) != (at is None)
         ):
             raise ValueError("a whole dataset is split by a fraction, or by a column and a time")
-        if self._choices.first.once:
+        if self._inner.choices.first.once:
             raise ValueError("a stream that can be read only once cannot be split")
         if column is None:
             division: dict[str, Any] = {
                 "fraction": real("the fraction", fraction, 1e-9, 1),
-                "seed": self._seed,
+                "seed": self._inner.seed,
             }
         else:
-            division = {"column": self._choices.select.one(column), "from": _seconds(at)}
+            division = {"column": self._inner.choices.select.one(column), "from": _seconds(at)}
         parts = copy.copy(self), copy.copy(self)
-        for held, part in enumerate(parts):
-            part._division, part._cached = division | {"held": bool(held)}, None
-        parts[1]._cache_bytes = 0
+        for part, half in zip(parts, self._inner.halves(division), strict=True):
+            Face.__init__(part, half)
         return parts
 
     def __iter__(self) -> Batches:
@@ -169,128 +157,13 @@ class Dataset(Settled):
 
         To give held-out data the features of the training data, pass that data's `schema`.
         """
-        self._source.tell_changes()
-        if schema is None and self._is_empty():
+        data = self._inner
+        data.source.tell_changes()
+        if schema is None and data.is_empty():
             return Batches((batch for batch in list[Batch]()), epoch, start)
         schema = schema or self.schema
-        order = self._read_order(schema, whole("epoch", epoch, 0), whole("start", start, 0, 2**33))
-        return Batches(self._read(schema, order, self._group), epoch, start)
-
-    def _refresh(self) -> None:
-        if self._source.refresh() and self._skipped:
-            self._skipped.clear()
-
-    def _is_empty(self) -> bool:
-        """Such data has nothing to infer a schema from, and needs none to be read."""
-
-        def empty(split: Split) -> bool:
-            return split.rows_exact and split.rows == 0
-
-        first, expected = self._choices.first, self._choices.expected
-        return empty(first) and all(map(empty, self._source.splits(expected)))
-
-    def _read(
-        self, schema: Schema, order: _core.ReadOrder, group: Group | None
-    ) -> Generator[Batch, None, None]:
-        layout, reading = Layout(schema), self._open(schema, _core.Targets.weighted_labels)
-        # Streams end at different times, and a process whose own have gets empty batches.
-        in_step = group if self._streams > 1 else None
-        with running(reading.reader(order)) as reader:
-            while True:
-                batch = None
-                while not reader.finished and not batch:
-                    batch = reader.next(POLL_SECONDS)
-                if not any(gathered(in_step, batch is not None)):
-                    break
-                yield Batch(batch or _core.Batch.empty(reading.schema), layout)
-        self._after_pass(in_step)
-
-    def _order(self, schema: Schema) -> dict[str, Any]:
-        """All that settles the order of training, but the epoch."""
-        window = self._window or max(WINDOW_CELLS // max(schema._row_cells(), 1), 1)
-        return self._given_share | {
-            "streams": self._streams,
-            "batch_size": self._batch_size,
-            "window": window if self._shuffle else 0,
-            "seed": self._seed,
-            "drop_remainder": self._drop_remainder,
-        }
-
-    def _read_order(self, schema: Schema, epoch: int, start: int) -> _core.ReadOrder:
-        if self._streams > (files := len(self._splits(schema))):
-            raise ValueError(
-                f"{self._streams} streams need as many files, and the data has {files}"
-            )
-        order = self._order(schema) | self._share
-        return _core.ReadOrder(**order, epoch=epoch, first_batch=start, thin_negatives=True)
-
-    def _splits(self, schema: Schema) -> list[Split]:
-        return self._source.splits(schema._expected())
-
-    def _digests(self, schema: Schema) -> list[dict[str, Any]]:
-        return [{"name": printable(s.name), "digest": s.digest} for s in self._splits(schema)]
-
-    def _check_shared(self, schema: Schema, hint: bool = False) -> None:
-        """Slices of different data would lose rows."""
-        if (group := self._group) is None:
-            return
-        digests = [each.digest for each in self._splits(schema)]
-        summary = hashlib.sha256(repr([digests, self._order(schema)]).encode()).hexdigest()
-        group.check_same(summary, "data or batches; if that is meant, give Dataset world_size=1")
-        if hint and self._streams == 1 and len(digests) >= group.size:
-            self._source.note(
-                f"each process decodes all rows; with {group.size} streams, each reads its own"
-            )
-
-    def _open(
-        self, schema: Schema, targets: _core.Targets, threads: int = 0, group: str | None = None
-    ) -> Reading:
-        labelled = targets != _core.Targets.none
-        if labelled:
-            schema._check_choices(self._choices.record())
-        settings = schema._json(self._division, group)
-        columns = _core.schema_columns(settings, targets)
-        splits = self._source.splits(schema._expected(), columns)
-        reads = (settings, targets, self._source.revision)
-        if self._cache_bytes and (self._cached is None or self._cached[0] != reads):
-            self._cached = reads, _core.Cache(self._cache_bytes)
-        threads = self._threads or threads or _core.usable_cores()
-        effort = Effort(threads, self._frugal, self._cached[1] if self._cached else None)
-        # Scores are matched to rows by their place, so prediction leaves none out.
-        source = engine_source(splits, columns, effort, self._skipped if labelled else None)
-        rows = sum(split.rows for split in splits)
-        if self._division and "fraction" in self._division:
-            rows = round(rows * abs(self._division["fraction"] - (not self._division["held"])))
-        return Reading(source, settings, targets, rows)
-
-    def _count_batches(self, schema: Schema) -> int:
-        """Of the first epoch. It reads the data, unless the files say how many rows they have."""
-        splits = self._splits(schema)
-        all_kept = not (self._division or self._skipped or schema._settings["negative_rate"] < 1)
-        if all_kept and self._streams == 1 and all(split.rows_exact for split in splits):
-            rows = sum(split.rows for split in splits)
-            return (
-                rows + (0 if self._drop_remainder else self._batch_size - 1)
-            ) // self._batch_size
-        self._check_repeatable()
-        return sum(1 for _ in self.batches(schema=schema))
-
-    def _check_repeatable(self) -> None:
-        if self._choices.first.once and not self._cache_bytes:
-            raise ValueError(READ_ONCE)
-
-    def _after_pass(self, group: Group | None) -> None:
-        if group and self._skipped:
-            self._skipped.share(group)
-        if self._cached and self._cached[1].overflowed:
-            limit = _core.size_text(self._cache_bytes)
-            self._source.note(f"the data outgrows its cache of {limit}; the rest is read each time")
-        if any(self.skipped.values()):
-            self._source.note(
-                "skipped {skipped_rows:,} bad rows and {damaged_files:,} damaged files".format(
-                    **self.skipped
-                )
-            )
+        order = data.read_order(schema, whole("epoch", epoch, 0), whole("start", start, 0, 2**33))
+        return Batches(data.read(schema, order, data.group), epoch, start)
 
 
 def _seconds(time: object) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from ..._base.face import inner
 from ..formats.split import Split
 from ..schema.column_type import ColumnType
 from ..schema.schema import Schema
@@ -17,8 +18,8 @@ class KeptColumns:
     """They are read in a pass of their own, and text in one more to find its types."""
 
     def __init__(self, data: Dataset, schema: Schema, chosen: Columns) -> None:
-        names = Selector(data._source.first(schema._expected()))(chosen)
-        self._splits = data._source.splits(schema._expected(), names)
+        names = Selector(inner(data).source.first(inner(schema).expected()))(chosen)
+        self._splits = inner(data).splits(schema, names)
         self._types = {name: ColumnType(name) for name in names}
         for split in self._splits:
             typed = not (split.text.delimited or split.open_ended)

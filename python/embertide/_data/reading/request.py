@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..._base.face import inner
 from ..formats.in_memory import TableSplit, as_table, is_table
 from ..formats.leaves import MAX_DEPTH, Leaf, extract
 from ..formats.spark_vectors import are_vector_fields
@@ -17,17 +18,6 @@ from ..schema.schema import Schema
 
 SINGLE = (str, bytes, int, float, np.generic, datetime.date, datetime.timedelta, decimal.Decimal)
 SINGLE_TOO = (uuid.UUID, pa.Scalar, type(None))
-
-
-def list_columns(schema: Schema) -> set[str]:
-    """Those whose rows are lists, and not text that holds one."""
-    lists = {
-        column
-        for each in schema._settings["dense"] + schema._settings["sparse"]
-        if (each.get("is_list") or each.get("width", 1) > 1) and not each.get("split")
-        for column in (each.get("column"), each.get("weights"))
-    }
-    return lists - {None}
 
 
 def as_data(given: Any, schema: Schema) -> object:
@@ -40,7 +30,7 @@ def as_data(given: Any, schema: Schema) -> object:
     if not isinstance(given, Mapping) or not any(map(_is_one_value, given.values())):
         return given
     own = {name: values for name, values in given.items() if not _is_one_value(values)}
-    for name in own.keys() & list_columns(schema):
+    for name in own.keys() & inner(schema).list_columns():
         _check_lists(name, own[name], "give a list for each row")
     rows = len(as_table(own)) if own else 1
     shared = as_table({name: _one_row(given[name]) for name in given if name not in own})
@@ -65,7 +55,7 @@ def _record(row: Any, schema: Schema) -> dict[str, Any]:
     way = "pass a data frame, such as frame.iloc[[i]]"
     if not all(isinstance(name, str) for name in row.index):
         raise TypeError(f"a Series is taken as one row, with column names for its index; {way}")
-    ids = {folded(each["column"]) for each in schema._settings["sparse"] if each["type"] == "ids"}
+    ids = {folded(each["column"]) for each in inner(schema).sparse if each["type"] == "ids"}
     for name, value in row.items():
         if folded(name) in ids and isinstance(value, float) and abs(value) >= 2**53:
             raise ValueError(f"the Series has rounded the id in {name!r} to a float; {way}")

@@ -67,6 +67,10 @@ class Choices:
         described = self.described.labels if self.described else []
         return self.labels or [Label(name) for name in described if name not in self.roles]
 
+    @property
+    def ignored(self) -> list[str]:
+        return [name for name, role in self.roles.items() if role == "ignored"]
+
     def _for_each_column(self, given: Feature | Label) -> list[Feature | Label]:
         if isinstance(given, Cross):
             return [given]

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._base.face import inner
 from ..._base.messages import listed
 from ..._data.formats.split import folded
-from ..._data.reading.dataset import Dataset
+from ..._data.reading.data import Data
 from ..._data.schema.schema import Schema
 from ..._dist.group import Group, gathered
 
@@ -18,11 +19,12 @@ SURE_ROWS = 50  # so many are not absent by chance
 FAR = 100  # in standard deviations
 
 
-def new_columns(schema: Schema, data: Dataset, in_use: list[str | None]) -> Iterator[str]:
+def new_columns(schema: Schema, data: Data, in_use: list[str | None]) -> Iterator[str]:
     """`in_use` are columns that the run reads for other ends than learning."""
-    ignored = [name for name, role in data._choices.roles.items() if role == "ignored"]
-    known = {folded(name) for name in (*schema._settings["columns"], *ignored, *in_use) if name}
-    found = {name: None for split in data._splits(schema) for name in split.columns}
+    known = {
+        folded(name) for name in (*inner(schema).columns, *data.choices.ignored, *in_use) if name
+    }
+    found = {name: None for split in data.splits(schema) for name in split.columns}
     if new := [name for name in found if folded(name) not in known]:
         yield (
             f"not learned, since the model was made without them: {listed(new)}; "
@@ -34,7 +36,7 @@ def label_mistakes(
     schema: Schema, tally: Floats, group: Group | None, shuffled: bool
 ) -> Iterator[str]:
     """`tally` is the engine's, of one epoch. It is collective."""
-    labels = schema._settings["labels"]
+    labels = inner(schema).labels
     every = np.array(gathered(group, tally.tolist()) if group else [tally])
     every = every.reshape(len(every), -1, len(labels), 5)
     parts = [every[..., :3].sum(0), every[..., 3:4].min(0), every[..., 4:].max(0)]

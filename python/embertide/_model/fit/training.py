@@ -10,10 +10,9 @@ from typing import Any, TypeAlias
 
 from ... import _core
 from ..._base.arguments import PathLike
+from ..._base.face import inner
 from ..._base.messages import Notes, note
 from ..._base.progress import Progress, say
-from ..._base.signals import StopRequest
-from ..._data.formats.in_memory import StreamSplit
 from ..._data.reading.background import POLL_SECONDS, running
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.schema import Schema
@@ -25,6 +24,7 @@ from .history import History, finite
 from .job import Job, Untold
 from .mistakes import label_mistakes, new_columns
 from .recipe import Recipe
+from .stop import StopRequest
 
 NO_LIMIT = 2**63 - 1
 LONG_WAIT_SECONDS = 5.0
@@ -55,28 +55,29 @@ class Plan:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
-def new_job(schema: Schema, data: Dataset, plan: Plan, first_epoch: int = 0) -> Job:
-    settings = data._order(schema) | dataclasses.asdict(plan.recipe) | plan.settings
-    return Job(settings | {"the hold-out": data._division}, data._digests(schema), first_epoch)
+def new_job(schema: Schema, dataset: Dataset, plan: Plan, first_epoch: int = 0) -> Job:
+    data = inner(dataset)
+    settings = data.order(schema) | dataclasses.asdict(plan.recipe) | plan.settings
+    return Job(settings | {"the hold-out": data.division}, data.digests(schema), first_epoch)
 
 
 class Training:
     def __init__(
-        self, model: _core.Model, schema: Schema, data: Dataset, plan: Plan, group: Group | None
+        self, model: _core.Model, schema: Schema, dataset: Dataset, plan: Plan, group: Group | None
     ) -> None:
-        self._group = group
+        self._group, data = group, inner(dataset)
         self._model, self._schema, self._data, self._plan = model, schema, data, plan
         self._threads = model.tables().threads
         self._processes = group.size if group else 1
         if not plan.resume:
-            data._refresh()
-        data._check_shared(schema, hint=plan.verbose)
-        self._reading = data._open(schema, _TARGETS, self._threads)
+            data.refresh()
+        data.check_shared(schema, hint=plan.verbose)
+        self._reading = data.open(schema, _TARGETS, self._threads)
         self._epoch_rows = self._reading.rows
         if plan.epochs > 1:
-            data._check_repeatable()
+            data.check_repeatable()
         saved = json.loads(model.progress())
-        self._job = new_job(schema, data, plan, saved.get("epochs", 0))
+        self._job = new_job(schema, dataset, plan, saved.get("epochs", 0))
         self._untold = Untold()
         if plan.resume and "job" in saved:
             self._resume(saved)
@@ -115,7 +116,7 @@ class Training:
             return recipe.decay_steps or 1
         steps = plan.max_steps
         if steps == NO_LIMIT:
-            batches = self._data._count_batches(self._schema)
+            batches = self._data.count_batches(self._schema)
             steps = plan.epochs * math.ceil(batches / recipe.accumulate)
         return max(steps - recipe.warmup_steps, 1)
 
@@ -124,7 +125,7 @@ class Training:
         self._holdout = holdout
         if holdout is None and (names := plan.recipe.needs_evaluation()):
             raise ValueError(f"{names[0]} needs data to evaluate on: give eval or a hold-out")
-        in_use = [plan.recipe.group, (self._data._division or {}).get("column")]
+        in_use = [plan.recipe.group, (self._data.division or {}).get("column")]
         for message in new_columns(self._schema, self._data, in_use):
             self._note(message)
         with contextlib.ExitStack() as stack:
@@ -155,7 +156,7 @@ class Training:
             result |= {"best_step": result.pop("step"), "stopped_early": job.watch.stopped}
         return (
             result
-            | (self._data.skipped if self._data._skipped else {})
+            | self._data.skipped_counts()
             | {
                 "rows": job.rows,
                 "steps": job.steps,
@@ -197,7 +198,7 @@ class Training:
 
     def _run_epoch(self, title: str) -> None:
         job, plan = self._job, self._plan
-        order = self._data._read_order(
+        order = self._data.read_order(
             self._schema, job.first_epoch + len(job.epochs), job.epoch_batches
         )
         first_row = job.epoch_rows
@@ -230,13 +231,13 @@ class Training:
                     self._called_off |= any(gathered(self._group, plan.poll(job, rows)))
                 progress.update(job.epoch_rows - first_row, job.epoch_loss / max(job.epoch_rows, 1))
             self._seconds += time.perf_counter() - started
-        self._data._after_pass(self._data._group)
+        self._data.after_pass(self._data.group)
         if job.epoch_rows == 0:
             raise ValueError("the training data has no rows, or fewer than one batch to keep")
         # The rest of a resumed epoch, or a few more rows for a trained model, prove nothing.
         tally, rows = self._trainer.take_labels(), job.epoch_rows - first_row
         if rows >= max(first_row, 1 if untrained else FEW_ROWS):
-            for message in label_mistakes(self._schema, tally, self._group, self._data._shuffle):
+            for message in label_mistakes(self._schema, tally, self._group, self._data.shuffle):
                 self._note(message)
         if feed.finished:
             self._epoch_rows = job.epoch_rows
@@ -244,8 +245,8 @@ class Training:
             self._untold.epoch = True
 
     def _explain_wait(self, wanted: bool) -> None:
-        data, window = self._data, self._job.settings["window"]
-        if wanted and window and not data._window and isinstance(data._choices.first, StreamSplit):
+        if wanted and self._data.waits_for_stream():
+            window = self._job.settings["window"]
             self._note(
                 f"the first step waits for up to {window:,} rows of the stream, to shuffle them; "
                 "to start sooner, make it a Dataset with a shuffle_window, or with shuffle=False"
@@ -261,7 +262,7 @@ class Training:
             job.rows += after.rows - before.rows
             job.epoch_batches += after.batches - before.batches
             job.epoch_rows += after.rows - before.rows
-            loss = (after.loss - before.loss) * loss_unit(self._schema._settings["labels"])
+            loss = (after.loss - before.loss) * loss_unit(inner(self._schema).labels)
             job.epoch_loss += loss
             untold.rows += after.rows - before.rows
             untold.loss += loss
@@ -284,7 +285,7 @@ class Training:
         job.evaluation_due = fresh
         if fresh or self._scores is None:
             self._scores = self._holdout.evaluate(self._stop_if_asked)
-            for name in ("rows", *self._data.skipped):
+            for name in ("rows", "skipped_rows", "damaged_files"):
                 self._scores.pop(name, None)
         # The record comes first, since a run may resume from the model that judging saves.
         if fresh:

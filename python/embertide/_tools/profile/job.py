@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import _core
+from ..._base.face import inner
 from ..._data.reading.dataset import Dataset
 from ..._dist.group import gathered
 from ..._model.fit.job import Job
@@ -25,17 +26,18 @@ class Stretch:
     """It trains when it is made. In a job of several processes, stages are means over them."""
 
     def __init__(self, model: Model, data: Dataset, plan: Plan, seconds: float) -> None:
-        self._model, self._plan, self._seconds = model, plan, seconds
+        live = inner(model)
+        self._model, self._plan, self._seconds = live, plan, seconds
         self._step_rows = data.batch_size * plan.recipe.accumulate
         self._network_bytes = (
-            model._core.network_bytes(data.batch_size) + model._core.read_network().nbytes
+            live.core.network_bytes(data.batch_size) + live.core.read_network().nbytes
         )
         self._tables = [model.store[name] for name in model.store]
         self._points = [Point(0, 0, list(map(len, self._tables)))]
         self._epoch_rows = 0
         self.recording = Recording()
         try:
-            self._fitted = model._fit(data, None, dataclasses.replace(plan, poll=self._poll))
+            self._fitted = live.fit(data, None, dataclasses.replace(plan, poll=self._poll))
         finally:
             self.recording.stop(self.recording.begin + round(self._points[-1].seconds * 1e9))
         spans, begin = self.recording.spans, self.recording.begin
@@ -56,10 +58,10 @@ class Stretch:
 
     def result(self) -> dict[str, Any]:
         model, plan, rows = self._model, self._plan, self._fitted["rows"]
-        every = gathered(model._group, self.timeline.seconds())
+        every = gathered(model.group, self.timeline.seconds())
         seconds = {name: sum(each[name] for each in every) / len(every) for name in NAMES}
         counts: Counter[str] = Counter()
-        for each in gathered(model._group, self.recording.counts):
+        for each in gathered(model.group, self.recording.counts):
             counts.update(each)
         self.recording.counts = Counter({name: n // len(every) for name, n in counts.items()})
 
@@ -69,7 +71,7 @@ class Stretch:
         result = {name: self._fitted[name] for name in ("rows", "steps", "keys")} | find(
             self.recording,
             seconds,
-            [model.store._link],
+            [model.link],
             command=True,
             network_bytes=self._network_bytes,
             start_weight=min(rows / min(epoch_rows, all_rows), 1),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._model.model import Model
+from ..._model.live import LiveModel
 from ..._tables.table import Table
 
 # Beyond a row's floats: its header and index in memory, and its header and checksum on disk.
@@ -38,7 +38,7 @@ def _keys_at(target: float, rows: list[int], keys: list[int]) -> int:
 
 
 def project(
-    model: Model,
+    model: LiveModel,
     points: list[Point],
     epoch_rows: int,
     all_rows: int,
@@ -49,7 +49,7 @@ def project(
     first, last = points[0], points[-1]
     half = min(points, key=lambda each: abs(each.rows - last.rows / 2))
     tables: list[Table] = [model.store[name] for name in model.store]
-    processes = model._group.size if model._group else 1
+    processes = model.group.size if model.group else 1
     keys = {}
     for i, table in enumerate(tables):
         rows = min(epoch_rows, all_rows, (table._settings["expire_after"] or math.inf) * batch_size)
@@ -65,7 +65,7 @@ def project(
     counts = list(keys.values())
     unlimited = round(resident - held * size(last.keys, MEMORY_BYTES) + size(counts, MEMORY_BYTES))
     spills = unlimited > stats["budget"] or stats["keys_on_disk"] > 0
-    saved = size(counts, RECORD_BYTES) * processes + model._core.read_network().nbytes
+    saved = size(counts, RECORD_BYTES) * processes + model.core.read_network().nbytes
     steady = half if 0 < half.rows < last.rows else first
     pace = (last.seconds - steady.seconds) / (last.rows - steady.rows)
     return {

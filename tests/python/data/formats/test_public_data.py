@@ -58,7 +58,7 @@ def test_parquet_files(public_data):
         path = public_data / "parquet" / name
         assert sum(map(len, et.Dataset(path))) == et.inspect(path)["rows"] == rows, path
         table, columns = pq.ParquetFile(path).read(), {}
-        for leaf in et.Dataset(path)._choices.first.leaves:
+        for leaf in et.Dataset(path)._inner.choices.first.leaves:
             column = table[leaf.path[0]]
             if pa.types.is_timestamp(column.type):
                 seconds = column.to_numpy().astype("datetime64[s]").astype(np.int64)

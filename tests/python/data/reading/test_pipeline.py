@@ -71,7 +71,7 @@ def test_the_cache_holds_what_fits(parts, cache, fits, caplog):
     if fits:
         assert rows_of(data, epoch=2) == wanted[2]
     else:
-        assert 0 < data._cached[1].bytes <= 500_000
+        assert 0 < data._inner.cached[1].bytes <= 500_000
         with pytest.raises(FileNotFoundError):
             list(data)
 
@@ -111,7 +111,7 @@ def test_an_evaluation_that_stops_early_leaves_nothing_to_train_on(parts):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        model._scoring(data, labelled=True, verbose=False).evaluate(stop)
+        model._inner.scoring(data, labelled=True, verbose=False).evaluate(stop)
     assert model.fit({"y": [1, 0], "id": [-1, -2]}, verbose=False)["keys"] == 2
 
 

@@ -247,7 +247,7 @@ def test_rows_are_held_out_by_such_times(form, at):
 def test_a_schema_without_the_notations_reads_as_it_always_did():
     columns = {"a": ["['New York']"], "b": ["1e+05"], "t": [14102109]}
     data = et.Dataset(columns, features=[Ids("a", split=" "), Ids("b"), Hour("t")])
-    settings = data.schema._settings
+    settings = data.schema._inner.settings
     assert rows_of(data) == {"a": keys([["New York"]]), "b": [[100_000]], "t.hour": [[9]]}
     for each in settings["sparse"]:
         for name in ("printed", "exponents", "format"):

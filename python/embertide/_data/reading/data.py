@@ -1,0 +1,185 @@
+"""What is behind a `Dataset`: its settings, and each way in which the engine reads it."""
+
+import hashlib
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from ... import _core
+from ..._base.face import inner
+from ..._base.messages import printable
+from ..._dist.group import Group, current, gathered
+from ..formats.in_memory import READ_ONCE, StreamSplit
+from ..formats.source import Source
+from ..formats.split import Split
+from ..schema.choices import Choices
+from ..schema.schema import Schema
+from .background import POLL_SECONDS, running
+from .batch import Batch, Layout
+from .reader import Effort, Reading, Skipped, engine_source
+
+WINDOW_CELLS = 3_000_000
+
+
+@dataclass(eq=False)
+class Data:
+    source: Source
+    choices: Choices
+    batch_size: int
+    shuffle: bool
+    window: int | None
+    seed: int
+    drop_remainder: bool
+    given_share: dict[str, Any]  # the `rank` and `ranks`, if the user gave them
+    streams: int
+    cache_bytes: int
+    threads: int
+    skipped: Skipped | None  # None if a bad row stops the reading
+    frugal: bool = False  # whether memory is capped
+    division: dict[str, Any] | None = None  # which of the rows it has, after `split`
+    cached: tuple[tuple[object, ...], _core.Cache] | None = None
+
+    @property
+    def group(self) -> Group | None:
+        """The job whose processes take slices of its batches."""
+        return None if self.given_share else current()
+
+    @property
+    def share(self) -> dict[str, Any]:
+        group = self.group
+        return {"rank": group.rank, "ranks": group.size} if group else self.given_share
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cached": None}
+
+    def halves(self, division: dict[str, Any]) -> tuple[Self, Self]:
+        """The rows to train on, which keep the cache, and those held out."""
+        kept = replace(self, division=division | {"held": False}, cached=None)
+        return kept, replace(kept, division=division | {"held": True}, cache_bytes=0)
+
+    def skipped_counts(self) -> dict[str, int]:
+        """For a result, which has them only if bad rows may be skipped."""
+        return self.skipped.counts() if self.skipped else {}
+
+    def waits_for_stream(self) -> bool:
+        """Whether a window that the user did not choose must fill before the first batch."""
+        return self.shuffle and not self.window and isinstance(self.choices.first, StreamSplit)
+
+    def refresh(self) -> None:
+        if self.source.refresh() and self.skipped:
+            self.skipped.clear()
+
+    def is_empty(self) -> bool:
+        """Such data has nothing to infer a schema from, and needs none to be read."""
+
+        def empty(split: Split) -> bool:
+            return split.rows_exact and split.rows == 0
+
+        first, expected = self.choices.first, self.choices.expected
+        return empty(first) and all(map(empty, self.source.splits(expected)))
+
+    def read(
+        self, schema: Schema, order: _core.ReadOrder, group: Group | None
+    ) -> Generator[Batch, None, None]:
+        layout, reading = Layout(schema), self.open(schema, _core.Targets.weighted_labels)
+        # Streams end at different times, and a process whose own have gets empty batches.
+        in_step = group if self.streams > 1 else None
+        with running(reading.reader(order)) as reader:
+            while True:
+                batch = None
+                while not reader.finished and not batch:
+                    batch = reader.next(POLL_SECONDS)
+                if not any(gathered(in_step, batch is not None)):
+                    break
+                yield Batch(batch or _core.Batch.empty(reading.schema), layout)
+        self.after_pass(in_step)
+
+    def order(self, schema: Schema) -> dict[str, Any]:
+        """All that settles the order of training, but the epoch."""
+        window = self.window or max(WINDOW_CELLS // max(inner(schema).row_cells(), 1), 1)
+        return self.given_share | {
+            "streams": self.streams,
+            "batch_size": self.batch_size,
+            "window": window if self.shuffle else 0,
+            "seed": self.seed,
+            "drop_remainder": self.drop_remainder,
+        }
+
+    def read_order(self, schema: Schema, epoch: int, start: int) -> _core.ReadOrder:
+        if self.streams > (files := len(self.splits(schema))):
+            raise ValueError(f"{self.streams} streams need as many files, and the data has {files}")
+        order = self.order(schema) | self.share
+        return _core.ReadOrder(**order, epoch=epoch, first_batch=start, thin_negatives=True)
+
+    def evaluation_share(self, schema: Schema) -> dict[str, Any]:
+        """The order does not matter, so with files enough each of a job's processes has its own."""
+        if self.group and self.group.size <= min(len(self.splits(schema)), self.batch_size):
+            return self.share | {"streams": self.group.size}
+        return self.share
+
+    def splits(self, schema: Schema, columns: Sequence[str] = ()) -> list[Split]:
+        return self.source.splits(inner(schema).expected(), columns)
+
+    def digests(self, schema: Schema) -> list[dict[str, Any]]:
+        return [{"name": printable(s.name), "digest": s.digest} for s in self.splits(schema)]
+
+    def check_shared(self, schema: Schema, hint: bool = False) -> None:
+        """Slices of different data would lose rows."""
+        if (group := self.group) is None:
+            return
+        digests = [each.digest for each in self.splits(schema)]
+        summary = hashlib.sha256(repr([digests, self.order(schema)]).encode()).hexdigest()
+        group.check_same(summary, "data or batches; if that is meant, give Dataset world_size=1")
+        if hint and self.streams == 1 and len(digests) >= group.size:
+            self.source.note(
+                f"each process decodes all rows; with {group.size} streams, each reads its own"
+            )
+
+    def open(
+        self, schema: Schema, targets: _core.Targets, threads: int = 0, group: str | None = None
+    ) -> Reading:
+        labelled = targets != _core.Targets.none
+        if labelled:
+            inner(schema).check_choices(self.choices.record())
+        settings = inner(schema).engine_json(self.division, group)
+        columns = _core.schema_columns(settings, targets)
+        splits = self.splits(schema, columns)
+        reads = (settings, targets, self.source.revision)
+        if self.cache_bytes and (self.cached is None or self.cached[0] != reads):
+            self.cached = reads, _core.Cache(self.cache_bytes)
+        threads = self.threads or threads or _core.usable_cores()
+        effort = Effort(threads, self.frugal, self.cached[1] if self.cached else None)
+        # Scores are matched to rows by their place, so prediction leaves none out.
+        source = engine_source(splits, columns, effort, self.skipped if labelled else None)
+        rows = sum(split.rows for split in splits)
+        if self.division and "fraction" in self.division:
+            rows = round(rows * abs(self.division["fraction"] - (not self.division["held"])))
+        return Reading(source, settings, targets, rows)
+
+    def count_batches(self, schema: Schema) -> int:
+        """Of the first epoch. It reads the data, unless the files say how many rows they have."""
+        splits = self.splits(schema)
+        all_kept = not (self.division or self.skipped or inner(schema).negative_rate < 1)
+        if all_kept and self.streams == 1 and all(split.rows_exact for split in splits):
+            rows = sum(split.rows for split in splits)
+            return (rows + (0 if self.drop_remainder else self.batch_size - 1)) // self.batch_size
+        self.check_repeatable()
+        self.source.tell_changes()
+        return sum(1 for _ in self.read(schema, self.read_order(schema, 0, 0), self.group))
+
+    def check_repeatable(self) -> None:
+        if self.choices.first.once and not self.cache_bytes:
+            raise ValueError(READ_ONCE)
+
+    def after_pass(self, group: Group | None) -> None:
+        if group and self.skipped:
+            self.skipped.share(group)
+        if self.cached and self.cached[1].overflowed:
+            limit = _core.size_text(self.cache_bytes)
+            self.source.note(f"the data outgrows its cache of {limit}; the rest is read each time")
+        if any((counts := self.skipped_counts()).values()):
+            self.source.note(
+                "skipped {skipped_rows:,} bad rows and {damaged_files:,} damaged files".format(
+                    **counts
+                )
+            )

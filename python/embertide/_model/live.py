@@ -1,0 +1,119 @@
+"""What is behind a `Model`: the engine's model, with the store and the schema that go with it."""
+
+import contextlib
+import json
+import os
+from typing import Any, Self
+
+from .. import _core
+from .._base.arguments import PathLike, absolute, scratch_parent
+from .._base.face import around, inner
+from .._base.messages import note
+from .._base.scratch import scratch
+from .._base.signals import unwinding_on_signals
+from .._base.sizes import Size
+from .._data.reading.dataset import DEFAULT_BATCH_SIZE, Dataset
+from .._data.reading.request import as_data
+from .._data.schema.schema import Schema
+from .._dist.group import by_leader, gathered
+from .._tables.device import Device
+from .._tables.link import Link
+from .._tables.store import Store
+from .fit.training import Plan, Training
+from .scoring import Scoring
+
+
+class LiveModel:
+    def __init__(self, core: _core.Model, link: Link, schema: Schema | None = None) -> None:
+        self.core, self.link, self.group = core, link, link.group
+        self.store = around(Store, link)
+        self.schema = schema or Schema(self.definition()["schema"])
+
+    @classmethod
+    def loaded(
+        cls,
+        folder: str,
+        memory: Size | None,
+        path: PathLike | None,
+        device: Device,
+        threads: int | None = None,
+    ) -> Self:
+        link = Link(memory, path, device)
+        core = _core.Model.load(folder, link.options(threads))
+        link.core = core.tables()
+        return cls(core, link)
+
+    def definition(self) -> Any:
+        return json.loads(self.core.definition())
+
+    def save(self, folder: PathLike) -> None:
+        with unwinding_on_signals():
+            self.core.save(absolute(folder))
+
+    def best_folder(self, checkpoint_dir: PathLike | None, stack: contextlib.ExitStack) -> str:
+        """Beside the spilled rows where possible, so that a save can link them."""
+        if checkpoint_dir is not None:
+            return absolute(os.path.join(checkpoint_dir, "checkpoints", "best"))
+
+        def make() -> str:
+            parent = scratch_parent(self.link.path)
+            return stack.enter_context(scratch("embertide-best-", parent))
+
+        return by_leader(self.group, make)
+
+    def restore(self, folder: str) -> None:
+        """The present tables go first, since both would not fit one budget."""
+        link = self.link
+        options = link.options(link.core.threads)
+        del self.core, link.core
+        self.core = _core.Model.load(folder, options)
+        link.core = self.core.tables()
+
+    def keys(self) -> int:
+        return sum(gathered(self.group, sum(len(self.store[name]) for name in self.store)))
+
+    def fit(self, data: object, eval: object, plan: Plan) -> dict[str, Any]:
+        training = Training(self.core, self.schema, self.dataset(data), plan, self.group)
+        holdout = None
+        if eval is not None:
+            held = self.dataset(eval)
+            if plan.epochs > 1 or plan.recipe.eval_every:
+                inner(held).check_repeatable()
+            holdout = self.scoring(
+                held, labelled=True, verbose=plan.verbose, group=plan.recipe.group
+            )
+        before = self.store.stats()
+        result = training.run(holdout)
+        after = self.store.stats()
+        own = {name: after[name] - before[name] for name in after.keys() - {"device"}}
+        every = gathered(self.group, own)
+        spent = {name: sum(each[name] for each in every) for name in own}
+        found = spent["memory_hits"] + spent["disk_hits"]
+        keys, tables = self.keys(), self.definition()["tables"]
+        if keys == 0 and (least := min((each["min_count"] for each in tables), default=1)) > 1:
+            note("no id came min_count=%d times, so the tables have learned nothing", least)
+        return result | {
+            "keys": keys,
+            "hit_rate": spent["memory_hits"] / found if found else 1.0,
+            "fetched_ahead_rate": spent["fetched_ahead"] / (spent["disk_hits"] or 1),
+            "disk_wait_seconds": spent["disk_wait_seconds"] / len(every),
+        }
+
+    def dataset(self, data: object) -> Dataset:
+        if not isinstance(data, Dataset):
+            batch_size = trained_batch_size(json.loads(self.core.progress()))
+            data = Dataset(as_data(data, self.schema), batch_size=batch_size, seed=self.store.seed)
+        if inner(data).group not in (None, self.group):
+            raise ValueError("this model was made outside the job; use it within embertide.alone()")
+        return data
+
+    def scoring(self, data: object, **options: Any) -> Scoring:
+        return Scoring(self.core, self.schema, self.dataset(data), self.group, **options)
+
+    def _ship(self, folder: str) -> tuple[Any, ...]:
+        self.save(folder)
+        return self.loaded, (folder, self.link.memory, self.link.path, self.link.device)
+
+
+def trained_batch_size(progress: dict[str, Any]) -> int:
+    return int(progress["job"]["settings"]["batch_size"]) if progress else DEFAULT_BATCH_SIZE
