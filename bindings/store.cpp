@@ -8,7 +8,7 @@
 #include "embertide/cuda/open.h"
 #include "embertide/embedding/sharded_tables.h"
 #include "embertide/serve/export_folder.h"
-#include "embertide/store/snapshot.h"
+#include "embertide/store/saved/snapshot.h"
 
 namespace embertide {
 namespace {

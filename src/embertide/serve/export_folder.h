@@ -6,7 +6,7 @@
 #include "embertide/base/mapped_file.h"
 #include "embertide/compute/row_coding.h"
 #include "embertide/serve/slot_table.h"
-#include "embertide/store/saved_folder.h"
+#include "embertide/store/saved/saved_folder.h"
 
 namespace embertide {
 

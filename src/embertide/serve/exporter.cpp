@@ -6,7 +6,7 @@
 #include "embertide/serve/encode.h"
 #include "embertide/serve/export_folder.h"
 #include "embertide/serve/row_sorter.h"
-#include "embertide/store/snapshot.h"
+#include "embertide/store/saved/snapshot.h"
 #include "embertide/train/structure.h"
 
 namespace embertide {

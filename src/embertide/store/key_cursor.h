@@ -3,7 +3,7 @@
 #include <deque>
 #include <memory>
 
-#include "embertide/store/tiers.h"
+#include "embertide/store/memory/tiers.h"
 
 namespace embertide {
 

@@ -9,8 +9,8 @@
 
 #include "embertide/base/fork.h"
 #include "embertide/dist/communicator.h"
-#include "embertide/store/device_tier.h"
-#include "embertide/store/residence.h"
+#include "embertide/store/memory/device_tier.h"
+#include "embertide/store/memory/residence.h"
 
 namespace embertide {
 

@@ -1,7 +1,7 @@
 #include "embertide/store/table.h"
 
 #include "embertide/compute/initializer.h"
-#include "embertide/store/tiers.h"
+#include "embertide/store/memory/tiers.h"
 
 namespace embertide {
 

@@ -7,8 +7,8 @@
 
 #include "embertide/base/json.h"
 #include "embertide/compute/optimizer.h"
-#include "embertide/store/ages.h"
-#include "embertide/store/disk_index.h"
+#include "embertide/store/index/ages.h"
+#include "embertide/store/index/disk_index.h"
 
 namespace embertide {
 

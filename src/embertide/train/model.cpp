@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "embertide/base/error.h"
-#include "embertide/store/snapshot.h"
+#include "embertide/store/saved/snapshot.h"
 
 namespace embertide {
 

@@ -8,7 +8,7 @@
 
 #include "embertide/embedding/eager_tables.h"
 #include "embertide/store/key_cursor.h"
-#include "embertide/store/snapshot.h"
+#include "embertide/store/saved/snapshot.h"
 
 namespace embertide {
 
