@@ -3,7 +3,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "embertide/data/source.h"
-#include "embertide/embedding/sharded_tables.h"
+#include "embertide/embedding/eager_tables.h"
 #include "embertide/train/scorer.h"
 #include "embertide/train/trainer.h"
 #include "parameters.h"
@@ -79,8 +79,8 @@ void bind_model_class(nb::module_& module) {
                  self.store()->device() == nullptr ? plan.bytes_a_row() * rows : 0;
              return tensors + self.graph().weight_count() * sizeof(float);
            })
-      .def("tables", [](Model& self) { return eager_tables(self.store()); })
       .def("outputs", [](Model& self) { return output_dims(self.graph()); })
+      .def("tables", [](Model& self) { return std::make_shared<EagerTables>(self.store()); })
       .def("definition", [](Model& self) { return self.definition().dump(); })
       .def(
           "progress",

@@ -135,7 +135,7 @@ void bind_device(nb::class_<EagerTables>& store) {
       [](EagerTables& self, const std::vector<const Ids*>& ids, Access access,
          const std::vector<DeviceRows<float>>& outputs, uintptr_t stream) {
         const std::vector<FieldIds> fields = fields_of(self, ids);
-        self.lookup_on_device(fields, access, device_columns(fields, outputs), stream);
+        self.lookup(fields, access, device_columns(fields, outputs), stream);
       },
       nb::arg("ids"), nb::arg("access"), nb::arg("outputs").noconvert(), nb::arg("stream"),
       WithoutGil());
@@ -144,7 +144,7 @@ void bind_device(nb::class_<EagerTables>& store) {
       [](EagerTables& self, const std::vector<const Ids*>& ids,
          const std::vector<DeviceRows<const float>>& gradients, uintptr_t stream) {
         const std::vector<FieldIds> fields = fields_of(self, ids);
-        self.add_gradients_on_device(fields, device_columns(fields, gradients), stream);
+        self.add_gradients(fields, device_columns(fields, gradients), stream);
       },
       WithoutGil());
 }

@@ -6,7 +6,7 @@
 #include "common.h"
 #include "embertide/base/claim.h"
 #include "embertide/cuda/open.h"
-#include "embertide/embedding/sharded_tables.h"
+#include "embertide/embedding/eager_tables.h"
 #include "embertide/serve/export_folder.h"
 #include "embertide/store/saved/snapshot.h"
 
@@ -40,7 +40,7 @@ std::pair<std::shared_ptr<EagerTables>, Numpy<uint8_t>> load(const std::string& 
   auto tables = without_gil([&] {
     const FolderReader reader(local_file_system(), folder);
     attachment = read_attachment(reader);
-    return eager_tables(read_store(reader, options));
+    return std::make_shared<EagerTables>(read_store(reader, options));
   });
   return {std::move(tables), to_numpy(std::move(attachment))};
 }
@@ -102,7 +102,7 @@ std::string read_manifest(const std::string& folder, bool verify) {
 
 void bind_lifetime(nb::class_<EagerTables>& store) {
   store.def_static("create", [](const StoreOptions& options) {
-    return eager_tables(std::make_shared<Store>(options));
+    return std::make_shared<EagerTables>(std::make_shared<Store>(options));
   });
   store.def_static("load", &load);
   store.def("save", &save, nb::arg("folder"), nb::arg("attachment") = nb::none(), WithoutGil());
@@ -186,7 +186,6 @@ void bind_store(nb::module_& module) {
         self.communicator = std::move(communicator);
       });
   nb::class_<EagerTables> store(module, "Store");
-  const nb::class_<ShardedTables, EagerTables> sharded(module, "ShardedStore");
   bind_lifetime(store);
   bind_tables(store);
   bind_locks(module);

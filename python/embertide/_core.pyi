@@ -111,9 +111,6 @@ class Store:
 
     def read_present(self, arg0: int, arg1: Annotated[NDArray[numpy.uint64], dict(shape=(None,), order='C', device='cpu')], arg2: Annotated[NDArray[numpy.float32], dict(shape=(None, None), order='C', device='cpu')], /) -> int: ...
 
-class ShardedStore(Store):
-    pass
-
 class Lock:
     def close(self) -> None: ...
 

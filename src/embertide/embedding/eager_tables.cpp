@@ -5,14 +5,10 @@
 #include <mutex>
 
 #include "embertide/base/error.h"
-#include "embertide/store/previews.h"
+#include "embertide/embedding/previews.h"
 
 namespace embertide {
 namespace {
-
-bool all_finite(const float* values, size_t count) {
-  return kernels().dense.within(values, count, std::numeric_limits<float>::max());
-}
 
 void check_size(const char* what, ConstMatrix matrix, size_t rows, const Table& table) {
   if (matrix.rows == rows && matrix.cols == table.dim()) return;
@@ -25,6 +21,14 @@ void check_whole_rows(const char* what, ConstMatrix matrix, size_t rows, const T
   check_size(what, with_state ? matrix.col_range(0, table.dim()) : matrix, rows, table);
 }
 
+template <typename T>
+void check_shapes(const char* what, std::span<const FieldIds> fields,
+                  std::span<const MatrixView<T>> matrices) {
+  for (size_t i = 0; i < fields.size(); ++i) {
+    check_size(what, matrices[i], fields[i].bags(), *fields[i].table);
+  }
+}
+
 // The bags from `begin` that hold at most `slice_ids` ids, or one bag if it is larger.
 size_t slice_end(const FieldIds& ids, size_t begin, size_t slice_ids) {
   if (ids.offsets.empty()) return std::min(ids.bags(), begin + slice_ids);
@@ -33,21 +37,6 @@ size_t slice_end(const FieldIds& ids, size_t begin, size_t slice_ids) {
 }
 
 }  // namespace
-
-PendingGradients& EagerTables::pending_in(Pending& pending, Table& table) {
-  return pending.try_emplace(table.number(), table).first->second;
-}
-
-void EagerTables::check_shape(const char* what, ConstMatrix matrix, const FieldIds& ids) {
-  check_size(what, matrix, ids.bags(), *ids.table);
-}
-
-void EagerTables::check_rows(const Table& table, size_t count, ConstMatrix rows) {
-  check_whole_rows("rows", rows, count, table);
-  for (size_t i = 0; i < rows.rows; ++i) {
-    if (!all_finite(rows.row(i), rows.cols)) invalid("row ", i, " holds NaN or infinity");
-  }
-}
 
 // Bounds the scratch memory and the pinned rows of a call, however many ids it has.
 size_t EagerTables::slice_ids(Table& table) {
@@ -71,35 +60,33 @@ void EagerTables::each_slice(const FieldIds& ids, FunctionRef<void(size_t, size_
   }
 }
 
-template <typename T>
-std::vector<EagerTables::Group<T>> EagerTables::by_table(const char* what,
-                                                         std::span<const FieldIds> fields,
-                                                         std::span<const MatrixView<T>> matrices) {
-  std::vector<Group<T>> groups;
-  std::map<uint16_t, size_t> places;
-  for (size_t i = 0; i < fields.size(); ++i) {
-    check_shape(what, matrices[i], fields[i]);
-    const size_t place = places.emplace(fields[i].table->number(), groups.size()).first->second;
-    groups.resize(places.size());
-    groups[place].fields.push_back(fields[i]);
-    groups[place].matrices.push_back(matrices[i]);
-  }
-  return groups;
-}
-
-void EagerTables::each_table(size_t tables, size_t ids,
-                             FunctionRef<void(size_t, ThreadPool&)> visit) {
-  ThreadPool& all = store_->threads();
-  ThreadPool& alone = all.for_items(0);
-  const bool many = tables >= 4 * all.threads();
-  (many ? all.for_items(ids) : alone).run(tables, [&](size_t i) { visit(i, many ? alone : all); });
+void EagerTables::placed(OnStream stream, FunctionRef<void(Placement&)> work) {
+  if (!stream) return work(step_.host());
+  if (!device_) device_ = Placement::of(*store_, Side::device);
+  store_->device()->follow(*stream);
+  work(*device_);
+  store_->device()->lead(*stream);
 }
 
 void EagerTables::lookup(std::span<const FieldIds> fields, Access access,
-                         std::span<const Matrix> outputs) {
+                         std::span<const Matrix> outputs, OnStream stream) {
   const Span span(Stage::lookup);
-  const std::vector<Group<float>> groups = by_table("the output", fields, outputs);
+  check_shapes("the output", fields, outputs);
   const std::scoped_lock lock(*store_);
+  route_->ask(fields, access == Access::train);
+  route_->send_keys_of(Route::Call::lookup, access);
+  placed(stream, [&](Placement& placement) {
+    route_->fetch(outputs, placement, [&](std::span<const Matrix> served, Placement& where) {
+      if (where.side() == Side::host)
+        return serve_in_groups(by_table(route_->served(), served), access);
+      lookup_.prepare(route_->served(), store_->threads());
+      serve(*store_, lookup_, access, served, where);
+    });
+  });
+}
+
+// As many tables at once as the budget has room for.
+void EagerTables::serve_in_groups(std::span<const Group> groups, Access access) {
   for (size_t first = 0, last = 0; first < groups.size(); first = last) {
     size_t room = SIZE_MAX;
     for (size_t ids = 0; last < groups.size(); ++last) {
@@ -108,23 +95,25 @@ void EagerTables::lookup(std::span<const FieldIds> fields, Access access,
       if (ids > room) break;
     }
     if (last > first) {
-      lookup_together(std::span(groups).subspan(first, last - first), access);
+      serve_together(groups.subspan(first, last - first), access);
     } else {
-      lookup_in_slices(groups[last++], access);
+      serve_in_slices(groups[last++], access);
     }
   }
 }
 
-void EagerTables::lookup_together(std::span<const Group<float>> groups, Access access) {
+// A table's keys are kept where its gradients will want them.
+void EagerTables::serve_together(std::span<const Group> groups, Access access) {
   spare_lookups_.resize(std::max(spare_lookups_.size(), groups.size()));
   std::vector<PackedLookup*> lookups;
   size_t ids = 0;
-  for (const Group<float>& group : groups) {
-    PackedLookup* idle = access == Access::train ? pending(group.table()).idle_lookup() : nullptr;
+  for (const Group& group : groups) {
+    PackedLookup* idle =
+        access == Access::train ? step_.held().of(group.table()).idle_lookup() : nullptr;
     lookups.push_back(idle != nullptr ? idle : &spare_lookups_[lookups.size()]);
     ids += id_count(group.fields);
   }
-  each_table(groups.size(), ids, [&](size_t i, ThreadPool& threads) {
+  each_table(store_->threads(), groups.size(), ids, [&](size_t i, ThreadPool& threads) {
     lookups[i]->prepare(groups[i].fields, threads);
   });
 
@@ -138,12 +127,12 @@ void EagerTables::lookup_together(std::span<const Group<float>> groups, Access a
   }
   Previews previews;
   if (access == Access::preview) previews.fill(parts, store_->threads());
-  each_table(groups.size(), ids, [&](size_t i, ThreadPool& threads) {
+  each_table(store_->threads(), groups.size(), ids, [&](size_t i, ThreadPool& threads) {
     lookups[i]->gather(groups[i].matrices, threads);
   });
 }
 
-void EagerTables::lookup_in_slices(const Group<float>& group, Access access) {
+void EagerTables::serve_in_slices(const Group& group, Access access) {
   // A key that the last slice admits has its row in the first one too.
   if (access == Access::train && group.table().counts != nullptr) {
     for (const FieldIds& ids : group.fields) {
@@ -153,88 +142,42 @@ void EagerTables::lookup_in_slices(const Group<float>& group, Access access) {
   }
   for (size_t i = 0; i < group.fields.size(); ++i) {
     each_slice(group.fields[i], [&](size_t begin, size_t end) {
-      store_->resolve(lookup_.parts(), access);
-      Previews previews;
-      if (access == Access::preview) previews.fill(lookup_.parts(), store_->threads());
       const Matrix rows = group.matrices[i].row_range(begin, end);
-      lookup_.gather({&rows, 1}, store_->threads());
+      serve(*store_, lookup_, access, {&rows, 1}, step_.host());
     });
   }
 }
 
+// Of those on a device, only the sums by key come to the host, where they wait like any others.
 void EagerTables::add_gradients(std::span<const FieldIds> fields,
-                                std::span<const ConstMatrix> gradients) {
-  add_to(pending_, fields, gradients);
-}
-
-void EagerTables::on_device(uintptr_t stream, FunctionRef<void(DeviceLookup&)> work) {
-  if (store_->device() == nullptr) invalid("the store has no device");
-  if (!device_lookup_) device_lookup_ = std::make_unique<DeviceLookup>(*store_);
-  store_->device()->follow(stream);
-  work(*device_lookup_);
-  store_->device()->lead(stream);
-}
-
-void EagerTables::lookup_on_device(std::span<const FieldIds> fields, Access access,
-                                   std::span<const Matrix> outputs, uintptr_t stream) {
-  const Span span(Stage::lookup);
-  for (size_t i = 0; i < fields.size(); ++i) check_shape("the output", outputs[i], fields[i]);
-  const std::scoped_lock lock(*store_);
-  on_device(stream, [&](DeviceLookup& device) {
-    lookup_.prepare(fields, store_->threads());
-    store_->resolve(lookup_.parts(), access, Side::device);
-    Previews previews;
-    if (access == Access::preview) previews.fill(lookup_.parts(), store_->threads());
-    device.gather(lookup_, outputs);
-  });
-}
-
-// Only the sums by key come to the host, where they wait for the step like any others.
-void EagerTables::add_gradients_on_device(std::span<const FieldIds> fields,
-                                          std::span<const ConstMatrix> gradients,
-                                          uintptr_t stream) {
+                                std::span<const ConstMatrix> gradients, OnStream stream) {
   const Span span(Stage::update);
-  for (size_t i = 0; i < fields.size(); ++i) check_shape("gradients", gradients[i], fields[i]);
-  PackedLookup lookup;
-  Buffer<float> sums;
-  lookup.prepare(fields, store_->threads());
-  {
-    const std::scoped_lock lock(*store_);
-    on_device(stream, [&](DeviceLookup& device) {
-      device.sum_gradients(lookup, gradients);
-      device.bring_sums(lookup, sums);
-    });
-  }
-  std::vector<FieldIds> keys;
-  std::vector<ConstMatrix> matrices;
-  for (const KeyPart& part : lookup.parts()) {
-    keys.push_back({.table = part.table, .keys = part.keys});
-    matrices.push_back(packed_matrix(part.gradients, part.keys.size(), part.table->dim()));
-  }
-  add_gradients(keys, matrices);
+  check_shapes("gradients", fields, gradients);
+  const std::scoped_lock lock(*store_);
+  if (!stream) return outbox().add(fields, gradients);
+  PackedLookup keys;
+  keys.prepare(fields, store_->threads());
+  placed(stream, [&](Placement& device) { device.sum_gradients(keys, gradients, Side::host); });
+  outbox().add(keys.parts());
 }
 
-void EagerTables::add_to(Pending& pending, std::span<const FieldIds> fields,
-                         std::span<const ConstMatrix> gradients) {
+void EagerTables::share_gradients(std::span<Table* const> tables, float factor) {
   const Span span(Stage::update);
-  const std::vector<Group<const float>> groups = by_table("gradients", fields, gradients);
   const std::scoped_lock lock(*store_);
-  for (const Group<const float>& group : groups) pending_in(pending, group.table());
-  each_table(groups.size(), id_count(fields), [&](size_t i, ThreadPool& threads) {
-    pending.at(groups[i].table().number()).add(groups[i].fields, groups[i].matrices, threads);
-  });
+  route_->deliver(tables, factor, step_.held());
 }
 
 void EagerTables::visit_gradients(
     Table& table, FunctionRef<void(std::span<const KeyPart>, std::span<float>)> visit) {
   const std::scoped_lock lock(*store_);
-  const std::span<float> values = pending(table).values(store_->threads());
-  visit(pending(table).parts(store_->threads()), values);
+  PendingGradients& held = step_.held().of(table);
+  const std::span<float> values = held.values(store_->threads());
+  visit(held.parts(store_->threads()), values);
 }
 
 void EagerTables::drop_gradients(Table& table) {
   const std::scoped_lock lock(*store_);
-  pending(table).clear();
+  for (HeldGradients* held : {&outbox(), &step_.held()}) held->of(table).clear();
 }
 
 void EagerTables::step() {
@@ -255,34 +198,52 @@ void EagerTables::step(std::span<const TableStep> steps) {
     invalid("table ", in_quotes(table->name()), " keeps the state of another kind of optimizer: ",
             table->settings().json["optimizer"].dump());
   }
-  share_gradients(tables, 1);
   const std::scoped_lock lock(*store_);
-  std::vector<KeyPart> parts;
   std::vector<const TableStep*> by_number(store_->context().tables.size());
-  for (const TableStep& step : steps) {
-    if (std::exchange(by_number[step.table->number()], &step) != nullptr) continue;
-    std::ranges::copy(pending(*step.table).parts(store_->threads()), std::back_inserter(parts));
-  }
-  const auto clear = [&] {
-    for (const TableStep& step : steps) pending(*step.table).clear();
-  };
+  for (size_t i = steps.size(); i-- > 0;) by_number[steps[i].table->number()] = &steps[i];
+  route_->deliver(tables, 1, step_.held());
+  step_.take_held(tables);
   try {
-    together(store_->communicator(), [&] { store_->validate(parts); });
-    together(store_->communicator(), [&] { store_->resolve(parts, Access::update); });
+    step_.validate([](const std::string& row) {
+      return cat("the gradient of ", row, " is NaN, infinite or beyond ", max_gradient,
+                 "; the step was refused whole, and no row changed");
+    });
+    step_.apply([&](const Table& table) {
+      const TableStep& step = *by_number[table.number()];
+      return step.optimizer.value_or(table.settings().optimizer).at(table.clock, {step.rate});
+    });
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::invalid || error.kind() == ErrorKind::over_budget) clear();
+    if (error.kind() == ErrorKind::invalid || error.kind() == ErrorKind::over_budget)
+      step_.clear(tables);
     throw;
   }
-  store_->apply(parts, [&](const Table& table) {
-    const TableStep& step = *by_number[table.number()];
-    return step.optimizer.value_or(table.settings().optimizer).at(table.clock, {step.rate});
-  });
-  clear();
+  step_.clear(tables);
 }
 
 void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix rows) {
-  check_rows(table, keys.size(), rows);
+  check_whole_rows("rows", rows, keys.size(), table);
+  for (size_t i = 0; i < rows.rows; ++i) {
+    if (kernels().dense.within(rows.row(i), rows.cols, std::numeric_limits<float>::max())) continue;
+    invalid("row ", i, " holds NaN or infinity");
+  }
   const std::scoped_lock lock(*store_);
+  if (store_->communicator() == nullptr) return assign_owned(table, keys, rows);
+  constexpr size_t most_values = size_t{1} << 18;
+  Buffer<Key> own;
+  Buffer<float> values;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (store_->communicator()->owns(keys[i])) {
+      own.push_back(keys[i]);
+      values.append({rows.row(i), rows.cols});
+    }
+    if (values.size() < most_values && i + 1 < keys.size()) continue;
+    assign_owned(table, own, packed_matrix(values.data(), own.size(), rows.cols));
+    own.clear();
+    values.clear();
+  }
+}
+
+void EagerTables::assign_owned(Table& table, std::span<const Key> keys, ConstMatrix rows) {
   each_slice({.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
     store_->resolve(lookup_.parts(), Access::assign);
     for (size_t i = begin; i < end; ++i) {
@@ -295,7 +256,8 @@ void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix ro
 
 void EagerTables::remove(Table& table, std::span<const Key> keys) {
   const std::scoped_lock lock(*store_);
-  pending(table).drop(keys, store_->threads());
+  outbox().of(table).drop(keys, store_->threads());
+  if (&outbox() != &step_.held()) step_.held().of(table).drop(keys, store_->threads());
   each_slice({.table = &table, .keys = keys},
              [&](size_t, size_t) { store_->remove(lookup_.parts()); });
 }
@@ -303,6 +265,9 @@ void EagerTables::remove(Table& table, std::span<const Key> keys) {
 void EagerTables::prefetch(std::span<const FieldIds> fields) {
   const Span span(Stage::lookup);
   const std::scoped_lock lock(*store_);
+  route_->ask(fields, false);
+  route_->send_keys_of(Route::Call::prefetch, Access::read);
+  fields = route_->served();
   if (fields.empty() || (store_->device() == nullptr && !store_->residence().any_on_disk())) return;
   std::vector<FieldIds> bounded(fields.begin(), fields.end());
   size_t total = 0;

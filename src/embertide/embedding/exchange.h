@@ -17,7 +17,7 @@ namespace embertide {
 class Exchange {
  public:
   // What a process tells all others along with its gradients.
-  using Note = std::array<double, 4>;
+  using Note = std::array<double, 2>;
 
   // Sets each key's slot to the place of its first value in rows(). If `counted`, keys that await
   // admission are sent as often as they occur. It needs neither the store's lock nor the others.

@@ -7,11 +7,9 @@
 
 namespace embertide {
 
-// The sparse side of one step, for all fields at once. Its phases, with the store's between them:
+// The ids of many fields as distinct keys, and the host's loops from those to bags and back.
 //
-//   prepare, Store::resolve, gather, sum_gradients, Store::validate, Store::apply
-//
-// Only prepare may run without the store's lock. The fields' offsets must outlive the last phase.
+// Only prepare may run without the store's lock. The fields' offsets must outlive the other calls.
 class PackedLookup {
  public:
   void prepare(std::span<const FieldIds> fields, ThreadPool& threads);

@@ -22,6 +22,7 @@ struct KeyPart {
   uint64_t layout = 0;
 
   std::span<Slot> slot_span() const { return {slots, keys.size()}; }
+  std::span<float> gradient_span() const { return {gradients, keys.size() * table->dim()}; }
   bool resolved() const { return layout == table->layout; }
 };
 

@@ -222,25 +222,6 @@ void Store::prefetch(std::span<const KeyPart> parts) {
   if (device_) device_tier_->fetch_ahead(parts);
 }
 
-void Store::validate(std::span<const KeyPart> parts) {
-  threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
-    const KeyPart& part = parts[i];
-    const size_t dim = part.table->dim();
-    if (kernels().dense.within(part.gradients, part.keys.size() * dim, max_gradient)) return;
-    size_t bad = 0;
-    while (kernels().dense.within(part.gradients + bad * dim, dim, max_gradient)) ++bad;
-    invalid("the gradient of key ", static_cast<int64_t>(part.keys[bad]), " in table ",
-            in_quotes(part.table->name()), " is NaN, infinite or beyond ", max_gradient,
-            "; the step was refused whole, and no row changed");
-  });
-}
-
-void Store::apply(std::span<const KeyPart> parts, const StepScale& scale, Side gradients) {
-  apply(
-      parts, [&](const Table& table) { return table.settings().optimizer.at(table.clock, scale); },
-      gradients);
-}
-
 void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of,
                   Side gradients) {
   if (steps() == max_steps) invalid("a store takes at most ", max_steps, " steps");

@@ -73,15 +73,10 @@ class Store {
   // Starts to fetch the parts' rows from disk, and from RAM to the device. It never changes a
   // result.
   void prefetch(std::span<const KeyPart> parts);
-  // Throws if a gradient is not finite or exceeds `max_gradient`.
-  void validate(std::span<const KeyPart> parts);
-  // Takes one step with resolved, validated parts. Every table that has a part advances its clock.
-  // The gradient of a key with no row is dropped.
-  void apply(std::span<const KeyPart> parts, const StepScale& scale = {},
-             Side gradients = Side::host);
-  // The same, with each table's update from a function that sees its advanced clock.
+  // Takes one step with resolved parts. Every table that has a part advances its clock, which
+  // `update_of` then sees. The gradient of a key with no row is dropped.
   void apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of,
-             Side gradients = Side::host);
+             Side gradients);
   // Records that the caller has written to a resolved row.
   void note_change(Table& table, Slot slot);
   // Removes the keys' rows and counts.

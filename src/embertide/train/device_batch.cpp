@@ -8,12 +8,7 @@
 namespace embertide {
 
 DeviceBatch::DeviceBatch(const Model& model)
-    : model_(model),
-      device_(*model.store()->device()),
-      trained_(*model.store()),
-      frozen_(*model.store()),
-      inputs_(device_),
-      results_(device_) {}
+    : model_(model), device_(*model.store()->device()), inputs_(device_), results_(device_) {}
 
 std::unique_ptr<DeviceBatch> DeviceBatch::of(const Model& model) {
   return model.store()->device() != nullptr ? std::make_unique<DeviceBatch>(model) : nullptr;

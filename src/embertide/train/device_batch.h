@@ -1,6 +1,6 @@
 #pragma once
 
-#include "embertide/embedding/device_lookup.h"
+#include "embertide/compute/device_memory.h"
 #include "embertide/train/model.h"
 
 namespace embertide {
@@ -16,7 +16,6 @@ class DeviceBatch {
 
   // Sizes the plan, and sends all of the batch but its ids.
   void bind(const Batch& batch, Extents extents, Plan& plan);
-  DeviceLookup& lookup(bool frozen) { return frozen ? frozen_ : trained_; }
 
   // As batch_loss(), which loss() then waits for.
   void start_loss(Plan& plan, float scale);
@@ -27,8 +26,6 @@ class DeviceBatch {
  private:
   const Model& model_;
   Device& device_;
-  DeviceLookup trained_;
-  DeviceLookup frozen_;
   Parcel inputs_;
   Parcel results_;
   DeviceLoss loss_;

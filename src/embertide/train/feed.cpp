@@ -69,7 +69,7 @@ ReadyBatch& Feed::announce(ReadyBatch* coming) {
   ReadyBatch& ready = coming != nullptr ? *coming : empty_[announcements_++ % empty_.size()];
   if (coming == nullptr) ready.prepare(*model_);
   const uint64_t own = ready.batch.rows | (clock_.seconds() >= seconds_ ? time_is_up : 0);
-  const std::vector<uint64_t> tags = ready.send_keys(*model_, own);
+  const std::vector<uint64_t> tags = ready.send_keys(own);
   ready.all_rows = 0;
   for (size_t rank = 0; rank < tags.size(); ++rank) {
     if (rank == store_.communicator()->rank()) ready.first_row = ready.all_rows;

@@ -8,6 +8,7 @@ Scorer::Scorer(std::shared_ptr<Model> model)
     : model_(std::move(model)),
       plan_(model_->graph(), Plan::Mode::inference, model_->store()->threads(),
             model_->store()->device()),
+      placements_(*model_->store()),
       device_(DeviceBatch::of(*model_)),
       known_(model_->table_count()) {
   for (const LabelFeature& label : model_->schema().labels) metrics_.emplace_back(label);
@@ -19,8 +20,8 @@ void Scorer::run(Feed& feed, double seconds, size_t output,
   while (ReadyBatch* ready = feed.next()) {
     const std::scoped_lock lock(*model_->store());
     Span span(Stage::lookup);
-    ready->fill_inputs(*model_, plan_, Access::read, device_.get());
-    ready->count_known(*model_->store(), known_);
+    ready->fill_inputs(*model_, plan_, Access::read, placements_, device_.get());
+    ready->count_known(known_);
     if (!device_) feed.look_ahead();
     span.enter(Stage::forward);
     all_rows_ += ready->all_rows;

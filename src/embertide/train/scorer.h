@@ -32,6 +32,7 @@ class Scorer {
 
   std::shared_ptr<Model> model_;
   Plan plan_;
+  Placements placements_;
   std::unique_ptr<DeviceBatch> device_;
   KnownIds known_;
   std::vector<Metrics> metrics_;

@@ -24,8 +24,9 @@ Trainer::Trainer(std::shared_ptr<Model> model, const Json& settings)
       first_step_(settings.get("first_step", uint64_t{0}).integer()),
       plan_(model_->graph(), Plan::Mode::training, model_->store()->threads(),
             model_->store()->device()),
+      placements_(*model_->store()),
       device_(DeviceBatch::of(*model_)),
-      gradients_(*model_, device_.get()),
+      step_(*model_->store(), model_->graph().weight_count(), model_->graph().trained_count()),
       labels_(label_means(*model_)) {}
 
 void Trainer::run(Feed& feed, uint64_t step_limit, double seconds) {
@@ -39,7 +40,9 @@ void Trainer::run(Feed& feed, uint64_t step_limit, double seconds) {
 
 void Trainer::step(Feed& feed, ReadyBatch& first) {
   std::unique_lock lock(*model_->store());
-  gradients_.clear();
+  const std::vector<Table*> tables =
+      accumulate_ > 1 ? model_->store()->tables() : std::vector<Table*>();
+  step_.clear(tables);
   if (accumulate_ == 1) {
     const size_t rows = first.all_rows;
     find_gradients(feed, first, 0, 1 / static_cast<float>(rows));
@@ -59,15 +62,15 @@ void Trainer::step(Feed& feed, ReadyBatch& first) {
     lock.lock();
   }
   const Span span(Stage::update);
-  gradients_.bring_back();
-  gradients_.scale(1 / static_cast<float>(rows));
+  step_.take_held(tables);
+  step_.scale(1 / static_cast<float>(rows));
   update(rows, batches);
 }
 
 void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale) {
   const Store& store = *model_->store();
   Span span(Stage::lookup);
-  ready.fill_inputs(*model_, plan_, Access::train, device_.get());
+  ready.fill_inputs(*model_, plan_, Access::train, placements_, device_.get());
   // The host looks ahead while a device computes, and otherwise the disk reads while the host does.
   if (!device_) feed.look_ahead();
 
@@ -83,7 +86,7 @@ void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, 
                         plan_.output_gradient());
     }
     span.enter(Stage::backward);
-    plan_.backward(gradients_.network());
+    plan_.backward(step_.dense().written());
   }
   if (device_) {
     span.enter(Stage::lookup);
@@ -99,27 +102,29 @@ void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, 
   for (const Field& field : model_->fields()) {
     if (!field.frozen) outputs.push_back(field.in(plan_.gradient(field.input)));
   }
-  gradients_.add(ready, outputs, loss, accumulate_ > 1);
+  const float fraction = static_cast<float>(ready.batch.rows) / static_cast<float>(ready.all_rows);
+  step_.add(ready.trained, outputs, *placements_.trained, {loss, fraction, accumulate_ > 1});
 }
 
 void Trainer::update(size_t rows, size_t batches) {
-  const Span span(Stage::weights);
-  if (!gradients_.acceptable()) {
-    gradients_.settle();
-    invalid("training diverged at step ", first_step_ + totals_.steps + 1,
-            ": the loss or a gradient is not finite; try a lower learning rate");
-  }
-  if (clip_norm_ > 0) {
-    const double factor = clip_norm_ / (gradients_.norm() + 1e-6);
-    if (factor < 1) gradients_.scale(static_cast<float>(factor));
-  }
+  Span span(Stage::weights);
+  step_.validate([&](const std::string& /*row*/) {
+    return cat("training diverged at step ", first_step_ + totals_.steps + 1,
+               ": the loss or a gradient is not finite; try a lower learning rate");
+  });
+  if (clip_norm_ > 0) step_.clip(clip_norm_);
   totals_.rate = rate_ * schedule_.at(first_step_ + totals_.steps);
-  gradients_.apply({.rate = totals_.rate, .rows = rows});
+  const StepScale scale = {.rate = totals_.rate, .rows = rows};
+  span.enter(Stage::update);
+  step_.apply(
+      [&](const Table& table) { return table.settings().optimizer.at(table.clock, scale); });
+  span.enter(Stage::weights);
+  model_->weights().apply(step_.dense().result(), scale, model_->store()->threads());
 
   ++totals_.steps;
   totals_.batches += batches;
   totals_.rows += rows;
-  totals_.loss += gradients_.loss();
+  totals_.loss += step_.loss();
 }
 
 }  // namespace embertide

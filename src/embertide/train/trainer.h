@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "embertide/embedding/sparse_step.h"
 #include "embertide/train/feed.h"
-#include "embertide/train/gradients.h"
 #include "embertide/train/label_tally.h"
 #include "embertide/train/schedule.h"
 
@@ -34,7 +34,7 @@ class Trainer {
   // Of the rows that this process has trained on.
   LabelTally& labels() { return labels_; }
   // The network's gradients in the last step, laid out like its weights. Needs the store's lock.
-  std::span<const float> weight_gradients() { return gradients_.network_on_host(); }
+  std::span<const float> weight_gradients() { return step_.dense().result_on_host(); }
 
  private:
   // Throws, with no weight changed, if the loss or a gradient is not finite.
@@ -50,8 +50,9 @@ class Trainer {
   uint64_t first_step_;
   double rate_ = 1;
   Plan plan_;
+  Placements placements_;
   std::unique_ptr<DeviceBatch> device_;
-  Gradients gradients_;
+  SparseStep step_;
   TrainingTotals totals_;
   LabelTally labels_;
 };

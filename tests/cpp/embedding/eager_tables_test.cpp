@@ -1,7 +1,7 @@
 #include <thread>
 
+#include "embertide/embedding/eager_tables.h"
 #include "embertide/embedding/given_ids.h"
-#include "embertide/embedding/sharded_tables.h"
 #include "support/faulty_files.h"
 #include "support/helpers.h"
 #include "support/table_calls.h"
@@ -45,11 +45,11 @@ TEST(EagerTables, APreviewShowsNewRowsWithoutMakingThemOrThePadding) {
   EXPECT_TRUE(shown[0] != 0 && shown[1] == 0);
 }
 
-TEST(ShardedTables, CountsAreGlobalAndASaveThatFailsOnOneProcessFailsOnAll) {
+TEST(EagerTables, ShardedCountsAreGlobalAndASaveThatFailsOnOneProcessFailsOnAll) {
   const TempFolder temp;
   ThreadJob::run(3, [&](const auto& job) {
     FaultyFiles files;
-    const auto tables = eager_tables(std::make_shared<Store>(
+    const auto tables = std::make_shared<EagerTables>(std::make_shared<Store>(
         StoreOptions{.threads = 1, .disk = {.files = &files}, .communicator = job}));
     Table& table =
         tables->store().add_table(table_settings("t", 1, sgd(1)).with("min_count", uint64_t{6}));

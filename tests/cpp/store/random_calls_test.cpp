@@ -44,7 +44,7 @@ class RandomCalls : public testing::TestWithParam<Case> {
     std::vector<float> rows(keys.size() * table.dim());
     DeviceMemory memory(*device);
     const Matrix output = packed_matrix(memory.floats(rows.size()), keys.size(), table.dim());
-    tables->lookup_on_device(std::vector<FieldIds>{{&table, keys}}, access, {&output, 1}, 0);
+    tables->lookup(std::vector<FieldIds>{{&table, keys}}, access, {&output, 1}, 0);
     Parcel(*device).download(output.data, rows);
     return rows;
   }

@@ -1,19 +1,49 @@
-#include "embertide/embedding/device_lookup.h"
-
+#include <cmath>
 #include <numeric>
+
+#include "embertide/base/error.h"
+#include "embertide/compute/device_memory.h"
+#include "embertide/embedding/host_placement.h"
 
 namespace embertide {
 namespace {
 
-size_t sum_count(std::span<const KeyPart> parts) {
-  size_t total = 0;
-  for (const KeyPart& part : parts) total += part.keys.size() * part.table->dim();
-  return total;
-}
+// Each call is one launch, however many fields there are.
+class DevicePlacement final : public Placement {
+ public:
+  explicit DevicePlacement(Store& store)
+      : store_(store),
+        device_(*store.device()),
+        host_(store.threads()),
+        ids_(device_),
+        terms_(device_),
+        survey_(device_),
+        sums_(device_) {}
+
+  Side side() const override { return Side::device; }
+  Placement& host() override { return host_; }
+  void gather(PackedLookup& lookup, std::span<const Matrix> outputs, Values values) override;
+  void sum_gradients(PackedLookup& lookup, std::span<const ConstMatrix> gradients,
+                     Side wanted) override;
+  bool within(const Gradients& gradients, float limit) override;
+  double squares(const Gradients& /*gradients*/) override { return squares_; }
+  void scale(const Gradients& gradients, float factor) override;
+
+ private:
+  Store& store_;
+  Device& device_;
+  HostPlacement host_;
+  Parcel ids_;
+  Parcel terms_;
+  Parcel survey_;
+  DeviceMemory sums_;
+  std::span<float> summed_;  // the parts' gradients, one after another
+  double squares_ = 0;
+};
 
 void point_at(std::span<KeyPart> parts, float* sums) {
   for (KeyPart& part : parts)
-    part.gradients = std::exchange(sums, sums + part.keys.size() * part.table->dim());
+    part.gradients = std::exchange(sums, sums + part.gradient_span().size());
 }
 
 // A counting sort of one part's terms by key, which keeps their order.
@@ -35,13 +65,7 @@ void sort_terms(PackedLookup& lookup, size_t part, std::span<const ConstMatrix> 
   });
 }
 
-}  // namespace
-
-DeviceLookup::DeviceLookup(Store& store)
-    : store_(store), device_(*store.device()), ids_(device_), terms_(device_), sums_(device_) {}
-
-void DeviceLookup::gather(PackedLookup& lookup, std::span<const Matrix> outputs,
-                          std::optional<std::span<const float>> values) {
+void DevicePlacement::gather(PackedLookup& lookup, std::span<const Matrix> outputs, Values values) {
   const std::span<const KeyPart> parts = lookup.parts();
   if (!values) store_.device_tier()->place(parts, true);
   ids_.reset();
@@ -73,8 +97,8 @@ void DeviceLookup::gather(PackedLookup& lookup, std::span<const Matrix> outputs,
   device_.gather(job);
 }
 
-std::span<float> DeviceLookup::sum_gradients(PackedLookup& lookup,
-                                             std::span<const ConstMatrix> gradients) {
+void DevicePlacement::sum_gradients(PackedLookup& lookup, std::span<const ConstMatrix> gradients,
+                                    Side wanted) {
   const std::span<KeyPart> parts = lookup.parts();
   terms_.reset();
   const Twin<uint32_t> ends = terms_.make<uint32_t>(lookup.ids());
@@ -93,14 +117,44 @@ std::span<float> DeviceLookup::sum_gradients(PackedLookup& lookup,
                           sums_.floats(items)};
   terms_.send();
   device_.sum_gradients(job);
-  point_at(parts, job.sums);
-  return {job.sums, items};
+  summed_ = {job.sums, items};
+  if (wanted == Side::host) {
+    host_.sums().resize(items);
+    terms_.download(job.sums, host_.sums());
+  }
+  point_at(parts, wanted == Side::host ? host_.sums().data() : job.sums);
 }
 
-void DeviceLookup::bring_sums(PackedLookup& lookup, Buffer<float>& sums) {
-  sums.resize(sum_count(lookup.parts()));
-  terms_.download(sums_.floats(), sums);
-  point_at(lookup.parts(), sums.data());
+// One wait serves both the check and the norm. It is mostly for the backward pass.
+bool DevicePlacement::within(const Gradients& gradients, float limit) {
+  const Span span(Stage::backward);
+  constexpr size_t sums = Device::survey_sums;
+  survey_.reset();
+  const Twin<float> found = survey_.make<float>(2 * sums);
+  std::fill_n(found.host, 2 * sums, 0.0F);
+  survey_.send();
+  device_.survey(summed_, limit, found.device);
+  device_.survey(gradients.weights, limit, found.device);
+  device_.survey(gradients.statistics, limit, found.device + sums);
+  device_.wait(survey_.receive());
+  squares_ = std::accumulate(found.host, found.host + sums, 0.0);
+  return !std::isnan(squares_) &&
+         std::isfinite(std::accumulate(found.host + sums, found.host + 2 * sums, 0.0));
+}
+
+void DevicePlacement::scale(const Gradients& gradients, float factor) {
+  for (const std::span<float> values : {summed_, gradients.weights}) {
+    const Matrix all = packed_matrix(values.data(), 1, values.size());
+    device_.scale(all, factor, all);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Placement> Placement::of(Store& store, Side side) {
+  if (side == Side::host) return std::make_unique<HostPlacement>(store.threads());
+  if (store.device() == nullptr) invalid("the store has no device");
+  return std::make_unique<DevicePlacement>(store);
 }
 
 }  // namespace embertide
