@@ -8,21 +8,24 @@ from unittest import mock
 import numpy as np
 
 import embertide as et
-from embertide._cli import memory as cli_memory
 from embertide._tools.planted import scrambled
+from embertide._tools.resources import Resources
 from processes import status_bytes
 from workloads import DIM, HUGE, SPILL, fill, new_model
 
 
 class SpillSide:
     def __init__(self, memory: int, folder: Path, sample: Path) -> None:
-        cli_memory.use_system_allocator(memory)
+        resources = Resources(memory=memory)
         data = et.Dataset(sample, "click", SPILL["mlp"].batch)
-        budget = cli_memory.process_budget(memory, data.schema, data, shuffled=True, metrics=False)
-        self.store = et.Store(budget, folder)
-        with mock.patch.object(et.Store, "_around", return_value=self.store):
-            self.models = {name: new_model(SPILL[name], data.schema) for name in ("mlp", "dcn")}
-        cli_memory.reserve_for_network(self.models["dcn"], budget, SPILL["dcn"].batch)
+
+        def make(memory: int, **_: Any) -> et.Model:
+            self.store = et.Store(memory, folder)
+            with mock.patch.object(et.Store, "_around", return_value=self.store):
+                self.models = {name: new_model(SPILL[name], data.schema) for name in ("mlp", "dcn")}
+            return self.models["dcn"]
+
+        resources.open(make, data.schema, data, shuffled=True, metrics=False)
         self.names = list(self.store)
         for field, size in enumerate(HUGE):
             fill(self.store[self.names[field]], field, size)

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import embertide as et
-from embertide._cli.model import MODELS
+from embertide._tools.training.named_model import MODELS
 from embertide.features import Ids
 from zoo_workloads import ZOO
 

@@ -27,6 +27,8 @@ from ._tools.convert import convert
 from ._tools.generate import generate
 from ._tools.inspect import inspect
 from ._tools.profile.loop import Profile, profile
+from ._tools.score import evaluate, predict
+from ._tools.training.run import train
 
 __version__ = _version("embertide")
 _old_names.register()
@@ -61,6 +63,7 @@ __all__ = [
     "checkpoints",
     "cmake_prefix",
     "convert",
+    "evaluate",
     "export",
     "features",
     "generate",
@@ -69,8 +72,10 @@ __all__ = [
     "load",
     "models",
     "parallel",
+    "predict",
     "profile",
     "rank",
     "shard",
+    "train",
     "world_size",
 ]

@@ -8,9 +8,10 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from ._base.arguments import one_of, real, signed, text, whole
+from ._base.arguments import LARGEST_FLOAT, one_of, real, signed, text, whole
+from ._base.options import Choice, Option, Real, check_fields
 
 __all__ = ["Buckets", "Cross", "Hour", "Ids", "Label", "Number", "Weekday"]
 
@@ -25,15 +26,20 @@ class Label:
 
     column: str
     _: KW_ONLY
-    positive: str | int | float | None = None
-    threshold: float | None = None
-    task: Literal["binary", "regression", "multiclass"] = "binary"
+    positive: Annotated[
+        str | int | float | None,
+        Option("the label's value that counts as 1", "VALUE", section="columns"),
+    ] = None
+    threshold: Annotated[
+        float | None, Real("a label of at least this counts as 1", least=-LARGEST_FLOAT)
+    ] = None
+    task: Annotated[Literal["binary", "regression", "multiclass"], Choice()] = "binary"
     classes: Sequence[str | int] | None = None
     loss_weight: float = 1.0
 
     def __post_init__(self) -> None:
         text("column", self.column)
-        one_of("task", self.task, "binary", "regression", "multiclass")
+        check_fields(self)
         real("loss_weight", self.loss_weight)
         if self.task != "binary" and (self.positive, self.threshold) != (None, None):
             raise ValueError("positive and threshold are for a binary label")
@@ -44,10 +50,8 @@ class Label:
             object.__setattr__(self, "classes", names)
         if not isinstance(self.positive, str | int | float | None):
             raise TypeError(f"positive must be text or a number, not {self.positive!r}")
-        if self.threshold is not None:
-            signed("threshold", self.threshold)
-            if self.positive is not None:
-                raise ValueError("a label takes positive or threshold, not both")
+        if self.threshold is not None and self.positive is not None:
+            raise ValueError("a label takes positive or threshold, not both")
 
 
 @dataclass(frozen=True)

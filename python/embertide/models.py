@@ -6,9 +6,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any, Literal, Unpack, cast
+from typing import Annotated, Any, Literal, TypeAlias, Unpack, cast
 
-from ._base.arguments import one_of, whole
+from ._base.options import Choice, Commas, Switch, Whole, Wholes, checked
 from ._data.formats.split import natural_order
 from ._data.schema.schema import Schema
 from ._graph import blocks
@@ -17,6 +17,7 @@ from ._graph.graph import Graph
 from ._model.definition import ModelOptions
 from ._model.model import Model
 from ._tables.optimizers import FTRL
+from ._tables.table import Dim
 
 __all__ = [
     "DCN",
@@ -33,6 +34,24 @@ __all__ = [
 ]
 
 HIDDEN = (256, 128)
+_WIDEST = 2**24
+
+
+def _widths(help: str) -> Wholes:
+    return Wholes(help, "N,N", most=_WIDEST)
+
+
+class _Pairs(Commas):
+    def parse(self, text: str) -> dict[str, str]:
+        pairs = [part.partition(":") for part in text.split(",")]
+        if not all(all(pair) for pair in pairs):
+            raise ValueError(f"{text!r} is not of the form {self.metavar}")
+        return {history: target for history, _, target in pairs}
+
+
+_Hidden: TypeAlias = Annotated[Sequence[int], _widths("layer widths")]
+_Towers: TypeAlias = Annotated[Sequence[int], _widths("each label's layers")]
+_CrossLayers: TypeAlias = Annotated[int, Whole(most=64)]
 
 
 class _Options(ModelOptions, total=False):
@@ -63,7 +82,8 @@ class FM(Model):
 
     _kind = "fm"
 
-    def __init__(self, schema: Schema, dim: int = 16, **options: Unpack[ModelOptions]) -> None:
+    @checked()
+    def __init__(self, schema: Schema, dim: Dim = 16, **options: Unpack[ModelOptions]) -> None:
         graph = Graph(schema)
         pairs = blocks.pair_terms(graph, blocks.rows_and_numbers(graph, dim)[0], dim, "fm")
         self._build(graph.output(blocks.linear_terms(graph) + pairs), options)
@@ -74,11 +94,12 @@ class MLP(Model):
 
     _kind = "mlp"
 
+    @checked()
     def __init__(
         self,
         schema: Schema,
-        dim: int = 16,
-        hidden: Sequence[int] = HIDDEN,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
         **options: Unpack[_Options],
     ) -> None:
         graph = Graph(schema)
@@ -91,11 +112,12 @@ class WideDeep(Model):
 
     _kind = "wide_deep"
 
+    @checked()
     def __init__(
         self,
         schema: Schema,
-        dim: int = 16,
-        hidden: Sequence[int] = HIDDEN,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
         **options: Unpack[_Options],
     ) -> None:
         graph = Graph(schema)
@@ -108,11 +130,12 @@ class DeepFM(Model):
 
     _kind = "deepfm"
 
+    @checked()
     def __init__(
         self,
         schema: Schema,
-        dim: int = 16,
-        hidden: Sequence[int] = HIDDEN,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
         **options: Unpack[_Options],
     ) -> None:
         graph = Graph(schema)
@@ -129,13 +152,14 @@ class DCN(Model):
 
     _kind = "dcn"
 
+    @checked()
     def __init__(
         self,
         schema: Schema,
-        dim: int = 16,
-        hidden: Sequence[int] = HIDDEN,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
         *,
-        cross_layers: int = 3,
+        cross_layers: _CrossLayers = 3,
         **options: Unpack[_Options],
     ) -> None:
         graph = Graph(schema)
@@ -152,26 +176,22 @@ class DCNv2(Model):
 
     _kind = "dcn_v2"
 
+    @checked()
     def __init__(
         self,
         schema: Schema,
-        dim: int = 16,
-        hidden: Sequence[int] = HIDDEN,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
         *,
-        cross_layers: int = 2,
-        structure: Literal["parallel", "stacked"] = "parallel",
-        rank: int | None = None,
+        cross_layers: _CrossLayers = 2,
+        structure: Annotated[Literal["parallel", "stacked"], Choice()] = "parallel",
+        rank: Annotated[int | None, Whole("default: full", most=_WIDEST)] = None,
         **options: Unpack[_Options],
     ) -> None:
-        one_of("structure", structure, "parallel", "stacked")
         graph = Graph(schema)
         x = x0 = blocks.all_features(graph, dim)
-        for i in range(whole("cross_layers", cross_layers, 1, 64)):
-            low = (
-                x
-                if rank is None
-                else graph.linear(x, whole("rank", rank), bias=False, name=f"cross{i}_low")
-            )
+        for i in range(cross_layers):
+            low = x if rank is None else graph.linear(x, rank, bias=False, name=f"cross{i}_low")
             x = graph.multiply_add(x0, graph.linear(low, x0.width, name=f"cross{i}"), x)
         deep = _tower(options)(x if structure == "stacked" else x0, hidden)
         last = deep if structure == "stacked" else graph.concat([deep, x], name="joined")
@@ -187,13 +207,14 @@ class DLRM(Model):
 
     _kind = "dlrm"
 
+    @checked()
     def __init__(
         self,
         schema: Schema,
-        dim: int = 16,
-        hidden: Sequence[int] = HIDDEN,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
         *,
-        bottom: Sequence[int] = (64,),
+        bottom: Annotated[Sequence[int], _widths("the dense features' layers")] = (64,),
         **options: Unpack[_Options],
     ) -> None:
         graph, tower = Graph(schema), _tower(options)
@@ -215,15 +236,18 @@ class DIN(Model):
 
     _kind = "din"
 
+    @checked()
     def __init__(
         self,
         schema: Schema,
-        dim: int = 16,
-        hidden: Sequence[int] = HIDDEN,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
         *,
-        history: Mapping[str, str] | None = None,
-        attention: Sequence[int] = (64, 32),
-        softmax: bool = True,
+        history: Annotated[
+            Mapping[str, str] | None, _Pairs("default: found", "LIST:TARGET")
+        ] = None,
+        attention: Annotated[Sequence[int], _widths("the layers that score a history")] = (64, 32),
+        softmax: Annotated[bool, Switch("of the scores")] = True,
         **options: Unpack[_Options],
     ) -> None:
         graph = Graph(schema)
@@ -248,13 +272,14 @@ class SharedBottom(Model):
 
     _kind = "shared_bottom"
 
+    @checked()
     def __init__(
         self,
         schema: Schema,
-        dim: int = 16,
-        hidden: Sequence[int] = HIDDEN,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
         *,
-        towers: Sequence[int] = (64,),
+        towers: _Towers = (64,),
         **options: Unpack[_Options],
     ) -> None:
         graph, tower = Graph(schema), _tower(options)
@@ -273,14 +298,15 @@ class MMoE(Model):
 
     _kind = "mmoe"
 
+    @checked()
     def __init__(
         self,
         schema: Schema,
-        dim: int = 16,
-        hidden: Sequence[int] = (128, 64),
+        dim: Dim = 16,
+        hidden: _Hidden = (128, 64),
         *,
-        experts: int = 4,
-        towers: Sequence[int] = (64,),
+        experts: Annotated[int, Whole(most=1024)] = 4,
+        towers: _Towers = (64,),
         **options: Unpack[_Options],
     ) -> None:
         graph, tower = Graph(schema), _tower(options)
@@ -288,7 +314,7 @@ class MMoE(Model):
         if not hidden:
             raise ValueError("mmoe's experts need a hidden layer")
         # The experts' first layers are one product, and so are the gates.
-        firsts = tower(x, [whole("experts", experts, 1, 1024) * hidden[0]], "experts")
+        firsts = tower(x, [experts * hidden[0]], "experts")
         outputs = [
             tower(each, hidden[1:], f"expert{i}_hidden")
             for i, each in enumerate(blocks.cut(firsts, experts))

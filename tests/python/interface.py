@@ -1,12 +1,17 @@
 """Lists the public interface, a promise to a line. Run it to add the new ones to the fixture."""
 
+import contextlib
 import enum
 import importlib
 import inspect
+import io
 import re
 from pathlib import Path
 
-from embertide._cli.main import make_parser
+from embertide import evaluate, predict, profile, train
+from embertide._base.options import declared
+from embertide._cli.commands import COMMANDS
+from embertide._cli.parsing import parse
 from embertide._model.definition import ModelOptions
 from embertide._model.fit.recipe import Recipe
 
@@ -53,12 +58,22 @@ def _python():
 def _keywords():
     for name, kind in {"Model": ModelOptions, "Model.fit": Recipe}.items():
         yield from (f"embertide.{name}(*: {each})" for each in kind.__annotations__)
+    for function in (train, profile, evaluate, predict):
+        names = declared(function).keys() - inspect.signature(function).parameters
+        yield from (f"embertide.{function.__name__}(*: {each})" for each in names)
+
+
+def flags_of(command):
+    """Those that its help lists."""
+    with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.suppress(SystemExit):
+        parse(COMMANDS, [command, "--help"])
+    lines = re.findall(r"^  (-.*?)(?:  |$)", shown.getvalue(), re.MULTILINE)
+    return {form.split()[0] for line in lines for form in line.split(", ")}
 
 
 def _flags():
-    for name, parser in make_parser().parsers.items():
-        flags = (flag for option in parser.options.values() for flag in option.flags)
-        yield from (f"embertide {name} {flag}" for flag in flags)
+    for name in COMMANDS:
+        yield from (f"embertide {name} {flag}" for flag in flags_of(name))
 
 
 def _c():

@@ -7,6 +7,9 @@ from typing import TypeAlias
 PathLike: TypeAlias = str | os.PathLike[str]
 
 LARGEST_FLOAT = 1e30
+LEAST_POSITIVE = 1 / LARGEST_FLOAT
+LARGEST_SEED = 2**64 - 1
+MOST_THREADS = 1024
 
 
 def whole(name: str, value: object, least: int = 1, most: int = 2**63 - 1) -> int:
@@ -29,7 +32,7 @@ def real(name: str, value: object, least: float = 0, below: float = LARGEST_FLOA
 
 def positive(name: str, value: object) -> float:
     """Above zero, in 32 bits too."""
-    return real(name, value, least=1 / LARGEST_FLOAT)
+    return real(name, value, least=LEAST_POSITIVE)
 
 
 def signed(name: str, value: object) -> float:
@@ -50,12 +53,12 @@ def scratch_parent(preferred: PathLike | None = None) -> str | None:
 
 
 def seed_value(value: object) -> int:
-    return whole("seed", value, 0, 2**64 - 1)
+    return whole("seed", value, 0, LARGEST_SEED)
 
 
 def thread_count(value: object) -> int:
     """The engine reads 0 as every usable core."""
-    return 0 if value is None else whole("threads", value, 1, 1024)
+    return 0 if value is None else whole("threads", value, 1, MOST_THREADS)
 
 
 def text(name: str, value: object) -> str:

@@ -1,9 +1,11 @@
 """Memory budgets."""
 
 import re
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from .arguments import whole
+from .options import Option
 
 Size: TypeAlias = str | int
 
@@ -19,6 +21,14 @@ def size_in_bytes(value: Size) -> int:
         power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
         value = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
     return whole("memory", int(value) if isinstance(value, float) else value, 1, 2**60)
+
+
+@dataclass(frozen=True, repr=False)
+class Bytes(Option):
+    metavar: str = "SIZE"
+
+    def check(self, name: str, value: Size) -> int:
+        return size_in_bytes(value)
 
 
 class ProcessBudget(int):

@@ -1,63 +1,16 @@
-"""`embertide inspect` and `embertide check`."""
+"""What `embertide inspect` prints."""
 
-import argparse
 from typing import Any
 
-from .._tools.check import check
-from .._tools.inspect import inspect
-from .._tools.survey import SURVEYED_ROWS
-from .config import apply_config
-from .data import add_column_flags, add_reading_flags, column_options, reading_options
-from .job import job_flags
-from .parsing import Commands, add_command, add_threads, count
 from .report import print_table, report
 
 
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "inspect", "Describe a model, a store or data.", run_inspect)
-    parser.add_argument("path", nargs="+", metavar="PATH", help="a saved folder, or data")
-    parser.add_argument(
-        "--max-rows", type=count(), default=SURVEYED_ROWS, metavar="N", help="of data to read"
-    )
-    add_column_flags(parser)
-    add_reading_flags(parser)
-    parser = add_command(commands, "check", "Test this installation.", run_check)
-    add_threads(parser)
-    parser.add_argument("--device", default="cpu", metavar="NAME", help="compare cuda with the CPU")
-
-
-def run_check(options: argparse.Namespace) -> None:
-    report(check(threads=options.threads, device=options.device), options.json)
-
-
-def run_inspect(options: argparse.Namespace) -> None:
-    apply_config(options, job_flags())
-    source = options.path[0] if len(options.path) == 1 else options.path
-    chosen = column_options(options) | reading_options(options)
-    result = inspect(source, max_rows=options.max_rows, **chosen)
-    if options.json:
-        report(result, as_json=True)
-        return
+def print_description(result: dict[str, Any]) -> None:
     if result.get("rows_estimated"):
         result["rows"] = f"about {result['rows']:,}"
-    shown = [
-        "kind",
-        "model",
-        "files",
-        "rows",
-        "rows_read",
-        "skipped_rows",
-        "damaged_files",
-        "path",
-        "checksums",
-        "coding",
-        "since_steps",
-        "steps",
-        "keys",
-        "removed_keys",
-    ]
-    shown += ["bytes", "dead_bytes", "checkpoint_bytes"]
-    report(result, as_json=False, shown=shown)
+    shown = ["kind", "model", "files", "rows", "rows_read", "skipped_rows", "damaged_files", "path"]
+    shown += ["checksums", "coding", "since_steps", "steps", "keys", "removed_keys"]
+    report(result, as_json=False, shown=[*shown, "bytes", "dead_bytes", "checkpoint_bytes"])
     if "columns" in result:
         facts = "values" if result["kind"] == "data" else "in the sample"
         print_table(["column", "role", "why", facts], map(_column_row, result["columns"]))

@@ -1,40 +1,29 @@
 """The `embertide` command."""
 
-import argparse
 import gc
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from .._base.output import writing
 from .._base.signals import unwinding_on_signals
-from . import convert, describe, export, generate, profile, score, train
-from .parsing import Commands
+from .commands import COMMANDS
+from .parsing import Call, parse
 from .processes import Launched, fail
 from .report import STDOUT
 
 
-def make_parser() -> Commands:
-    commands = Commands("embertide", "Trains click-through and ranking models.")
-    commands.add_argument("--version", action="version", version=version("embertide"))
-    for module in (train, profile, score, export, describe, convert, generate):
-        module.register(commands)
-    return commands
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = make_parser().parse_args(arguments)
-    options.arguments = list(sys.argv[1:] if arguments is None else arguments)
+    call = parse(COMMANDS, sys.argv[1:] if arguments is None else arguments)
     with unwinding_on_signals():
-        return _run(options)
+        return _run(call)
 
 
-def _run(options: argparse.Namespace) -> int:
+def _run(call: Call) -> int:
     try:
-        options.run(options)
+        call.command.run(call)
         with writing(STDOUT):
             sys.stdout.flush()
         return 0

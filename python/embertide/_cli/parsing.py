@@ -1,96 +1,102 @@
-"""Flags that commands share, and their types."""
+"""From declared options to flags, and from a command line to the options' values."""
 
 import argparse
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeVar
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any, NoReturn
 
-from .._base.arguments import LARGEST_FLOAT, real, whole
 from .._base.messages import printable
-from .options import CommaList, Flags
+from .._base.options import REQUIRED, Choice, Option, Path, Switch, flag, spelled
 
-_Number = TypeVar("_Number", int, float)
+# In the order of the help, each with what is said before its flags.
+SECTIONS = {
+    "profile": "It saves no model, and resumes none.",
+    "columns": "Roles are inferred unless given. COLS is a comma list of names, globs and ranges "
+    "(c1..c13). Columns of a file with no header are c0, c1, ...",
+    **dict.fromkeys(["reading", "model", "optimizers", "training", "steps"]),
+    "evaluation": "It runs after each epoch.",
+    "checkpoints": "SIGTERM and Ctrl-C write one too.",
+    **dict.fromkeys(["memory", "GPU"]),
+}
 
 
-class _Argparse(argparse.ArgumentParser):
+@dataclasses.dataclass(frozen=True)
+class Command:
+    summary: str
+    options: Mapping[str, Option]
+    run: Callable[["Call"], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    command: Command
+    values: dict[str, Any]  # of the options that were given
+    json: bool
+    words: Sequence[str]  # the command line
+
+
+class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
-        super().__init__(allow_abbrev=False, add_help=False, **settings)
+        super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"embertide: error: {printable(message)} (see {self.prog} --help)\n")
 
 
-class Parser(Flags):
-    """One command's options."""
-
-    def __init__(self, parser: argparse.ArgumentParser | None = None) -> None:
-        self._parser = parser or _Argparse()
-        super().__init__(self._parser.add_argument, {})
-        self.add_argument("-h", "--help", action="help", help="show this help message and exit")
-
-    def add_argument_group(self, title: str, description: str | None = None) -> Flags:
-        return Flags(self._parser.add_argument_group(title, description).add_argument, self.options)
-
-    def set_defaults(self, **values: Any) -> None:
-        self._parser.set_defaults(**values)
-
-
-class Commands(Parser):
-    """The program's own options, and a parser for each of its commands."""
-
-    def __init__(self, program: str, description: str) -> None:
-        super().__init__(_Argparse(prog=program, description=description))
-        self._commands = self._parser.add_subparsers(
-            title="commands", metavar="COMMAND", required=True
-        )
-        self.parsers: dict[str, Parser] = {}
-
-    def add_parser(self, name: str, summary: str) -> Parser:
-        parser = Parser(self._commands.add_parser(name, help=summary, description=summary))
-        return self.parsers.setdefault(name, parser)
-
-    def parse_args(self, arguments: Sequence[str] | None) -> argparse.Namespace:
-        return self._parser.parse_args(arguments)
+def parse(commands: Mapping[str, Command], words: Sequence[str]) -> Call:
+    program = _Parser(prog="embertide", description="Trains click-through and ranking models.")
+    program.add_argument("--version", action="version", version=version("embertide"))
+    parsers = program.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, command in commands.items():
+        parser = parsers.add_parser(name, help=command.summary, description=command.summary)
+        parser.set_defaults(command=command)
+        if name in words:  # so that the others cost nothing
+            _add_flags(parser, command.options)
+    found = vars(program.parse_args(words))
+    command, as_json = found.pop("command"), found.pop("json")
+    given = {name: value for name, value in found.items() if value is not None}
+    values = {name: v for name, v in given.items() if v or not command.options[name].many}
+    return Call(command, values, as_json, words)
 
 
-def add_command(
-    commands: Commands, name: str, summary: str, run: Callable[[argparse.Namespace], None]
-) -> Parser:
-    parser = commands.add_parser(name, summary)
-    parser.set_defaults(run=run)
+def _add_flags(parser: argparse.ArgumentParser, options: Mapping[str, Option]) -> None:
+    """None has a default here, since the function or a job.toml gives that."""
+    titles = sorted({each.section for each in options.values()} - {""}, key=list(SECTIONS).index)
+    groups = {title: parser.add_argument_group(title, SECTIONS[title]) for title in titles}
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
-    return parser
+    for name, option in options.items():
+        if option.flag:
+            add = (groups[option.section] if option.section else parser).add_argument
+            add(name if option.positional else flag(name), help=_help(option), **_settings(option))
 
 
-def add_threads(parser: Parser) -> None:
-    parser.add_argument(
-        "--threads", type=count(1, 1024), metavar="N", help="default: every usable core"
-    )
+def _help(option: Option) -> str:
+    if any(option.default is each for each in (None, False, REQUIRED)) or "default" in option.help:
+        return option.help
+    default = f"default: {spelled(option.default)}"
+    return f"{option.help} ({default})" if option.help else default
 
 
-def _checked(
-    parse: Callable[[str], _Number], what: str, check: Callable[[_Number], _Number]
-) -> Callable[[str], _Number]:
-    def convert(text: str) -> _Number:
+def _settings(option: Option) -> dict[str, Any]:
+    if isinstance(option, Switch):
+        action = "store_true" if option.default is False else argparse.BooleanOptionalAction
+        return {"action": action, "default": None}
+
+    def read(text: str) -> Any:
         try:
-            value = parse(text)
-        except ValueError:
-            raise argparse.ArgumentTypeError(f"{text!r} is not {what}") from None
-        try:
-            return check(value)
-        except ValueError as error:
+            return option.read(text)
+        except (ValueError, TypeError) as error:
             raise argparse.ArgumentTypeError(str(error)) from None
 
-    return convert
-
-
-def count(least: int = 1, most: int = 2**63 - 1) -> Callable[[str], int]:
-    return _checked(int, "a whole number", lambda value: whole("it", value, least, most))
-
-
-def number(least: float = 0, below: float = LARGEST_FLOAT) -> Callable[[str], float]:
-    return _checked(float, "a number", lambda value: real("it", value, least, below))
-
-
-def counts(most: int) -> CommaList[list[int]]:
-    return CommaList(lambda text: [count(1, most)(part) for part in text.split(",") if text])
+    settings: dict[str, Any] = {"type": read, "metavar": option.metavar}
+    settings |= {"choices": option.choices} if isinstance(option, Choice) else {}
+    required = option.default is REQUIRED
+    if option.positional:
+        return settings | {"nargs": ("+" if required else "*") if option.many else None}
+    if option.many and isinstance(option, Path):  # such as a shell makes of a glob
+        settings |= {"nargs": "+", "action": "extend"}
+    elif option.many:
+        settings |= {"action": "append"}
+    return settings | {"required": required}

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
-from .._base.arguments import one_of, real
 from .._base.face import inner
 from .._base.messages import note
+from .._base.options import Choice, Real, Switch, check_fields
 from .._data.formats.split import natural_order
 from .._tables.initializers import Constant
 from .graph import Graph
@@ -17,17 +18,14 @@ from .tensor import Tensor
 class Tower:
     """How each hidden layer is made: linear, batch norm, the activation, dropout."""
 
-    dropout: float = 0.0
-    batch_norm: bool = False
-    activation: str = "relu"
+    dropout: Annotated[float, Real("after hidden layers", "P", below=1, section="model")] = 0.0
+    batch_norm: Annotated[bool, Switch("in hidden layers")] = False
+    activation: Annotated[str, Choice("of hidden layers", choices=ACTIVATIONS)] = "relu"
 
     def __post_init__(self) -> None:
-        real("dropout", self.dropout, below=1)
-        one_of("activation", self.activation, *ACTIVATIONS)
+        check_fields(self)
 
     def __call__(self, x: Tensor, widths: Sequence[int], name: str = "hidden") -> Tensor:
-        if isinstance(widths, str) or not isinstance(widths, Sequence):
-            raise TypeError(f"{name} must be a list of widths, not {widths!r}")
         graph = x.graph
         for i, units in enumerate(widths):
             if self.batch_norm:

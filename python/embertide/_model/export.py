@@ -3,51 +3,60 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from .. import _core
-from .._base.arguments import PathLike, absolute, one_of
+from .._base.arguments import PathLike, absolute
 from .._base.extras import optional
 from .._base.messages import note
+from .._base.options import Choice, Path, checked
 from .._base.output import drafting
 from .._base.signals import unwinding_on_signals
-from .._base.sizes import Size, size_in_bytes
+from .._base.sizes import Bytes, Size, size_in_bytes
 from .checkpoints import manifest, model_folder
 from .parquet_tables import write_tables
 
 Rows: TypeAlias = Literal["fp32", "fp16", "int8"]
 Format: TypeAlias = Literal["embertide", "onnx", "parquet"]
 
-CODINGS = ("fp32", "fp16", "int8")
-FORMATS = ("embertide", "onnx", "parquet")
 SORT_BYTES = 256 << 20
 LEAST_SORT_BYTES = 64 << 10
+WORKING_BYTES = 32 << 20  # the files' buffers, and the network
 
 
+@checked()
 def export(
-    model: PathLike,
-    out: PathLike,
-    rows: Rows | None = None,
+    model: Annotated[
+        PathLike, Path("a folder that train wrote, or a checkpoint", "MODEL", positional=True)
+    ],
+    out: Annotated[PathLike, Path("a folder, or a file for ONNX", "PATH")],
+    rows: Annotated[
+        Rows | None, Choice("default: fp32, or those of an export given as --since")
+    ] = None,
     *,
-    since: PathLike | None = None,
-    format: Format = "embertide",
+    since: Annotated[
+        PathLike | None, Path("write the delta from this checkpoint or export", "OLDER")
+    ] = None,
+    format: Annotated[
+        Format, Choice("onnx is the network, and parquet the tables (default: by --out)")
+    ] = "embertide",
     memory: Size | None = None,
+    process_memory: Annotated[
+        Size | None, Bytes("cap on resident memory, such as 500MB", name="memory")
+    ] = None,
 ) -> dict[str, Any]:
     """Writes a saved model or a checkpoint for a `Predictor`, without loading it.
 
     With `since`, an earlier checkpoint or export, it writes the delta from that. `rows` defaults to
-    that export's, or else to "fp32". `memory` is for sorting rows. The `format` "onnx" writes the
-    network to a file, and "parquet" each table to a folder; those take an export as `model` too.
+    that export's, or else to "fp32". `memory` is for sorting rows, or else `process_memory` caps
+    the whole process. The `format` "onnx" writes the network to a file, and "parquet" each table to
+    a folder; those take an export as `model` too.
     """
-    one_of("rows", rows, None, *CODINGS)
-    one_of("format", format, *FORMATS)
     if not isinstance(model, str | os.PathLike):
         raise TypeError(f"model must be a saved model's folder, not {model!r}; see Model.export")
     if format != "embertide" and (since is not None or rows not in (None, "fp32")):
         raise ValueError(f"the format {format} takes no since, and no rows but fp32")
-    sort_bytes = SORT_BYTES if memory is None else size_in_bytes(memory)
-    if sort_bytes < LEAST_SORT_BYTES:
-        raise ValueError(f"memory must be at least {LEAST_SORT_BYTES} bytes, not {sort_bytes}")
+    sort_bytes = _sort_bytes(memory, process_memory)
     folder, target = model_folder(model), absolute(out)
     if "://" in os.fspath(out):
         raise ValueError(f"cannot write {out}: the output must be local")
@@ -66,6 +75,21 @@ def export(
         note("%s has %s rows, so the vectors have that precision", model, saved["coding"])
     with _as_export(folder, saved["kind"], target, sort_bytes) as source:
         return write_tables(source, saved["definition"]["tables"], os.fspath(out))
+
+
+def _sort_bytes(memory: Size | None, process_memory: Size | None) -> int:
+    if process_memory is None:
+        sort_bytes = SORT_BYTES if memory is None else size_in_bytes(memory)
+        if sort_bytes < LEAST_SORT_BYTES:
+            raise ValueError(f"memory must be at least {LEAST_SORT_BYTES} bytes, not {sort_bytes}")
+        return sort_bytes
+    if memory is not None:
+        raise ValueError("export takes memory or process_memory, not both")
+    taken = _core.resident_memory() + WORKING_BYTES
+    if (free := size_in_bytes(process_memory) - taken) < WORKING_BYTES:
+        least = _core.size_text(taken + WORKING_BYTES)
+        raise ValueError(f"--memory must be at least {least}")
+    return free // 2  # since a growing buffer may hold twice its rows
 
 
 def describe(folder: str) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NoReturn, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import PathLike, absolute, whole
+from .._base.arguments import PathLike, absolute
 from .._base.face import Face, around
+from .._base.options import checked, declared
 from .._base.settled import Settled, rate_ways
 from .._base.sizes import Size
 from .._data.schema.schema import Schema
@@ -50,8 +51,7 @@ class Model(Face[LiveModel], Settled):
     def _ways(cls) -> dict[str, str]:
         made = [*ModelOptions.__annotations__, "dim", "hidden", "dropout", "batch_norm"]
         made += ["activation", "initializer"]
-        fitted = [*Recipe.__annotations__, "epochs", "max_steps", "callbacks", "verbose", "log_dir"]
-        fitted += ["log_every", "holdout", "checkpoint_dir", "checkpoint_every", "resume"]
+        fitted = [*declared(Recipe, Plan), "callbacks", "verbose", "holdout", "checkpoint_dir"]
         loaded = ["memory", "path", "threads", "device", "device_memory", "precision"]
         of_data = ["batch_size", "shuffle", "shuffle_window", "label", "features", "negative_rate"]
         return (
@@ -86,11 +86,12 @@ class Model(Face[LiveModel], Settled):
     def summary(self) -> str:
         return self.graph.summary()
 
+    @checked(declared(Recipe))
     def fit(
         self,
         data: object,
         eval: object = None,
-        epochs: int = 1,
+        epochs: int = Plan.epochs,
         *,
         holdout: float | None = None,
         max_steps: int | None = None,
@@ -99,7 +100,7 @@ class Model(Face[LiveModel], Settled):
         resume: bool = False,
         callbacks: Sequence[Callback] = (),
         log_dir: PathLike | None = None,
-        log_every: int = 100,
+        log_every: int = Plan.log_every,
         verbose: bool = True,
         **recipe: Any,
     ) -> dict[str, Any]:
@@ -117,24 +118,14 @@ class Model(Face[LiveModel], Settled):
         `clip_norm`, `accumulate`, `eval_every`, `group`, `monitor`, `patience`, `plateau_factor`
         and `plateau_patience`. docs/training.md describes them, and the dict that is returned.
         """
-        for name in recipe.keys() - Recipe.__annotations__.keys():
-            raise TypeError(f"fit takes no argument {name!r}")
         if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
             raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}")
         plan = Plan(
-            whole("epochs", epochs), recipe=Recipe(**recipe), resume=resume, verbose=verbose
+            epochs, max_steps, log_dir, log_every, checkpoint_every, resume, Recipe(**recipe)
         )
-        plan.callbacks, plan.log_dir, plan.log_every = (
-            callbacks,
-            log_dir,
-            whole("log_every", log_every),
-        )
-        if max_steps is not None:
-            plan.max_steps = whole("max_steps", max_steps)
-        if checkpoint_every is not None:
-            if checkpoint_dir is None:
-                raise ValueError("checkpoint_every needs a checkpoint_dir")
-            plan.checkpoint_every = whole("checkpoint_every", checkpoint_every)
+        plan.callbacks, plan.verbose = callbacks, verbose
+        if checkpoint_every is not None and checkpoint_dir is None:
+            raise ValueError("checkpoint_every needs a checkpoint_dir")
         if holdout is not None:
             if eval is not None:
                 raise ValueError("fit takes eval or holdout, not both")

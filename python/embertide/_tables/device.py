@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import Annotated
 
 from .. import _core
-from .._base.arguments import one_of
-from .._base.sizes import Size, size_in_bytes
+from .._base.options import Choice, Option, check_fields
+from .._base.sizes import Bytes, Size, size_in_bytes
 from .._dist.group import Group
 
 PRECISIONS = ("fp32", "tf32", "bf16")
@@ -16,14 +17,18 @@ BUILD_FLAGS = {"cuda": "ON", "emulated": "HOST"}
 class Device:
     """`name` may be anything that prints as one, such as a `torch.device`."""
 
-    name: object = "cpu"
-    memory: Size | None = None
-    precision: str = "fp32"
+    name: Annotated[
+        object, Option("cpu, cuda, or such as cuda:1", "NAME", section="GPU", name="device")
+    ] = "cpu"
+    memory: Annotated[
+        Size | None, Bytes("for rows (default: half of the free)", name="device_memory")
+    ] = None
+    precision: Annotated[str, Choice("of matrix products", choices=PRECISIONS)] = "fp32"
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"cpu|(cuda|emulated)(:[0-9]{1,4})?", str(self.name)):
             raise ValueError(f"device must be 'cpu', 'cuda' or such as 'cuda:1', not {self.name!r}")
-        one_of("precision", self.precision, *PRECISIONS)
+        check_fields(self)
         if self.kind == "cpu" and (self.memory is not None or self.precision != "fp32"):
             raise ValueError("a device memory or a precision needs the device 'cuda'")
         if self.kind not in ("cpu", _core.device_kind()):

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, Literal, NoReturn, TypeAlias
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _core
 from .._base.aligned import aligned_empty
 from .._base.arguments import whole
+from .._base.options import (
+    Whole,
+    check_fields,
+    checked,
+)
 from .._base.settled import Settled, rate_ways
 from .initializers import Initializer, Uniform
 from .keys import as_keys
@@ -21,9 +27,28 @@ Pool: TypeAlias = Literal["sum", "mean", "sqrtn"]
 POOLS = ("sum", "mean", "sqrtn")
 
 
+Dim: TypeAlias = Annotated[int, Whole("floats in a row", most=65536)]
+
+
+@dataclass(frozen=True)
+class Retention:
+    """When an id gets a row, and when it loses it."""
+
+    min_count: Annotated[
+        int, Whole("sightings before an id gets a row", most=10**6, section="model")
+    ] = 1
+    expire_after: Annotated[int | None, Whole("drop untrained rows", "STEPS", most=2**40 - 1)] = (
+        None
+    )
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+
+@checked()
 def table_settings(
     name: str,
-    dim: int,
+    dim: Dim,
     optimizer: Optimizer | None,
     initializer: Initializer | None,
     min_count: int,
@@ -37,13 +62,10 @@ def table_settings(
         raise TypeError(f"initializer must be one such as embertide.Normal(), not {initializer!r}")
     return {
         "name": name,
-        "dim": whole("dim", dim, 1, 65536),
+        "dim": dim,
         "optimizer": as_json(optimizer or Adam()),
         "initializer": as_json(initializer or Uniform()),
-        "min_count": whole("min_count", min_count, 0, 1_000_000) or 1,
-        "expire_after": None
-        if expire_after is None
-        else whole("expire_after", expire_after, 1, 2**40 - 1),
+        **asdict(Retention(1 if min_count == 0 else min_count, expire_after)),
     }
 
 

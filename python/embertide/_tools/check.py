@@ -2,12 +2,12 @@
 
 import platform
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from .. import _core
-from .._base.arguments import thread_count
+from .._base.options import Option, Threads, checked
 from .._data.reading.dataset import Dataset
 from .._tables.device import Device
 from .._tables.optimizers import Adam
@@ -15,7 +15,12 @@ from ..models import DCN
 from .device_check import compare_with_cpu
 
 
-def check(*, threads: int | None = None, device: str = "cpu") -> dict[str, Any]:
+@checked()
+def check(
+    *,
+    threads: Threads = None,
+    device: Annotated[str, Option("compare cuda with the CPU", "NAME")] = "cpu",
+) -> dict[str, Any]:
     """Trains a tiny model, and returns the `kernels` level, `blas` and `threads` in use.
 
     With a `device`, it also trains tables and every ready-made model there and on the CPU, and
@@ -24,7 +29,7 @@ def check(*, threads: int | None = None, device: str = "cpu") -> dict[str, Any]:
     compared = {} if Device(device).kind == "cpu" else compare_with_cpu(device, threads)
     ids = np.arange(2048) % 16
     data = Dataset({"label": ids % 2, "id": ids}, "label", 64)
-    model = DCN(data.schema, 8, [32], optimizer=Adam(0.01), threads=thread_count(threads) or None)
+    model = DCN(data.schema, 8, [32], optimizer=Adam(0.01), threads=threads)
     loss = model.fit(data, data, epochs=2, verbose=False)["logloss"]
     if not loss < 0.1:
         raise RuntimeError(f"the engine failed to learn a trivial rule: its log loss is {loss}")

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .._base.arguments import PathLike
+from .._base.options import Path
 from .._base.output import replacing
 from .._base.progress import Progress
 from .._data.formats.files import check_not_input
-from .._data.formats.options import Expected, TextOptions
+from .._data.formats.options import Expected, SkipBadRows, Sources, TextOptions
 from .._data.formats.source import Source
 from .._data.formats.split import Request, Split, folded, natural_order
 from .._data.reading.reader import Skipped, good_batches
@@ -21,10 +22,10 @@ GROUP_BYTES = 64 << 20
 
 
 def convert(
-    source: object,
-    out: PathLike,
+    source: Sources,
+    out: Annotated[PathLike, Path("the Parquet file to write", "FILE")],
     *,
-    skip_bad_rows: bool = False,
+    skip_bad_rows: SkipBadRows = False,
     separator: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from .. import _core
-from .._base.arguments import PathLike, real, seed_value, whole
+from .._base.arguments import LARGEST_SEED, PathLike
+from .._base.options import Path, Real, Whole, Wholes, checked
 from .._base.output import drafting
 from .._base.progress import Progress
 from .._base.scratch import remove_abandoned
@@ -20,16 +21,30 @@ GROUP_CELLS = 2_500_000
 GROUPS_PER_FILE = 16
 
 
+class _Sizes(Wholes):
+    """One for every field, or a list."""
+
+    def parse(self, text: str) -> Any:
+        sizes = super().parse(text)
+        return sizes[0] if len(sizes) == 1 else sizes
+
+    def check(self, name: str, value: Any) -> Any:
+        return (Wholes if isinstance(value, Sequence) else Whole).check(self, name, value)
+
+
+@checked()
 def generate(
-    folder: PathLike,
-    rows: int = 1_000_000,
+    folder: Annotated[PathLike, Path("a new or empty folder", "DIR", name="out")],
+    rows: Annotated[int, Whole()] = 1_000_000,
     *,
-    fields: int = 26,
-    ids: int | Sequence[int] = 10_000,
-    dense: int = 13,
-    exponent: float = 1.1,
-    seed: int = 0,
-    signal_seed: int = 0,
+    fields: Annotated[int, Whole("id columns", least=0, most=10_000)] = 26,
+    ids: Annotated[
+        int | Sequence[int], _Sizes("possible ids in every field, or in each", "N[,N]", most=2**44)
+    ] = 10_000,
+    dense: Annotated[int, Whole("columns", least=0, most=10_000)] = 13,
+    exponent: Annotated[float, Real(below=10)] = 1.1,
+    seed: Annotated[int, Whole("another one gives a test set", least=0, most=LARGEST_SEED)] = 0,
+    signal_seed: Annotated[int, Whole("another one, another rule", least=0)] = 0,
     verbose: bool = False,
 ) -> dict[str, Any]:
     """Writes Parquet with columns `click`, `dense_0`... and `id_0`... to a new or empty folder.
@@ -38,11 +53,8 @@ def generate(
     same `signal_seed` follows the same rule, so another `seed` gives a test set. Returns `rows`,
     `files`, `click_rate`, and the true probabilities' `best_auc` and `best_logloss`.
     """
-    rows = whole("rows", rows)
-    given = ids if isinstance(ids, Sequence) else [ids] * whole("fields", fields, 0, 10_000)
-    sizes = [whole("ids", size, 1, 2**44) for size in given]
-    rule = whole("dense", dense, 0, 10_000), real("exponent", exponent, below=10)
-    seeds = seed_value(seed), whole("signal_seed", signal_seed, 0)
+    sizes = list(ids) if isinstance(ids, Sequence) else [ids] * fields
+    rule = dense, exponent, seed, signal_seed
     folder = os.fspath(folder)
     remove_abandoned(folder)
     if os.path.exists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
@@ -51,7 +63,7 @@ def generate(
 
     group_rows = GROUP_CELLS // (1 + dense + len(sizes))
     file_starts = range(0, rows, group_rows * GROUPS_PER_FILE)
-    schema = _group(0, 1, sizes, *rule, *seeds)[0].schema
+    schema = _group(0, 1, sizes, *rule)[0].schema
     metrics, clicks = _core.Metrics(), 0
     names = [f"part-{number:06}.parquet" for number in range(len(file_starts))]
     with drafting(folder, folder) as drafts, Progress("generating", rows, verbose) as progress:
@@ -61,7 +73,7 @@ def generate(
             ) as writer:
                 for start in range(first, min(rows, first + file_starts.step), group_rows):
                     count = min(group_rows, rows - start)
-                    table, logits, labels = _group(start, count, sizes, *rule, *seeds)
+                    table, logits, labels = _group(start, count, sizes, *rule)
                     writer.write_table(table, row_group_size=count)
                     metrics.add(logits, labels)
                     clicks += int(labels.sum())

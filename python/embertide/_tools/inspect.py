@@ -1,27 +1,36 @@
 """Describes a saved folder or a data set."""
 
 import os
-from typing import Any
+from typing import Annotated, Any
 
-from .._base.arguments import whole
+from .._base.options import Path, Whole, checked
 from .._data.reading.dataset import Dataset
 from .._data.schema.description import Description
 from .._model.checkpoints import checkpoints, is_saved, manifest
 from .._model.export import describe
 from .survey import SURVEYED_ROWS, survey
+from .training.options import COLUMN_OPTIONS, Config, with_config, with_labels
 
 
-def inspect(source: object, *, max_rows: int = SURVEYED_ROWS, **options: Any) -> dict[str, Any]:
+@checked()
+def inspect(
+    source: Annotated[object, Path("a saved folder, or data", "PATH", many=True, positional=True)],
+    *,
+    max_rows: Annotated[int, Whole("of data to read")] = SURVEYED_ROWS,
+    config: Config = None,
+    **options: Any,
+) -> dict[str, Any]:
     """What a saved model, a store, an export, a delta or data holds. The member `kind` says which.
 
     It verifies every checksum of what is saved, and raises ValueError for a damaged file.
     Of data it reads up to `max_rows` rows. `options` are a `Dataset`'s, such as `label`, which
-    helps to tell the other columns' roles as it does in training.
+    helps to tell the other columns' roles as it does in training. `config` is a job.toml, and
+    `positive`, `threshold` and `task` are for the labels, as in `train`.
     """
+    options = with_labels(with_config(options, config, COLUMN_OPTIONS))
     if isinstance(source, str | os.PathLike) and (is_saved(source) or checkpoints(source)):
         return _saved(os.fspath(source))
-    data = source if isinstance(source, Dataset) else Dataset(source, **options)
-    return survey(data, whole("max_rows", max_rows))
+    return survey(source if isinstance(source, Dataset) else Dataset(source, **options), max_rows)
 
 
 def _file_sizes(folder: str) -> dict[str, int]:

@@ -149,7 +149,7 @@ def test_a_programs_own_handler_stays(line, monkeypatch):
     seen = []
     earlier = signal.signal(signal.SIGTERM, lambda number, _: seen.append(number))
     monkeypatch.setattr(
-        "embertide._cli.convert.report", lambda *_: signal.raise_signal(signal.SIGTERM)
+        "embertide._cli.commands.report", lambda *_: signal.raise_signal(signal.SIGTERM)
     )
     try:
         assert (main(line("convert")), seen) == (0, [signal.SIGTERM])

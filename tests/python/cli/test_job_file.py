@@ -1,12 +1,15 @@
 """The shapes that a job.toml's values may have."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from embertide._cli.config import apply_config
-from embertide._cli.job import job_flags
-from embertide._cli.main import make_parser
+from embertide._base.options import Switch
+from embertide._cli.commands import COMMANDS
+from embertide._cli.parsing import parse
+from embertide._tools.training.options import JOB_OPTIONS, with_config
 
-OPTIONS = {name: v for name, v in job_flags().options.items() if name not in ("help", "config")}
+OPTIONS = {name: option for name, option in JOB_OPTIONS.items() if option.flag}
 LISTS = {"data", "eval", "label", "dense", "sparse", "ignore"}
 LISTS |= {"hidden", "bottom", "attention", "towers", "history"}
 
@@ -15,9 +18,7 @@ LISTS |= {"hidden", "bottom", "attention", "towers", "history"}
 def read(tmp_path):
     def options_of(text, *flags):
         (path := tmp_path / "job.toml").write_text(text)
-        options = make_parser().parse_args(["train", "--config", str(path), *flags])
-        apply_config(options, job_flags())
-        return options
+        return SimpleNamespace(**with_config(parse(COMMANDS, ["train", *flags]).values, path))
 
     return options_of
 
@@ -26,7 +27,7 @@ def read(tmp_path):
 def test_a_value_of_the_wrong_shape_is_refused_by_its_name(read, name):
     wrong = ["{a = 1}", "[[1]]"]
     wrong += [] if name in LISTS or OPTIONS[name].many else ["[]", "['a', 'b']"]
-    if OPTIONS[name].switch:
+    if isinstance(OPTIONS[name], Switch):
         wrong += ["1", "'true'"]
     elif name != "positive":
         wrong += ["true", "[true]"]
@@ -59,6 +60,7 @@ def test_lists_and_single_values_become_what_the_flags_give(read, tmp_path):
     text = "data = 'a'\nlabel = ['x', 'y']\npositive = true\nignore = []\nhidden = []\nbottom = 4"
     options = read(f"{text}\nhistory = ['a:b', 'c:d']\ntowers = [3]\nlr = [1]", "--towers", "")
     assert (options.data, options.label) == ([str(tmp_path / "a")], ["x", "y"])
-    assert (options.positive, options.ignore, options.lr) == ("True", [], 1.0)
+    assert (options.positive, options.lr) == ("True", 1.0)
+    assert not hasattr(options, "ignore")
     assert (options.hidden, options.bottom, options.towers) == ([], [4], [])
     assert options.history == {"a": "b", "c": "d"}

@@ -5,7 +5,7 @@ import torch
 
 import embertide as et
 from embertide import models
-from embertide._cli.model import MODELS
+from embertide._tools.training.named_model import MODELS
 from embertide.features import Label
 from helpers import run_json
 from served import check_served

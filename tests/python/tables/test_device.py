@@ -19,7 +19,7 @@ TENSORS = "cuda" if DEVICE == "cuda" else "cpu"
 
 
 def test_check_compares_the_tier_and_every_model_with_the_cpu():
-    from embertide._cli.model import MODELS
+    from embertide._tools.training.named_model import MODELS
 
     result = run_json("check", "--device", DEVICE)
     assert result["device"].startswith(f"{DEVICE}:0")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..._base.arguments import PathLike
 from ..._base.text_files import read_text
 
 GROUPS = ("labels", "conts", "cats")
@@ -13,7 +14,7 @@ GROUPS = ("labels", "conts", "cats")
 _LIST_NAME = re.compile(r"file_?list.*\.txt$", re.IGNORECASE)
 
 
-def is_file_list(path: str) -> bool:
+def is_file_list(path: PathLike) -> bool:
     return bool(_LIST_NAME.search(os.path.basename(path))) and os.path.isfile(path)
 
 

@@ -2,22 +2,41 @@
 
 import re
 from dataclasses import dataclass
+from typing import Annotated, TypeAlias
 
 from ..._base.arguments import one_of
+from ..._base.options import Choice, Option, Path, Switch, check_fields
 from .split import folded
 
 _POSITIONAL = re.compile(r"c\d+")
+
+
+Sources: TypeAlias = Annotated[
+    object, Path("files, folders, globs or URIs", "DATA", name="data", many=True, positional=True)
+]
+SkipBadRows: TypeAlias = Annotated[bool, Switch("count them, and go on", section="reading")]
+
+
+class _Separator(Option):
+    def parse(self, text: str) -> str:
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
 
 
 @dataclass(frozen=True)
 class TextOptions:
     """What the user said of text files. None leaves a thing to be found out."""
 
-    separator: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    quotes: bool | None = None
+    separator: Annotated[
+        str | None, _Separator("of delimited text (default: found)", "TEXT", section="reading")
+    ] = None
+    header: Annotated[bool | None, Switch("whether the first row names columns")] = None
+    decimal: Annotated[
+        str | None, Choice("'.' or ',' (default: found)", "MARK", choices=(".", ","))
+    ] = None
+    encoding: Annotated[
+        str | None, Option("of text, such as cp1251 (default: Unicode)", "NAME")
+    ] = None
+    quotes: Annotated[bool | None, Switch("whether a quote that starts a cell encloses it")] = None
 
     def __post_init__(self) -> None:
         given = self.separator
@@ -25,8 +44,7 @@ class TextOptions:
             isinstance(given, str) and re.fullmatch(r'[^"\r\n\0\x80-\U0010ffff]{1,8}', given)
         ):
             raise ValueError(f"the separator must be up to 8 ASCII characters, not {given!r}")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        check_fields(self)
         one_of("quotes", self.quotes, True, False, None)
         try:
             "a".encode("utf-8" if self.encoding is None else self.encoding)

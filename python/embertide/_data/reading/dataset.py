@@ -4,18 +4,19 @@ import copy
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import pyarrow as pa
 
 from ... import _core
-from ..._base.arguments import real, seed_value, thread_count, whole
+from ..._base.arguments import LARGEST_SEED, thread_count, whole
 from ..._base.face import Face
+from ..._base.options import Option, Real, Switch, Text, Whole, checked
 from ..._base.settled import Settled
 from ..._base.sizes import Size, size_in_bytes
 from ..._dist.slices import SlicedGenerator
 from ...features import Label
-from ..formats.options import TextOptions
+from ..formats.options import SkipBadRows, TextOptions
 from ..formats.source import Source
 from ..formats.split import Split
 from ..schema.choices import Choices, Feature, Labels
@@ -28,7 +29,10 @@ from .reader import Skipped
 
 DEFAULT_BATCH_SIZE = 256
 MAX_ROWS = 2**30
-MAX_STREAMS = 4096
+
+
+def _columns(help: str) -> Option:
+    return Option(help, "COLS", section="columns", many=True)
 
 
 class Dataset(Face[Data], Settled):
@@ -45,27 +49,33 @@ class Dataset(Face[Data], Settled):
     `separator`, `header`, `decimal`, `encoding` and `quotes` are for text that does not show them.
     """
 
+    @checked()
     def __init__(
         self,
         source: object,
-        label: Labels = None,
-        batch_size: int = DEFAULT_BATCH_SIZE,
+        label: Annotated[Labels, _columns("the column to predict, or several")] = None,
+        batch_size: Annotated[int, Whole(most=MAX_ROWS, section="training")] = DEFAULT_BATCH_SIZE,
         *,
-        dense: Columns = None,
-        sparse: Columns = None,
-        ignore: Columns = None,
-        features: Sequence[Feature | Label] = (),
-        weight: str | None = None,
-        negative_rate: float = 1.0,
-        shuffle: bool = True,
-        shuffle_window: int | None = None,
-        seed: int = 0,
-        drop_remainder: bool = False,
+        dense: Annotated[Columns, _columns("read as numbers")] = None,
+        sparse: Annotated[Columns, _columns("read as ids")] = None,
+        ignore: Annotated[Columns, _columns("leave out")] = None,
+        features: Annotated[Sequence[Feature | Label], Option(flag=False)] = (),
+        weight: Annotated[str | None, Text("weighs each row's loss", "COL")] = None,
+        negative_rate: Annotated[
+            float,
+            Real("the share of negative rows to keep", "P", 1e-9, 1 + 1e-12, section="training"),
+        ] = 1.0,
+        shuffle: Annotated[bool, Switch("or train in the files' order")] = True,
+        shuffle_window: Annotated[
+            int | None, Whole("rows shuffled together", "ROWS", most=MAX_ROWS)
+        ] = None,
+        seed: Annotated[int, Whole(least=0, most=LARGEST_SEED)] = 0,
+        drop_remainder: Annotated[bool, Switch("leave out a last, short batch")] = False,
         rank: int = 0,
         world_size: int | None = None,
-        streams: int = 1,
-        cache: bool | Size = False,
-        skip_bad_rows: bool = False,
+        streams: Annotated[int, Whole("files read side by side", most=4096)] = 1,
+        cache: Annotated[bool | Size, Switch("keep decoded data in memory")] = False,
+        skip_bad_rows: SkipBadRows = False,
         threads: int | None = None,
         separator: str | None = None,
         header: bool | None = None,
@@ -74,9 +84,6 @@ class Dataset(Face[Data], Settled):
         quotes: bool | None = None,
         filesystem: object = None,
     ) -> None:
-        rows = whole("batch_size", batch_size, 1, MAX_ROWS)
-        if shuffle_window is not None:
-            shuffle_window = whole("shuffle_window", shuffle_window, 1, MAX_ROWS)
         ranks = 1 if world_size is None else whole("world_size", world_size, 1, 2**20)
         whole("rank", rank, 0, ranks - 1)
         cache_bytes = 0
@@ -86,13 +93,13 @@ class Dataset(Face[Data], Settled):
         source = source.whole if isinstance(source, SlicedGenerator) else source
         roles = {"dense": dense, "sparse": sparse, "ignored": ignore}
         self._inner = Data(
-            batch_size=rows,
+            batch_size=batch_size,
             shuffle=bool(shuffle),
             window=shuffle_window,
-            seed=seed_value(seed),
+            seed=seed,
             drop_remainder=bool(drop_remainder),
             given_share={} if world_size is None else {"rank": int(rank), "ranks": ranks},
-            streams=whole("streams", streams, 1, min(rows, MAX_STREAMS)),
+            streams=whole("streams", streams, 1, batch_size),
             cache_bytes=cache_bytes,
             threads=thread_count(threads),
             skipped=Skipped() if skip_bad_rows else None,
@@ -121,8 +128,16 @@ class Dataset(Face[Data], Settled):
         """The `skipped_rows` and `damaged_files` met so far, each counted once."""
         return (self._inner.skipped or Skipped()).counts()
 
+    @checked()
     def split(
-        self, fraction: float | None = None, *, column: str | None = None, at: object = None
+        self,
+        fraction: Annotated[
+            float | None,
+            Real("or this share of the rows", "P", 1e-9, 1, section="evaluation", name="holdout"),
+        ] = None,
+        *,
+        column: str | None = None,
+        at: object = None,
     ) -> tuple["Dataset", "Dataset"]:
         """Divides the rows in two: those to train on, and those held out.
 
@@ -138,10 +153,7 @@ class Dataset(Face[Data], Settled):
         if self._inner.choices.first.once:
             raise ValueError("a stream that can be read only once cannot be split")
         if column is None:
-            division: dict[str, Any] = {
-                "fraction": real("the fraction", fraction, 1e-9, 1),
-                "seed": self._inner.seed,
-            }
+            division: dict[str, Any] = {"fraction": fraction, "seed": self._inner.seed}
         else:
             division = {"column": self._inner.choices.select.one(column), "from": _seconds(at)}
         parts = copy.copy(self), copy.copy(self)

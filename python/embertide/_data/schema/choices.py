@@ -6,7 +6,6 @@ import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ..._base.arguments import real, text
 from ..._base.messages import Notes
 from ...features import Buckets, Cross, Hour, Ids, Label, Number, Weekday
 from ..formats.columnar import ParquetSplit
@@ -49,8 +48,8 @@ class Choices:
         declared = [each for given in declared for each in self._for_each_column(given)]
         self.labels = list({e.column: e for e in declared if isinstance(e, Label)}.values())
         self.features = [each for each in declared if not isinstance(each, Label)]
-        self.weight = None if weight is None else self.select.one(text("weight", weight))
-        self.negative_rate = real("negative_rate", negative_rate, 1e-9, 1 + 1e-12)
+        self.weight = None if weight is None else self.select.one(weight)
+        self.negative_rate = negative_rate
         self.roles = {label.column: "label" for label in self.labels}
         if self.weight:
             self._give(self.weight, "weight")

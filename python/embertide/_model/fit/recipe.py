@@ -1,46 +1,48 @@
 """The options of `fit` that change what is learned. A run resumes only with the same ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal, TypeAlias
 
-from ..._base.arguments import one_of, positive, real, text, whole
+from ..._base.arguments import LEAST_POSITIVE
+from ..._base.options import Choice, Real, Text, Whole, check_fields
 
 HIGHER_IS_BETTER = {"auc": True, "gauc": True, "accuracy": True, "logloss": False, "rmse": False}
+
+GroupColumn: TypeAlias = Annotated[
+    str | None, Text("also measure the AUC within its values", "COL")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    warmup_steps: int = 0
-    decay: Literal["polynomial", "cosine"] | None = None
-    decay_steps: int | None = None
-    decay_power: float = 1.0
-    final_rate: float = 0.0
-    clip_norm: float | None = None
-    accumulate: int = 1
-    eval_every: int | None = None
-    group: str | None = None
-    monitor: str | None = None
-    patience: int | None = None
-    plateau_factor: float | None = None
-    plateau_patience: int = 1
+    warmup_steps: Annotated[
+        int, Whole("raise the rates from 0 over these", least=0, section="steps")
+    ] = 0
+    decay: Annotated[
+        Literal["polynomial", "cosine"] | None, Choice("lower the rates after the warm-up")
+    ] = None
+    decay_steps: Annotated[int | None, Whole("default: the rest of the run")] = None
+    decay_power: Annotated[float, Real("of the polynomial", least=LEAST_POSITIVE)] = 1.0
+    final_rate: Annotated[float, Real("as a share of the first", below=1)] = 0.0
+    clip_norm: Annotated[
+        float | None, Real("the most that the gradient's may be", least=LEAST_POSITIVE)
+    ] = None
+    accumulate: Annotated[int, Whole("batches in a step")] = 1
+    eval_every: Annotated[
+        int | None, Whole("evaluate within epochs too", "STEPS", section="evaluation")
+    ] = None
+    group: GroupColumn = None
+    monitor: Annotated[
+        str | None, Choice("for the next three (default: auc)", choices=tuple(HIGHER_IS_BETTER))
+    ] = None
+    patience: Annotated[int | None, Whole("stop after N worse ones, and keep the best")] = None
+    plateau_factor: Annotated[
+        float | None, Real("multiplies rates on a plateau", least=1e-9, below=1)
+    ] = None
+    plateau_patience: Annotated[int, Whole("worse ones that make it")] = 1
 
     def __post_init__(self) -> None:
-        one_of("decay", self.decay, "polynomial", "cosine", None)
-        one_of("monitor", self.monitor, *HIGHER_IS_BETTER, None)
-        checks: dict[str, Callable[[str, object], object]] = {
-            "warmup_steps": lambda name, value: whole(name, value, 0),
-            **dict.fromkeys(
-                ["decay_steps", "accumulate", "eval_every", "patience", "plateau_patience"], whole
-            ),
-            **dict.fromkeys(["decay_power", "clip_norm"], positive),
-            "final_rate": lambda name, value: real(name, value, below=1),
-            "plateau_factor": lambda name, value: real(name, value, 1e-9, 1),
-            "group": text,
-        }
-        for name, check in checks.items():
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, check(name, value))
+        check_fields(self)
         if self.decay is None and (self.decay_steps or self.final_rate or self.decay_power != 1):
             raise ValueError("decay_steps, decay_power and final_rate need a decay")
 

@@ -6,12 +6,13 @@ import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from ... import _core
 from ..._base.arguments import PathLike
 from ..._base.face import inner
 from ..._base.messages import Notes, note
+from ..._base.options import Path, Switch, Whole, check_fields
 from ..._base.progress import Progress, say
 from ..._data.reading.background import POLL_SECONDS, running
 from ..._data.reading.dataset import Dataset
@@ -36,16 +37,21 @@ Callback: TypeAlias = Callable[[dict[str, Any]], bool | None]
 
 @dataclasses.dataclass
 class Plan:
-    epochs: int = 1
-    max_steps: int = NO_LIMIT
+    epochs: Annotated[int, Whole(section="training")] = 1
+    max_steps: Annotated[int | None, Whole("stop after this many steps")] = None
+    log_dir: Annotated[
+        PathLike | None,
+        Path("for history.jsonl and TensorBoard's events", "DIR", section="evaluation"),
+    ] = None
+    log_every: Annotated[int, Whole(metavar="STEPS")] = 100
+    checkpoint_every: Annotated[
+        int | None, Whole("save under DIR/checkpoints", "STEPS", section="checkpoints")
+    ] = None
+    resume: Annotated[bool, Switch("go on from the last checkpoint, if there is one")] = False
     recipe: Recipe = dataclasses.field(default_factory=Recipe)
     checkpoints: CheckpointFolder | None = None
-    checkpoint_every: int = NO_LIMIT
-    resume: bool = False
     best_folder: str | None = None  # where early stopping keeps the best model
     callbacks: Sequence[Callback] = ()
-    log_dir: PathLike | None = None
-    log_every: int = 100
     verbose: bool = False
     # Given the job and its rows in an epoch, often, and before the steps double. True ends the run.
     poll: Callable[[Job, int], bool] | None = None
@@ -53,6 +59,13 @@ class Plan:
     schedule: dict[str, Any] = dataclasses.field(default_factory=dict)
     # What else must be the same for a run to resume.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    @property
+    def last_step(self) -> int:
+        return self.max_steps or NO_LIMIT
 
 
 def new_job(schema: Schema, dataset: Dataset, plan: Plan, first_epoch: int = 0) -> Job:
@@ -114,7 +127,7 @@ class Training:
         plan, recipe = self._plan, self._plan.recipe
         if recipe.decay is None or recipe.decay_steps:
             return recipe.decay_steps or 1
-        steps = plan.max_steps
+        steps = plan.last_step
         if steps == NO_LIMIT:
             batches = self._data.count_batches(self._schema)
             steps = plan.epochs * math.ceil(batches / recipe.accumulate)
@@ -167,7 +180,7 @@ class Training:
         )
 
     def _goes_on(self) -> bool:
-        return self._job.steps < self._plan.max_steps and not (
+        return self._job.steps < self._plan.last_step and not (
             self._job.watch.stopped or self._called_off
         )
 
@@ -202,11 +215,11 @@ class Training:
             self._schema, job.first_epoch + len(job.epochs), job.epoch_batches
         )
         first_row = job.epoch_rows
-        most_rows = (plan.max_steps - job.steps) * self._data.batch_size * plan.recipe.accumulate
+        most_rows = (plan.last_step - job.steps) * self._data.batch_size * plan.recipe.accumulate
         periods: dict[Callable[[], object], int] = {
             self._log_training: plan.log_every if self._listened_to else NO_LIMIT,
             self._evaluate_midway: plan.recipe.eval_every or NO_LIMIT,
-            self._checkpoint: plan.checkpoint_every,
+            self._checkpoint: plan.checkpoint_every or NO_LIMIT,
         }
         started, untrained = time.perf_counter(), self._model.tables().steps() == 0
         self._explain_wait(plan.verbose)
@@ -218,7 +231,7 @@ class Training:
                 to_next = min(period - job.steps % period for period in periods.values())
                 if plan.poll:
                     to_next = min(to_next, max(job.steps, 1))
-                if self._advance(feed, min(to_next, plan.max_steps - job.steps)):
+                if self._advance(feed, min(to_next, plan.last_step - job.steps)):
                     job.evaluation_due = job.steps % periods[self._evaluate_midway] == 0
                     for action, period in periods.items():
                         if job.steps % period == 0:

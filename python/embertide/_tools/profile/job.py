@@ -1,25 +1,72 @@
 """Profiles the first stretch of a model's training."""
 
 import dataclasses
+import os
 import time
 from collections import Counter
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from ... import _core
+from ..._base.arguments import scratch_parent
 from ..._base.face import inner
+from ..._base.options import Real, Values
+from ..._base.progress import say
+from ..._base.scratch import scratch
 from ..._data.reading.dataset import Dataset
-from ..._dist.group import gathered
+from ..._dist.group import by_leader, current, gathered, rank
 from ..._model.fit.job import Job
 from ..._model.fit.training import NO_LIMIT, Plan
 from ..._model.model import Model
+from ..training.run import open_job, plan_of
+from . import report
 from .findings import find
 from .projection import Point, project
 from .recording import Recording
 from .timeline import NAMES, Timeline
 
 LEAST_STEPS = 4
+
+
+def profile_job(
+    values: Values,
+    folder: str | None,
+    verbose: bool,
+    seconds: Annotated[float, Real(metavar="S", below=3600, section="profile")] = 10,
+) -> dict[str, Any]:
+    """`values` are `train`'s options. `folder` is for the report, which rank 0 writes."""
+    if folder is not None:
+        by_leader(current(), lambda: report.make_folder(folder))
+    whole_run = plan_of(values)
+    recipe = whole_run.recipe
+    changes: dict[str, Any] = dict.fromkeys(recipe.needs_evaluation())
+    # Finding the length of the whole run could take a pass over the data.
+    changes["decay_steps"] = recipe.decay_steps or (2**40 if recipe.decay else None)
+    plan = Plan(
+        whole_run.epochs, whole_run.max_steps, recipe=dataclasses.replace(recipe, **changes)
+    )
+    with scratch("embertide-profile-", _spill_parent(values)) as spill_dir:
+        model, data, holdout = open_job({**values, "spill_dir": spill_dir}, plan, verbose)
+        if verbose:
+            say(f"profiling for up to {seconds:g} s")
+        stretch = Stretch(model, data, plan, seconds)
+        result = stretch.result()
+        if holdout:
+            result = model.evaluate(holdout, group=recipe.group, verbose=verbose) | result
+    if folder is not None and rank() == 0:
+        result |= report.write(folder, result, stretch.timeline, stretch.recording.gauges)
+    return result
+
+
+def _spill_parent(values: Values) -> str | None:
+    """On the disk that `train` would use, but not within a model's folder."""
+    if not (values.get("spill_dir") or values.get("out")):
+        return scratch_parent()
+    folder: str = os.path.abspath(values.get("spill_dir") or os.path.join(values["out"], os.pardir))
+    while not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return scratch_parent(folder)
 
 
 class Stretch:
@@ -67,7 +114,7 @@ class Stretch:
 
         # A source of unknown length has no projection, unless the steps are limited.
         epoch_rows = self._epoch_rows or NO_LIMIT
-        all_rows = max(min(epoch_rows * plan.epochs, plan.max_steps * self._step_rows), rows)
+        all_rows = max(min(epoch_rows * plan.epochs, plan.last_step * self._step_rows), rows)
         result = {name: self._fitted[name] for name in ("rows", "steps", "keys")} | find(
             self.recording,
             seconds,

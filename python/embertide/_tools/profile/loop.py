@@ -1,14 +1,18 @@
-"""`embertide.profile`, around a loop of the user's."""
+"""`embertide.profile`, around a loop of the user's or of a whole job."""
 
 import os
 import sys
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from ..._base.arguments import PathLike
+from ..._base.options import Path, arguments, checked, declared
 from ..._base.progress import say
 from ..._dist.group import rank
+from ..training.options import job_values
+from ..training.run import in_processes, train
 from . import report
 from .findings import find
+from .job import profile_job
 from .recording import Recording, open_stores
 from .sampler import Sampler
 from .timeline import Timeline
@@ -51,14 +55,30 @@ class Profile:
         if not self.result:
             return "no profile has been taken"
         lines = [as_text(self.result)]
-        lines += ["The profile filled up before the block ended."] * self.result["cut_short"]
+        lines += ["The profile filled up before the block ended."] * self.result.get("cut_short", 0)
         lines += [f"The report is {self.result.get('report')}"] * bool(self._folder)
         return "\n".join(lines)
 
 
-def profile(report: PathLike | None = None, *, verbose: bool = True) -> Profile:
+@checked(declared(profile_job, train))
+def profile(
+    report: Annotated[
+        PathLike | None, Path("for the page and the trace", "DIR", section="profile")
+    ] = None,
+    *,
+    verbose: bool = True,
+    **job: Any,
+) -> Profile:
     """`with profile():` finds where the time of any training loop goes, and prints that at its end.
 
     The loop need not use Embertide. `report` is a folder for an HTML page and a Perfetto trace.
+
+    Given `train`'s options as `job`, it takes no block. It trains for up to `seconds`, projects the
+    whole run from that, and returns the finished profile, for you to print.
     """
-    return Profile(report, verbose)
+    made = Profile(report, verbose)
+    if job:
+        values, folder = job_values("profile", job), None if report is None else os.fspath(report)
+        run = in_processes(profile_job, values)
+        made.result = run(values, folder, verbose, **arguments(profile_job, job))
+    return made

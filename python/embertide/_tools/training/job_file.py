@@ -1,21 +1,18 @@
-"""`--config job.toml`: flags by name, and the features that flags cannot declare."""
+"""A job.toml: options by name, and the features and tables that flags cannot declare."""
 
-import argparse
 import dataclasses
 import difflib
 import os
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._base.text_files import read_text
-from .._data.schema.choices import KINDS
-from .._tables.optimizers import OPTIMIZERS
-from .options import CommaList, Option
-from .parsing import Parser
+from ..._base.options import Choice, Commas, Option, Path, Switch
+from ..._base.text_files import read_text
+from ..._data.schema.choices import KINDS
+from ..._tables.optimizers import OPTIMIZERS
 
 MOST_MIB = 4
-_PATHS = ("data", "eval", "out", "init_from", "spill_dir", "log_dir")
 _TABLE_SETTINGS: dict[str, tuple[type, ...]] = {
     "optimizer": (str,),
     "lr": (int, float),
@@ -25,31 +22,18 @@ _TABLE_SETTINGS: dict[str, tuple[type, ...]] = {
 }
 
 
-def apply_config(options: argparse.Namespace, known: Parser) -> None:
-    """Fills in what the command line left unset. `known` has every flag that a job may give."""
-    if options.config is None:
-        return
-    settings = {name: v for name, v in known.options.items() if name not in ("help", "config")}
-    text = read_text(options.config, MOST_MIB, "strict")
+def read_job_file(path: str, known: Mapping[str, Option]) -> dict[str, Any]:
+    text, values = read_text(path, MOST_MIB, "strict"), {}
     try:
         for key, value in tomllib.loads(text).items():
-            name = key.replace("-", "_")
-            if name == "features":
-                options.features = _features(value)
-                continue
-            if name == "tables":
-                options.tables = _tables(value, os.path.dirname(options.config))
-                continue
-            if name not in settings:
-                raise ValueError(_unknown("setting", key, [*settings, "features", "tables"]))
-            converted = _converted(settings[name], key, value, os.path.dirname(options.config))
-            given = getattr(options, name, None)
-            if given is None or (settings[name].many and not given):
-                setattr(options, name, converted)
+            if (name := key.replace("-", "_")) not in known:
+                raise ValueError(_unknown("setting", key, known))
+            values[name] = _converted(known[name], key, value, os.path.dirname(path))
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{options.config}: {error}") from None
+        raise ValueError(f"{path}: {error}") from None
     except RecursionError:
-        raise ValueError(f"{options.config}: it is nested too deeply") from None
+        raise ValueError(f"{path}: it is nested too deeply") from None
+    return {name: value for name, value in values.items() if value or not known[name].many}
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> str:
@@ -60,11 +44,15 @@ def _unknown(what: str, name: str, known: Iterable[str]) -> str:
 
 
 def _converted(option: Option, key: str, value: Any, folder: str) -> Any:
-    if option.switch:
+    if option.name == "features":
+        return _features(value)
+    if option.name == "tables":
+        return table_choices(value, folder)
+    if isinstance(option, Switch):
         if not isinstance(value, bool):
             raise TypeError(f"{key} must be true or false, not {value!r}")
         return value
-    listed = option.many or isinstance(option.parse, CommaList)
+    listed = option.many or isinstance(option, Commas)
     items = value if isinstance(value, list) and (listed or len(value) == 1) else [value]
     if any(isinstance(item, dict | list) for item in items):
         shape = "a value or a list of values" if listed else "a single value"
@@ -79,13 +67,13 @@ def _converted(option: Option, key: str, value: Any, folder: str) -> Any:
 
 
 def _parsed(option: Option, key: str, text: str, folder: str) -> Any:
-    if option.name in _PATHS or (option.name == "model" and text.endswith(".json")):
+    if isinstance(option, Path) or (option.name == "model" and text.endswith(".json")):
         text = _beside(folder, text)
     try:
-        result = option.parse(text)
-    except (argparse.ArgumentTypeError, ValueError) as error:
+        result = option.read(text)
+    except (ValueError, TypeError) as error:
         raise ValueError(f"{key}: {error}") from None
-    if option.choices is not None and result not in option.choices:
+    if isinstance(option, Choice) and result not in option.choices:
         raise ValueError(_unknown(key, str(result), option.choices))
     return result
 
@@ -94,7 +82,7 @@ def _beside(folder: str, path: str) -> str:
     return path if "://" in path else os.path.join(folder, os.path.expanduser(path))
 
 
-def _tables(tables: Any, folder: str) -> dict[str, Any]:
+def table_choices(tables: Any, folder: str = "") -> dict[str, Any]:
     if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
         raise TypeError("tables must each be under a line such as [tables.item]")
     for name, settings in tables.items():

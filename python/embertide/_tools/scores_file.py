@@ -1,4 +1,4 @@
-"""The file that `embertide predict` writes."""
+"""The file that `predict` writes."""
 
 import contextlib
 import os

@@ -1,43 +1,42 @@
-"""Where `embertide train` starts: afresh, from an earlier model, or from a checkpoint."""
+"""Where `train` starts: afresh, from an earlier model, or from a checkpoint."""
 
-import argparse
 import os
 from typing import Any
 
-from .._base.face import inner
-from .._base.progress import say
-from .._base.sizes import Size
-from .._data.reading.dataset import Dataset
-from .._data.schema.schema import Schema
-from .._model.checkpoints import checkpoints, is_saved, model_folder
-from .._model.fit.job import Job
-from .._model.fit.training import Plan, new_job
-from .._model.model import Model, load, read_saved_model
-from .device import device_options
-from .model import MODELS, complete_flags, flag, given_flags, new_model
+from ..._base.face import inner
+from ..._base.options import Values, arguments, flag
+from ..._base.progress import say
+from ..._data.reading.dataset import Dataset
+from ..._data.schema.schema import Schema
+from ..._model.checkpoints import checkpoints, is_saved, model_folder
+from ..._model.fit.job import Job
+from ..._model.fit.training import Plan, new_job
+from ..._model.model import Model, load, read_saved_model
+from .named_model import MODEL_OPTIONS, MODELS, completed, new_model
+from .options import Setup
 
 
 class Start:
     """It adds to the plan what must be the same for a run to resume, and whether it does."""
 
-    def __init__(self, options: argparse.Namespace, data: Dataset, plan: Plan) -> None:
-        self._options, self._data, self._plan = options, data, plan
-        self._device = device_options(options)
-        self._given = given_flags(options)
-        self._folder = None if options.init_from is None else model_folder(options.init_from)
-        self._flags = self._given if self._folder else complete_flags(self._given)
+    def __init__(self, values: Values, data: Dataset, plan: Plan, verbose: bool) -> None:
+        self._setup = setup = Setup(**arguments(Setup, values))
+        self._data, self._plan = data, plan
+        self._given = {name: values[name] for name in MODEL_OPTIONS if name in values}
+        self._folder = None if setup.init_from is None else model_folder(setup.init_from)
+        self._flags = self._given if self._folder else completed(self._given)
         choices = inner(data).choices.record()
         plan.settings = {flag(name): value for name, value in self._flags.items()} | {
             "the given column roles": choices["roles"],
             "the list of features": choices["features"],
             "--negative-rate": choices["negative_rate"],
-            "the use of --init-from": options.init_from is not None,
+            "the use of --init-from": setup.init_from is not None,
         }
-        if options.resume:
+        if plan.resume:
             resumable = self._resumable()
             plan.resume, self._folder = resumable is not None, resumable or self._folder
-            if not plan.resume:
-                say(f"{options.out} holds no checkpoint, so the run starts from its beginning")
+            if verbose and not plan.resume:
+                say(f"{setup.out} holds no checkpoint, so the run starts from its beginning")
         if self._folder is None:
             self.schema = data.schema
             return
@@ -48,16 +47,13 @@ class Start:
         self._check_flags(known)
         plan.settings = {flag(name): value for name, value in known.items()} | plan.settings
 
-    def open(self, memory: Size | None, path: str) -> Model:
-        seed, threads = self._options.seed, self._options.threads
+    def open(self, seed: int, **placement: Any) -> Model:
         if self._folder is not None:
-            return load(self._folder, memory, path, threads=threads, **self._device)
-        return new_model(
-            self._flags, self.schema, memory, path=path, seed=seed, threads=threads, **self._device
-        )
+            return load(self._folder, **placement)
+        return new_model(self._flags, self.schema, seed=seed, **placement)
 
     def _resumable(self) -> str | None:
-        out, init_from = self._options.out, self._options.init_from
+        out, init_from = os.fspath(self._setup.out or ""), self._setup.init_from
         folder = next(reversed(checkpoints(out)), out)
         if not is_saved(folder):
             return None

@@ -1,0 +1,97 @@
+"""What a whole process may use while it trains or scores."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Annotated, Self
+
+import pyarrow as pa
+
+from .. import _core
+from .._base.arguments import PathLike
+from .._base.face import inner
+from .._base.options import Path, Threads, Values, arguments
+from .._base.sizes import Bytes, ProcessBudget
+from .._data.reading.dataset import Dataset
+from .._data.schema.schema import Schema
+from .._model.model import Model
+from .._tables.device import CPU, Device
+
+MB = 10**6
+DECODER_BYTES = 50 * MB  # pyarrow's pages, decoded pieces, the BLAS's buffers and threads' stacks
+METRICS_BYTES = 26 * MB
+BATCHES_HELD = 4
+ID_BYTES = 48  # a key, and what deduplication keeps of it
+
+
+@dataclasses.dataclass(frozen=True)
+class Resources:
+    """Make it before any data is read."""
+
+    threads: Threads = None
+    memory: Annotated[
+        int | None, Bytes("cap on resident memory, such as 2GB", section="memory")
+    ] = None
+    spill_dir: Annotated[PathLike | None, Path("where rows go that do not fit", "DIR")] = None
+    device: Device = CPU
+
+    @classmethod
+    def of(cls, values: Values) -> Self:
+        return cls(**arguments(cls, values), device=Device(**arguments(Device, values)))
+
+    def __post_init__(self) -> None:
+        # pyarrow's own allocators keep freed memory for a while, which a cap has no room for.
+        if self.memory is not None:
+            pa.set_memory_pool(pa.system_memory_pool())
+
+    def open(
+        self,
+        make: Callable[..., Model],
+        schema: Schema,
+        data: Dataset,
+        *,
+        shuffled: bool,
+        metrics: bool,
+    ) -> Model:
+        """Calls `make` with the arguments that a new model and `load` share."""
+        budget = (
+            process_budget(self.memory, schema, data, shuffled, metrics) if self.memory else None
+        )
+        model = make(
+            memory=budget,
+            path=self.spill_dir,
+            threads=self.threads,
+            device=self.device.name,
+            device_memory=self.device.memory,
+            precision=self.device.precision,
+        )
+        if budget:
+            network = inner(model).core.network_bytes(data.batch_size)
+            inner(model).link.core.reserve(budget.outside + network, data.batch_size)
+        return model
+
+
+def process_budget(
+    memory: int, schema: Schema, dataset: Dataset, shuffled: bool, metrics: bool
+) -> ProcessBudget:
+    """A budget that sets aside what the reader will take. The store measures and corrects it."""
+    data = inner(dataset)
+    pa.default_memory_pool().release_unused()
+    window = data.order(schema)["window"] if shuffled else 0
+    window = min(window, sum(split.rows for split in data.splits(schema)))
+    row_bytes = 4 * inner(schema).row_cells() + 5 * inner(schema).row_keys()
+    batch_bytes = data.batch_size * (row_bytes + ID_BYTES * inner(schema).row_keys())
+    budget = ProcessBudget(memory)
+    ranks = data.share.get("ranks", 1)
+    streams = min(math.ceil(data.streams / ranks) + (data.streams % ranks > 0), data.streams)
+    window = window * streams // data.streams
+    # In a job, a batch's keys are held as asked for, as they travel and as they are served.
+    batch_bytes = batch_bytes * min(ranks, 3) // ranks
+    budget.outside = _core.resident_memory() + streams * DECODER_BYTES + BATCHES_HELD * batch_bytes
+    # Evaluation does not shuffle, so its metrics take the windows' place.
+    budget.outside += max(2 * window * row_bytes, metrics * METRICS_BYTES * len(schema.labels))
+    data.frugal = True
+    if data.cache_bytes:
+        data.cache_bytes = max((memory - budget.outside) // 4, 1)
+        budget.outside += data.cache_bytes
+    return budget

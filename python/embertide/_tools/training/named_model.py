@@ -1,0 +1,138 @@
+"""A model as options describe it: by the names of a ready-made one and of its optimizers."""
+
+import dataclasses
+import os
+from collections import defaultdict
+from typing import Annotated, Any
+
+from ... import models
+from ..._base.options import Choice, Option, Real, Values, declared, flag, spelled
+from ..._data.schema.schema import Schema
+from ..._graph.blocks import Tower
+from ..._graph.graph import Graph
+from ..._model.definition import TableOptions
+from ..._model.model import Model
+from ..._tables.optimizers import OPTIMIZERS, Optimizer
+from ..._tables.settings import as_json
+from ..._tables.table import Retention
+from .job_file import table_choices
+
+MODELS: dict[str, type[Model]] = {
+    kind._kind: kind for kind in (getattr(models, name) for name in models.__all__)
+}
+
+
+class _ModelName(Option):
+    def check(self, name: str, value: Any) -> str:
+        if (text := os.fspath(value)).lower() in MODELS:
+            return str(text.lower())
+        if text.endswith(".json") or os.path.isfile(text):
+            return str(text)
+        raise ValueError(f"{text!r} is neither a graph's file nor one of {', '.join(MODELS)}")
+
+
+class _OptimizerName(Choice):
+    def parse(self, text: str) -> str:
+        return text.lower()
+
+
+class _Tables(Option):
+    def check(self, name: str, value: Any) -> dict[str, Any]:
+        return table_choices(value)
+
+
+def _optimizer_name(help: str) -> Option:
+    return _OptimizerName(help, section="optimizers", choices=tuple(OPTIMIZERS))
+
+
+@dataclasses.dataclass(frozen=True)
+class Naming:
+    model: Annotated[
+        str, _ModelName(f"{', '.join(MODELS)} or GRAPH.json", "NAME", section="model")
+    ] = "dcn"
+    tables: Annotated[dict[str, dict[str, Any]] | None, _Tables(flag=False)] = None
+    optimizer: Annotated[str | None, _optimizer_name("default: adam, or for lr ftrl")] = None
+    lr: Annotated[float | None, Real("learning rate (default: the optimizer's)")] = None
+    l2: Annotated[float | None, Real("penalty on the network's weights")] = None
+    table_optimizer: Annotated[str | None, _optimizer_name("default: --optimizer")] = None
+    table_lr: Annotated[float | None, Real("default: --lr, for the same optimizer")] = None
+    table_l2: Annotated[float | None, Real("penalty on the rows in each batch")] = None
+
+
+def _shape(model: str) -> dict[str, Option]:
+    own = declared(MODELS.get(model, Model))
+    return own | declared(Tower) if "hidden" in own else own
+
+
+def _shared(takers: dict[str, Option]) -> Option:
+    """An option of these models, whose help names them if they are few, and each one's default."""
+    option = next(iter(takers.values()))
+    by_default = defaultdict(list)
+    for model, each in takers.items():
+        by_default[each.default].append(model)
+    help = option.help
+    if len(takers) < len(MODELS) / 2:
+        whom = f"for {' and '.join(takers)}"
+        help = f"{whom} ({help})" if "default" in help else f"{whom}: {help}" if help else whom
+    if others := [f", or for {' and '.join(m)} {spelled(d)}" for d, m in by_default.items()][1:]:
+        help += f" (default: {spelled(option.default)}{''.join(others)})"
+    return dataclasses.replace(option, help=help, section="model")
+
+
+def _model_options() -> dict[str, Option]:
+    takers: dict[str, dict[str, Option]] = defaultdict(dict)
+    for model in MODELS:
+        for name, option in _shape(model).items():
+            takers[name][model] = option
+    shapes = {name: _shared(each) for name, each in takers.items()}
+    return declared(Naming) | shapes | declared(Retention)
+
+
+# A saved run has these under their flags, and resumes only with the same values.
+MODEL_OPTIONS = _model_options()
+
+
+def completed(given: Values) -> dict[str, Any]:
+    """With the default of every other option that applies to the model."""
+    model = given.get("model", Naming.model)
+    applying = declared(Naming, Retention) | _shape(model)
+    for name in given.keys() - applying:
+        raise ValueError(f"{flag(name)} does not apply to --model {model}")
+    defaults = {name: each.accept(name, each.default) for name, each in applying.items()}
+    optimizer = as_json(MODELS.get(model, Model)._default_optimizer)["type"]
+    return defaults | {"optimizer": optimizer, **given}
+
+
+def _optimizer(name: str, **settings: float | None) -> Optimizer:
+    return OPTIMIZERS[name](**{key: value for key, value in settings.items() if value is not None})
+
+
+def _table_optimizer(values: Values, own: Values) -> Optimizer:
+    """A rate is inherited only by an optimizer of the kind that it was given for."""
+    name, lr = values["optimizer"], values["lr"]
+    for kind, rate in [
+        (values["table_optimizer"], values["table_lr"]),
+        (own.get("optimizer"), own.get("lr")),
+    ]:
+        name, lr = kind or name, rate if rate is not None or kind not in (None, name) else lr
+    return _optimizer(name, lr=lr, l2=own.get("l2", values["table_l2"]))
+
+
+def new_model(values: Values, schema: Schema, **options: Any) -> Model:
+    """`values` are `completed`, and `options` are the other arguments of a `Model`."""
+    options |= {name: values[name] for name in values.keys() - declared(Naming)}
+    options["optimizer"] = _optimizer(values["optimizer"], lr=values["lr"], l2=values["l2"])
+    options["table_optimizer"] = _table_optimizer(values, {})
+    options["tables"] = {
+        name: TableOptions(
+            optimizer=_table_optimizer(values, own),
+            pretrained=own.get("pretrained"),
+            frozen=own.get("frozen", False),
+        )
+        for name, own in (values["tables"] or {}).items()
+    }
+    if values["model"] not in MODELS:
+        return Model(Graph.load(values["model"], schema), **options)
+    kind: Any = MODELS[values["model"]]
+    model: Model = kind(schema, **options)
+    return model

@@ -1,0 +1,88 @@
+"""All options of a training job, gathered from their owners, and their values."""
+
+import dataclasses
+import os
+from collections.abc import Collection, Sequence
+from typing import Annotated, Any, TypeAlias
+
+from ..._base.arguments import PathLike
+from ..._base.options import Option, Path, Values, Whole, arguments, declared, flag
+from ..._data.formats.file_list import is_file_list
+from ..._data.formats.options import Sources, TextOptions
+from ..._data.reading.dataset import Dataset
+from ..._dist.parallel import MOST_PROCESSES
+from ..._model.fit.recipe import Recipe
+from ..._model.fit.training import Plan
+from ..._tables.device import Device
+from ...features import Label
+from ..resources import Resources
+from .job_file import read_job_file
+from .named_model import MODEL_OPTIONS
+
+Config: TypeAlias = Annotated[
+    PathLike | None, Path("a job.toml of flags and features", "FILE", section="columns")
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """The options that are the job's own, and no part of a dataset, a model or a `fit`."""
+
+    data: Sources = None
+    out: Annotated[PathLike | None, Path("where to save the model", "DIR")] = None
+    processes: Annotated[int | None, Whole("shard the tables, by MPI", most=MOST_PROCESSES)] = None
+    eval: Annotated[
+        object, Path("files to evaluate on", "DATA", section="evaluation", many=True)
+    ] = None
+    holdout_from: Annotated[str | None, Option("or the rows from this time on", "COL=TIME")] = None
+    init_from: Annotated[
+        PathLike | None,
+        Path("train on from a saved model, with its settings", "MODEL", section="checkpoints"),
+    ] = None
+
+
+JOB_OPTIONS = MODEL_OPTIONS | declared(
+    Setup, Dataset, Label, TextOptions, Dataset.split, Recipe, Plan, Resources, Device
+)
+COLUMN_OPTIONS = {
+    name: each for name, each in JOB_OPTIONS.items() if each.section in ("columns", "reading")
+}
+
+
+def with_config(
+    given: Values, config: PathLike | None, wanted: Collection[str] = JOB_OPTIONS
+) -> dict[str, Any]:
+    """The file's values of the `wanted` options fill in for those that are not given."""
+    found = {} if config is None else read_job_file(os.fspath(config), JOB_OPTIONS)
+    kept = {name: value for name, value in found.items() if name in wanted}
+    return kept | {name: value for name, value in given.items() if value is not None}
+
+
+def job_values(command: str, given: Values, needed: Sequence[str] = ()) -> dict[str, Any]:
+    """With those of the file in `config`. A job needs data, a label and the `needed` options."""
+    values = with_config({**given, "config": None}, given.get("config"))
+    labelled = values.get("label") or any(
+        isinstance(each, Label) for each in _listed(values.get("features"))
+    )
+    # A data set with a file list names its own label.
+    paths = [each for each in _listed(values.get("data")) if isinstance(each, str | os.PathLike)]
+    has = {"DATA": "data" in values, "--label": labelled or any(map(is_file_list, paths))}
+    has |= {flag(name): values.get(name) for name in needed}
+    if absent := [name for name, value in has.items() if not value]:
+        raise ValueError(f"{command} needs {' and '.join(absent)} (see embertide {command} --help)")
+    return values
+
+
+def with_labels(values: Values) -> dict[str, Any]:
+    """The options of a `Label` move into each of the labels."""
+    rule = arguments(Label, values)
+    others = {name: value for name, value in values.items() if name not in rule}
+    if not rule:
+        return others
+    if not values.get("label"):
+        raise ValueError("--positive, --threshold and --task need --label")
+    return others | {"label": [Label(each, **rule) for each in _listed(values["label"])]}
+
+
+def _listed(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]

@@ -1,0 +1,118 @@
+"""`train`: a whole job, from its options to a saved model."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+from ... import _core
+from ..._base.arguments import PathLike
+from ..._base.face import inner
+from ..._base.options import Values, arguments, checked
+from ..._base.progress import say
+from ..._data.formats.options import TextOptions
+from ..._data.reading.dataset import Dataset
+from ..._dist.group import by_leader, current
+from ..._dist.parallel import parallel
+from ..._model.checkpoints import CheckpointFolder
+from ..._model.fit.recipe import Recipe
+from ..._model.fit.training import Plan
+from ..._model.model import Model, read_saved_model
+from ..resources import Resources
+from .options import JOB_OPTIONS, Config, job_values, with_labels
+from .start import Start
+
+_Work = Callable[..., dict[str, Any]]
+
+
+@checked(JOB_OPTIONS)
+def train(
+    data: object = None,
+    out: PathLike | None = None,
+    *,
+    config: Config = None,
+    verbose: bool = True,
+    **options: Any,
+) -> dict[str, Any]:
+    """Trains a model and saves it in `out`, as `embertide train` does. Returns what `fit` does.
+
+    `options` are the keys of a job.toml, such as `label`, `model`, `hidden`, `lr` and `resume`, and
+    win over those in the file `config`. `memory` caps the whole process.
+    """
+    values = job_values("train", options | {"data": data, "out": out, "config": config}, ["out"])
+    return in_processes(_train, values)(values, verbose)
+
+
+def in_processes(work: _Work, values: Values) -> _Work:
+    return parallel(values["processes"])(work) if values.get("processes", 1) > 1 else work
+
+
+def _train(values: Values, verbose: bool) -> dict[str, Any]:
+    out, group, plan = os.fspath(values["out"]), current(), plan_of(values)
+    by_leader(group, lambda: _check_out(out, plan.log_dir))
+    with CheckpointFolder(out, group) as folder:
+        plan.checkpoints, plan.verbose = folder, verbose
+        plan.best_folder = os.path.abspath(out) if plan.recipe.patience else None
+        result = _fit({**values, "spill_dir": values.get("spill_dir") or out}, plan, out)
+        folder.clear()
+    if verbose:
+        say(f"saved the model to {out}")
+    return result
+
+
+def _check_out(folder: str, log_dir: PathLike | None) -> None:
+    """Finds now what would otherwise fail after the training."""
+    _core.check_replaceable(folder, "model")
+    inside = os.path.relpath(os.path.realpath(log_dir or "/"), os.path.realpath(folder))
+    if log_dir and inside.split(os.sep)[0] not in ("..", "logs"):
+        raise ValueError(f"within --out, --log-dir must be {os.path.join(folder, 'logs')}")
+    existing = os.path.abspath(folder)
+    while not os.path.exists(existing):
+        existing = os.path.dirname(existing)
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise PermissionError(f"cannot save to {folder}: {existing} is not writable")
+
+
+def _fit(values: Values, plan: Plan, out: str) -> dict[str, Any]:
+    """The model ends with this call, so its spill folder is gone before `out` is unlocked."""
+    model, data, holdout = open_job(values, plan, plan.verbose)
+    result = inner(model).fit(data, holdout, plan)
+    if result.get("best_step", result["steps"]) == result["steps"]:
+        model.save(out)
+    else:
+        result["keys"] = sum(each["keys"] for each in read_saved_model(out)["store"]["tables"])
+    return result
+
+
+def plan_of(values: Values) -> Plan:
+    return Plan(**arguments(Plan, values), recipe=Recipe(**arguments(Recipe, values)))
+
+
+def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset, Dataset | None]:
+    """The model, its data, and the data to evaluate on."""
+    resources = Resources.of(values)
+    data, holdout = _datasets(with_labels(values))
+    start = Start(values, data, plan, verbose)
+    make = functools.partial(start.open, values.get("seed", JOB_OPTIONS["seed"].default))
+    model = resources.open(make, start.schema, data, shuffled=True, metrics=bool(holdout))
+    if holdout:
+        inner(holdout).frugal = inner(data).frugal
+    if verbose:
+        say(str(model.schema))
+    return model, data, holdout
+
+
+def _datasets(values: Values) -> tuple[Dataset, Dataset | None]:
+    text = arguments(TextOptions, values)
+    data = Dataset(values["data"], **arguments(Dataset, values), **text)
+    if len(values.keys() & {"eval", "holdout", "holdout_from"}) > 1:
+        raise ValueError("give only one of --eval, --holdout and --holdout-from")
+    if "eval" in values:
+        alike = {name: values[name] for name in values.keys() & {"batch_size", "skip_bad_rows"}}
+        return data, Dataset(values["eval"], **alike, **text)
+    if "holdout_from" in values:
+        column, _, time = values["holdout_from"].rpartition("=")
+        if not column:
+            raise ValueError("--holdout-from takes a column and a time, such as ts=2024-03-01")
+        return data.split(column=column, at=time)
+    return data.split(values["holdout"]) if "holdout" in values else (data, None)
