@@ -15,6 +15,7 @@ from .selection import TYPED_NAME
 from .text_lists import (
     Cut,
     find_cut,
+    holds_broken_lists,
     holds_dicts,
     holds_sparse_vectors,
     holds_weighted_items,
@@ -215,10 +216,13 @@ def _text_role(name: str, column: ColumnSample) -> Role:
     ids: list[Feature] = [Ids(name)]
     if looks_like_dates(column):
         remedy = "declare Hour and Weekday with a format"
-        return _doubted("dates that no one known format fits, read as text", ids, remedy)
+        return _doubted("times that no one known format fits, read as text", ids, remedy)
     if holds_dicts(column):
         remedy = "to make each member a column, write JSON Lines or Parquet"
         return _doubted("dicts, each read as one text", ids, remedy)
+    if holds_broken_lists(column):
+        remedy = "write them in full, as JSON or Parquet"
+        return _doubted("lists that are cut off or in no known form, read as text", ids, remedy)
     if separator := possible_separator(column):
         remedy = f"if so, declare Ids(split={separator!r})"
         return _doubted("text that may hold lists", ids, remedy)

@@ -20,6 +20,7 @@ MAX_ROWS = 100_000
 MAX_CELLS = 2_000_000
 MAX_LIST_ITEMS = 4_000_000
 HEAD_ROWS = 2000
+HEAD_LETTERS = 500_000
 
 Lengths = NDArray[np.int64]
 
@@ -79,7 +80,8 @@ class ColumnSample:
     @functools.cached_property
     def head(self) -> list[str]:
         """The first texts, which show how the column is written."""
-        return self.texts(HEAD_ROWS)
+        cells = self.texts(HEAD_ROWS)
+        return cells[: max(HEAD_LETTERS * len(cells) // (sum(map(len, cells)) + 1), 100)]
 
     def shows(self, signs: str) -> list[str]:
         """Those of `signs` that the first texts hold."""

@@ -16,8 +16,10 @@ _PRINTED = re.compile(
 _QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|(?<!\w)[bu]?'(?:\\.|[^'\\])*'""")
 _DICT = re.compile(r"""\{\s*("[^"]*"|'[^']*'|\d+)\s*:.*\}|\{\w+(=| -> ).*\}""", re.DOTALL)
 _SPARSE_VECTOR = re.compile(r"\(\d+, ?\[[\d, ]*\], ?\[.*\]\)|SparseVector\(.*\)", re.DOTALL)
-_PAIR = re.compile(r"[^:\s]+:-?\d*\.\d+")
-_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan", re.IGNORECASE)
+_LIST_START = re.compile(r"(\w+\()?\[(['\"]|[-\d\s.]+[,\]]).*", re.DOTALL)
+_PAIR = re.compile(r"[\w-]+:[\w.-]+")
+_WEIGHTED = re.compile(r"[^:\s]+:-?\d*\.\d+")
+_NUMBER = re.compile(r"-?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan", re.IGNORECASE)
 _CODE = re.compile(r"[A-Za-z_-]*\d[\w-]*")
 
 
@@ -74,7 +76,7 @@ def holds_sparse_vectors(column: ColumnSample) -> bool:
 
 def holds_weighted_items(column: ColumnSample, separator: str) -> bool:
     """Such as 12:0.5,17:0.25."""
-    return _mostly(_PAIR, [cell.split(separator)[0] for cell in _cells(column)])
+    return _mostly(_WEIGHTED, [cell.split(separator)[0] for cell in _cells(column)])
 
 
 def find_cut(column: ColumnSample) -> Cut | None:
@@ -106,42 +108,62 @@ def _joined(
 ) -> Cut | None:
     lengths = set(map(len, rows))
     uneven = holding < len(rows) or len(lengths) > 1
-    items = {item for row in rows for item in row}
+    several = [row for row in rows if len(row) > 1]
+    guess = Cut(separator, sure=False)
     # A few bad cells among numbers such as 1,5 do not make them lists.
     if column.is_numeric(but=0.02):
-        # Digits in groups of three are one number, unless its first group is never shorter.
-        grouped = separator in ", " and all(len(item) == 3 and item.isdigit() for item in items)
-        return Cut(separator, sure=False) if grouped and uneven and holding >= 50 else None
-    several = [row for row in rows if len(row) > 1]
+        return guess if uneven and separator in ", " and _unlike_numbers(several) else None
     if several and all(_NUMBER.fullmatch(item) for row in several for item in row):
-        if uneven or any("." in item for item in items):
+        if uneven or any("." in item for row in several for item in row):
             return Cut(separator)
     elif uneven and separator in "^|\x02":
         return Cut(separator)
     if len(several) < 10:
         return None
-    if all(map(_PAIR.fullmatch, items)):
-        return Cut(separator, sure=False)
+    items = {item for row in rows for item in row}
+    if all(map(_PAIR.fullmatch, items)) or (uneven and all(map(_CODE.fullmatch, items))):
+        return guess
     if not uneven and max(lengths) < 3:
         return None  # a pair, such as a width and a height
-    # The other signs are common in ordinary text. Unlike the parts of a name or an address, the
-    # items of a list turn up at any place in it.
+    return guess if _mixed(rows) and (separator != " " or _few_items(rows)) else None
+
+
+def _unlike_numbers(rows: list[list[str]]) -> bool:
+    """Whether cells such as 101,202 and 7,30, each of which is a number, are lists."""
+    if len(rows) < 50 or not all(item.isdigit() and item[0] != "0" for row in rows for item in row):
+        return False
+    # Among thousands the first group is often shorter. Fractions of varying length end in no zero.
+    if all(len(item) == 3 for row in rows for item in row):
+        return True
+    return len({len(row[-1]) for row in rows}) > 1 and any(row[-1][-1] == "0" for row in rows)
+
+
+def _mixed(rows: list[list[str]]) -> bool:
+    """Unlike the parts of a name or an address, a list's items turn up at any place in it."""
     firsts = {row[0] for row in rows if row}
     later = [item for row in rows for item in row[1:]]
-    mixed = sum(item in firsts for item in later) > len(later) / 4
-    few_words = len(set(map(tuple, rows))) > 1.5 * len(items)
-    codes = uneven and all(map(_CODE.fullmatch, items))
-    return (
-        Cut(separator, sure=False) if codes or (mixed and (few_words or separator != " ")) else None
-    )
+    return sum(item in firsts for item in later) > len(later) / 4
+
+
+def _few_items(rows: list[list[str]]) -> bool:
+    return len(set(map(tuple, rows))) > 1.5 * len({item for row in rows for item in row})
 
 
 def possible_separator(column: ColumnSample) -> str | None:
-    """For text that `find_cut` leaves whole: a sign that cuts it into several short items."""
-    for separator in column.shows("^|;,"):
-        rows = [cell.split(separator) for cell in column.head if separator in cell]
-        words = sum(len(item.split()) for row in rows for item in row)
-        several = sum(len(row) > 2 for row in rows) > len(column.head) / 10
-        if several and words < 3 * sum(map(len, rows)) and len(set(map(tuple, rows))) > 20:
-            return separator
+    """For text that `find_cut` leaves whole: a sign that may cut it into items all the same."""
+    for sign in column.shows("^|;,/+#:&~"):
+        rows = [list(filter(None, cell.split(sign))) for cell in column.head]
+        if len(set(map(tuple, rows))) < 20:
+            return None
+        items = [item for row in rows for item in row]
+        if _mixed(rows) and _few_items(rows) and not all(map(str.isdigit, items)):
+            return sign
+        several = sum(len(row) > 2 for row in rows) > len(rows) / 10
+        if sign in "^|;," and several and len(" ".join(items).split()) < 3 * len(items):
+            return sign
     return None
+
+
+def holds_broken_lists(column: ColumnSample) -> bool:
+    """Such as the [3, 17, 2... that pandas displays."""
+    return bool(column.shows("[")) and _mostly(_LIST_START, _cells(column))

@@ -16,9 +16,11 @@ _SHAPE = re.compile(
     r"(?=.*\d)[\w,]+[-/.: \u5e74][\w,]+[-/.: \u6708].{1,50}|\d{8}[T _-].*|\d\d?:\d\d.*"
 )
 _DATE_LIKE = re.compile(
-    r"(\d{1,2}[./ -](\d{1,2}|[^\W\d]{3,9}\.?)|[^\W\d]{3,9} \d{1,2},?)[./ -]\d{2,4}( .*)?"
+    r"(\d\d?[./ -](\d\d?|[^\W\d]{3,9}\.?)|[^\W\d]{3,9} \d\d?,?)[./ -]\d{2,4}([ T].*)?"
+    r"|.{0,12}(\d[-/.]\d\d?[-/.]\d|[^\W\d]{3} +\d).{0,20}\d:\d\d.{0,50}"
 )
-_VERSION = re.compile(r"\d\d?[-.]\d\d?[-.]\d\d")  # more often that than a date
+# More often that than a date.
+_VERSION = re.compile(r"[1-9]?\d[-.][1-9]?\d[-.]\d\d")
 _FROM, _UNTIL = 8e8, 2.5e9  # 1995 and 2049, in seconds
 _YEAR = 365 * 86400
 
@@ -35,7 +37,8 @@ _TEXT_FORMATS = (
     *(date + clock for clock in (" %X", " %X %Z") for date in _DATES),
     *("%Y-%m-%dT%X", "%Y-%m-%d-%X", "%Y-%m-%d_%H-%M-%S", "%Y-%m-%d %H", "%d/%b/%Y:%X", "%d%b%Y:%X"),
     *("%Y%m%dT%H%M%S", "%Y%m%dT%H%M%S%z", "%Y%m%d %H%M%S", "%Y%m%d_%H%M%S", "%Y%m%d-%H%M%S"),
-    *("%a %b %d %X %Y", "%a %b %d %X %Z %Y", "%X"),
+    *("%a %b %d %X %Y", "%a %b %d %X %Z %Y", "%b %d %Y at %X", "%d %b %Y at %X"),
+    *("%X %m/%d/%Y", "%X %d/%m/%Y", "%X %d.%m.%Y", "%m/%d/%YT%X", "%d/%m/%YT%X", "%X"),
 )
 _DIGIT_FORMATS = {
     6: ("%y%m%d",),
@@ -72,19 +75,17 @@ def find_times(name: str, column: ColumnSample, values: Floats) -> Times | None:
     named = bool(_NAME.search(name))
     if written := find_format(column, values, named or bool(_PERIOD_NAME.search(name))):
         return written
-    if not named and not (np.isfinite(values) & (values >= _FROM)).all():
+    if not named and (np.isfinite(values) & (values >= _FROM)).mean() < 0.98:
         return None
     seconds = _known(column.times(counts=True))
+    recent = seconds[_recent(seconds)]
+    if len(recent) < 0.98 * len(values):
+        return None
     if named:
-        return Times(seconds) if _recent(seconds).sum() >= 0.98 * len(values) else None
+        return Times(seconds)
     # Ids of ten digits are seldom all this close together.
-    if (
-        len(seconds) == len(values)
-        and _recent(seconds).all()
-        and 600 < np.ptp(seconds) < 25 * _YEAR
-    ):
-        return Times(seconds, guessed=True) if len(np.unique(seconds)) >= 10 else None
-    return None
+    close = 600 < np.ptp(recent) < 25 * _YEAR and len(np.unique(recent)) >= 10
+    return Times(seconds, guessed=True) if close and len(seconds) == len(values) else None
 
 
 def find_format(column: ColumnSample, values: Floats, expected: bool) -> Times | None:
@@ -115,9 +116,14 @@ def _text_format(column: ColumnSample, present: int, expected: bool) -> Times | 
         return None
     # The days of a log lie close together, and with day and month swapped they do not.
     best = min(found, key=lambda each: float(np.ptp(each.seconds)))
-    order = str(best.format).removesuffix(" %Z")
-    rivals = (each.format for each in found if not str(each.format).startswith(order))
+    if not best.has_dates and not expected and min(map(len, column.head)) < len("09:30"):
+        return None  # such as the score 3:12
+    rivals = (each.format for each in found if _order(each) != _order(best))
     return best._replace(rival=next(rivals, None))
+
+
+def _order(times: Times) -> list[str]:
+    return re.findall("%[dmy]", times.format or "")
 
 
 def _fitting(column: ColumnSample, formats: tuple[str, ...], present: int) -> list[Times]:

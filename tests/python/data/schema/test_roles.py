@@ -97,8 +97,10 @@ def test_a_list_that_numpy_cut_short_is_refused():
         (" ", drawn([f"B{i:06}" for i in range(50_000)])),
         (",", drawn(range(100, 1000))),
         (",", drawn(range(-1, 50), 4, 4)),
+        (",", drawn(range(1, 500), 1, 2)),
+        (" ", [[f"1:{a}", f"2:{b}"] for a, b in drawn(range(30), 2, 2)]),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_joined_items_are_cut_with_a_message(csv, caplog, separator, bags):
     path = csv({"tags": [separator.join(map(str, bag)) for bag in bags]}, sep="\t")
@@ -130,6 +132,10 @@ def test_ordinary_text_stays_whole_without_a_message(caplog, form):
         (["(9,[1,4],[1.0,2.0])"], {}, "sparse vectors"),
         (["3:0.5,4:0.25", "7:1.0"], {}, "id:weight pair"),
         ([f"a{i},b{i},c{i}" for i in range(50)], {}, "Ids(split=',')"),
+        (list(map("/".join, drawn(WORDS))), {}, "Ids(split='/')"),
+        (list(map("|".join, drawn(WORDS, 2, 2))), {}, "Ids(split='|')"),
+        (["[1, 2, 3...", "[4]"], {}, "cut off"),
+        (["Mar  9 02:14:00"], {}, "no one known format"),
         (["[1, 2]", "[3]"], {"sparse": "a"}, "Ids(split=',')"),
         (["3 janv. 2024", "4 mars 2024"], {}, "no one known format"),
         (["13/01/2024", "01/14/2024"], {}, "no one known format"),
@@ -142,11 +148,20 @@ def test_ordinary_text_stays_whole_without_a_message(caplog, form):
         (np.float32([2**24 + 2, 5]).tolist(), {"sparse": "a"}, None),
         (list(np.float32([2**24 + 2, 5])), {"sparse": "a"}, "32-bit floats"),
     ],
-    ids=range(15),
+    ids=range(19),
 )
 def test_doubtful_values_are_named(caplog, cells, options, message):
     assert et.Dataset({"a": cells * 20, "b": ["x"] * len(cells) * 20}, **options).schema
     assert ("'a'" in caplog.text and message in caplog.text) if message else not caplog.text
+
+
+@pytest.mark.parametrize("form", ["{:.2f}", "{:g}", "{:,.0f}"])
+def test_numbers_with_commas_are_no_lists(csv, form):
+    amounts = np.random.default_rng(0).lognormal(5, 2, ROWS).round(2).clip(0, 9000)
+    swap = {ord("."): ","}
+    path = csv({"y": 0, "a": [form.format(x).translate(swap) for x in amounts]}, sep=";")
+    found = read(path, decimal="." if "," in form else ",")
+    assert set(map(len, found["a"])) == {1} and "a" in et.Dataset(path).schema.dense
 
 
 def test_exact_exponents_are_their_integers(caplog):
@@ -183,13 +198,15 @@ def test_types_in_a_header(csv):
         "%a, %d %b %Y %H:%M:%S GMT",
         "%a %b %d %H:%M:%S +0000 %Y",
         "%d/%b/%Y:%H:%M:%S +0000",
+        "%c",
+        "%H:%M %d/%m/%Y",
         "%Y%m%dT%H%M%SZ",
         "%y%m%d%H",
         "%Y%m%d%H",
         "%Y%m%d%H%M%S",
     ],
 )
-def test_times_in_any_usual_format(form):
+def test_times_in_any_usual_format(caplog, form):
     cells = [each.strftime(form) for each in MOMENTS]
     wanted = {
         "time.hour": [[each.hour] for each in MOMENTS],
@@ -198,6 +215,11 @@ def test_times_in_any_usual_format(form):
     for column in [cells, *([list(map(int, cells))] if cells[0].isdigit() else [])]:
         assert read({"time": column}) == wanted
         assert read({"time": column}, features=[Hour("time"), Weekday("time")]) == wanted
+    assert not caplog.text
+
+
+def test_a_log_that_starts_at_midnight_has_hours():
+    assert et.Dataset({"hour": [14102100] * 9}).schema.sparse == ("hour.hour", "hour.weekday")
 
 
 def test_dates_and_times_of_day_give_what_they_hold():
