@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from .counts import Floats
 from .sample import ColumnSample
@@ -91,7 +92,7 @@ def find_times(name: str, column: ColumnSample, values: Floats) -> Times | None:
 def find_format(column: ColumnSample, values: Floats, expected: bool) -> Times | None:
     """By the format that fits all `values`. Less proof is needed if times are `expected`."""
     values = values[~np.isnan(values)]
-    if len(values) == 0:
+    if len(values) == 0 or column.holds(pa.types.is_temporal):
         return None
     if np.isinf(values).any():
         return _text_format(column, len(values), expected)

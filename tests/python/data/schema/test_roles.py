@@ -218,6 +218,11 @@ def test_times_in_any_usual_format(caplog, form):
     assert not caplog.text
 
 
+def test_a_schema_made_from_timestamps_reads_unix_times():
+    schema = et.Dataset({"t": MOMENTS}, features=[Hour("t")]).schema
+    assert rows_of(et.Dataset({"t": [1_709_285_400]}), schema=schema) == {"t.hour": [[9]]}
+
+
 def test_a_log_that_starts_at_midnight_has_hours():
     assert et.Dataset({"hour": [14102100] * 9}).schema.sparse == ("hour.hour", "hour.weekday")
 
