@@ -14,6 +14,7 @@ from .. import _core
 from .._base.messages import Notes
 from .._dist.group import current
 from .._tables.link import Link
+from .._tables.optimizers import Optimizer
 from .._tables.settings import as_json
 from ._averaging import AveragedSlices, average_gradients
 from ._state import follow
@@ -133,21 +134,29 @@ def _step_tables(optimizer: Any, gradients: list[Any], variables: Any) -> tuple[
     if batches > 1:
         iteration = tf.where(tf.equal((optimizer._iterations + 1) % batches, 0), iteration, -1)
     pairs = [(gradients[i], variables[i]) for i in places]
-    done = _step(pairs, optimizer.learning_rate, iteration, functools.partial(_rule, optimizer))
+    done = _step(pairs, optimizer.learning_rate, iteration, _rule_of(optimizer))
     for i in places:
         gradients[i] = tf.zeros(variables[i].shape)
     return gradients, done
 
 
-def _rule(optimizer: Any, variable: TableVariable, lr: float, iteration: int) -> tuple[float, str]:
-    if variable.input_dim is not None:
-        settings = translated(optimizer, lr, decayed=is_decayed(optimizer, variable))
-        follow(optimizer, iteration, variable, settings)
-        return 1.0, json.dumps(as_json(settings))
-    follow(optimizer, iteration, variable, None)
-    planned = getattr(optimizer._learning_rate, "warmup_target", None) or 0.0
-    variable.peak_rate = max(variable.peak_rate, lr, planned)
-    return lr / variable.peak_rate if variable.peak_rate else 0.0, ""
+def _rule_of(optimizer: Any) -> Rule:
+    @functools.lru_cache(2)
+    def in_this_step(lr: float, _: int, decayed: bool) -> tuple[Optimizer, str]:
+        settings = translated(optimizer, lr, decayed=decayed)
+        return settings, json.dumps(as_json(settings))
+
+    def rule(variable: TableVariable, lr: float, iteration: int) -> tuple[float, str]:
+        if variable.input_dim is not None:
+            settings, text = in_this_step(lr, iteration, is_decayed(optimizer, variable))
+            follow(optimizer, iteration, variable, settings)
+            return 1.0, text
+        follow(optimizer, iteration, variable, None)
+        planned = getattr(optimizer._learning_rate, "warmup_target", None) or 0.0
+        variable.peak_rate = max(variable.peak_rate, lr, planned)
+        return lr / variable.peak_rate if variable.peak_rate else 0.0, ""
+
+    return rule
 
 
 def _clipped(optimizer: Any, gradients: list[Any], places: list[int]) -> list[Any]:
