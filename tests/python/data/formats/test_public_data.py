@@ -57,7 +57,8 @@ def test_parquet_files(public_data):
     for name, rows in zip(index["file"], index["rows_read"], strict=True):
         path = public_data / "parquet" / name
         assert sum(map(len, et.Dataset(path))) == et.inspect(path)["rows"] == rows, path
-        table, columns = pq.ParquetFile(path).read(), {}
+        # In nanoseconds, the year 9999 of one file would wrap around.
+        table, columns = pq.ParquetFile(path, coerce_int96_timestamp_unit="us").read(), {}
         for leaf in et.Dataset(path)._inner.choices.first.leaves:
             column = table[leaf.path[0]]
             if pa.types.is_timestamp(column.type):
