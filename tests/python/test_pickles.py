@@ -4,9 +4,11 @@ import pickle
 from pathlib import Path
 
 import pytest
+import torch
 
 import embertide as et
 import make_pickles
+from helpers import rows_of
 
 FOLDERS = sorted(Path(make_pickles.__file__).parent.glob("pickles-*"))
 
@@ -35,5 +37,16 @@ def test_a_profile(loaded):
     assert "%" in str(loaded("profile"))
 
 
-def test_datasets(loaded):
-    assert {type(each) for each in loaded("datasets").values()} == {et.Dataset}
+def test_a_plain_torch_model(loaded):
+    assert loaded("plain")(torch.tensor([[7, 9], [9, 1]])).tolist() == [[4, 6], [3, 4]]
+
+
+def test_hugectr_layers(loaded):
+    assert [*map(vars, loaded("hugectr_layers"))] == [*map(vars, make_pickles.hugectr_layers())]
+
+
+def test_datasets_give_the_same_rows(loaded):
+    new = make_pickles.datasets()
+    for name, old in loaded("datasets").items():
+        assert rows_of(old) == rows_of(new[name]), name
+        assert et.models.LR(old.schema).fit(old, verbose=False)["rows"] > 0

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arguments import PathLike, absolute
-from .._tables.link import Link
+from .._base.face import inner
+from .._tables.store import Store
 
 VERSION = 1
 
@@ -26,12 +27,6 @@ def without_tables() -> Iterator[None]:
         yield
     finally:
         tables_aside.reset(token)
-
-
-def only_link(links: list[Link]) -> Link:
-    if (count := len(set(links))) != 1:
-        raise ValueError(f"the model must have Embertide tables of one store, but has {count}")
-    return links[0]
 
 
 def _encode(value: Any, data: bytearray) -> Any:
@@ -61,16 +56,17 @@ def _decode(entry: Any, data: NDArray[np.uint8]) -> Any:
     return items if "list" in entry else tuple(items)
 
 
-def save_with(link: Link, folder: PathLike, framework: str, state: object) -> None:
+def save_with(store: Store, folder: PathLike, framework: str, state: object) -> None:
     data = bytearray()
     header = {"version": VERSION, "framework": framework, "state": _encode(state, data)}
     text = json.dumps(header).encode()
     whole = len(text).to_bytes(8, "little") + text + data
-    link.save(folder, np.frombuffer(whole, np.uint8))
+    inner(store).save(folder, np.frombuffer(whole, np.uint8))
 
 
-def load_with(link: Link, folder: PathLike, framework: str, take: Callable[[Any], None]) -> None:
+def load_with(store: Store, folder: PathLike, framework: str, take: Callable[[Any], None]) -> None:
     """Gives the saved state to `take`, and unless that raises, replaces the store's tables."""
+    link = inner(store)
     core, data = _core.Store.load(absolute(folder), link.options(link.core.threads))
     end = 8 + int.from_bytes(data[:8].tobytes(), "little")
     header = json.loads(data[8:end].tobytes() or "{}")

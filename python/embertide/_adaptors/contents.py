@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._base.face import inner
 from .._base.messages import Notes
 from .._dist import shipping
+from .._tables.stored import Chunk
 from .._tables.table import Table
 
 CHUNK_VALUES = 1 << 20
@@ -18,7 +20,7 @@ _note = Notes()
 
 
 def check_room(table: Table, rows: int, width: int) -> None:
-    if table._link.group and not shipping.under_way.get():
+    if inner(table).link.group and not shipping.under_way.get():
         raise RuntimeError(
             f"table {table.name!r} is sharded, so no process has a copy of it; call the adaptor's "
             "save() in all of them"
@@ -36,6 +38,12 @@ def _ranges(rows: int, width: int) -> Iterator[slice]:
     return (slice(first, min(first + size, rows)) for first in range(0, rows, size))
 
 
+def whole_rows(table: Table) -> Iterator[Chunk]:
+    """With their optimizer state after their weights."""
+    stored = inner(table)
+    return stored.chunks(max(CHUNK_VALUES // stored.width, 1), stored.width)
+
+
 def sorted_keys(table: Table) -> NDArray[np.int64]:
     check_room(table, len(table), table.dim)
     chunks = table.chunks(max(CHUNK_VALUES // table.dim, 1))
@@ -44,11 +52,11 @@ def sorted_keys(table: Table) -> NDArray[np.int64]:
 
 def read_state(table: Table, keys: NDArray[np.int64]) -> NDArray[np.float32]:
     """The optimizer state of keys that all have rows."""
-    width = table._row_width
+    width = inner(table).width
     check_room(table, len(keys), width - table.dim)
     state = np.empty((len(keys), width - table.dim), np.float32)
     for part in _ranges(len(keys) if state.size else 0, width):
-        present, rows = table._present(keys[part].astype(np.uint64), width)
+        present, rows = inner(table).present(keys[part].astype(np.uint64), width)
         if len(present) != len(keys[part]):
             raise ValueError(f"rows of table {table.name!r} were removed")
         state[part] = rows[:, table.dim :]
@@ -60,26 +68,26 @@ def write_rows(table: Table, keys: NDArray[np.int64] | range, *blocks: Any) -> N
 
     None for the first stands for the present weights.
     """
-    for part in _ranges(len(keys), table._row_width):
+    for part in _ranges(len(keys), inner(table).width):
         some = keys[part]
         ids = np.arange(some.start, some.stop) if isinstance(some, range) else some
         parts = [table.lookup(ids, train=False) if b is None else b[part] for b in blocks]
         rows = np.ascontiguousarray(np.hstack(parts), np.float32)
-        table._store.assign(table._number, ids.astype(np.uint64), rows)
+        inner(table).assign(ids.astype(np.uint64), rows)
 
 
 def read_all(table: Table) -> dict[str, NDArray[Any]]:
     """By the names in PARTS, in order of key within each shard."""
-    if table._settings["min_count"] > 1 or table._settings["expire_after"]:
+    if inner(table).settings["min_count"] > 1 or inner(table).settings["expire_after"]:
         _note(
             f"a copy of table {table.name!r} leaves out its admission counts and its rows' ages; "
             "the adaptor's save() keeps them"
         )
-    check_room(table, len(table), table._row_width)
+    check_room(table, len(table), inner(table).width)
     keys = sorted_keys(table)
-    clock = np.array(table._store.clock(table._number))
+    clock = np.array(inner(table).clock())
     parts: list[NDArray[Any]] = [keys, table.lookup(keys, train=False), read_state(table, keys)]
-    if group := table._link.group:
+    if group := inner(table).link.group:
         count = sum(group.gather(len(keys)))
         shards = [b"".join(group.gather_bytes(each.tobytes())) for each in parts]
         parts = [
@@ -94,7 +102,7 @@ def check_all(table: Table, saved: Mapping[str, NDArray[Any]]) -> None:
     shapes: Sequence[tuple[int, ...]] = [
         (rows,),
         (rows, table.dim),
-        (rows, table._row_width - table.dim),
+        (rows, inner(table).width - table.dim),
         (),
     ]
     for name, shape in zip(PARTS, shapes, strict=True):
@@ -117,4 +125,4 @@ def write_all(table: Table, saved: Mapping[str, NDArray[Any]]) -> None:
     blocks = [saved[name] for name in ("weight", "state") if name in saved]
     write_rows(table, saved.get("keys", range(count)), *blocks)
     if "clock" in saved:
-        table._store.set_clock(table._number, int(saved["clock"]))
+        inner(table).set_clock(int(saved["clock"]))

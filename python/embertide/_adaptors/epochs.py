@@ -1,11 +1,13 @@
 """A dataset's epochs one after another, for a framework's loop, with the tables told what comes."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from .. import _core
+from .._base.face import inner
 from .._base.messages import listed
-from .._data.reading.batch import Batch
+from .._data.reading.batch import Batch, Layout
 from .._data.reading.dataset import Dataset
 from .._data.schema.schema import Schema
 from .._tables.link import Link
@@ -28,6 +30,10 @@ class Epochs:
             self.readers[name] |= set(tables)
         self.coming: Batch | None = None  # the one after that which was last given
         self.seek(0, 0)
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return Layout(self._schema or self._data.schema)
 
     def seek(self, epoch: int, start: int) -> None:
         """Says where the next pass begins."""
@@ -58,7 +64,7 @@ class Epochs:
     def _hint(self, batch: Batch) -> None:
         coming: dict[Link, list[_core.Ids]] = defaultdict(list)
         for name, tables in self.readers.items():
-            for table in sorted(tables, key=lambda each: each.name):
-                coming[table._link].append(_core.Ids(table._number, batch.keys(name)))
+            for table in sorted(map(inner, tables), key=lambda each: each.name):
+                coming[table.link].append(_core.Ids(table.number, batch.keys(name)))
         for link, ids in coming.items():
             link.core.prefetch(ids)

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from .._base.face import inner
 from .._base.messages import note_once
 from .._tables.optimizers import Optimizer
 from .._tables.settings import as_json
 from .._tables.table import Table
-from .contents import CHUNK_VALUES
+from .contents import whole_rows
 
 
 def _kind(settings: dict[str, Any]) -> str:
@@ -22,12 +23,8 @@ def _start(settings: dict[str, Any]) -> float:
     return float(settings.get("initial_accumulator_value", 0.0))
 
 
-def has_state(table: Table) -> bool:
-    return table._row_width > table.dim
-
-
 def check_kind(table: Table, optimizer: Optimizer) -> None:
-    own, new = _kind(table._settings["optimizer"]), _kind(as_json(optimizer))
+    own, new = _kind(inner(table).settings["optimizer"]), _kind(as_json(optimizer))
     if own != new:
         raise ValueError(
             f"table {table.name!r} has room for the state of {own}, so {new} cannot train it; "
@@ -37,27 +34,26 @@ def check_kind(table: Table, optimizer: Optimizer) -> None:
 
 def is_unused(table: Table, optimizer: Optimizer) -> bool:
     """Whether the state is still what this optimizer would start with."""
-    same = _start(table._settings["optimizer"]) == _start(as_json(optimizer))
-    return same and not table._store.clock(table._number)
+    same = _start(inner(table).settings["optimizer"]) == _start(as_json(optimizer))
+    return same and not inner(table).clock()
 
 
 def restart(table: Table, optimizer: Optimizer, *, complete: bool) -> None:
     """Gives every row a new optimizer's state. Unless the table is `complete`, more rows come."""
-    start, later = _start(as_json(optimizer)), _start(table._settings["optimizer"])
+    start, later = _start(as_json(optimizer)), _start(inner(table).settings["optimizer"])
     if not complete and start != later:
         note_once(
             table,
             f"in table {table.name!r}, the state of new rows starts at {later}, not at {start}",
         )
-    width = table._row_width
-    for keys, rows in table._chunks(CHUNK_VALUES // width, width) if has_state(table) else ():
+    for keys, rows in whole_rows(table) if inner(table).has_state else ():
         rows[:, table.dim :] = start
-        table._store.assign(table._number, keys.view(np.uint64), rows)
-    table._store.set_clock(table._number, 0)
+        inner(table).assign(keys.view(np.uint64), rows)
+    inner(table).set_clock(0)
 
 
 def note_shared(table: Table) -> None:
-    if has_state(table):
+    if inner(table).has_state:
         note_once(
             table,
             f"table {table.name!r} holds one optimizer's state, which is not the one that this "
@@ -66,7 +62,7 @@ def note_shared(table: Table) -> None:
 
 
 def note_kept(table: Table) -> None:
-    if has_state(table):
+    if inner(table).has_state:
         note_once(
             table,
             f"table {table.name!r} has an optimizer of its own, whose state goes on under the "

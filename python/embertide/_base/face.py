@@ -12,7 +12,7 @@ class Face(Generic[Inner]):
 
 
 def inner(face: Face[Inner]) -> Inner:
-    return face._inner
+    return face._inner  # noqa: SLF001
 
 
 def around(kind: type[Made], behind: object) -> Made:

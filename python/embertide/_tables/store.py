@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import _core
 from .._base.arguments import PathLike, absolute
-from .._base.face import Face, around
+from .._base.face import Face, around, inner
 from .._base.settled import Settled, rate_ways
 from .._base.sizes import Size
 from .device import Device
@@ -18,6 +18,7 @@ from .initializers import Initializer
 from .keys import as_keys
 from .link import Link
 from .optimizers import Optimizer
+from .stored import StoredTable
 from .table import Table, table_settings
 
 
@@ -108,7 +109,7 @@ class Store(Face[Link], Settled):
         """Starts to read the rows of coming ids, by table name. It never changes a result."""
         self._inner.core.prefetch(
             [
-                _core.Ids(self[name]._number, as_keys(each).view(np.int64))
+                _core.Ids(inner(self[name]).number, as_keys(each).view(np.int64))
                 for name, each in ids.items()
             ]
         )
@@ -132,7 +133,7 @@ class Store(Face[Link], Settled):
 
     def _all(self) -> dict[str, Table]:
         for number in range(len(self._tables), self._inner.core.table_count()):
-            table = Table(self._inner, number)
+            table = Table(StoredTable(self._inner, number))
             self._tables.setdefault(table.name, table)
         return self._tables
 

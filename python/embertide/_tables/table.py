@@ -1,6 +1,5 @@
 """One embedding table."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal, NoReturn, TypeAlias
@@ -11,17 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _core
 from .._base.aligned import aligned_empty
 from .._base.arguments import whole
-from .._base.options import (
-    Whole,
-    check_fields,
-    checked,
-)
+from .._base.face import Face
+from .._base.options import Whole, check_fields, checked
 from .._base.settled import Settled, rate_ways
 from .initializers import Initializer, Uniform
 from .keys import as_keys
-from .link import Link
 from .optimizers import Adam, Optimizer
 from .settings import as_json
+from .stored import Chunk, StoredTable
 
 Pool: TypeAlias = Literal["sum", "mean", "sqrtn"]
 POOLS = ("sum", "mean", "sqrtn")
@@ -69,15 +65,8 @@ def table_settings(
     }
 
 
-class Table(Settled):
+class Table(Face[StoredTable], Settled):
     """Rows of `dim` floats, by id. Get one from a `Store`. Any threads may call it at once."""
-
-    def __init__(self, link: Link, number: int) -> None:
-        self._link = link
-        self._number = number
-        self._settings: dict[str, Any] = json.loads(link.core.table_settings(number))
-        self._name: str = self._settings["name"]
-        self._dim: int = self._settings["dim"]
 
     @classmethod
     def _ways(cls) -> dict[str, str]:
@@ -93,16 +82,12 @@ class Table(Settled):
         )
 
     @property
-    def _store(self) -> _core.Store:
-        return self._link.core
-
-    @property
     def name(self) -> str:
-        return self._name
+        return self._inner.name
 
     @property
     def dim(self) -> int:
-        return self._dim
+        return self._inner.dim
 
     def lookup(
         self,
@@ -119,10 +104,10 @@ class Table(Settled):
         With n + 1 `offsets`, bag i is `ids[offsets[i]:offsets[i + 1]]`, and the result has one
         pooled row for each bag. With `train=False` nothing changes, and unknown ids give zeros.
         """
-        packed, shape = _pack(self._number, ids, offsets, pool, weights)
-        rows = aligned_empty((*shape, self._dim))
+        packed, shape = _pack(self._inner.number, ids, offsets, pool, weights)
+        rows = aligned_empty((*shape, self._inner.dim))
         access = _core.Access.train if train else _core.Access.read
-        self._store.lookup([packed], access, [rows.reshape(-1, self._dim)])
+        self._inner.link.core.lookup([packed], access, [rows.reshape(-1, self._inner.dim)])
         return rows
 
     def add_gradients(
@@ -134,74 +119,52 @@ class Table(Settled):
         weights: ArrayLike | None = None,
     ) -> None:
         """Adds the gradients of what the same `lookup` returns. `Store.step` applies them."""
-        packed, shape = _pack(self._number, ids, offsets, pool, weights)
-        self._store.add_gradients([packed], [self._matrix("grads", grads, shape)])
+        packed, shape = _pack(self._inner.number, ids, offsets, pool, weights)
+        self._inner.link.core.add_gradients([packed], [self._matrix("grads", grads, shape)])
 
     def assign(self, ids: ArrayLike, rows: ArrayLike) -> None:
         """Sets rows, and keeps their optimizer state. Of a repeated id's rows, the last counts."""
         keys = as_keys(ids)
-        self._store.assign(self._number, keys.reshape(-1), self._matrix("rows", rows, keys.shape))
+        self._inner.assign(keys.reshape(-1), self._matrix("rows", rows, keys.shape))
 
     def remove(self, ids: ArrayLike) -> None:
         """Removes rows with their state and pending gradients. Unknown ids are ignored."""
-        self._store.remove(self._number, as_keys(ids).reshape(-1))
+        self._inner.link.core.remove(self._inner.number, as_keys(ids).reshape(-1))
 
-    def chunks(self, size: int = 65536) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]:
+    def chunks(self, size: int = 65536) -> Iterator[Chunk]:
         """Yields `(keys, rows)`, at most `size` at a time, in no stated order.
 
         The table may change meanwhile: a key that is present throughout comes exactly once.
         """
-        return self._chunks(whole("size", size), self._dim)
-
-    def _chunks(
-        self, size: int, width: int
-    ) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]:
-        """Rows of the `_row_width` have their optimizer state after their weights."""
-        core = self._store
-        cursor = core.cursor(self._number)
-        while len(listed := cursor.next(size)):
-            keys, rows = self._present(listed, width)
-            if len(keys):
-                yield keys, rows
-            if self._store is not core:
-                raise RuntimeError(f"table {self._name!r} was reloaded while it was listed")
-
-    @property
-    def _row_width(self) -> int:
-        return self._store.row_width(self._number)
+        return self._inner.chunks(whole("size", size), self._inner.dim)
 
     def __contains__(self, id: int | float | str | bytes) -> bool:
-        return len(self._present(as_keys(np.array([id], dtype=object)), self._dim)[0]) > 0
+        return (
+            len(self._inner.present(as_keys(np.array([id], dtype=object)), self._inner.dim)[0]) > 0
+        )
 
     def __len__(self) -> int:
-        return self._store.table_size(self._number)
+        return self._inner.link.core.table_size(self._inner.number)
 
     def __repr__(self) -> str:
-        return f"<Table {self._name!r}: {len(self)} rows of {self._dim}>"
+        return f"<Table {self.name!r}: {len(self)} rows of {self.dim}>"
 
     def _ship(self, _: str) -> tuple[Any, ...]:
-        return Table, (self._link, self._number)
+        return Table, (self._inner,)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
-            f"table {self._name!r} cannot be pickled or copied; save its store, or a state_dict()"
+            f"table {self.name!r} cannot be pickled or copied; save its store, or a state_dict()"
         )
-
-    def _present(
-        self, keys: NDArray[np.uint64], width: int
-    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-        rows = np.empty((len(keys), width), np.float32)
-        count = self._store.read_present(self._number, keys, rows)
-        return keys[:count].view(np.int64), rows[:count]
 
     def _matrix(self, name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float32]:
         array = np.require(values, np.float32, ["C", "A"])
-        wanted = (*shape, self._dim)
+        wanted = (*shape, self._inner.dim)
         if array.shape != wanted and not (array.size == 0 and 0 in shape):
             raise ValueError(
-                f"{name} for table {self._name!r} must have shape {wanted}, not {array.shape}"
+                f"{name} for table {self.name!r} must have shape {wanted}, not {array.shape}"
             )
-        return array.reshape(-1, self._dim)
+        return array.reshape(-1, self._inner.dim)
 
 
 def _pack(

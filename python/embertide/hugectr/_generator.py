@@ -54,16 +54,16 @@ class DataGeneratorParams:
             whole(name, getattr(self, name), 0)
         if positive("alpha", self.alpha) == 1:
             raise ValueError("alpha must not be 1")
-        lists = {"slot_size_array": self.slot_size_array, "nnz_array": self._lengths}
+        lists = {"slot_size_array": self.slot_size_array, "nnz_array": _lengths(self)}
         for name, values in lists.items():
             if len(values) != self.num_slot:
                 raise ValueError(f"{name} has {len(values)} entries for {self.num_slot} slots")
             for each in values:
                 whole(f"an entry of {name}", each, 1, 2**53 if self.i64_input_key else 2**32)
 
-    @property
-    def _lengths(self) -> Sequence[int]:
-        return self.nnz_array or [1] * self.num_slot
+
+def _lengths(params: DataGeneratorParams) -> Sequence[int]:
+    return params.nnz_array or [1] * params.num_slot
 
 
 class DataGenerator:
@@ -110,7 +110,7 @@ class DataGenerator:
     def _table(self, rows: int, rng: np.random.Generator) -> pa.Table:
         params = self._params
         columns = [*rng.random((params.label_dim + params.dense_dim, rows), np.float32)]
-        for size, most in zip(params.slot_size_array, params._lengths, strict=True):
+        for size, most in zip(params.slot_size_array, _lengths(params), strict=True):
             offsets = np.concatenate([[0], np.cumsum(rng.integers(1, most + 1, rows))])
             ids = self._ids(size, rng.random(offsets[-1]))
             columns.append(ids if most == 1 else pa.ListArray.from_arrays(offsets, ids))

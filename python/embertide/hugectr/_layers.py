@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._base.arguments import one_of, text, whole
+from .._base.face import Face, inner
 from ._enums import Embedding_t, Initializer_t, Layer_t
 from ._optimizer import OptParams
 from ._settings import check_member, refuse
@@ -40,7 +41,13 @@ def as_member(names: Sequence[str]) -> str | list[str]:
     return names[0] if len(names) == 1 else list(names)
 
 
-class DataReaderSparseParam:
+class _Described(Face[Entry]):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Earlier releases pickled the entry under another name."""
+        vars(self).update({"_inner" if k == "_entry" else k: v for k, v in state.items()})
+
+
+class DataReaderSparseParam(_Described):
     def __init__(
         self, top_name: str, nnz_per_slot: int | Sequence[int], is_fixed_length: bool, slot_num: int
     ) -> None:
@@ -48,7 +55,7 @@ class DataReaderSparseParam:
         most = list(nnz_per_slot) if isinstance(nnz_per_slot, Sequence) else [nnz_per_slot] * slots
         if len(most) != slots:
             raise ValueError(f"nnz_per_slot has {len(most)} entries for {slots} slots")
-        self._entry: Entry = {
+        self._inner = {
             "top": text("top_name", top_name),
             "type": "DistributedSlot",
             "nnz_per_slot": [whole("nnz_per_slot", each) for each in most],
@@ -57,7 +64,7 @@ class DataReaderSparseParam:
         }
 
 
-class Input:
+class Input(_Described):
     def __init__(
         self,
         label_dim: int = 1,
@@ -68,15 +75,15 @@ class Input:
         **options: Any,
     ) -> None:
         refuse("Input", options)
-        self._entry: Entry = {
+        self._inner = {
             "type": "Data",
             "label": {"top": text("label_name", label_name), "label_dim": label_dim},
             "dense": {"top": text("dense_name", dense_name), "dense_dim": dense_dim},
-            "sparse": [each._entry for each in data_reader_sparse_param_array],
+            "sparse": [inner(each) for each in data_reader_sparse_param_array],
         }
 
 
-class SparseEmbedding:
+class SparseEmbedding(_Described):
     """Without an `optimizer`, it takes the model's."""
 
     def __init__(
@@ -100,7 +107,7 @@ class SparseEmbedding:
             "combiner": combiner,
         }
         sizes = [whole("a slot size", each, 0) for each in slot_size_array]
-        self._entry: Entry = {
+        self._inner = {
             "type": embedding_type.name,
             "bottom": text("bottom_name", bottom_name),
             "top": text("sparse_embedding_name", sparse_embedding_name),
@@ -109,7 +116,7 @@ class SparseEmbedding:
         }
 
 
-class DenseLayer:
+class DenseLayer(_Described):
     def __init__(
         self,
         layer_type: Layer_t,
@@ -131,7 +138,7 @@ class DenseLayer:
             elif value is not None:
                 check_member(name, value, Initializer_t)
                 values |= {_INITIALIZERS[name]: value.name} if value.name != "Default" else {}
-        self._entry: Entry = {
+        self._inner = {
             "type": layer_type.name,
             "bottom": as_member(names_of(bottom_names)),
             "top": as_member(names_of(top_names)),

@@ -53,7 +53,7 @@ class Model:
     def add(self, layer: Input | SparseEmbedding | DenseLayer) -> None:
         if not isinstance(layer, Input | SparseEmbedding | DenseLayer):
             raise TypeError(f"add takes an Input, a SparseEmbedding or a DenseLayer, not {layer!r}")
-        self._extend([layer._entry])
+        self._extend([inner(layer)])
 
     def _extend(self, entries: Sequence[Entry]) -> None:
         if self._native:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._adaptors import contents
+from .._base.face import inner
 from .._base.output import replacing_folder
 from .._tables.table import Table
 from ._optimizer import STATE_FILES
@@ -40,7 +41,7 @@ class SparseModel:
         self._tables, self._localized = tables, localized
         self._state_files, self._unit = state_files, np.float32(unit)
         self._dim = tables[0].dim
-        self._chunk = max(contents.CHUNK_VALUES // tables[0]._row_width, 1)
+        self._chunk = max(contents.CHUNK_VALUES // inner(tables[0]).width, 1)
 
     def _chunks(self, folder: str) -> Iterator[dict[str, NDArray[Any]]]:
         """State is left out unless all of its files are there."""
@@ -98,7 +99,7 @@ class SparseModel:
         with contextlib.ExitStack() as stack:
             files = [stack.enter_context(open(os.path.join(folder, name), "wb")) for name in names]
             for slot, table in enumerate(self._tables):
-                for keys, rows in table._chunks(self._chunk, table._row_width):
+                for keys, rows in contents.whole_rows(table):
                     weights, *state = np.hsplit(rows, 1 + len(self._state_files))
                     arrays: list[np.ndarray] = [
                         keys,

@@ -155,21 +155,21 @@ class Translation:
         self.trained.append((entry, y.name))
         return [Value(y, (y.width,))]
 
-    def _inner_product(self, entry: Entry, x: Value) -> list[Value]:
+    def inner_product(self, entry: Entry, x: Value) -> list[Value]:
         # The ReLU that alone reads it is done here, in the same pass.
         fused = entry["top"] in self._rectified and self._readers[entry["top"]] == 1
         activation = "relu" if fused or entry["type"] == "FusedInnerProduct" else "none"
         return self._trained(entry, self.graph.linear(_vector(x), entry["num_output"], activation))
 
-    def _relu(self, _: Entry, x: Value) -> list[Value]:
+    def relu(self, _: Entry, x: Value) -> list[Value]:
         made = {each["name"]: each for each in self.graph._layers}.get(x.flat.name, {})
         done = made.get("activation") == "relu"
         return [Value(x.flat if done else self.graph.activation(x.flat, "relu"), x.shape, x.fold)]
 
-    def _multi_cross(self, entry: Entry, x: Value) -> list[Value]:
+    def multi_cross(self, entry: Entry, x: Value) -> list[Value]:
         return self._trained(entry, self.graph.cross(_vector(x), entry["num_layers"]))
 
-    def _weight_multiply(self, entry: Entry, x: Value) -> list[Value]:
+    def weight_multiply(self, entry: Entry, x: Value) -> list[Value]:
         dims = list(entry["weight_dims"])
         if len(dims) != 2 or dims[0] != _vector(x).width:
             raise ValueError(f"weight_dims must be [{x.flat.width}, n], not {dims}")
@@ -177,17 +177,17 @@ class Translation:
         self.trained.append((entry, vectors.name))
         return [Value(self.graph.reshape(vectors, [-1]), (vectors.width,))]
 
-    def _dropout(self, entry: Entry, x: Value) -> list[Value]:
+    def dropout(self, entry: Entry, x: Value) -> list[Value]:
         return [Value(self.graph.dropout(x.flat, entry["rate"]), x.shape, x.fold)]
 
-    def _reshape(self, entry: Entry, x: Value) -> list[Value]:
+    def reshape(self, entry: Entry, x: Value) -> list[Value]:
         refuse("a Reshape layer", ["time_step"] * bool(entry.get("time_step")))
         fold, rest = divmod(x.flat.width, whole("leading_dim", entry["leading_dim"]))
         if rest:
             raise ValueError(f"leading_dim must divide a sample's {x.flat.width} values")
         return [Value(x.flat, (entry["leading_dim"],), fold)]
 
-    def _slice(self, entry: Entry, x: Value) -> list[Value]:
+    def slice(self, entry: Entry, x: Value) -> list[Value]:
         width, outputs = x.shape[-1], []
         for begin, end in entry["ranges"]:
             if not 0 <= begin < end <= width:
@@ -198,19 +198,19 @@ class Translation:
             outputs.append(Value(flat, (*x.shape[:-1], end - begin), x.fold))
         return outputs
 
-    def _concat(self, entry: Entry, *inputs: Value) -> list[Value]:
+    def concat(self, entry: Entry, *inputs: Value) -> list[Value]:
         refuse("a Concat layer", [f"axis {entry.get('axis')}"] * (entry.get("axis", 1) != 1))
         if len({x.shape[1:] for x in inputs}) > 1:
             raise ValueError(f"it cannot join shapes {[x.shape for x in inputs]}")
         shape = (sum(x.shape[0] for x in inputs), *inputs[0].shape[1:])
         return [Value(self.graph.concat([x.flat for x in inputs]), shape)]
 
-    def _reduce_sum(self, entry: Entry, x: Value) -> list[Value]:
+    def reduce_sum(self, entry: Entry, x: Value) -> list[Value]:
         axis = whole("axis", entry["axis"], 1, len(x.shape)) - 1
         total = self.graph.reduce(self.graph.reshape(x.flat, x.shape), "sum", axis)
         return [Value(self.graph.reshape(total, [-1]), (*x.shape[:axis], 1, *x.shape[axis + 1 :]))]
 
-    def _sum(self, _: Entry, *inputs: Value) -> list[Value]:
+    def sum(self, _: Entry, *inputs: Value) -> list[Value]:
         if len({(x.shape, x.fold) for x in inputs}) > 1:
             raise ValueError(f"it cannot add shapes {[x.shape for x in inputs]}")
         total = inputs[0].flat
@@ -218,7 +218,7 @@ class Translation:
             total += x.flat
         return [Value(total, inputs[0].shape, inputs[0].fold)]
 
-    def _fm_order2(self, entry: Entry, x: Value) -> list[Value]:
+    def fm_order2(self, entry: Entry, x: Value) -> list[Value]:
         dim = whole("out_dim", entry["out_dim"])
         vectors = self.graph.reshape(_vector(x), [-1, dim])
         total, squares = (
@@ -226,7 +226,7 @@ class Translation:
         )
         return [Value(self.graph.affine(total * total - squares, 0.5), (dim,))]
 
-    def _interaction(self, _: Entry, own: Value, rows: Value) -> list[Value]:
+    def interaction(self, _: Entry, own: Value, rows: Value) -> list[Value]:
         """It gives its first input, the products of all pairs, and a zero as padding."""
         graph, first = self.graph, _vector(own)
         if rows.shape[1:] != (first.width,):
@@ -245,17 +245,17 @@ def _vector(x: Value) -> Tensor:
 
 # With the number of inputs, or 0 for any.
 _METHODS: dict[str, tuple[Callable[..., Any], int]] = {
-    "InnerProduct": (Translation._inner_product, 1),
-    "FusedInnerProduct": (Translation._inner_product, 1),
-    "ReLU": (Translation._relu, 1),
-    "MultiCross": (Translation._multi_cross, 1),
-    "WeightMultiply": (Translation._weight_multiply, 1),
-    "Dropout": (Translation._dropout, 1),
-    "Reshape": (Translation._reshape, 1),
-    "Slice": (Translation._slice, 1),
-    "Concat": (Translation._concat, 0),
-    "ReduceSum": (Translation._reduce_sum, 1),
-    "Add": (Translation._sum, 0),
-    "FmOrder2": (Translation._fm_order2, 1),
-    "Interaction": (Translation._interaction, 2),
+    "InnerProduct": (Translation.inner_product, 1),
+    "FusedInnerProduct": (Translation.inner_product, 1),
+    "ReLU": (Translation.relu, 1),
+    "MultiCross": (Translation.multi_cross, 1),
+    "WeightMultiply": (Translation.weight_multiply, 1),
+    "Dropout": (Translation.dropout, 1),
+    "Reshape": (Translation.reshape, 1),
+    "Slice": (Translation.slice, 1),
+    "Concat": (Translation.concat, 0),
+    "ReduceSum": (Translation.reduce_sum, 1),
+    "Add": (Translation.sum, 0),
+    "FmOrder2": (Translation.fm_order2, 1),
+    "Interaction": (Translation.interaction, 2),
 }

@@ -9,6 +9,7 @@ import numpy as np
 from .._adaptors import contents
 from .._adaptors.code_scan import attribute_paths
 from .._base.arguments import PathLike
+from .._base.face import inner
 from .._base.messages import listed, note, note_lazy
 from .._base.sizes import Size
 from .._tables.optimizers import SGD
@@ -18,10 +19,12 @@ from ._swapped import SwappedEmbedding, swap
 from ._translation import (
     becomes_lazy,
     is_decayed,
+    spare_from_decay,
     translated,
     translated_initializer,
     translated_state,
 )
+from ._variable import TableVariable
 
 
 def accelerate(
@@ -40,21 +43,21 @@ def accelerate(
     optimizer = getattr(model, "optimizer", None) if optimizer is None else optimizer
     if not isinstance(model, keras.Layer) or not isinstance(optimizer, keras.Optimizer):
         raise TypeError("accelerate takes a compiled Keras model, or a model and its optimizer")
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    wrapped = getattr(optimizer, "inner_optimizer", optimizer)
     store = Store(memory, path, int(np.random.randint(2**31)), threads)  # noqa: NPY002
-    layers = _swappable(model, inner)
+    layers = _swappable(model, wrapped)
     # Filling the tables may fail, so the model stays as it is until all are full.
-    tables = [_new_table(store, each, inner) for each in layers]
-    replaced = {id(each._embeddings): each for each in layers if each.built}
+    tables = [_new_table(store, each, wrapped) for each in layers]
+    replaced = {id(each.embeddings): each for each in layers if each.built}
     for layer, table in zip(layers, tables, strict=True):
-        spared = layer.built and inner.weight_decay and not is_decayed(inner, layer._embeddings)
+        spared = layer.built and wrapped.weight_decay and not is_decayed(wrapped, layer.embeddings)
         swap(layer, table)
         if spared:
-            inner._exclude_from_weight_decay.add(inner._var_key(layer._field_variables[0]))
-    if layers and inner.built:
+            spare_from_decay(wrapped, TableVariable.of(table))
+    if layers and wrapped.built:
         known = [
-            replaced[id(each)]._field_variables[0] if id(each) in replaced else each
-            for each in inner._trainable_variables
+            TableVariable.of(replaced[id(each)].table) if id(each) in replaced else each
+            for each in _trained_by(wrapped)
         ]
         new = _rebuilt(optimizer, known)
         if getattr(model, "optimizer", None) is optimizer:
@@ -64,8 +67,8 @@ def accelerate(
         model.jit_compile = False
         model.train_function = model.test_function = model.predict_function = None
     trained = [each.name for each in layers if each.trainable]
-    note_lazy(trained if becomes_lazy(inner) else [])
-    if trained and type(inner) is keras.optimizers.Adagrad:
+    note_lazy(trained if becomes_lazy(wrapped) else [])
+    if trained and type(wrapped) is keras.optimizers.Adagrad:
         note(
             "Adagrad now squares the sum of an id's gradients in a batch, where Keras sums their "
             "squares, so the numbers will differ from the original's wherever ids repeat"
@@ -73,8 +76,13 @@ def accelerate(
     return model, optimizer
 
 
+def _trained_by(holder: Any) -> Any:
+    """An optimizer's variables, or a layer's own."""
+    return holder._trainable_variables  # noqa: SLF001
+
+
 def _swappable(model: Any, optimizer: Any) -> list[Any]:
-    every = model._flatten_layers()
+    every = model._flatten_layers()  # noqa: SLF001
     layers = [each for each in every if isinstance(each, keras.layers.Embedding)]
     layers = [each for each in layers if not isinstance(each, SwappedEmbedding)]
     if not layers:
@@ -112,7 +120,7 @@ def _obstacle(layer: Any, every: list[Any], optimizer: Any) -> str | None:
         return "tables hold plain rows of float32"
     own = {id(each) for each in layer.weights}
     for other in every:
-        if other is not layer and own & set(map(id, other._trainable_variables)):
+        if other is not layer and own & set(map(id, _trained_by(other))):
             return f"its weight is shared with {other.name!r}"
     try:
         if layer.trainable:
@@ -125,9 +133,9 @@ def _obstacle(layer: Any, every: list[Any], optimizer: Any) -> str | None:
 
 
 def _slots(optimizer: Any, variable: Any) -> list[Any]:
-    if not optimizer.built or not any(each is variable for each in optimizer._trainable_variables):
+    if not optimizer.built or not any(each is variable for each in _trained_by(optimizer)):
         return []
-    index = optimizer._get_variable_index(variable)
+    index = optimizer._get_variable_index(variable)  # noqa: SLF001
     names = ("momentums", "_accumulators", "_momentums", "_velocities")
     slots = (getattr(optimizer, name)[index] for name in names if getattr(optimizer, name, None))
     return translated_state(optimizer, [each.numpy() for each in slots if each is not None])
@@ -140,9 +148,9 @@ def _new_table(store: Store, layer: Any, optimizer: Any) -> Table:
         start = translated_initializer(layer.embeddings_initializer)
         return store.table(name, layer.output_dim, settings, start)
     table = store.table(name, layer.output_dim, settings)
-    slots = _slots(optimizer, layer._embeddings) if layer.trainable else []
-    contents.write_rows(table, range(layer.input_dim), layer._embeddings.numpy(), *slots)
-    table._store.set_clock(table._number, int(optimizer.iterations) if slots else 0)
+    slots = _slots(optimizer, layer.embeddings) if layer.trainable else []
+    contents.write_rows(table, range(layer.input_dim), layer.embeddings.numpy(), *slots)
+    inner(table).set_clock(int(optimizer.iterations) if slots else 0)
     return table
 
 

@@ -64,4 +64,4 @@ def _align(job: group.Group, variables: list[Any]) -> None:
         values = _add_up(job, [each.numpy() for each in new], float(job.rank == 0))
         for each, value in zip(new, values, strict=True):
             each.assign(tf.cast(value, each.dtype))
-            each._embertide_aligned = True
+            each._embertide_aligned = True  # noqa: SLF001

@@ -12,9 +12,9 @@ from .._tables.table import Table
 
 
 def tables_config(tables: Sequence[Table]) -> dict[str, Any]:
-    link = tables[0]._link
+    link = inner(tables[0]).link
     store = {"name": f"store-{id(link)}", "memory": link.memory, "seed": str(link.core.seed)}
-    return {"store": store, "tables": [each._settings for each in tables]}
+    return {"store": store, "tables": [inner(each).settings for each in tables]}
 
 
 def take_tables(config: dict[str, Any]) -> list[Table]:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from .._adaptors.epochs import Epochs
 from .._base.face import inner
-from .._data.reading.batch import Batch, Layout
+from .._data.reading.batch import Batch
 from .._data.reading.dataset import Dataset
 from .._data.schema.schema import Schema
 from .._tables.keys import keys
@@ -38,8 +38,7 @@ def as_dataset(
             "cannot do in turn with the training step"
         )
     epochs = Epochs(data, schema, readers)
-    schema = schema or data.schema
-    layout = Layout(schema)
+    schema, layout = schema or data.schema, epochs.layout
     sparse = inner(schema).sparse
     singles = {each["name"] for each in sparse if fill is not None and not each.get("is_list")}
     singles -= layout.weighted

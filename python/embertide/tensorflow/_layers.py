@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from .._adaptors import contents
 from .._adaptors.field_pools import Pools, field_pools
+from .._adaptors.links import check_one_store
 from .._base.arguments import one_of, whole
 from .._tables.table import POOLS, Table
 from ._config import tables_config, take_tables
@@ -24,8 +25,7 @@ class TableLayer(keras.layers.Layer):
         self, tables: Sequence[Table], pools: Sequence[str | None], padding: int | None
     ) -> None:
         variables = [TableVariable.of(each) for each in tables]
-        if len({each._link for each in tables}) != 1:
-            raise ValueError("a layer needs at least one table, and all must be of one store")
+        check_one_store(tables)
         watch_optimizers()
         watch_set_weights()
         self._field_variables = tuple(variables)

@@ -46,7 +46,7 @@ def _access(variable: TableVariable, training: bool | None) -> _core.Access:
         return _core.Access.read
     if training:
         return _core.Access.train
-    if variable.table._settings["min_count"] > 1:
+    if variable.stored.settings["min_count"] > 1:
         raise ValueError(
             f"table {variable.table.name!r} counts the ids that it is trained on, so call its "
             "layer with training=True or training=False"
@@ -63,7 +63,7 @@ def look_up(
     bound: int | None,
 ) -> list[Any]:
     """A matrix of rows for each field of flat keys."""
-    tables = [each.table for each in variables]
+    tables = [each.stored for each in variables]
     accesses = [_access(each, training) for each in variables]
 
     def in_engine(*arrays: Any) -> list[Any]:
@@ -71,10 +71,10 @@ def look_up(
         for access in dict.fromkeys(accesses):
             chosen = [i for i, each in enumerate(accesses) if each == access]
             ids = [
-                _core.Ids(tables[i]._number, np.asarray(arrays[i]), padding=padding, bound=bound)
+                _core.Ids(tables[i].number, np.asarray(arrays[i]), padding=padding, bound=bound)
                 for i in chosen
             ]
-            tables[0]._store.lookup(ids, access, [rows[i] for i in chosen])
+            tables[0].link.core.lookup(ids, access, [rows[i] for i in chosen])
         return rows
 
     @tf.custom_gradient

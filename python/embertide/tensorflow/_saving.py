@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._adaptors.attachment import load_with, only_link, save_with
+from .._adaptors.attachment import load_with, save_with
+from .._adaptors.links import only_store
 from .._base.arguments import PathLike
-from .._base.face import around, inner
 from .._tables.store import Store
 from ._variable import TableVariable
 
@@ -21,7 +21,7 @@ def _others(holder: Any) -> list[Any]:
 
 def store_of(model: Any) -> Store:
     """The store that holds a model's tables. `accelerate` names each after its layer."""
-    return around(Store, only_link([each.table._link for each in _tables(model)]))
+    return only_store(each.table for each in _tables(model))
 
 
 def save(folder: PathLike, model: Any, optimizer: Any = None) -> None:
@@ -37,7 +37,7 @@ def save(folder: PathLike, model: Any, optimizer: Any = None) -> None:
         "optimizer": [np.asarray(each.numpy()) for each in optimizer.variables] if built else None,
         "peak_rates": [each.peak_rate for each in _tables(model)],
     }
-    save_with(inner(store_of(model)), folder, "tensorflow", state)
+    save_with(store_of(model), folder, "tensorflow", state)
 
 
 def load(folder: PathLike, model: Any, optimizer: Any = None) -> None:
@@ -55,7 +55,7 @@ def load(folder: PathLike, model: Any, optimizer: Any = None) -> None:
         for variable, rate in zip(_tables(model), state["peak_rates"], strict=False):
             variable.peak_rate, variable.last_step = rate, None
 
-    load_with(inner(store_of(model)), folder, "tensorflow", take)
+    load_with(store_of(model), folder, "tensorflow", take)
 
 
 def _matched(folder: PathLike, what: str, variables: list[Any], values: list[Any]) -> list[Any]:

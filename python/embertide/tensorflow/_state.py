@@ -15,7 +15,7 @@ def follow(
     last, table = variable.last_step, variable.table
     if last is None or last[0]() is not optimizer or iteration < max(last[1], 1):
         if settings is None:
-            if last is not None and not iteration and table._store.clock(table._number):
+            if last is not None and not iteration and variable.stored.clock():
                 restart.note_kept(table)
         else:
             restart.check_kind(table, settings)

@@ -55,15 +55,15 @@ def _step(pairs: list[tuple[Any, TableVariable]], rate: Any, iteration: Any, rul
     by_store: dict[Link, list[int]] = defaultdict(list)
     variables = [variable for _, variable in pairs]
     for i, variable in enumerate(variables):
-        by_store[variable.table._link].append(i)
+        by_store[variable.stored.link].append(i)
 
     def in_engine(rate: Any, iteration: Any, *arrays: Any) -> Any:
         for link, places in by_store.items():
             groups = defaultdict(list)
             for i in places if iteration >= 0 else ():
                 how = rule(variables[i], float(rate), int(iteration))
-                groups[how].append(variables[i].table._number)
-            ids = [_core.Ids(variables[i].table._number, arrays[2 * i]) for i in places]
+                groups[how].append(variables[i].stored.number)
+            ids = [_core.Ids(variables[i].stored.number, arrays[2 * i]) for i in places]
             link.core.add_gradients(ids, [arrays[2 * i + 1] for i in places])
             if groups:
                 link.core.step_groups([(numbers, *how) for how, numbers in groups.items()])
@@ -112,7 +112,7 @@ def _step_tables(optimizer: Any, gradients: list[Any], variables: Any) -> tuple[
     places = [
         i for i, v in enumerate(variables) if type(v) is TableVariable and gradients[i] is not None
     ]
-    if any(variables[i].table._link.group for i in places):
+    if any(variables[i].stored.link.group for i in places):
         if optimizer.clipnorm or optimizer.global_clipnorm:
             raise ValueError("sharded tables can be clipped by value, but not by norm")
         if not all(isinstance(gradients[i], AveragedSlices) for i in places):
@@ -132,7 +132,7 @@ def _step_tables(optimizer: Any, gradients: list[Any], variables: Any) -> tuple[
         gradients = _clipped(optimizer, gradients, places)
     iteration = tf.convert_to_tensor(optimizer.iterations)
     if batches > 1:
-        iteration = tf.where(tf.equal((optimizer._iterations + 1) % batches, 0), iteration, -1)
+        iteration = tf.where(tf.equal((optimizer._iterations + 1) % batches, 0), iteration, -1)  # noqa: SLF001
     pairs = [(gradients[i], variables[i]) for i in places]
     done = _step(pairs, optimizer.learning_rate, iteration, _rule_of(optimizer))
     for i in places:
@@ -152,7 +152,7 @@ def _rule_of(optimizer: Any) -> Rule:
             follow(optimizer, iteration, variable, settings)
             return 1.0, text
         follow(optimizer, iteration, variable, None)
-        planned = getattr(optimizer._learning_rate, "warmup_target", None) or 0.0
+        planned = getattr(optimizer._learning_rate, "warmup_target", None) or 0.0  # noqa: SLF001
         variable.peak_rate = max(variable.peak_rate, lr, planned)
         return lr / variable.peak_rate if variable.peak_rate else 0.0, ""
 

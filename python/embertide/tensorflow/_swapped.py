@@ -28,6 +28,19 @@ class SwappedEmbedding(Embedding, keras.layers.Embedding):
         variable.input_dim = self._bound = self.input_dim
         variable.trainable = self.trainable
 
+    def _take_over(self, table: Table) -> None:
+        """Does what `__init__` would have, for a layer that Keras made as its own."""
+        if self.built:
+            self._untrack_variable(self.__dict__.pop("_embeddings"))
+        self.__dict__.pop("build", None)
+        # Keras reads these from `call` when a layer is made.
+        like = vars(SwappedEmbedding(table, self.input_dim, self.mask_zero, name=self.name))
+        self.__dict__.update({k: v for k, v in like.items() if k.startswith(("_call_", "call_"))})
+        self._tracker.unlock()
+        self._connect([table], [None], None)
+        self._tracker.lock()
+        self._adopt(self._field_variables[0])
+
     @property
     def embeddings(self) -> NoReturn:
         raise RuntimeError(
@@ -67,15 +80,5 @@ class SwappedEmbedding(Embedding, keras.layers.Embedding):
 
 def swap(layer: Any, table: Table) -> None:
     """In place, since a functional model's graph holds the layer itself."""
-    if layer.built:
-        layer._untrack_variable(vars(layer).pop("_embeddings"))
-    vars(layer).pop("build", None)
     layer.__class__ = SwappedEmbedding
-    # Keras reads these from `call` when a layer is made.
-    like = SwappedEmbedding(table, layer.input_dim, layer.mask_zero, name=layer.name)
-    calling = {k: v for k, v in vars(like).items() if k.startswith(("_call_", "call_"))}
-    vars(layer).update(calling)
-    layer._tracker.unlock()
-    layer._connect([table], [None], None)
-    layer._tracker.lock()
-    layer._adopt(layer._field_variables[0])
+    layer._take_over(table)  # noqa: SLF001

@@ -8,12 +8,21 @@ from .._tables.initializers import Constant, Initializer, Normal, TruncatedNorma
 from .._tables.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer
 
 
+def _key(optimizer: Any, variable: Any) -> Any:
+    return optimizer._var_key(variable)  # noqa: SLF001
+
+
+def spare_from_decay(optimizer: Any, variable: Any) -> None:
+    """Keras's own method refuses once the optimizer is built."""
+    optimizer._exclude_from_weight_decay.add(_key(optimizer, variable))  # noqa: SLF001
+
+
 def is_decayed(optimizer: Any, variable: Any) -> bool:
     """Unless `exclude_from_weight_decay` has named it. Keras's own answer needs a built one."""
     if not optimizer.weight_decay:
         return False
     pattern = getattr(optimizer, "_exclude_from_weight_decay_pattern", None)
-    listed = optimizer._var_key(variable) in getattr(optimizer, "_exclude_from_weight_decay", ())
+    listed = _key(optimizer, variable) in getattr(optimizer, "_exclude_from_weight_decay", ())
     return not listed and not (pattern and pattern.search(variable.name))
 
 

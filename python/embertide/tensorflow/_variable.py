@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._adaptors import contents
+from .._adaptors.links import identity
 from .._base.aligned import aligned_empty
+from .._base.face import inner
 from .._base.messages import note_once
+from .._tables.stored import StoredTable
 from .._tables.table import Table
 
 _known = weakref.WeakValueDictionary[tuple[int, str], "TableVariable"]()
@@ -36,6 +39,7 @@ class TableVariable(keras.Variable):
     """It has no rows. Its gradient is `IndexedSlices` whose indices are the table's keys."""
 
     table: Table
+    stored: StoredTable
     input_dim: int | None = None  # of a swapped layer, whose table follows the Keras optimizer
     peak_rate = 0.0  # the highest learning rate of the optimizers that have stepped it
     last_step: tuple[weakref.ref[Any], int] | None = None  # an optimizer, and its iteration
@@ -43,18 +47,16 @@ class TableVariable(keras.Variable):
     @classmethod
     def of(cls, table: Table, name: str | None = None) -> "TableVariable":
         """Layers that share a table share its variable."""
-        if not isinstance(table, Table):
-            raise TypeError(f"a layer takes a table, such as store.table('ad', 16), not {table!r}")
-        if (known := _known.get((id(table._link), table.name))) is not None:
+        if (known := _known.get(key := identity(table))) is not None:
             return known
         letters = "".join(c if c.isascii() and c.isalnum() else "_" for c in table.name)
         empty = np.zeros((0, table.dim), np.float32)
         new = cls(empty, autocast=False, name=name or f"table_{letters}")
-        new.table = table
+        new.table, new.stored = table, inner(table)
         # TensorFlow's own ways of saving call these, and would pass over the rows.
         refuse = functools.partial(_refuse, table.name)
-        new._serialize_to_tensors = new.value._export_to_saved_model_graph = refuse
-        return _known.setdefault((id(table._link), table.name), new)
+        new._serialize_to_tensors = new.value._export_to_saved_model_graph = refuse  # noqa: SLF001
+        return _known.setdefault(key, new)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("regularizer", "constraint") and value is not None:
@@ -81,8 +83,8 @@ class TableVariable(keras.Variable):
         table = self.table
         contents.check_room(table, count, table.dim)
         rows = aligned_empty((count, table.dim))
-        ids = _core.Ids(table._number, np.arange(count))
-        table._store.lookup([ids], _core.Access.preview, [rows])
+        ids = _core.Ids(self.stored.number, np.arange(count))
+        self.stored.link.core.lookup([ids], _core.Access.preview, [rows])
         return rows
 
     def numpy(self) -> NDArray[np.float32]:

@@ -130,7 +130,7 @@ def _replace(weight: _Weight, rows: TableParameter) -> None:
         watch_state(optimizer)
     SwappedWeight.convert(weight.values, rows)
     for layer in weight.layers:
-        swap(layer, rows)
+        swap(layer)
 
 
 def _materialise(model: nn.Module, optimizers: list[Optimizer]) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .._dist import group
 from .._tables.link import Link
-from ._parameter import TableParameter
+from ._parameter import TableParameter, table_parameters
 
 _aligned: weakref.WeakSet[nn.Module] = weakref.WeakSet()
 
@@ -22,7 +22,6 @@ def average_gradients(model: nn.Module, rows: int | None = None) -> None:
     if (job := group.current()) is None:
         return
     share = job.share_of(rows)
-    tables = [each for each in model.parameters() if isinstance(each, TableParameter)]
     dense = [each for each in model.parameters() if not isinstance(each, TableParameter)]
     with torch.no_grad():
         if model not in _aligned:
@@ -35,7 +34,7 @@ def average_gradients(model: nn.Module, rows: int | None = None) -> None:
         for each, total, used in zip(trained, sums, users.tolist(), strict=True):
             sparse = each.grad is not None and each.grad.is_sparse
             each.grad = (total.to_sparse(1) if sparse else total) if used else None
-    share_tables(tables, share)
+    share_tables(table_parameters(model), share)
 
 
 def _add_up(job: group.Group, tensors: Sequence[Tensor], factor: float) -> None:
@@ -52,7 +51,7 @@ def share_tables(tables: list[TableParameter], factor: float | None = None) -> N
     """Sends gradients to their rows' owners. By default all processes count alike."""
     links: dict[Link, list[int]] = {}
     for each in tables:
-        links.setdefault(each.table._link, []).append(each.table._number)
+        links.setdefault(each.stored.link, []).append(each.stored.number)
     for link, numbers in links.items():
         if link.group:
             link.core.share_gradients(numbers, 1 / link.group.size if factor is None else factor)

@@ -7,15 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._adaptors.attachment import only_link
 from .._adaptors.field_pools import Pools, field_pools
+from .._adaptors.links import only_store
 from .._base.arguments import one_of
-from .._base.face import around
 from .._tables.store import Store
 from .._tables.table import POOLS, Table
 from ._bags import Bags, of_matrix
 from ._loader import note_reader
-from ._parameter import TableParameter
+from ._parameter import TableParameter, table_parameters
 from ._table_layer import TableLayer, padding_of
 
 
@@ -177,5 +176,4 @@ class EmbeddingCollection(TableLayer):
 
 def store_of(model: nn.Module) -> Store:
     """The store that holds a model's tables. `accelerate` names each after its layer."""
-    parameters = [each for each in model.parameters() if isinstance(each, TableParameter)]
-    return around(Store, only_link([each.table._link for each in parameters]))
+    return only_store(each.table for each in table_parameters(model))

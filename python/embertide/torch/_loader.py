@@ -13,7 +13,7 @@ from .._data.reading.dataset import Dataset
 from .._data.schema.schema import Schema
 from .._tables.table import Table
 from ._bags import Bags
-from ._parameter import TableParameter
+from ._parameter import TableParameter, table_parameters
 from ._sent import Sent, side_stream
 
 # A batch's ids carry, as this attribute, the set of the tables that have looked up their feature.
@@ -45,26 +45,26 @@ class Batch(Mapping[str, Tensor | Bags]):
     `labels`, `weights` and `dense` are those of `embertide.Batch`.
     """
 
-    def __init__(self, batch: arrays.Batch, readers: dict[str, set[Table]], sent: Sent) -> None:
-        self._batch, self._readers = batch, readers
+    def __init__(self, batch: arrays.Batch, epochs: Epochs, sent: Sent) -> None:
+        self._batch, self._readers, self._layout = batch, epochs.readers, epochs.layout
         self.rows = len(batch)
         self.labels, self.dense, *weights = sent.wait()
         self.weights = weights[0] if weights else None
 
     def __getitem__(self, name: str) -> Tensor | Bags:
         batch = self._batch
-        if name in batch._layout.dense:
-            return self.dense[:, batch._layout.dense[name]]
+        if name in self._layout.dense:
+            return self.dense[:, self._layout.dense[name]]
         ids, weights = torch.from_numpy(batch.keys(name)), batch.key_weights(name)
         setattr(ids, _READERS, _Readers(self._readers[name]))
         offsets = torch.from_numpy(batch.offsets(name))
         return Bags(ids, offsets, None if weights is None else torch.from_numpy(weights))
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*self._batch._layout.sparse, *self._batch._layout.dense])
+        return iter([*self._layout.sparse, *self._layout.dense])
 
     def __len__(self) -> int:
-        return len(self._batch._layout.sparse) + len(self._batch._layout.dense)
+        return len(self._layout.sparse) + len(self._layout.dense)
 
 
 class Loader:
@@ -85,7 +85,7 @@ class Loader:
         prefetch: Mapping[str, nn.Module] | None = None,
     ) -> None:
         readers = {
-            name: [each.table for each in layer.parameters() if isinstance(each, TableParameter)]
+            name: [each.table for each in table_parameters(layer)]
             for name, layer in (prefetch or {}).items()
         }
         self._epochs = Epochs(data, schema, readers)
@@ -102,7 +102,7 @@ class Loader:
         for each in self._epochs:
             sent, coming = ahead or send(each), self._epochs.coming
             ahead = None if coming is None else send(coming)
-            yield Batch(each, self._epochs.readers, sent)
+            yield Batch(each, self._epochs, sent)
 
     def state_dict(self) -> dict[str, int]:
         """The `epoch`, and the `start` of what is left of it, in batches."""

@@ -25,7 +25,7 @@ Optionals = Sequence[Tensor | None]
 
 
 def share_threads(link: Link) -> None:
-    link.core.borrow_threads(torch._C.__file__)
+    link.core.borrow_threads(torch._C.__file__)  # noqa: SLF001
 
 
 def _on_host(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -58,7 +58,7 @@ class Lookup:
         self.padding, self.bound = padding, bound
         # PyTorch's layers have a row for the padding, which they serve but never train.
         self.forward_padding = padding if pools or bound is None else None
-        self.link = parameters[0].table._link
+        self.link = parameters[0].stored.link
         self.engine = Engine(self.link)
         share_threads(self.link)
         watch_optimizers()
@@ -120,7 +120,7 @@ class Call:
         lookup = self.lookup
         return [
             _core.Ids(
-                parameter.table._number,
+                parameter.stored.number,
                 to_dlpack(ids),
                 None if offsets is None else to_dlpack(offsets),
                 None if weights is None else to_dlpack(weights),
@@ -184,10 +184,10 @@ class _Sums:
     @classmethod
     def of_this_pass(cls, engine: Engine) -> "_Sums":
         """It is called when the backward pass ends, and forgotten if that fails."""
-        key = torch._C._current_graph_task_id(), engine.link
+        key = torch._C._current_graph_task_id(), engine.link  # noqa: SLF001
         if (sums := _under_way.get(key)) is None:
             sums = _under_way[key] = cls(engine)
-            torch.autograd.Variable._execution_engine.queue_callback(sums)
+            torch.autograd.Variable._execution_engine.queue_callback(sums)  # noqa: SLF001
         return sums
 
     def __call__(self) -> None:
@@ -223,13 +223,13 @@ class _Function(torch.autograd.Function):
 class _OneFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, lookup: Lookup, ids: Tensor, parameter: TableParameter) -> Tensor:
-        table, padding = parameter.table, lookup.forward_padding
-        field = _core.Ids(table._number, to_dlpack(ids), None, None, "sum", padding, lookup.bound)
-        rows = lookup.engine.floats.new_empty((*ids.shape, table._dim))
-        matrix = rows if rows.dim() == 2 else rows.view(-1, table._dim)
+        table, padding = parameter.stored, lookup.forward_padding
+        field = _core.Ids(table.number, to_dlpack(ids), None, None, "sum", padding, lookup.bound)
+        rows = lookup.engine.floats.new_empty((*ids.shape, table.dim))
+        matrix = rows if rows.dim() == 2 else rows.view(-1, table.dim)
         lookup.engine.lookup([field], _ACCESS[TRAIN], [to_dlpack(matrix)])
         if lookup.padding != padding:
-            field = _core.Ids(table._number, to_dlpack(ids), padding=lookup.padding)
+            field = _core.Ids(table.number, to_dlpack(ids), padding=lookup.padding)
         parameter.looked_up = True
         ctx.kept = field, parameter, lookup.engine
         ctx.save_for_backward(ids)

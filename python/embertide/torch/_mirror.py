@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 from .. import _core
 from .._adaptors import contents
 from .._base.messages import note_once
-from ._parameter import TableParameter, name_of
+from ._parameter import TableParameter, call_plainly, name_of, version_of
 
 
 class Mirror(Tensor):
@@ -34,18 +34,17 @@ class Mirror(Tensor):
             raise RuntimeError(f"a table's rows have no storage for {name}; use copy_")
         sources: list[tuple[Source, int]] = []
 
-        def plain(each: Mirror) -> Tensor:
+        def plain(each: Mirror) -> Any:
             each.source.refresh()
-            sources.append((each.source, each.source.values._version))
-            with torch._C.DisableTorchFunctionSubclass():
-                return each.as_subclass(Tensor)
+            sources.append((each.source, version_of(each.source.values)))
+            return call_plainly(each.as_subclass, [Tensor], {})
 
         args, kwargs = tree_map_only(cls, plain, (args, kwargs or {}))
         if name == "data":
             function = Tensor.detach if len(args) == 1 else lambda a, b: a.detach().copy_(b)
         result = function(*args, **kwargs)
         for source, version in sources:
-            if source.values._version != version:
+            if version_of(source.values) != version:
                 source.write()
         if isinstance(result, np.ndarray) and not result.flags.owndata:
             result.flags.writeable = False  # a change to it would go unseen
@@ -135,13 +134,13 @@ class Gradients(Source):
 
     def __init__(self, rows: TableParameter) -> None:
         super().__init__(rows, lambda: torch.zeros(rows.whole or 0, rows.table.dim, device="cpu"))
-        keys, sums = rows.table._store.gradients(rows.table._number)
+        keys, sums = rows.stored.link.core.gradients(rows.stored.number)
         self.values.numpy()[keys] = sums.reshape(len(keys), rows.table.dim)
 
     def write(self) -> None:
-        table, values = self.rows.table, self.values.numpy()
+        table, values = self.rows.stored, self.values.numpy()
         # A lazy optimizer would move a row whose gradient is zero.
         ids = np.flatnonzero(values.any(1))
         self.rows.drop_gradients()
-        table._store.add_gradients([_core.Ids(table._number, ids)], [values[ids]])
+        table.link.core.add_gradients([_core.Ids(table.number, ids)], [values[ids]])
         self.rows.pending = True

@@ -28,13 +28,13 @@ def obstacles(model: nn.Module) -> dict[int, str]:
 
 
 def _own_obstacle(layer: Layer) -> str | None:
-    if list(layer._parameters) != ["weight"] or layer._buffers or layer._modules:
+    if list(layer._parameters) != ["weight"] or layer._buffers or layer._modules:  # noqa: SLF001
         return "its weight is computed, or it has further parts"
     if type(layer).forward not in (nn.Embedding.forward, nn.EmbeddingBag.forward):
         return f"{type(layer).__name__} has a forward of its own"
     if "forward" in vars(layer) or type(layer.weight) is not nn.Parameter:
         return "another library has changed it"
-    if layer.weight._backward_hooks or layer.weight._post_accumulate_grad_hooks:
+    if layer.weight._backward_hooks or layer.weight._post_accumulate_grad_hooks:  # noqa: SLF001
         return "its weight has a hook"
     if layer.max_norm is not None or layer.scale_grad_by_freq:
         return "tables have no max_norm or scale_grad_by_freq"
@@ -56,5 +56,5 @@ def _weight_users(module: nn.Module) -> Iterator[Layer]:
 def _layer_at(module: nn.Module, path: list[str]) -> list[Layer]:
     found: Any = module
     for name in path:
-        found = found._modules.get(name) if isinstance(found, nn.Module) else None
+        found = found._modules.get(name) if isinstance(found, nn.Module) else None  # noqa: SLF001
     return [found] if path and isinstance(found, Layer) else []

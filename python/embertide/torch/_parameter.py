@@ -10,7 +10,10 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from .._adaptors import contents
+from .._adaptors.links import identity
+from .._base.face import inner
 from .._base.messages import note_once
+from .._tables.stored import StoredTable
 from .._tables.table import Table
 
 # What a stand-in answers for itself.
@@ -38,14 +41,24 @@ def writes(name: str) -> bool:
 
 
 def call_plainly(function: Any, args: Any, kwargs: Any) -> Any:
-    with torch._C.DisableTorchFunctionSubclass():
+    with torch._C.DisableTorchFunctionSubclass():  # noqa: SLF001
         return function(*args, **kwargs)
+
+
+def version_of(tensor: Tensor) -> int:
+    """It counts the writes to the tensor."""
+    return tensor._version  # noqa: SLF001
+
+
+def table_parameters(module: nn.Module, recurse: bool = True) -> list["TableParameter"]:
+    return [each for each in module.parameters(recurse) if isinstance(each, TableParameter)]
 
 
 class TableParameter(nn.Parameter):
     """One value that is never trained. Its `grad` stands for the table's pending gradients."""
 
     table: Table
+    stored: StoredTable
     pending: bool
     output_type: tuple[torch.device, torch.dtype]
     follows_optimizer: bool  # whether the PyTorch optimizer's settings replace the table's own
@@ -60,12 +73,11 @@ class TableParameter(nn.Parameter):
     @classmethod
     def of(cls, table: Table) -> "TableParameter":
         """Layers that share a table share its parameter."""
-        if not isinstance(table, Table):
-            raise TypeError(f"a layer takes a table, such as store.table('ad', 16), not {table!r}")
-        if (known := _known.get((id(table._link), table.name))) is not None:
+        if (known := _known.get(key := identity(table))) is not None:
             return known
-        new = _known[id(table._link), table.name] = cls(torch.zeros(1, device="cpu").float())
-        new.table, new.pending, new.follows_optimizer, new.whole = table, False, False, None
+        new = _known[key] = cls(torch.zeros(1, device="cpu").float())
+        new.table, new.stored = table, inner(table)
+        new.pending, new.follows_optimizer, new.whole = False, False, None
         new.output_type = new.device, new.dtype
         return new
 
@@ -133,7 +145,7 @@ class TableParameter(nn.Parameter):
     @property
     def may_have_gradients(self) -> bool:
         """In a job, only the others know whether they have some."""
-        sharded = self.table._link.group is not None
+        sharded = self.stored.link.group is not None
         return self.pending or (sharded and self.looked_up and self.requires_grad)
 
     @property
@@ -149,15 +161,15 @@ class TableParameter(nn.Parameter):
 
     def drop_gradients(self) -> None:
         if self.may_have_gradients:
-            self.table._store.drop_gradients(self.table._number)
+            self.stored.link.core.drop_gradients(self.stored.number)
         self.pending = False
 
     def copy_gradients(self) -> Tensor:
         """The sum for each key that has a gradient. In a job, their means from all shards."""
-        table, group = self.table, self.table._link.group
+        table, group = self.stored, self.stored.link.group
         if group:
-            table._store.share_gradients([table._number], 1 / group.size)
-        _, sums = table._store.gradients(table._number)
+            table.link.core.share_gradients([table.number], 1 / group.size)
+        _, sums = table.link.core.gradients(table.number)
         if group:
             shards = group.gather_bytes(sums.tobytes())
             first = sum(map(len, shards[: group.rank])) // sums.itemsize
@@ -168,7 +180,7 @@ class TableParameter(nn.Parameter):
     def replace_gradients(self, sums: Tensor) -> None:
         """With a changed result of `copy_gradients`."""
         values = sums.detach().to("cpu", torch.float32).contiguous().view(-1)
-        self.table._store.replace_gradients(self.table._number, values.numpy()[self._own_part])
+        self.stored.link.core.replace_gradients(self.stored.number, values.numpy()[self._own_part])
 
     def report_misuse(self) -> None:
         """Says what has been done to the value itself since the last call. No lookup uses it."""
@@ -176,13 +188,13 @@ class TableParameter(nn.Parameter):
         if differentiated:
             _GRAD.__set__(self, None)
         # DistributedDataParallel copies every parameter, and gives each a gradient.
-        if differentiated and not self.table._link.group:
+        if differentiated and not self.stored.link.group:
             note_once(
                 self.table,
                 f"the loss uses the parameter of table {self.table.name!r}, which is not its rows, "
                 "so that term does not reach them; give the optimizer a weight_decay instead",
             )
-        if written != self._seen_version and not self.table._link.group:
+        if written != self._seen_version and not self.stored.link.group:
             self._seen_version = written
             note_once(
                 self.table,
@@ -281,14 +293,14 @@ class PendingGradients(Tensor):
 
         def copy(each: PendingGradients) -> Tensor:
             sums = each.owner.copy_gradients()
-            copies.append((each, sums, sums._version))
+            copies.append((each, sums, version_of(sums)))
             return sums
 
         args, kwargs = tree_map_only(cls, copy, (args, kwargs or {}))
         result = function(*args, **kwargs)
         for each, sums, version in copies:
             # Some fused operations write without counting a version.
-            if sums._version != version or writes(name):
+            if version_of(sums) != version or writes(name):
                 each.owner.replace_gradients(sums)
             result = each if result is sums else result
         return result

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from .._adaptors import contents
-from ._parameter import TableParameter
-from ._swapped import restore
+from ._lookup import Lookup
+from ._parameter import TableParameter, table_parameters
+from ._swapped import Swapped, restore
 from ._table_layer import TableLayer
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -42,20 +43,24 @@ def to_plain(model: Model) -> tuple[Model, dict[str, Tensor]]:
     A swapped layer becomes what it was. Any other takes the same ids as before, and maps them to
     the rows of an `nn.Embedding`, whose last row is the zeros that unknown ids get.
     """
-    layers = [each for each in model.modules() if isinstance(each, TableLayer) and each._tables]
+    layers = [each for each in model.modules() if isinstance(each, TableLayer)]
+    held = [(each, tables) for each in layers if (tables := table_parameters(each, recurse=False))]
     memo: dict[int, Any] = {}
     ids: dict[int, Tensor] = {}
-    for layer in layers:
-        for rows in layer._tables:
+    for layer, tables in held:
+        for rows in tables:
             if id(rows) not in memo:
                 ids[id(rows)], memo[id(rows)] = _copy_rows(rows)
-        memo |= {id(layer._packed): None, id(layer._unpooled): None}
-        if "_original" in vars(layer):
-            memo[id(layer.weight)] = memo[id(layer._tables[0])]
+        memo |= {id(each): None for each in vars(layer).values() if isinstance(each, Lookup)}
+        if isinstance(layer, Swapped):
+            memo[id(layer.weight)] = memo[id(tables[0])]
     plain = copy.deepcopy(model, memo)
-    for layer in layers:
-        _cut_loose(memo[id(layer)], layer, [ids[id(rows)] for rows in layer._tables])
-    return plain, {rows.table.name: ids[id(rows)] for each in layers for rows in each._tables}
+    for layer, tables in held:
+        if isinstance(layer, Swapped) and tables[0].whole is not None:
+            restore(memo[id(layer)], memo[id(tables[0])])
+        else:
+            _map_ids(memo[id(layer)], [(ids[id(rows)], memo[id(rows)]) for rows in tables])
+    return plain, {rows.table.name: ids[id(rows)] for _, tables in held for rows in tables}
 
 
 def _copy_rows(rows: TableParameter) -> tuple[Tensor, nn.Parameter]:
@@ -68,20 +73,13 @@ def _copy_rows(rows: TableParameter) -> tuple[Tensor, nn.Parameter]:
     return torch.from_numpy(keys), nn.Parameter(values.to(*rows.output_type), rows.requires_grad)
 
 
-def _cut_loose(layer: Any, source: TableLayer, ids: list[Tensor]) -> None:
-    weights, original = layer._tables, vars(layer).get("_original")
-    if original and source._tables[0].whole is not None:
-        restore(layer, weights[0])
-        return
-    layer._parameters.clear()
-    layer._tables = []
-    for name in ("_packed", "_unpooled", "_original"):
-        vars(layer).pop(name, None)
+def _map_ids(layer: TableLayer, tables: list[tuple[Tensor, nn.Parameter]]) -> None:
+    layer._disconnect()  # noqa: SLF001
     layer.plain = nn.ModuleList()
-    for keys, weight in zip(ids, weights, strict=True):
+    for keys, weight in tables:
         embedding = nn.Embedding(len(weight), weight.shape[1], len(keys), device="meta")
         embedding.weight = weight
         # In a layer of ours the padding reads as zeros even if the table has a row for it.
-        id_map = IdMap(keys.to(weight.device), None if original else layer.padding_idx)
-        layer.plain.append(nn.Sequential(id_map, embedding))
+        padding = None if isinstance(layer, Swapped) else layer.padding_idx
+        layer.plain.append(nn.Sequential(IdMap(keys.to(weight.device), padding), embedding))
     layer.train(layer.training)

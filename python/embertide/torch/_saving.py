@@ -11,7 +11,7 @@ from .._base.arguments import PathLike
 from .._base.face import inner
 from ._layers import store_of
 from ._lookup import share_threads
-from ._parameter import TableParameter
+from ._parameter import table_parameters
 from ._state import watch_state
 
 _TENSOR = "embertide.tensor"
@@ -31,7 +31,7 @@ def save(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
     with without_tables():
         states = [each.state_dict() for each in (model, *others)]
     versions = getattr(states[0], "_metadata", None)
-    save_with(inner(store_of(model)), folder, "torch", (_as_arrays(states), versions))
+    save_with(store_of(model), folder, "torch", (_as_arrays(states), versions))
 
 
 def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
@@ -48,13 +48,11 @@ def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
                     watch_state(each)
                 each.load_state_dict(state)
 
-    link = inner(store_of(model))
-    load_with(link, folder, "torch", take)
-    share_threads(link)
-    for each in model.parameters():
-        if isinstance(each, TableParameter):
-            each.pending = False
-            each.revision += 1
+    load_with(store := store_of(model), folder, "torch", take)
+    share_threads(inner(store))
+    for each in table_parameters(model):
+        each.pending = False
+        each.revision += 1
 
 
 class _Versioned(dict[str, Any]):

@@ -59,7 +59,7 @@ def _step_tables(optimizer: Optimizer) -> None:
                 following = following or json.dumps(as_json(translated(optimizer, group)))
                 rate = _decayed(group, each)
             settings = following if each.follows_optimizer else ""
-            steps[each.table._link][rate, settings].append(each.table._number)
+            steps[each.stored.link][rate, settings].append(each.stored.number)
             stepped.append(each)
     try:
         share_tables(stepped)
@@ -86,8 +86,7 @@ def _share_of_peak(group: Group, tables: list[TableParameter]) -> float:
 
 def _decayed(group: Group, parameter: TableParameter) -> float:
     decay: float = group.get("lr_decay", 0)
-    table = parameter.table
-    return 1 / (1 + decay * table._store.clock(table._number)) if decay else 1.0
+    return 1 / (1 + decay * parameter.stored.clock()) if decay else 1.0
 
 
 def _unscaled(optimizer: Optimizer, tables: list[TableParameter]) -> Iterator[TableParameter]:
@@ -99,5 +98,5 @@ def _unscaled(optimizer: Optimizer, tables: list[TableParameter]) -> Iterator[Ta
             each.drop_gradients()
         if each.may_have_gradients and scale is not None:
             each.replace_gradients(each.copy_gradients() / float(scale))
-        if each.pending or each.table._link.group:
+        if each.pending or each.stored.link.group:
             yield each

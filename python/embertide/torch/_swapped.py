@@ -8,12 +8,11 @@ from torch import nn
 from .._base.messages import note
 from . import _layers
 from ._mirror import Mirror
-from ._parameter import TableParameter
 from ._table_layer import CONNECTED, TableLayer
 from ._weight import SwappedWeight
 
 
-class _Swapped(TableLayer):
+class Swapped(TableLayer):
     """It takes what may be assigned to the original."""
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -31,11 +30,13 @@ class _Swapped(TableLayer):
         return super().__setattr__(name, value)
 
     def _take_weight(self, weight: object) -> None:
-        rows = self._tables[0]
         if isinstance(weight, SwappedWeight):
             vars(self)["weight"] = weight
-            _connect(self, weight.rows)
-        elif isinstance(weight, nn.Parameter):
+            pools = [self.mode] if isinstance(self, nn.EmbeddingBag) else []
+            self._connect([weight.rows], pools, self.padding_idx, weight.count)
+            return
+        rows = self._tables[0]
+        if isinstance(weight, nn.Parameter):
             # Whatever else holds the new weight or the old one must go on seeing it.
             restore(self, weight)
             note(
@@ -50,11 +51,11 @@ class _Swapped(TableLayer):
             )
 
 
-class Embedding(_Swapped, _layers.Embedding, nn.Embedding):
+class Embedding(Swapped, _layers.Embedding, nn.Embedding):
     pass
 
 
-class EmbeddingBag(_Swapped, _layers.EmbeddingBag, nn.EmbeddingBag):
+class EmbeddingBag(Swapped, _layers.EmbeddingBag, nn.EmbeddingBag):
     pass
 
 
@@ -65,27 +66,23 @@ def _swapped_class(original: type[nn.Module]) -> type[nn.Module]:
         return EmbeddingBag if bag else Embedding
     # A subclass keeps its own methods.
     ours = _layers.EmbeddingBag if bag else _layers.Embedding
-    return type(original.__name__, (_Swapped, ours, original), {})
+    return type(original.__name__, (Swapped, ours, original), {})
 
 
-def _connect(layer: Any, rows: TableParameter) -> None:
-    pools = [layer.mode] if isinstance(layer, nn.EmbeddingBag) else []
-    layer._connect([rows], pools, layer.padding_idx, layer.weight.count)
-
-
-def swap(layer: Any, rows: TableParameter) -> None:
+def swap(layer: Any) -> None:
     """In place, so that the layer keeps its hooks and attributes, and all references to it hold."""
-    weight, original = layer._parameters.pop("weight"), (type(layer), layer.sparse)
+    weight, original = layer.weight, (type(layer), layer.sparse)
+    del layer.weight
     # DistributedDataParallel would wait for a sparse gradient.
-    vars(layer).update(weight=weight, _original=original, sparse=False)
+    vars(layer).update(_original=original, sparse=False)
     layer.__class__ = _swapped_class(layer.__class__)
-    _connect(layer, rows)
+    layer.weight = weight
 
 
 def restore(layer: Any, weight: nn.Parameter) -> None:
     """Undoes `swap`."""
     layer.__class__, layer.sparse = vars(layer).pop("_original")
-    layer._parameters.clear()
+    layer._parameters.clear()  # noqa: SLF001
     for name in (*CONNECTED, "weight"):
         vars(layer).pop(name, None)
     layer.weight = weight

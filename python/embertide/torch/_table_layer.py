@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .._adaptors import contents
 from .._adaptors.attachment import tables_aside
+from .._adaptors.links import check_one_store
 from .._base.arguments import whole
 from ._bags import Bags, pool_rows
 from ._lookup import Lookup
@@ -38,8 +39,7 @@ class TableLayer(nn.Module):
         bound: int | None = None,
     ) -> None:
         distinct = {id(each): each for each in fields}
-        if len({each.table._link for each in fields}) != 1:
-            raise ValueError("a layer needs at least one table, and all must be of one store")
+        check_one_store(each.table for each in fields)
         self._tables = list(distinct.values())
         self._table_of = [list(distinct).index(id(each)) for each in fields]
         self._pools = list(pools)
@@ -73,6 +73,13 @@ class TableLayer(nn.Module):
 
     def _reconnect(self, pools: Sequence[str], padding: int | None) -> None:
         self._connect(self._packed.parameters, pools, padding, self._packed.bound)
+
+    def _disconnect(self) -> None:
+        """Of a copy that `to_plain` has made, which is then given modules in `plain`."""
+        self._parameters.clear()
+        self._tables = []
+        for name in ("_packed", "_unpooled", "_original"):
+            vars(self).pop(name, None)
 
     def _serve(self, fields: Sequence[Tensor | Bags]) -> Sequence[Tensor]:
         """The pooled fields' rows side by side, if there are any, then each other field's."""
@@ -112,7 +119,7 @@ class TableLayer(nn.Module):
             each.follow(fn)
             self._output_type = each.output_type
         for child in self.children():
-            child._apply(fn)  # type: ignore[no-untyped-call]
+            child._apply(fn)  # type: ignore[no-untyped-call]  # noqa: SLF001
         return self
 
     def _prefixed(self, prefix: str) -> list[tuple[str, TableParameter]]:

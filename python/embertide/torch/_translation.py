@@ -44,8 +44,8 @@ def becomes_lazy(optimizer: torch.optim.Optimizer, group: Group) -> bool:
 
 
 def _state_names(parameter: TableParameter) -> list[str]:
-    table = parameter.table
-    return _STATE[table._settings["optimizer"]["type"]] * (table._row_width > table.dim)
+    table = parameter.stored
+    return _STATE[table.settings["optimizer"]["type"]] if table.has_state else []
 
 
 def take_state(parameter: TableParameter, state: dict[str, Any]) -> bool:
@@ -57,7 +57,7 @@ def take_state(parameter: TableParameter, state: dict[str, Any]) -> bool:
         return False
     blocks = [each.to_dense().cpu().numpy() for each in given if each is not None]
     contents.write_rows(table, range(len(blocks[0])), None, *blocks)
-    table._store.set_clock(table._number, int(state.get("step", 0)))
+    parameter.stored.set_clock(int(state.get("step", 0)))
     return True
 
 
@@ -69,7 +69,7 @@ def copy_state(parameter: TableParameter, optimizer: torch.optim.Optimizer) -> d
     blocks = contents.read_state(table, np.arange(parameter.whole or 0))
     parts = (each.contiguous() for each in torch.from_numpy(blocks).chunk(len(names), 1))
     state: dict[str, Any] = dict(zip(names, parts, strict=True))
-    clock = table._store.clock(table._number)
+    clock = parameter.stored.clock()
     if not isinstance(optimizer, torch.optim.SGD):
         counted = isinstance(optimizer, torch.optim.SparseAdam)
         state["step"] = clock if counted else torch.tensor(float(clock))

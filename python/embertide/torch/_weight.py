@@ -34,7 +34,7 @@ class SwappedWeight(nn.Parameter):
         weight.rows, weight.count = rows, len(weight)
         weight.__class__ = cls
 
-    def _all_rows(self, differentiable: bool) -> Tensor:
+    def all_rows(self, differentiable: bool) -> Tensor:
         rows, table = self.rows, self.rows.table
         if rows.whole is None:
             raise RuntimeError(
@@ -58,7 +58,7 @@ class SwappedWeight(nn.Parameter):
     @property
     def grad(self) -> Tensor | None:
         rows = self.rows
-        if rows.grad is None or rows.whole is None or rows.table._link.group:
+        if rows.grad is None or rows.whole is None or rows.stored.link.group:
             return rows.grad
         contents.check_room(rows.table, self.count, rows.table.dim)
         return Gradients(rows).mirror()
@@ -66,7 +66,7 @@ class SwappedWeight(nn.Parameter):
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
         rows = self.rows
-        if value is None or rows.whole is None or rows.table._link.group:
+        if value is None or rows.whole is None or rows.stored.link.group:
             rows.grad = value
         else:
             Gradients(rows).mirror().copy_(value.to_dense())
@@ -93,7 +93,7 @@ class SwappedWeight(nn.Parameter):
             )
         # The functions of nn.init turn gradients off only once they are called.
         reads = name not in ("data", "detach") and not writes(name)
-        args, kwargs = tree_map_only(cls, lambda each: each._all_rows(reads), (args, kwargs))
+        args, kwargs = tree_map_only(cls, lambda each: each.all_rows(reads), (args, kwargs))
         return function(*args, **kwargs)
 
     def __repr__(self, *, tensor_contents: object = None) -> str:  # type: ignore[override]

@@ -118,7 +118,7 @@ def test_each_form_of_ids_pools_and_trains_as_the_table_does(pool, form):
     bags = [0, 0, 3, 3, 4], pool, [0.5, 2, 1, 1.5]
     assert_allclose(step(), oracle.lookup([5, 1, 5, 3], *bags), atol=1e-7)
     oracle.add_gradients([5, 1, 5, 3], gradient, *bags)
-    oracle._store.step()
+    oracle._inner.link.core.step()
     assert sorted(contents(ours)) == [1, 3, 5]
     assert_allclose(ours.lookup([1, 3, 5]), oracle.lookup([1, 3, 5]), atol=1e-5)
 

@@ -178,7 +178,7 @@ def test_pytorch_trains_through_the_device():
     for name, wanted in plain.state_dict().items():
         for model in (ours, sharded):
             torch.testing.assert_close(model.state_dict()[name].cpu(), wanted.cpu())
-    stats = ours.user.weight.rows.table._link.core.statistics()
+    stats = ours.user.weight.rows.stored.link.core.statistics()
     assert '"device_misses":0' not in stats
 
 

@@ -29,10 +29,16 @@ class Source:
         self.revision = 0  # how often its files have changed
         self._opened: dict[tuple[int, Expected | None], Split] = {}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """One that an earlier release pickled keeps to its files, and opens them anew."""
+        vars(self).update(state)
+        if "revision" not in state:
+            self.revision, self._named, self._opened = 0, None, {}
+
     def _listed(self) -> list[File]:
         """Where all have gone, the rows may still be in a cache."""
         with contextlib.suppress(FileNotFoundError):
-            return expand(*self._named, self.note) if self._named else []
+            return expand(*self._named, self.note) if self._named else self.files
         return self.files
 
     def refresh(self) -> bool:

@@ -48,6 +48,8 @@ def range_doubt(run: Sequence[str], columns: Sequence[str]) -> str:
 
 
 class Selector:
+    _made_up = False  # also in one that an earlier release pickled
+
     def __init__(self, split: Split) -> None:
         self._split = split
         self.names = split.columns

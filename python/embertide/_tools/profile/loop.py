@@ -31,7 +31,7 @@ class Profile:
         if self._folder:
             report.make_folder(self._folder)
         self._recording = Recording()
-        self._sampler = Sampler(self._recording, sys._getframe(1).f_back)
+        self._sampler = Sampler(self._recording, sys._getframe(1).f_back)  # noqa: SLF001
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:

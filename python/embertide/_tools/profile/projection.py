@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._base.face import inner
 from ..._model.live import LiveModel
 from ..._tables.table import Table
 
@@ -52,12 +53,14 @@ def project(
     processes = model.group.size if model.group else 1
     keys = {}
     for i, table in enumerate(tables):
-        rows = min(epoch_rows, all_rows, (table._settings["expire_after"] or math.inf) * batch_size)
+        rows = min(
+            epoch_rows, all_rows, (inner(table).settings["expire_after"] or math.inf) * batch_size
+        )
         keys[table.name] = _keys_at(rows, [p.rows for p in points], [p.keys[i] for p in points])
 
     def size(counts: list[int], extra: int) -> int:
         return sum(
-            n * (4 * each._row_width + extra) for n, each in zip(counts, tables, strict=True)
+            n * (4 * inner(each).width + extra) for n, each in zip(counts, tables, strict=True)
         )
 
     stats = model.store.stats()

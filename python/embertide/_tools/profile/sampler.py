@@ -79,7 +79,7 @@ class Sampler:
     def _run(self) -> None:
         last = self._recording.begin
         while not self._stop.wait(PERIOD_SECONDS):
-            name = stage_of(sys._current_frames().get(self._watched), self._outer)
+            name = stage_of(sys._current_frames().get(self._watched), self._outer)  # noqa: SLF001
             now = time.monotonic_ns()
             if NAMES.index(name) != self._changes[-1][0]:
                 self._changes.append((NAMES.index(name), (last + now) // 2))
