@@ -18,7 +18,7 @@ def check_served(model, table, folder):
     predictor = et.Predictor(folder / "export")
     assert_close(predictor.predict(table), wanted)
     et.export(folder / "export", folder / "network.onnx", format="onnx")
-    onnx.checker.check_model(folder / "network.onnx", full_check=True)
+    onnx.checker.check_model(str(folder / "network.onnx"), full_check=True)
     session = onnxruntime.InferenceSession(folder / "network.onnx")
     empty = [i for i, seen in enumerate(table["seen"].to_pylist()) if not seen]
     for rows in (list(range(len(table))), [1], empty[:3]):
