@@ -21,7 +21,9 @@ class Twin:
     def __init__(self, model, batches):
         definition = json.loads(model._inner.core.definition())
         self.graph = model.graph
-        self.layers, self.inputs = definition["layers"], definition["inputs"]
+        self.inputs, layers = definition["inputs"], definition["layers"]
+        self.layers = [each for each in layers if each["type"] != "output"]
+        self.named = {each["name"]: each["inputs"][0] for each in layers[len(self.layers) :]}
         self.labels = definition["schema"]["labels"]
         self.training = True
         given = {name: torch.tensor(value) for name, value in model._inner.core.weights().items()}
@@ -64,7 +66,7 @@ class Twin:
             self._places(batch, feature, table), self.tables[table], sparse=True
         )
 
-    def logits(self, batch):
+    def values(self, batch):
         self.rows, self.samples = len(batch), {}
         values = {each["name"]: self._input(batch, each) for each in self.inputs}
         for layer in self.layers:
@@ -77,7 +79,10 @@ class Twin:
                 ]
             y = compute(*inputs) if compute else getattr(self, f"_{layer['type']}")(layer, *inputs)
             values[layer["name"]] = y.reshape(len(y), *self.graph[layer["name"]].dims)
-        return values[self.layers[-1]["name"]].flatten(1)
+        return values
+
+    def logits(self, batch):
+        return self.values(batch)[self.layers[-1]["name"]].flatten(1)
 
     def loss(self, batch):
         widths = [len(label.get("classes", "1")) for label in self.labels]
@@ -114,6 +119,11 @@ class Twin:
         self.training = False
         with torch.no_grad():
             return torch.cat([self.logits(batch).sigmoid() for batch in batches]).numpy()
+
+    def output(self, batches, name):
+        self.training = False
+        with torch.no_grad():
+            return torch.cat([self.values(batch)[self.named[name]] for batch in batches]).numpy()
 
     def _own(self, layer, name):
         name = f"{layer['name']}.{name}"

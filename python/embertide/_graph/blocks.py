@@ -52,7 +52,8 @@ def all_features(graph: Graph, dim: int) -> Tensor:
 
 def as_vectors(graph: Graph, rows: list[Tensor], model: str) -> Tensor:
     """From pooled rows side by side to (batch, features, dim)."""
-    dims = {table["dim"] for table in graph._tables.values() if not table["name"].endswith(".wide")}
+    tables = inner(graph).tables
+    dims = {table["dim"] for name, table in tables.items() if not name.endswith(".wide")}
     if len(dims) != 1:
         raise ValueError(f"{model} needs sparse features, all of one dim, but has {sorted(dims)}")
     return graph.reshape(graph.concat(rows, name="joined_rows"), [-1, dims.pop()], name="vectors")
@@ -66,7 +67,7 @@ def pair_terms(graph: Graph, rows: list[Tensor], dim: int, model: str) -> Tensor
     total = graph.fm(as_vectors(graph, rows, model))
     weighted = [
         name
-        for name, each in graph._sparse.items()
+        for name, each in inner(graph).sparse.items()
         if "weights" in each and each.get("is_list") and each.get("pool", "sum") == "sum"
     ]
     for i, name in enumerate(sorted(weighted, key=natural_order)):
@@ -104,17 +105,15 @@ def task_towers(
 ) -> Tensor:
     """A tower and an output for each label."""
     outputs = [
-        graph.linear(tower(x, widths, f"task{i}_hidden"), width, name=f"task{i}_logit")
-        for i, (x, width) in enumerate(
-            zip(inputs, inner(graph.schema).output_widths(), strict=True)
-        )
+        graph.linear(tower(x, widths, f"task{i}_hidden"), task.width, name=f"task{i}_logit")
+        for i, (x, task) in enumerate(zip(inputs, inner(graph).tasks, strict=True))
     ]
     return graph.concat(outputs, name="logit")
 
 
 def find_histories(graph: Graph) -> dict[str, str]:
     """Each list's target: a single id that shares its table, or else most of its keys."""
-    sparse = inner(graph.schema).sparse
+    sparse = inner(graph).sparse.values()
     tables = {each["name"]: each.get("table", each["name"]) for each in sparse}
     singles = [each["name"] for each in sparse if not each.get("is_list")]
     found = {}

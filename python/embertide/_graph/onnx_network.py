@@ -1,4 +1,4 @@
-"""A network as ONNX, from the inputs that `Predictor.network_inputs` gives to the scores."""
+"""A network as ONNX, from the inputs that `Predictor.network_inputs` gives to its outputs."""
 
 import math
 from importlib.metadata import version
@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, helper
+from onnx import helper, numpy_helper
 
 from .._base.face import inner
 from .._base.output import replacing
 from .._data.schema.schema import Schema
-from .graph import Graph
-from .onnx_layers import Layers
+from .graph import graph_of
+from .layers import LAYER_TYPES
+from .onnx_nodes import FLOAT, Node, Onnx
+from .parts import Parts
 
 OPSET = 18
 IR_VERSION = 8  # the one that came with that opset
@@ -25,32 +27,31 @@ def write_network(
 ) -> dict[str, Any]:
     if sum(each.nbytes for each in parameters.values()) > MAX_BYTES:
         raise ValueError("the network is beyond the limit of 2 GB for an ONNX file")
-    graph = Graph(Schema(definition["schema"]))._add_parts(definition)
-    layers = Layers(graph, parameters)
-    inputs = []
-    for each in definition["inputs"]:
-        tensor = graph[each["name"]]
-        layers.values[tensor.name] = tensor.name
-        rows = f"{tensor.ragged}.ids" if tensor.ragged else "batch"
-        inputs.append(
-            helper.make_tensor_value_info(tensor.name, TensorProto.FLOAT, [rows, tensor.width])
-        )
-    for layer in definition["layers"]:
-        layers.add(layer)
-    inputs += [
-        helper.make_tensor_value_info(f"{name}.lengths", TensorProto.INT64, ["batch"])
-        for name in dict.fromkeys(graph[each["name"]].ragged for each in definition["inputs"])
-        if name
+    schema = Schema(definition["schema"])
+    parts = inner(graph_of(schema, definition))
+    given = [parts.tensors[each["name"]] for each in parts.inputs]
+    net = Onnx(given, parameters)
+    for layer in parts.layers:
+        net.add(layer, LAYER_TYPES[layer["type"]].onnx, parts.tensors[layer["name"]])
+    inputs = [
+        _floats(x.name, f"{x.ragged}.ids" if x.ragged else "batch", x.width) for x in given
+    ] + [
+        helper.make_tensor_value_info(f"{name}.lengths", onnx.TensorProto.INT64, ["batch"])
+        for name in dict.fromkeys(x.ragged for x in given if x.ragged)
     ]
-    if any(each.name == "scores" for each in inputs):
-        raise ValueError("an input of the graph is named 'scores', which is ONNX's output")
-    scores = _scores(layers, layers.values[definition["layers"][-1]["name"]], graph.schema)
-    layers.nodes.append(helper.make_node("Concat", scores, ["scores"], axis=1))
-    output = helper.make_tensor_value_info(
-        "scores", TensorProto.FLOAT, ["batch", graph.output_width]
-    )
+    scores = _scores(net, parts, inner(schema).negative_rate)
+    net.nodes.append(Node("Concat", scores, "scores", {"axis": 1}))
+    outputs = [_floats("scores", "batch", parts.output_width)]
+    for name, x in parts.named.items():
+        net.nodes.append(Node("Identity", [net.values[x.name]], f"{name}.output", {}))
+        outputs.append(_floats(f"{name}.output", "batch", *x.dims))
+    names = [each.name for each in inputs]
+    for name in (each.name for each in outputs if each.name in names):
+        raise ValueError(f"an input of the graph is named {name!r}, which is ONNX's output")
+    nodes = [helper.make_node(kind, reads, [y], y, **rest) for kind, reads, y, rest in net.nodes]
+    constants = [numpy_helper.from_array(array, name) for name, array in net.constants.items()]
     model = helper.make_model(
-        helper.make_graph(layers.nodes, definition["type"], inputs, [output], layers.constants),
+        helper.make_graph(nodes, definition["type"], inputs, outputs, constants),
         producer_name="embertide",
         producer_version=version("embertide"),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -58,18 +59,21 @@ def write_network(
     )
     with replacing(out) as draft:
         onnx.save_model(model, draft, format="protobuf")
-    names = [each.name for each in inputs]
-    return {"kind": "onnx", "path": out, "inputs": names, "outputs": list(graph.schema.outputs)}
+    return {"kind": "onnx", "path": out, "inputs": names, "outputs": list(schema.outputs)}
 
 
-def _scores(layers: Layers, outputs: str, schema: Schema) -> list[str]:
+def _floats(name: str, *shape: str | int) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, FLOAT, shape)
+
+
+def _scores(net: Onnx, parts: Parts, negative_rate: float) -> list[str]:
     """Each label's, as the engine makes them."""
-    outputs, scores, begin = layers.shaped(outputs, [len(schema.outputs)]), [], 0
-    for label, width in zip(inner(schema).labels, inner(schema).output_widths(), strict=True):
-        x = layers.cut(outputs, begin, begin + width)
-        if begin == 0 and (rate := inner(schema).negative_rate) < 1:
-            x = layers.op("Add", x, math.log(rate))
-        kind = {"binary": "Sigmoid", "multiclass": "Softmax"}.get(label["task"], "Identity")
-        scores.append(layers.op(kind, x))
-        begin += width
+    outputs = net.shaped(net.values[parts.layers[-1]["name"]], [parts.output_width])
+    scores, begin = [], 0
+    for task in parts.tasks:
+        x = net.cut(outputs, begin, begin + task.width)
+        if begin == 0 and negative_rate < 1:
+            x = net.op("Add", x, math.log(negative_rate))
+        scores.append(task.onnx(net.op, x))
+        begin += task.width
     return scores

@@ -56,12 +56,12 @@ class ModelOptions(TypedDict, total=False):
 def build(graph: Graph, kind: str, default: Optimizer, options: ModelOptions) -> LiveModel:
     for name in options.keys() - ModelOptions.__annotations__.keys():
         raise TypeError(f"model {kind} takes no argument {name!r}")
-    if not isinstance(graph, Graph) or graph._output is None:
+    if not isinstance(graph, Graph) or inner(graph).output is None:
         raise TypeError("a model is made from a Graph whose output() has been called")
     optimizer = options.get("optimizer") or default
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"optimizer must be one such as embertide.Adam(), not {optimizer!r}")
-    parts = graph._parts()
+    parts = inner(graph).stored()
     special = _by_table(options.get("tables") or {}, [table["name"] for table in parts["tables"]])
     tables = []
     for table in parts["tables"]:

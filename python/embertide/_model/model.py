@@ -14,7 +14,7 @@ from .._base.settled import Settled, rate_ways
 from .._base.sizes import Size
 from .._data.schema.schema import Schema
 from .._dist.group import by_leader
-from .._graph.graph import Graph
+from .._graph.graph import Graph, graph_of
 from .._tables.device import Device
 from .._tables.optimizers import Adam, Optimizer
 from .._tables.store import Store
@@ -81,7 +81,7 @@ class Model(Face[LiveModel], Settled):
     @property
     def graph(self) -> Graph:
         """A copy of the structure, to print or to save."""
-        return Graph(self._inner.schema)._add_parts(self._inner.definition())
+        return graph_of(self._inner.schema, self._inner.definition())
 
     def summary(self) -> str:
         return self.graph.summary()
@@ -153,12 +153,15 @@ class Model(Face[LiveModel], Settled):
         """
         return self._inner.scoring(data, labelled=True, verbose=verbose, group=group).evaluate()
 
-    def predict(self, data: object, *, verbose: bool = False) -> NDArray[np.float32]:
+    def predict(
+        self, data: object, *, output: str | None = None, verbose: bool = False
+    ) -> NDArray[np.float32]:
         """The score of each row, in the data's own order. No label column is needed.
 
-        With several labels or classes, there is a column for each of `schema.outputs`.
+        With several labels or classes, there is a column for each of `schema.outputs`. `output`
+        names one of the graph's further outputs, whose rows are given in place of the scores.
         """
-        return self._inner.scoring(data, labelled=False, verbose=verbose).all_scores()
+        return self._inner.scoring(data, labelled=False, verbose=verbose).all_scores(output)
 
     def save(self, folder: PathLike) -> None:
         """Saves whole or not at all. `folder` must be new, empty or an earlier model."""

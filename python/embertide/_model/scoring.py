@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.face import inner
-from .._base.messages import note
+from .._base.messages import listed, note
 from .._base.progress import Progress
 from .._data.reading.background import POLL_SECONDS, running
 from .._data.reading.data import Data
@@ -106,25 +106,38 @@ class Scoring:
             result["labels"] = by_label
         return result | data.skipped_counts()
 
-    def predict(self) -> Iterator[NDArray[np.float32]]:
-        """Each part has a row for each of the data's, and a column for each output."""
+    def predict(self, output: str | None = None) -> Iterator[NDArray[np.float32]]:
+        """Each part has a row for each of the data's: its scores, or a named output's values."""
+        place, dims = find_output(self._model, output)
         rows, total = 0, self._reading.rows
         scorer, batches = self._start(self._data.given_share)
         with batches as feed, Progress("predicting", total, self._verbose) as progress:
             while not feed.finished:
-                scores = scorer.predict(feed, POLL_SECONDS, 0).reshape(
-                    -1, len(self._schema.outputs)
-                )
+                scores = scorer.predict(feed, POLL_SECONDS, place).reshape(-1, *dims)
                 rows += len(scores)
                 progress.update(rows)
                 if len(scores):
                     yield scores
         self._check_ids(scorer)
 
-    def all_scores(self) -> NDArray[np.float32]:
-        none = np.empty((0, len(self._schema.outputs)), np.float32)
-        scores = np.concatenate([none, *self.predict()])
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+    def all_scores(self, output: str | None = None) -> NDArray[np.float32]:
+        none = np.empty((0, *find_output(self._model, output)[1]), np.float32)
+        scores = np.concatenate([none, *self.predict(output)])
+        return scores[:, 0] if output is None and scores.shape[1] == 1 else scores
+
+
+def find_output(model: _core.Model | _core.Predictor, name: str | None) -> tuple[int, list[int]]:
+    """An output's place in the engine, and the shape of its rows. None stands for the scores."""
+    (_, dims), *named = model.outputs()
+    if name is None:
+        return 0, [math.prod(dims)]
+    for place, (known, dims) in enumerate(named, 1):
+        if known == name:
+            return place, dims
+    raise ValueError(
+        f"the model has no output {name!r}; beside its scores it has "
+        f"{listed([known for known, _ in named]) or 'none'}"
+    )
 
 
 def _evaluation_targets(schema: Schema, data: Data) -> _core.Targets:

@@ -16,7 +16,7 @@ from .._base.settled import Settled
 from .._data.reading.dataset import Dataset
 from .._data.reading.request import Request, as_columns, as_data, as_records
 from .._data.schema.schema import Schema
-from .._model.scoring import Scoring
+from .._model.scoring import Scoring, find_output
 from .._model.unknown_ids import UnknownIds
 
 BATCH_SIZE = 4096  # for data from files
@@ -63,29 +63,35 @@ class Predictor(Settled):
         return self._core.steps()
 
     def predict(
-        self, rows: object = NOTHING, shared: Mapping[str, Any] = NOTHING
+        self,
+        rows: object = NOTHING,
+        shared: Mapping[str, Any] = NOTHING,
+        *,
+        output: str | None = None,
     ) -> NDArray[np.float32]:
         """The score of each row, or a column for each of `schema.outputs` if there are several.
 
         `rows` is a dict of columns, a list of dicts, a data frame, Arrow, a path or a `Dataset`.
         `shared` has one row's values, such as a user's, which go with every row. So does a single
-        value in a dict. With nothing but such values, there is one row.
+        value in a dict. With nothing but such values, there is one row. `output` is as for
+        `Model.predict`.
         """
         scores = None
+        place, dims = (0, None) if output is None else find_output(self._core, output)
         if type(rows) is dict and type(shared) is dict:
-            scores = self._core.predict_plain(self._columns, self._holds_lists, rows, shared, 0)
+            scores = self._core.predict_plain(self._columns, self._holds_lists, rows, shared, place)
         elif isinstance(rows, str | os.PathLike | Dataset):
             if shared:
                 raise ValueError("shared goes with a request in memory, not with files")
-            return self._scoring(rows, labelled=False, verbose=False).all_scores()
+            return self._scoring(rows, labelled=False, verbose=False).all_scores(output)
         elif isinstance(rows := as_records(rows, self._schema), list | tuple):
-            return self.predict(self._from_records(rows, shared), shared)
+            return self.predict(self._from_records(rows, shared), shared, output=output)
         if scores is None:
             request = self._request(rows, shared)
-            scores = self._core.predict_arrow(request.columns, request.rows, 0)
+            scores = self._core.predict_arrow(request.columns, request.rows, place)
         if len(scores) >= COUNTED_ROWS or self._counted < COUNTED_ROWS:
             self._check_ids(len(scores))
-        return scores
+        return scores if dims is None else scores.reshape(-1, *dims)
 
     def network_inputs(
         self, rows: object = NOTHING, shared: Mapping[str, Any] = NOTHING

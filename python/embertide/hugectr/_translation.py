@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._base.arguments import one_of, whole
+from .._base.face import inner
 from .._data.schema.schema import Schema
 from .._graph.graph import Graph
 from .._graph.tensor import Tensor
@@ -44,6 +45,7 @@ class Translation:
 
     def __init__(self, entries: Sequence[Entry], schema: Schema) -> None:
         self.graph = Graph(schema)
+        self._parts = inner(self.graph)
         self.embeddings: list[Embedding] = []
         self.trained: list[tuple[Entry, str]] = []  # with the name of the engine's layer
         self.entries: list[Entry] = [entries[0]]
@@ -61,11 +63,9 @@ class Translation:
                 self._add(entry)
             except ValueError as error:
                 raise ValueError(f"{entry['type']} layer {entry['top']!r}: {error}") from None
-        if self.graph._output is None:
+        if self._parts.output is None:
             raise ValueError("the model needs a BinaryCrossEntropyLoss layer")
-        used = {
-            each["name"] for each in self.graph._parts()["inputs"] + self.graph._parts()["layers"]
-        }
+        used = self._parts.leading_to(self._parts.output)
         for name, value in self._values.items():
             if value.flat.name not in used and name != self._data["dense"]["top"]:
                 raise ValueError(f"tensor {name!r} does not lead to the loss")
@@ -110,7 +110,7 @@ class Translation:
                 ["a tensor of several rows a sample" for x in inputs if x.fold > 1],
             )
         if kind == "BinaryCrossEntropyLoss":
-            if labels != [self._data["label"]["top"]] or self.graph._output is not None:
+            if labels != [self._data["label"]["top"]] or self._parts.output is not None:
                 raise ValueError("a model has one loss, which takes its logit and then the label")
             self.graph.output(self.graph.concat([inputs[0].flat]))
             return None
@@ -144,12 +144,12 @@ class Translation:
             table = f"{entry['top']}.{slot}" if embedding.localized else entry["top"]
             reach = size**-0.5 if embedding.localized and size else 0.05
             start = as_json(Uniform(-reach, reach))
-            self.graph._tables[table] = {"name": table, "dim": dim, "initializer": start}
+            self._parts.tables[table] = {"name": table, "dim": dim, "initializer": start}
             feature = self.graph.schema.sparse[first + slot]
             fields.append({"feature": feature, "table": table, "pool": settings["combiner"]})
         embedding.tables.extend(dict.fromkeys(each["table"] for each in fields))
         self.embeddings.append(embedding)
-        return Value(self.graph._bags(None, fields), (slots, dim))
+        return Value(self._parts.add_bags(None, fields), (slots, dim))
 
     def _trained(self, entry: Entry, y: Tensor) -> list[Value]:
         self.trained.append((entry, y.name))
@@ -162,7 +162,7 @@ class Translation:
         return self._trained(entry, self.graph.linear(_vector(x), entry["num_output"], activation))
 
     def relu(self, _: Entry, x: Value) -> list[Value]:
-        made = {each["name"]: each for each in self.graph._layers}.get(x.flat.name, {})
+        made = {each["name"]: each for each in self._parts.layers}.get(x.flat.name, {})
         done = made.get("activation") == "relu"
         return [Value(x.flat if done else self.graph.activation(x.flat, "relu"), x.shape, x.fold)]
 

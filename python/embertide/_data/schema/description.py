@@ -29,9 +29,6 @@ class Description:
     def names(self, role: str) -> tuple[str, ...]:
         return tuple(feature["name"] for feature in self.settings[role])
 
-    def output_widths(self) -> list[int]:
-        return [len(label.get("classes", "1")) for label in self.labels]
-
     def features(self) -> list[dict[str, Any]]:
         found = [
             {"role": role.removesuffix("s"), "column": each["name"], **copy.deepcopy(each)}

@@ -14,11 +14,11 @@ from ..formats.source import Source
 from .choices import Choices, Feature, used_columns
 from .counts import Floats
 from .doubts import tell_leaks, tell_roles, tell_rounded_ids
-from .labels import settle_label
 from .roles import UNIQUE, Role, find_weights, infer_role, weighted_role
 from .sample import ColumnSample, Sample, each_chunk, take_sample
 from .schema import Schema
 from .statistics import dense_settings, feature_name, note_resemblances, sparse_settings
+from .tasks import TASKS, settle_label, task_of
 from .text_lists import find_cut, is_printed
 from .times import falls_in_1970, find_format
 from .vector_roles import vector_roles
@@ -53,8 +53,7 @@ def infer_schema(source: Source, choices: Choices) -> Schema:
     ]
     targets = [sample.columns[label["column"]].labels(label) for label in labels]
     _check_thinning(choices, targets)
-    # The order of classes means nothing.
-    ordered = (each for each, label in zip(targets, labels, strict=True) if "classes" not in label)
+    ordered = (each for each, label in zip(targets, labels, strict=True) if task_of(label).ordered)
     roles |= vectors
     free = [name for name in read if name not in roles]
     roles |= _inferred_roles(free, sample, next(ordered, None), choices.first.unnamed)
@@ -180,7 +179,7 @@ def _drop_taken_names(roles: dict[str, Role], inferred: list[str]) -> None:
 def _check_thinning(choices: Choices, targets: list[Floats]) -> None:
     soft = any(((each > 0) & (each < 1)).any() for each in targets)
     if choices.negative_rate < 1 and (
-        soft or [each.task for each in choices.labels_to_learn] != ["binary"]
+        soft or [TASKS[each.task].has_negatives for each in choices.labels_to_learn] != [True]
     ):
         raise ValueError("negative_rate needs one label, whose values are all 0 or 1")
 

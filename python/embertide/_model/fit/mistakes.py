@@ -11,6 +11,7 @@ from ..._base.messages import listed
 from ..._data.formats.split import folded
 from ..._data.reading.data import Data
 from ..._data.schema.schema import Schema
+from ..._data.schema.tasks import task_of
 from ..._dist.group import Group, gathered
 
 Floats = NDArray[np.float64]
@@ -57,15 +58,11 @@ def _mistakes(
     rows, sums, squares, least, most = stretches.T
     name, origin = label["name"], label.get("mean", 0)
     if least.min() == most.max():
-        value = least[0] + origin
-        shown = repr(label["classes"][int(value)]) if "classes" in label else f"{value:.7g}"
-        flags = [flag for flag in ("threshold", "positive") if flag in label]
-        hint = f"check --{flags[0]}" if flags else "check --label"
-        if label.get("task") == "regression" and abs(value) >= 2**24:
-            hint += ", or subtract an offset, since labels keep only 7 digits"
+        task, value = task_of(label), least[0] + origin
         yield (
-            f"label {name!r} is {shown} in every row that was trained on"
-            f"{' with a weight above 0' * bool(weight)}, so nothing tells rows apart; {hint}"
+            f"label {name!r} is {task.shown(value)} in every row that was trained on"
+            f"{' with a weight above 0' * bool(weight)}, so nothing tells rows apart; "
+            f"{task.advice(value)}"
         )
         return
     if _is_ordered(rows, sums, squares, least, most):

@@ -1,0 +1,14 @@
+"""The engine's layers. Each is a method, which checks its shapes at once, and then its type."""
+
+from .activations import ACTIVATIONS, Activations
+from .arithmetic import Arithmetic
+from .base import LAYER_TYPES, Name
+from .products import Products
+from .ragged import Ragged
+from .shapes import Shapes
+
+__all__ = ["ACTIVATIONS", "LAYER_TYPES", "Layers", "Name"]
+
+
+class Layers(Products, Activations, Arithmetic, Shapes, Ragged):
+    """A layer's `name` defaults to its type and a number. It settles the starting weights."""
