@@ -1,6 +1,7 @@
 """What carries bytes between processes: MPI through mpi4py, or torch.distributed."""
 
 import atexit
+import collections
 import functools
 import gc
 import importlib.util
@@ -92,6 +93,8 @@ class Torch:
         self._group = distributed.new_group(backend="gloo")
         self.rank: int = distributed.get_rank()
         self.size: int = distributed.get_world_size()
+        # Gloo's threads would need the GIL to free these, and PyTorch 2.4 holds it to join them.
+        self._last_works: collections.deque[object] = collections.deque(maxlen=8)
         atexit.register(self._close)
 
     def _close(self) -> None:
@@ -101,6 +104,7 @@ class Torch:
             distributed.destroy_process_group(None if self._started_world else self._group)
         self.world = self._group = None
         gc.collect()
+        self._last_works.clear()
 
     def _tensor(self, view: memoryview, dtype: Any) -> Any:
         if not view.nbytes:
@@ -114,11 +118,13 @@ class Torch:
         work = self._distributed.all_to_all_single(
             tensors[0], tensors[1], received_sizes, sizes, self._group, async_op=True
         )
+        self._last_works.append(work)
         return functools.partial(_finish, work)
 
     def all_reduce(self, floats: memoryview) -> Wait:
         sums = self._tensor(floats, self._torch.float32)
         work = self._distributed.all_reduce(sums, group=self._group, async_op=True)
+        self._last_works.append(work)
         return functools.partial(_finish, work)
 
     def abort(self, status: int) -> NoReturn:
