@@ -8,6 +8,7 @@ from unittest import mock
 import numpy as np
 
 import embertide as et
+from embertide._base.face import inner
 from embertide._tools.planted import scrambled
 from embertide._tools.resources import Resources
 from processes import status_bytes
@@ -21,7 +22,11 @@ class SpillSide:
 
         def make(memory: int, **_: Any) -> et.Model:
             self.store = et.Store(memory, folder)
-            with mock.patch.object(et.Store, "_around", return_value=self.store):
+            link = inner(self.store)
+            with (
+                mock.patch("embertide._model.definition.Link", return_value=link),
+                mock.patch.object(link, "create"),
+            ):
                 self.models = {name: new_model(SPILL[name], data.schema) for name in ("mlp", "dcn")}
             return self.models["dcn"]
 
