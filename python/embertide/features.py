@@ -8,12 +8,15 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
-from ._base.arguments import LARGEST_FLOAT, one_of, real, signed, text, whole
-from ._base.options import Choice, Option, Real, check_fields
+from ._base.arguments import LARGEST_FLOAT, one_of, real, signed, text
+from ._base.options import Choice, Option, Real, Text, Whole, check_fields
 
 __all__ = ["Buckets", "Cross", "Hour", "Ids", "Label", "Number", "Weekday"]
+
+_Column: TypeAlias = Annotated[str, Text()]
+_Name: TypeAlias = Annotated[str | None, Text()]
 
 
 @dataclass(frozen=True)
@@ -62,26 +65,23 @@ class Number:
     given. `log` is sign(x) log(1 + |x|). `split` cuts text into a vector.
     """
 
-    column: str
+    column: _Column
     _: KW_ONLY
     missing: float | None = None
     clip: tuple[float | None, float | None] = (None, None)
     log: bool | None = None
     standardise: bool = True
     scale: float = 1.0
-    width: int | None = None
-    split: str | None = None
-    name: str | None = None
+    width: Annotated[int | None, Whole(most=65536)] = None
+    split: _Name = None
+    name: _Name = None
 
     def __post_init__(self) -> None:
-        text("column", self.column)
-        _check_texts(self, "split", "name")
+        check_fields(self)
         signed("missing", self.missing or 0)
         signed("scale", self.scale)
         one_of("log", self.log, True, False, None)
         one_of("standardise", self.standardise, True, False)
-        if self.width is not None:
-            whole("width", self.width, 1, 65536)
         if not isinstance(self.clip, list | tuple) or len(self.clip) != 2:
             raise TypeError(f"clip must be a pair, the least and the most, not {self.clip!r}")
         ends = [
@@ -93,24 +93,18 @@ class Number:
 
 @dataclass(frozen=True, kw_only=True)
 class _Sparse:
-    name: str | None = None
-    table: str | None = None
+    name: _Name = None
+    table: _Name = None
     """Features that name one table share its rows. It defaults to the feature's name."""
-    dim: int | None = None
+    dim: Annotated[int | None, Whole(most=65536)] = None
     """Floats in a row of the table. It defaults to the model's."""
-    pool: Literal["sum", "mean", "sqrtn"] | None = None
+    pool: Annotated[Literal["sum", "mean", "sqrtn"] | None, Choice()] = None
     """How a bag's rows are joined: by default summed if they have weights, or else averaged."""
-    hash_size: int | None = None
+    hash_size: Annotated[int | None, Whole()] = None
     """Hashes the keys to this many."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self, Cross):
-            text("column", getattr(self, "column", None))
-        _check_texts(self, "name", "table")
-        one_of("pool", self.pool, "sum", "mean", "sqrtn", None)
-        for name, most in (("dim", 65536), ("hash_size", 2**63 - 1), ("max_length", 2**31)):
-            if getattr(self, name, None) is not None:
-                whole(name, getattr(self, name), 1, most)
+        check_fields(self)
 
 
 @dataclass(frozen=True)
@@ -122,19 +116,13 @@ class Ids(_Sparse):
     keeps apart the ids of features that share a table.
     """
 
-    column: str
+    column: _Column
     _: KW_ONLY
-    split: str | None = None
-    weights: str | None = None
-    max_length: int | None = None
-    keep: Literal["first", "last"] = "first"
-    offset: int = 0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        whole("offset", self.offset, 0, 2**64 - 1)
-        _check_texts(self, "split", "weights")
-        one_of("keep", self.keep, "first", "last")
+    split: _Name = None
+    weights: _Name = None
+    max_length: Annotated[int | None, Whole(most=2**31)] = None
+    keep: Annotated[Literal["first", "last"], Choice()] = "first"
+    offset: Annotated[int, Whole(least=0, most=2**64 - 1)] = 0
 
 
 @dataclass(frozen=True)
@@ -145,15 +133,13 @@ class Buckets(_Sparse):
     the square of the number's logarithm, which suits counts.
     """
 
-    column: str
+    column: _Column
     bounds: Sequence[float] | None = None
     _: KW_ONLY
-    quantiles: int | None = None
+    quantiles: Annotated[int | None, Whole(least=2, most=100_000)] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.quantiles is not None:
-            whole("quantiles", self.quantiles, 2, 100_000)
         if self.bounds is None:
             return
         if self.quantiles is not None:
@@ -168,14 +154,13 @@ class Buckets(_Sparse):
 
 @dataclass(frozen=True)
 class _Time(_Sparse):
-    column: str
+    column: _Column
     _: KW_ONLY
-    format: str | None = None
+    format: _Name = None
     """How the column writes times, as for `strptime`. It is inferred unless given."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_texts(self, "format")
         if self.format and not re.fullmatch("[^%]*(%[YymdHIMSfpbBaAzZX%][^%]*)+", self.format):
             raise ValueError(
                 "a format is made of %Y %y %m %d %H %I %M %S %f %p %b %B %a %A %z %Z and %X, "
@@ -205,9 +190,3 @@ class Cross(_Sparse):
             raise ValueError(f"a cross takes a list of 2 to 16 names, not {self.features!r}")
         for name in self.features:
             text("a crossed feature", name)
-
-
-def _check_texts(feature: object, *names: str) -> None:
-    for name in names:
-        if getattr(feature, name) is not None:
-            text(name, getattr(feature, name))

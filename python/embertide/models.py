@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Annotated, Any, Literal, TypeAlias, Unpack, cast
 
-from ._base.options import Choice, Commas, Switch, Whole, Wholes, checked
+from ._base.options import Choice, Commas, Switch, Whole, Wholes
 from ._data.formats.split import natural_order
 from ._data.schema.schema import Schema
 from ._graph import blocks
@@ -82,7 +82,6 @@ class FM(Model):
 
     _kind = "fm"
 
-    @checked()
     def __init__(self, schema: Schema, dim: Dim = 16, **options: Unpack[ModelOptions]) -> None:
         graph = Graph(schema)
         pairs = blocks.pair_terms(graph, blocks.rows_and_numbers(graph, dim)[0], dim, "fm")
@@ -94,7 +93,6 @@ class MLP(Model):
 
     _kind = "mlp"
 
-    @checked()
     def __init__(
         self,
         schema: Schema,
@@ -112,7 +110,6 @@ class WideDeep(Model):
 
     _kind = "wide_deep"
 
-    @checked()
     def __init__(
         self,
         schema: Schema,
@@ -130,7 +127,6 @@ class DeepFM(Model):
 
     _kind = "deepfm"
 
-    @checked()
     def __init__(
         self,
         schema: Schema,
@@ -152,7 +148,6 @@ class DCN(Model):
 
     _kind = "dcn"
 
-    @checked()
     def __init__(
         self,
         schema: Schema,
@@ -176,7 +171,6 @@ class DCNv2(Model):
 
     _kind = "dcn_v2"
 
-    @checked()
     def __init__(
         self,
         schema: Schema,
@@ -207,7 +201,6 @@ class DLRM(Model):
 
     _kind = "dlrm"
 
-    @checked()
     def __init__(
         self,
         schema: Schema,
@@ -236,7 +229,6 @@ class DIN(Model):
 
     _kind = "din"
 
-    @checked()
     def __init__(
         self,
         schema: Schema,
@@ -272,7 +264,6 @@ class SharedBottom(Model):
 
     _kind = "shared_bottom"
 
-    @checked()
     def __init__(
         self,
         schema: Schema,
@@ -298,7 +289,6 @@ class MMoE(Model):
 
     _kind = "mmoe"
 
-    @checked()
     def __init__(
         self,
         schema: Schema,

@@ -141,7 +141,9 @@ def _own(owner: Owner) -> dict[str, Option]:
     found, section = {}, ""
     for each in inspect.signature(owner).parameters.values():
         if get_origin(each.annotation) is Annotated:
-            hint, option = get_args(each.annotation)
+            hint, option = get_args(each.annotation)[:2]
+            if not isinstance(option, Option):  # in a user's subclass
+                continue
             name, section = option.name or each.name, option.section or section
             if isinstance(option, Choice) and not option.choices:
                 option = dataclasses.replace(option, choices=_literals(hint))
@@ -197,7 +199,10 @@ def checked(passed_on: Mapping[str, Option] | None = None) -> Callable[[_Owner],
                     given[name] = passed_on[name].check(name, value)
             return function(*map(accept, names, places), *places[len(names) :], **given)
 
-        vars(call)["_passed_on"] = dict(passed_on or {})
+        vars(call)["_passed_on"] = {
+            name: dataclasses.replace(each, argument=name)
+            for name, each in (passed_on or {}).items()
+        }
         return cast(_Owner, call)
 
     return decorate

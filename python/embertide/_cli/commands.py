@@ -26,12 +26,8 @@ from .report import report
 PROFILE_FOLDER = "embertide-profile"
 
 
-def _arguments(call: Call) -> dict[str, Any]:
-    return {call.command.options[name].argument: value for name, value in call.values.items()}
-
-
-def _reporting(function: Callable[..., dict[str, Any]]) -> Callable[[Call], None]:
-    return lambda call: report(function(**call.values, verbose=True), call.json)
+def _reporting(function: Callable[..., dict[str, Any]], **fixed: Any) -> Callable[[Call], None]:
+    return lambda call: report(function(**call.values, **fixed), call.json)
 
 
 def _job(call: Call, name: str, *needed: str) -> dict[str, Any]:
@@ -65,7 +61,7 @@ def _profile(call: Call) -> None:
 def _export(call: Call) -> None:
     if call.values["out"].lower().endswith(".onnx"):
         call.values.setdefault("format", "onnx")
-    result = export(**_arguments(call))
+    result = export(**call.values)
     shown = ["kind", "path", "coding", "since_steps", "steps", "keys", "removed_keys", "bytes"]
     report(result, call.json, [*shown, "inputs", "outputs"])
 
@@ -79,34 +75,30 @@ def _inspect(call: Call) -> None:
         print_description(result)
 
 
-def _check(call: Call) -> None:
-    report(check(**call.values), call.json)
-
-
-def _convert(call: Call) -> None:
-    report(convert(**_arguments(call), verbose=True), call.json)
-
-
 def _generate(call: Call) -> None:
     sizes, fields = call.values.get("ids"), call.values.get("fields")
     if isinstance(sizes, list) and fields not in (None, len(sizes)):
         raise ValueError(f"--ids lists {len(sizes)} sizes, but --fields is {fields}")
-    report(generate(**_arguments(call), verbose=True), call.json)
+    report(generate(**call.values, verbose=True), call.json)
 
 
 COMMANDS = {
     "train": Command("Train a model and save it.", declared(train), _train),
     "profile": Command("Show where a training job's time goes.", declared(profile), _profile),
     "evaluate": Command(
-        "Measure AUC, log loss and more.", declared(evaluate), _reporting(evaluate)
+        "Measure AUC, log loss and more.", declared(evaluate), _reporting(evaluate, verbose=True)
     ),
-    "predict": Command("Score each row, in input order.", declared(predict), _reporting(predict)),
+    "predict": Command(
+        "Score each row, in input order.", declared(predict), _reporting(predict, verbose=True)
+    ),
     "export": Command("Write a model for serving.", declared(export), _export),
     "inspect": Command(
         "Describe a model, a store or data.", COLUMN_OPTIONS | declared(inspect), _inspect
     ),
-    "check": Command("Test this installation.", declared(check), _check),
-    "convert": Command("Write data as Parquet.", declared(convert, TextOptions), _convert),
+    "check": Command("Test this installation.", declared(check), _reporting(check)),
+    "convert": Command(
+        "Write data as Parquet.", declared(convert, TextOptions), _reporting(convert, verbose=True)
+    ),
     "generate": Command(
         "Write synthetic click logs with a known signal, as Parquet.", declared(generate), _generate
     ),

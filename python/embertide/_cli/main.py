@@ -11,7 +11,7 @@ from .._base.output import writing
 from .._base.signals import unwinding_on_signals
 from .commands import COMMANDS
 from .parsing import Call, parse
-from .processes import Launched, fail
+from .processes import fail
 from .report import STDOUT
 
 
@@ -27,8 +27,6 @@ def _run(call: Call) -> int:
         with writing(STDOUT):
             sys.stdout.flush()
         return 0
-    except Launched as job:
-        return job.status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE

@@ -1,10 +1,9 @@
 """From declared options to flags, and from a command line to the options' values."""
 
 import argparse
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from .._base.messages import printable
 from .._base.options import REQUIRED, Choice, Option, Path, Switch, flag, spelled
@@ -21,17 +20,15 @@ SECTIONS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Command:
+class Command(NamedTuple):
     summary: str
     options: Mapping[str, Option]
     run: Callable[["Call"], None]
 
 
-@dataclasses.dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     command: Command
-    values: dict[str, Any]  # of the options that were given
+    values: dict[str, Any]  # of the options that were given, by the names of their arguments
     json: bool
     words: Sequence[str]  # the command line
 
@@ -56,8 +53,8 @@ def parse(commands: Mapping[str, Command], words: Sequence[str]) -> Call:
             _add_flags(parser, command.options)
     found = vars(program.parse_args(words))
     command, as_json = found.pop("command"), found.pop("json")
-    given = {name: value for name, value in found.items() if value is not None}
-    values = {name: v for name, v in given.items() if v or not command.options[name].many}
+    given = ((command.options[name], value) for name, value in found.items() if value is not None)
+    values = {option.argument: value for option, value in given if value or not option.many}
     return Call(command, values, as_json, words)
 
 

@@ -13,18 +13,12 @@ from .._dist.launch import launch
 _TURN_SECONDS = 2
 
 
-class Launched(Exception):
-    """The command has run in other processes."""
-
-    def __init__(self, status: int) -> None:
-        self.status = status
-
-
 def start_or_join(processes: int | None, arguments: Sequence[str]) -> None:
+    """If the command runs in other processes, this one exits with their status."""
     if engine := group.launcher():
         group.join(engine, processes)
     elif processes is not None and processes > 1:
-        raise Launched(launch("mpi", processes, "embertide", arguments))
+        raise SystemExit(launch("mpi", processes, "embertide", arguments))
     else:
         cores.note_binding(os.sched_getaffinity(0))
 

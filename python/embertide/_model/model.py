@@ -25,6 +25,10 @@ from .fit.recipe import Recipe
 from .fit.training import Callback, Plan
 from .live import LiveModel
 
+# By kind, each ready-made model and its default optimizer.
+READY_MADE: dict[str, tuple[type["Model"], Optimizer]] = {}
+DEFAULT_OPTIMIZER = Adam()
+
 
 class Model(Face[LiveModel], Settled):
     """A graph with weights and tables. `embertide.models` has ready-made ones.
@@ -39,7 +43,14 @@ class Model(Face[LiveModel], Settled):
     """
 
     _kind: ClassVar[str] = "graph"
-    _default_optimizer: ClassVar[Optimizer] = Adam()
+    _default_optimizer: ClassVar[Optimizer] = DEFAULT_OPTIMIZER
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        """A ready-made model checks its options, and is known to `train` by its kind."""
+        super().__init_subclass__(**settings)
+        if cls.__module__ == "embertide.models":
+            cls.__init__ = checked()(cls.__init__)  # type: ignore[method-assign]
+            READY_MADE[cls._kind] = cls, cls._default_optimizer
 
     def __init__(self, graph: Graph, **options: Unpack[ModelOptions]) -> None:
         self._build(graph, options)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arguments import PathLike, absolute, thread_count
-from .._base.face import inner
+from .._base.face import Face, inner
 from .._base.settled import Settled
 from .._data.reading.dataset import Dataset
 from .._data.reading.request import Request, as_columns, as_data, as_records
@@ -25,19 +25,19 @@ LARGE_REQUEST = 256
 NOTHING: dict[str, Any] = {}
 
 
-class Predictor(Settled):
+class Predictor(Face[_core.Predictor], Settled):
     """Opens what `export` wrote, at once and at any size: rows are read as requests need them.
 
     Any number of threads may use it. `threads` share the work of one large request.
     """
 
     def __init__(self, folder: PathLike, *, threads: int | None = None) -> None:
-        self._core = _core.Predictor(absolute(folder), thread_count(threads))
-        self._schema = Schema(json.loads(self._core.definition())["schema"])
-        self._columns = tuple(map(sys.intern, self._core.columns()))
+        self._inner = _core.Predictor(absolute(folder), thread_count(threads))
+        self._schema = Schema(json.loads(self._inner.definition())["schema"])
+        self._columns = tuple(map(sys.intern, self._inner.columns()))
         self._lists = inner(self._schema).list_columns()
         self._holds_lists = bytes(name in self._lists for name in self._columns)
-        self._unknown = UnknownIds(self._core.definition)
+        self._unknown = UnknownIds(self._inner.definition)
         self._counted = 0  # rows
 
     @classmethod
@@ -60,7 +60,7 @@ class Predictor(Settled):
     @property
     def steps(self) -> int:
         """The training steps behind the export, or behind the last delta."""
-        return self._core.steps()
+        return self._inner.steps()
 
     def predict(
         self,
@@ -77,9 +77,11 @@ class Predictor(Settled):
         `Model.predict`.
         """
         scores = None
-        place, dims = (0, None) if output is None else find_output(self._core, output)
+        place, dims = (0, None) if output is None else find_output(self._inner, output)
         if type(rows) is dict and type(shared) is dict:
-            scores = self._core.predict_plain(self._columns, self._holds_lists, rows, shared, place)
+            scores = self._inner.predict_plain(
+                self._columns, self._holds_lists, rows, shared, place
+            )
         elif isinstance(rows, str | os.PathLike | Dataset):
             if shared:
                 raise ValueError("shared goes with a request in memory, not with files")
@@ -88,7 +90,7 @@ class Predictor(Settled):
             return self.predict(self._from_records(rows, shared), shared, output=output)
         if scores is None:
             request = self._request(rows, shared)
-            scores = self._core.predict_arrow(request.columns, request.rows, place)
+            scores = self._inner.predict_arrow(request.columns, request.rows, place)
         if len(scores) >= COUNTED_ROWS or self._counted < COUNTED_ROWS:
             self._check_ids(len(scores))
         return scores if dims is None else scores.reshape(-1, *dims)
@@ -100,7 +102,7 @@ class Predictor(Settled):
         rows = as_records(rows, self._schema)
         rows = self._from_records(rows, shared) if isinstance(rows, list | tuple) else rows
         request = self._request(rows, shared)
-        values, offsets = self._core.network_inputs(request.columns, request.rows)
+        values, offsets = self._inner.network_inputs(request.columns, request.rows)
         lengths = {
             f"{name}.lengths": np.diff(np.array(each, np.int64)) for name, each in offsets.items()
         }
@@ -114,13 +116,13 @@ class Predictor(Settled):
 
     def apply(self, delta: PathLike) -> None:
         """Each request sees the model before the delta or after it. A refusal changes nothing."""
-        self._core.apply(absolute(delta))
+        self._inner.apply(absolute(delta))
 
     def _check_ids(self, rows: int) -> None:
         """A small request may well be all about one new user, so only its whole is judged."""
         self._counted += rows
         if self._counted >= COUNTED_ROWS:
-            self._unknown.check(self._core.take_known(), each_column=rows >= LARGE_REQUEST)
+            self._unknown.check(self._inner.take_known(), each_column=rows >= LARGE_REQUEST)
 
     def _from_records(self, records: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
         return as_columns(records) if records else {n: [] for n in self._columns if n not in shared}
@@ -133,7 +135,7 @@ class Predictor(Settled):
     def _scoring(self, data: object, **options: Any) -> Scoring:
         if not isinstance(data, Dataset):
             data = Dataset(as_data(data, self._schema), batch_size=BATCH_SIZE)
-        return Scoring(self._core, self._schema, data, None, **options)
+        return Scoring(self._inner, self._schema, data, None, **options)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Predictor cannot be pickled or copied; open its folder again")

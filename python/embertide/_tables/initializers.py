@@ -1,30 +1,25 @@
 """How new rows start. A row depends only on the store's seed, the table's name and the key."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, TypeAlias
 
-from .._base.arguments import real, signed
+from .._base.arguments import LARGEST_FLOAT
+from .._base.options import Real
 from .settings import Settings
+
+_Signed: TypeAlias = Annotated[float, Real(least=-LARGEST_FLOAT)]
 
 
 class Initializer(Settings):
     """The base of the initializers below."""
-
-    _checks: ClassVar[dict[str, Any]] = {
-        "low": signed,
-        "high": signed,
-        "mean": signed,
-        "std": real,
-        "value": signed,
-    }
 
 
 @dataclass(frozen=True)
 class Uniform(Initializer, type="uniform"):
     """Evenly spread from `low` to `high`."""
 
-    low: float = -0.05
-    high: float = 0.05
+    low: _Signed = -0.05
+    high: _Signed = 0.05
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,20 +31,20 @@ class Uniform(Initializer, type="uniform"):
 class Normal(Initializer, type="normal"):
     """A normal distribution."""
 
-    mean: float = 0.0
-    std: float = 0.01
+    mean: _Signed = 0.0
+    std: Annotated[float, Real()] = 0.01
 
 
 @dataclass(frozen=True)
 class TruncatedNormal(Initializer, type="truncated_normal"):
     """The part of a normal distribution that lies within two `std` of its mean."""
 
-    mean: float = 0.0
-    std: float = 0.01
+    mean: _Signed = 0.0
+    std: Annotated[float, Real()] = 0.01
 
 
 @dataclass(frozen=True)
 class Constant(Initializer, type="constant"):
     """The same value everywhere."""
 
-    value: float = 0.0
+    value: _Signed = 0.0

@@ -5,43 +5,40 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, TypeAlias
 
-from .._base.arguments import positive, real
+from .._base.arguments import LEAST_POSITIVE, real
+from .._base.options import Option, Real
 from .settings import Settings, as_json
 
+_Amount: TypeAlias = Annotated[float, Real()]
+_Positive: TypeAlias = Annotated[float, Real(least=LEAST_POSITIVE)]
 
-def _betas(name: str, value: Sequence[float]) -> tuple[float, ...]:
-    if not isinstance(value, Sequence) or len(value) != 2:
-        raise ValueError(f"{name} must be two numbers, not {value!r}")
-    return tuple(real(name, beta, below=1) for beta in value)
+
+class _Betas(Option):
+    def check(self, name: str, value: Any) -> tuple[float, ...]:
+        if not isinstance(value, Sequence) or len(value) != 2:
+            raise ValueError(f"{name} must be two numbers, not {value!r}")
+        return tuple(real(name, beta, below=1) for beta in value)
 
 
 class Optimizer(Settings):
     """The base of the optimizers below."""
-
-    _checks: ClassVar[dict[str, Any]] = {
-        **dict.fromkeys(["lr", "l1", "l2", "beta", "weight_decay"], real),
-        "initial_accumulator_value": real,
-        "momentum": lambda name, value: real(name, value, below=1),
-        "nesterov": lambda _, value: bool(value),
-        "betas": _betas,
-        "eps": positive,
-    }
 
 
 @dataclass(frozen=True)
 class SGD(Optimizer, type="sgd"):
     """Gradient descent, as `torch.optim.SGD`."""
 
-    lr: float = 1e-3
-    momentum: float = 0.0
+    lr: _Amount = 1e-3
+    momentum: Annotated[float, Real(below=1)] = 0.0
     _: KW_ONLY
     nesterov: bool = False
-    l2: float = 0.0
+    l2: _Amount = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "nesterov", bool(self.nesterov))
         if self.nesterov and self.momentum == 0:
             raise ValueError("nesterov needs a momentum above 0")
 
@@ -50,11 +47,11 @@ class SGD(Optimizer, type="sgd"):
 class Adagrad(Optimizer, type="adagrad"):
     """As `torch.optim.Adagrad`."""
 
-    lr: float = 1e-2
+    lr: _Amount = 1e-2
     _: KW_ONLY
-    initial_accumulator_value: float = 0.0
-    eps: float = 1e-10
-    l2: float = 0.0
+    initial_accumulator_value: _Amount = 0.0
+    eps: _Positive = 1e-10
+    l2: _Amount = 0.0
 
 
 @dataclass(frozen=True)
@@ -66,34 +63,30 @@ class RowWiseAdagrad(Adagrad, type="rowwise_adagrad"):
 class Adam(Optimizer, type="adam"):
     """As `torch.optim.SparseAdam` in a table, and as `torch.optim.Adam` in a network."""
 
-    lr: float = 1e-3
-    betas: tuple[float, float] = (0.9, 0.999)
-    eps: float = 1e-8
+    lr: _Amount = 1e-3
+    betas: Annotated[tuple[float, float], _Betas()] = (0.9, 0.999)
+    eps: _Positive = 1e-8
     _: KW_ONLY
-    l2: float = 0.0
+    l2: _Amount = 0.0
 
 
 @dataclass(frozen=True)
 class AdamW(Adam, type="adamw"):
     """As `torch.optim.AdamW`: each update first scales a weight by `1 - lr * weight_decay`."""
 
-    weight_decay: float = 1e-2
+    weight_decay: _Amount = 1e-2
 
 
 @dataclass(frozen=True)
 class FTRL(Optimizer, type="ftrl"):
     """FTRL-Proximal (McMahan et al., 2013). `lr` is its alpha; `l1` and `l2` its lambdas."""
 
-    lr: float = 0.05
+    lr: _Positive = 0.05
     _: KW_ONLY
-    beta: float = 1.0
-    l1: float = 0.0
-    l2: float = 0.0
-    initial_accumulator_value: float = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        positive("lr", self.lr)
+    beta: _Amount = 1.0
+    l1: _Amount = 0.0
+    l2: _Amount = 0.0
+    initial_accumulator_value: _Amount = 0.0
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {

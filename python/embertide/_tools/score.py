@@ -21,6 +21,7 @@ from .._model.checkpoints import manifest, model_folder
 from .._model.fit.recipe import GroupColumn
 from .._model.live import trained_batch_size
 from .._model.model import Model, load, read_saved_model
+from .._model.scoring import Scoring
 from .._serve.predictor import BATCH_SIZE, Predictor
 from .._tables.device import Device
 from .resources import Resources
@@ -88,8 +89,12 @@ def predict(
     is_csv(out := os.fspath(out))
     scorer, dataset = _open(model, data, options, metrics=False)
     check_not_input(out, inner(dataset).source.files)
-    start = inner(scorer).scoring if isinstance(scorer, Model) else scorer._scoring
-    scoring = start(dataset, labelled=False, verbose=verbose)
+    if isinstance(scorer, Model):
+        scoring = inner(scorer).scoring(dataset, labelled=False, verbose=verbose)
+    else:
+        scoring = Scoring(
+            inner(scorer), scorer.schema, dataset, None, labelled=False, verbose=verbose
+        )
     labels = scorer.schema.outputs
     names = ["score"] if len(labels) == 1 else [f"score_{label}" for label in labels]
     kept = KeptColumns(dataset, scorer.schema, keep) if keep else None

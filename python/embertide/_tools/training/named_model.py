@@ -3,23 +3,22 @@
 import dataclasses
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from ... import models
+from ... import models  # noqa: F401  # which fills READY_MADE
 from ..._base.options import Choice, Option, Real, Values, declared, flag, spelled
 from ..._data.schema.schema import Schema
 from ..._graph.blocks import Tower
 from ..._graph.graph import Graph
 from ..._model.definition import TableOptions
-from ..._model.model import Model
+from ..._model.model import DEFAULT_OPTIMIZER, READY_MADE, Model
 from ..._tables.optimizers import OPTIMIZERS, Optimizer
 from ..._tables.settings import as_json
 from ..._tables.table import Retention
 from .job_file import table_choices
 
-MODELS: dict[str, type[Model]] = {
-    kind._kind: kind for kind in (getattr(models, name) for name in models.__all__)
-}
+MODELS = {name: kind for name, (kind, _) in READY_MADE.items()}
 
 
 class _ModelName(Option):
@@ -99,7 +98,7 @@ def completed(given: Values) -> dict[str, Any]:
     for name in given.keys() - applying:
         raise ValueError(f"{flag(name)} does not apply to --model {model}")
     defaults = {name: each.accept(name, each.default) for name, each in applying.items()}
-    optimizer = as_json(MODELS.get(model, Model)._default_optimizer)["type"]
+    optimizer = as_json(READY_MADE[model][1] if model in MODELS else DEFAULT_OPTIMIZER)["type"]
     return defaults | {"optimizer": optimizer, **given}
 
 
@@ -133,6 +132,5 @@ def new_model(values: Values, schema: Schema, **options: Any) -> Model:
     }
     if values["model"] not in MODELS:
         return Model(Graph.load(values["model"], schema), **options)
-    kind: Any = MODELS[values["model"]]
-    model: Model = kind(schema, **options)
-    return model
+    kind: Callable[..., Model] = MODELS[values["model"]]
+    return kind(schema, **options)
