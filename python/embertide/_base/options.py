@@ -154,11 +154,10 @@ def _own(owner: Owner) -> dict[str, Option]:
 
 
 def declared(*owners: Owner) -> dict[str, Option]:
-    """Their options by name, with those that they pass on. Of namesakes, the first counts."""
+    """Their options by name, with those that they pass on."""
     found: dict[str, Option] = {}
     for owner in owners:
-        for name, option in (_own(owner) | getattr(owner, "_passed_on", {})).items():
-            found.setdefault(name, option)
+        found |= _own(owner) | getattr(owner, "_passed_on", {})
     return found
 
 

@@ -17,7 +17,8 @@ from embertide._data.formats.options import TextOptions
 from embertide._model.fit.training import Plan
 from embertide._tools.training import run
 from embertide._tools.training.job_file import read_job_file
-from embertide._tools.training.options import JOB_OPTIONS
+from embertide._tools.training.named_model import MODEL_OPTIONS
+from embertide._tools.training.options import JOB_OPTIONS, OWNERS
 from helpers import run_json
 from interface import flags_of
 
@@ -72,6 +73,11 @@ def test_all_three_refuse_what_is_out_of_range(ways, name, capsys):
     for way in ways[1:]:
         with pytest.raises(ValueError, match=f"{name}(: it)? must be at"):
             way(name, wrong)
+
+
+def test_no_two_owners_declare_one_name():
+    names = [*MODEL_OPTIONS, *(name for owner in OWNERS for name in declared(owner))]
+    assert sorted(names) == sorted(JOB_OPTIONS)
 
 
 def test_train_has_no_flag_but_its_keys():

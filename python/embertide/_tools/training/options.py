@@ -41,9 +41,8 @@ class Setup:
     ] = None
 
 
-JOB_OPTIONS = MODEL_OPTIONS | declared(
-    Setup, Dataset, Label, TextOptions, Dataset.split, Recipe, Plan, Resources, Device
-)
+OWNERS = (Setup, Dataset, Label, TextOptions, Dataset.split, Recipe, Plan, Resources, Device)
+JOB_OPTIONS = MODEL_OPTIONS | declared(*OWNERS)
 COLUMN_OPTIONS = {
     name: each for name, each in JOB_OPTIONS.items() if each.section in ("columns", "reading")
 }

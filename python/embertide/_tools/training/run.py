@@ -36,8 +36,9 @@ def train(
 ) -> dict[str, Any]:
     """Trains a model and saves it in `out`, as `embertide train` does. Returns what `fit` does.
 
-    `options` are the keys of a job.toml, such as `label`, `model`, `hidden`, `lr` and `resume`, and
-    win over those in the file `config`. `memory` caps the whole process.
+    `data` and `eval` are what a `Dataset` is made from. `options` are the keys of a job.toml, such
+    as `label`, `model`, `hidden`, `lr` and `resume`, and win over those in the file `config`.
+    `memory` caps the whole process.
     """
     values = job_values("train", options | {"data": data, "out": out, "config": config}, ["out"])
     return in_processes(_train, values)(values, verbose)

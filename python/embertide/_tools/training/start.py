@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from ..._base.face import inner
-from ..._base.options import Values, arguments, flag
+from ..._base.options import Values, flag
 from ..._base.progress import say
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.schema import Schema
@@ -13,30 +13,29 @@ from ..._model.fit.job import Job
 from ..._model.fit.training import Plan, new_job
 from ..._model.model import Model, load, read_saved_model
 from .named_model import MODEL_OPTIONS, MODELS, completed, new_model
-from .options import Setup
 
 
 class Start:
     """It adds to the plan what must be the same for a run to resume, and whether it does."""
 
     def __init__(self, values: Values, data: Dataset, plan: Plan, verbose: bool) -> None:
-        self._setup = setup = Setup(**arguments(Setup, values))
+        out, init_from = values.get("out", ""), values.get("init_from")
         self._data, self._plan = data, plan
         self._given = {name: values[name] for name in MODEL_OPTIONS if name in values}
-        self._folder = None if setup.init_from is None else model_folder(setup.init_from)
+        self._folder = None if init_from is None else model_folder(init_from)
         self._flags = self._given if self._folder else completed(self._given)
         choices = inner(data).choices.record()
         plan.settings = {flag(name): value for name, value in self._flags.items()} | {
             "the given column roles": choices["roles"],
             "the list of features": choices["features"],
             "--negative-rate": choices["negative_rate"],
-            "the use of --init-from": setup.init_from is not None,
+            "the use of --init-from": init_from is not None,
         }
         if plan.resume:
-            resumable = self._resumable()
+            resumable = self._resumable(os.fspath(out), init_from)
             plan.resume, self._folder = resumable is not None, resumable or self._folder
             if verbose and not plan.resume:
-                say(f"{setup.out} holds no checkpoint, so the run starts from its beginning")
+                say(f"{out} holds no checkpoint, so the run starts from its beginning")
         if self._folder is None:
             self.schema = data.schema
             return
@@ -52,8 +51,7 @@ class Start:
             return load(self._folder, **placement)
         return new_model(self._flags, self.schema, seed=seed, **placement)
 
-    def _resumable(self) -> str | None:
-        out, init_from = os.fspath(self._setup.out or ""), self._setup.init_from
+    def _resumable(self, out: str, init_from: str | None) -> str | None:
         folder = next(reversed(checkpoints(out)), out)
         if not is_saved(folder):
             return None
