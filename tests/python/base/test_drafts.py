@@ -148,11 +148,12 @@ input()"""
 def test_a_programs_own_handler_stays(line, monkeypatch):
     seen = []
     earlier = signal.signal(signal.SIGTERM, lambda number, _: seen.append(number))
-    monkeypatch.setattr(
-        "embertide._cli.commands.report", lambda *_: signal.raise_signal(signal.SIGTERM)
-    )
     try:
-        assert (main(line("convert")), seen) == (0, [signal.SIGTERM])
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                "embertide._cli.commands.report", lambda *_: signal.raise_signal(signal.SIGTERM)
+            )
+            assert (main(line("convert")), seen) == (0, [signal.SIGTERM])
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         assert main(line("generate")) == 0
         assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
