@@ -141,6 +141,18 @@ def test_python_trains_and_profiles_a_table_in_memory(tmp_path):
     assert profile.result["bottleneck"] in str(profile)
 
 
+def test_python_is_told_what_it_cannot_give(clicks, tmp_path):
+    job = {"data": clicks / "train", "out": tmp_path / "model", "label": "click"}
+    for wrong, message in [
+        ({"data": et.Dataset(clicks / "train")}, "not a Dataset"),
+        ({"model": et.models.DCN}, "nor one of lr"),
+        ({"holdout_from": 3}, "a column and a time"),
+        ({"label": None}, "train needs --label"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            et.train(**job | wrong)
+
+
 def test_python_trains_on_several_processes(clicks, tmp_path):
     pytest.importorskip("mpi4py")
     et.train(clicks / "train", tmp_path / "model", label="click", model="lr", processes=2)

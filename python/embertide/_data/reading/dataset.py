@@ -84,6 +84,8 @@ class Dataset(Face[Data], Settled):
         quotes: bool | None = None,
         filesystem: object = None,
     ) -> None:
+        if isinstance(source, Dataset):
+            raise TypeError("give the files or the table themselves here, not a Dataset of them")
         ranks = 1 if world_size is None else whole("world_size", world_size, 1, 2**20)
         whole("rank", rank, 0, ranks - 1)
         cache_bytes = 0

@@ -23,10 +23,10 @@ MODELS = {name: kind for name, (kind, _) in READY_MADE.items()}
 
 class _ModelName(Option):
     def check(self, name: str, value: Any) -> str:
-        if (text := os.fspath(value)).lower() in MODELS:
-            return str(text.lower())
+        if (text := str(value)).lower() in MODELS:
+            return text.lower()
         if text.endswith(".json") or os.path.isfile(text):
-            return str(text)
+            return text
         raise ValueError(f"{text!r} is neither a graph's file nor one of {', '.join(MODELS)}")
 
 

@@ -112,7 +112,7 @@ def _datasets(values: Values) -> tuple[Dataset, Dataset | None]:
         alike = {name: values[name] for name in values.keys() & {"batch_size", "skip_bad_rows"}}
         return data, Dataset(values["eval"], **alike, **text)
     if "holdout_from" in values:
-        column, _, time = values["holdout_from"].rpartition("=")
+        column, _, time = str(values["holdout_from"]).rpartition("=")
         if not column:
             raise ValueError("--holdout-from takes a column and a time, such as ts=2024-03-01")
         return data.split(column=column, at=time)
