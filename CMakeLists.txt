@@ -48,12 +48,13 @@ include(cmake/Dependencies.cmake)
 include(cmake/Unity.cmake)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/embertide/*.cpp)
-list(FILTER engine_sources EXCLUDE REGEX "/compute/cpu/|/embertide/cuda/|/serve/c_api")
+list(FILTER engine_sources EXCLUDE REGEX "/compute/cpu/|/embertide/cuda/|/nn/(layers|losses)/|/serve/c_api")
 add_library(embertide STATIC ${engine_sources})
 compile_by_folder(embertide ${engine_sources})
 target_link_libraries(embertide PUBLIC embertide_options embertide_headers Threads::Threads
                       PRIVATE embertide_blas ${CMAKE_DL_LIBS})
 include(cmake/KernelLevels.cmake)
+include(cmake/Layers.cmake)
 include(cmake/Device.cmake)
 include(cmake/Library.cmake)
 

@@ -3,6 +3,7 @@
 #include "embertide/base/prefetcher.h"
 #include "embertide/data/batch_reader.h"
 #include "embertide/data/piece_cache.h"
+#include "embertide/nn/loss.h"
 #include "python_source.h"
 
 namespace embertide {
@@ -127,7 +128,7 @@ void bind_data(nb::module_& module) {
     const Json none = Json::array({});
     const Json schema = Json::object(
         {{"labels", Json::array({Json::parse(label)})}, {"dense", none}, {"sparse", none}});
-    return Schema(schema, Targets::labels).labels[0].outputs();
+    return LabelLoss(Schema(schema, Targets::labels).labels[0]).width();
   });
   nb::class_<ReadOrder>(module, "ReadOrder")
       .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t, bool, size_t, size_t,

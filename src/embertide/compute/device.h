@@ -12,9 +12,6 @@
 
 namespace embertide {
 
-class DeviceLayer;
-struct Node;
-
 // Where a caller's values are, or are wanted.
 enum class Side : uint8_t { host, device };
 
@@ -64,12 +61,10 @@ class Device {
   virtual void sum_gradients(const DeviceSums& job) = 0;
   virtual void update_rows(const Runs<DeviceRowUpdate>& job) = 0;
   virtual void update_weights(const DeviceWeightUpdate& job) = 0;
-  virtual void find_loss(const DeviceLoss& job) = 0;
   // Adds the values' squares to `survey_sums` sums. A magnitude beyond `limit` adds NaN.
   virtual void survey(std::span<const float> values, float limit, float* sums) = 0;
   // out = in * factor. `out` may be `in`.
   virtual void scale(ConstMatrix in, float factor, Matrix out) = 0;
-  virtual std::unique_ptr<DeviceLayer> make_layer(const Node& node) = 0;
 
   static constexpr size_t survey_sums = 16384;
   Counts counts;

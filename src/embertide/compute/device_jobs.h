@@ -2,7 +2,6 @@
 
 // What a device's kernels are given. Each job is one launch, however many fields it has.
 
-#include "embertide/compute/loss_math.h"
 #include "embertide/compute/matrix.h"
 #include "embertide/compute/update_math.h"
 
@@ -62,16 +61,6 @@ struct DeviceWeightUpdate {
   const float* gradients = nullptr;
   size_t trained = 0;
   size_t count = 0;
-};
-
-struct DeviceLoss {
-  const LabelLoss* labels = nullptr;
-  ConstMatrix truth;               // a column for each label
-  const float* weights = nullptr;  // null: all 1
-  ConstMatrix outputs;
-  float scale = 1;
-  Matrix gradient;
-  double* losses = nullptr;  // for each row
 };
 
 }  // namespace embertide

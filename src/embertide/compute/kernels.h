@@ -9,7 +9,6 @@
 #include <cstdint>
 
 #include "embertide/compute/matrix.h"
-#include "embertide/compute/pointwise.h"
 #include "embertide/compute/row_coding.h"
 #include "embertide/compute/row_header.h"
 #include "embertide/compute/update_math.h"
@@ -74,26 +73,6 @@ struct RowUpdates {
   }
 };
 
-struct Dropout {
-  uint64_t stream = 0;
-  uint64_t first_row = 0;  // the place of row 0 in the global batch
-  float rate = 0;
-};
-
-// A stack of cross layers, x' = x0 (x . w) + b + x. Row l of each matrix belongs to layer l.
-struct CrossStack {
-  ConstMatrix weights;
-  ConstMatrix biases;
-};
-
-struct CrossGradients {
-  Matrix input;
-  bool accumulate = false;   // add to `input` instead of replacing it
-  Matrix weights;            // added to
-  Matrix biases;             // added to
-  float* scratch = nullptr;  // (layers + 2) * width values
-};
-
 // out = a b, or out += a b. Element (i, k) of a is a[i * a_row_stride + k * a_col_stride].
 struct SmallProduct {
   const float* a = nullptr;
@@ -126,27 +105,8 @@ struct DenseKernels {
                  const float* gradients, size_t count);
   // out = in, or out += in.
   void (*copy)(ConstMatrix in, Matrix out, bool accumulate);
-  // out = activation(in + bias). `bias` may be null, and `out` may be `in`.
-  void (*activate)(Activation activation, ConstMatrix in, const float* bias, Matrix out);
-  // Turns the gradient of an activation's output into that of its input, in place.
-  void (*activation_gradient)(Activation activation, ConstMatrix out, Matrix gradient);
-  // sums += the rows of `in`, times factors[r * factor_stride] if `factors` is given.
-  void (*add_rows)(ConstMatrix in, const float* factors, size_t factor_stride, float* sums);
   // The one column of `out` becomes in . vector.
   void (*dot_rows)(ConstMatrix in, const float* vector, Matrix out);
-  // out = column * vector, or out += that.
-  void (*outer)(ConstMatrix column, const float* vector, Matrix out, bool accumulate);
-  // Its own gradient too. `out` may be `in`.
-  void (*dropout)(const Dropout& dropout, ConstMatrix in, Matrix out);
-  // Column l of `dots` receives layer l's x . w, which the backward pass needs.
-  void (*cross)(const CrossStack& stack, ConstMatrix in, Matrix dots, Matrix out);
-  void (*cross_gradient)(const CrossStack& stack, ConstMatrix in, ConstMatrix dots,
-                         ConstMatrix out_gradient, const CrossGradients& gradients);
-  // Each row of `in` is vectors as wide as `sums`, whose row receives their sum. The one column of
-  // `out` becomes the sum of the dot products of all pairs of them.
-  void (*pair_sum)(ConstMatrix in, Matrix sums, Matrix out);
-  void (*pair_sum_gradient)(ConstMatrix in, ConstMatrix sums, ConstMatrix out_gradient,
-                            Matrix in_gradient, bool accumulate);
   void (*small_product)(const SmallProduct& product);
   // values = (values - shift) * scale, after sign(x) log(1 + |x|) if `log` is set.
   void (*standardise)(float* values, size_t count, bool log, float shift, float scale);
@@ -154,6 +114,7 @@ struct DenseKernels {
 
 struct Kernels {
   const char* level;
+  size_t vector_bits;
   SparseKernels sparse;
   DenseKernels dense;
 };

@@ -49,12 +49,6 @@ ET_INLINE float sigmoid(float x) {
   return numerator / (1 + small);
 }
 
-// Binary cross-entropy of a logit against a label in [0, 1].
-ET_INLINE float logit_loss(float logit, float label) {
-  return (logit > 0 ? logit : 0) - logit * label +
-         portable_log1p(portable_exp(-__builtin_fabsf(logit)));
-}
-
 // For x in (-1, 1), with the coefficients of Giles, "Approximating the erfinv function".
 ET_INLINE float inverse_erf(float x) {
   const float w = -portable_log((1 - x) * (1 + x));

@@ -5,11 +5,11 @@
 
 #include <functional>
 
-#include "embertide/compute/device.h"
+#include "embertide/nn/runner.h"
 
 namespace embertide {
 
-class Backend : public Device {
+class Backend : public NetworkDevice {
  public:
   // What the runtime has for a stream: a cudaStream_t, or an EmulatedStream.
   virtual void* native(Stream stream) = 0;
@@ -19,10 +19,10 @@ class Backend : public Device {
   void sum_gradients(const DeviceSums& job) final;
   void update_rows(const Runs<DeviceRowUpdate>& job) final;
   void update_weights(const DeviceWeightUpdate& job) final;
-  void find_loss(const DeviceLoss& job) final;
   void survey(std::span<const float> values, float limit, float* sums) final;
   void scale(ConstMatrix in, float factor, Matrix out) final;
-  std::unique_ptr<DeviceLayer> make_layer(const Node& node) final;
+  std::unique_ptr<Runner> make_runner(const Node& node) final;
+  void add_loss(const std::string& name, const LossJob& job) final;
 };
 
 class EmulatedStream {

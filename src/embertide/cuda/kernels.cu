@@ -1,4 +1,4 @@
-// The kernels of tables, losses and optimizers.
+// The kernels of tables and optimizers.
 
 #include <cmath>
 
@@ -97,15 +97,6 @@ void Backend::update_weights(const DeviceWeightUpdate& job) {
       });
 }
 
-void Backend::find_loss(const DeviceLoss& job) {
-  launch(
-      *this, job.outputs.rows, ET_KERNEL(size_t r) {
-        job.losses[r] =
-            row_loss(job.labels, job.truth.cols, job.outputs.row(r), job.truth.row(r),
-                     job.weights != nullptr ? job.weights[r] : 1, job.scale, job.gradient.row(r));
-      });
-}
-
 void Backend::survey(std::span<const float> values, float limit, float* sums) {
   const float* data = values.data();
   const size_t count = values.size();
@@ -120,7 +111,12 @@ void Backend::survey(std::span<const float> values, float limit, float* sums) {
 }
 
 void Backend::scale(ConstMatrix in, float factor, Matrix out) {
-  fill(*this, out, ET_KERNEL(size_t r, size_t c) { return in.row(r)[c] * factor; });
+  launch(
+      *this, out.rows * out.cols, ET_KERNEL(size_t item) {
+        const size_t r = item / out.cols;
+        const size_t c = item % out.cols;
+        out.row(r)[c] = in.row(r)[c] * factor;
+      });
 }
 
 }  // namespace embertide

@@ -34,26 +34,6 @@ void launch(Backend& backend, size_t items, const Body& body, Stream stream = St
 #endif
 }
 
-template <typename Value>
-struct Fill {
-  Matrix out;
-  bool accumulate;
-  Value value;
-
-  ET_ON_DEVICE void operator()(size_t item) const {
-    const size_t r = item / out.cols;
-    const size_t c = item - r * out.cols;
-    const float fresh = value(r, c);
-    out.row(r)[c] = accumulate ? out.row(r)[c] + fresh : fresh;
-  }
-};
-
-// out[r][c] = value(r, c), or += that. `value` may read the same place of `out`, but no other.
-template <typename Value>
-void fill(Backend& backend, Matrix out, const Value& value, bool accumulate = false) {
-  launch(backend, out.rows * out.cols, Fill<Value>{out, accumulate, value});
-}
-
 // The last of `count` places whose `start` is at most `item`.
 template <typename Start>
 ET_ON_DEVICE size_t place_of(size_t item, size_t count, const Start& start) {

@@ -34,10 +34,11 @@ std::vector<float> floats_of(const Json& list) {
 }
 
 LabelFeature label_of(const Json& settings, Places& place) {
+  const Json task = settings.get("task", "binary");
   LabelFeature label = {
       .column = place(settings["column"]),
-      .task = static_cast<Task>(
-          settings.get("task", "binary").choice({"binary", "regression", "multiclass"})),
+      .task = static_cast<Task>(task.choice({"binary", "regression", "multiclass"})),
+      .loss = settings.get("loss", task).text(),
       .loss_weight = static_cast<float>(settings.get("loss_weight", 1.0).number()),
       .minus_one = settings.get("minus_one", false).boolean()};
   if (settings.has("threshold"))
@@ -46,7 +47,8 @@ LabelFeature label_of(const Json& settings, Places& place) {
   if (settings.has("negative")) label.negative = settings["negative"].text();
   for (const Json& name : settings.get("classes", Json::array({})).items())
     label.classes.push_back(name.text());
-  if (label.outputs() == 0) invalid("a multiclass label needs classes");
+  if (label.task == Task::multiclass && label.classes.empty())
+    invalid("a multiclass label needs classes");
   return label;
 }
 

@@ -8,24 +8,24 @@
 #include <vector>
 
 #include "embertide/base/json.h"
-#include "embertide/compute/loss_math.h"
 #include "embertide/data/batch.h"
 #include "embertide/data/notation.h"
 
 namespace embertide {
 
+// What a label holds: a probability, any number, or a class.
+enum class Task : uint8_t { binary, regression, multiclass };
+
 struct LabelFeature {
   size_t column = 0;
   Task task = Task::binary;
+  std::string loss = "binary";  // one of nn/losses; by default the one named after the task
   float loss_weight = 1;
   std::vector<std::string> classes;  // a row's label is its place among these
   std::optional<float> threshold;
   std::optional<std::string> positive;
   std::optional<std::string> negative;  // without it, all but `positive` is
   bool minus_one = false;               // whether -1 stands for 0
-
-  size_t outputs() const { return task == Task::multiclass ? classes.size() : 1; }
-  LabelLoss loss() const { return {task, outputs(), loss_weight}; }
 };
 
 // One side of a division of the rows: by a fraction that is drawn from a seed, or by time.

@@ -32,7 +32,7 @@ struct Node {
   std::string name;
   Shape shape;
   bool needs_gradient = false;
-  std::unique_ptr<Layer> layer;  // null for an input
+  std::unique_ptr<CpuLayer> layer;  // null for an input
   Json settings;
   std::vector<size_t> inputs;
   std::vector<Shape> input_shapes;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -8,9 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "embertide/base/buffer.h"
 #include "embertide/base/json.h"
-#include "embertide/base/thread_pool.h"
 #include "embertide/compute/kernels.h"
 #include "embertide/nn/shape.h"
 
@@ -26,53 +23,9 @@ struct ParameterSpec {
   bool statistic = false;
 };
 
-// Where a layer writes the gradient of one input.
-struct InputGradient {
-  Matrix matrix;            // no data if nothing needs it
-  bool accumulate = false;  // another consumer has written it already
-
-  bool wanted() const { return matrix.data != nullptr; }
-};
-
-// All that one layer sees of one batch. The plan owns it.
-struct Frame {
-  ThreadPool* threads = nullptr;
-  bool training = false;
-  uint64_t stream = 0;  // random numbers for this layer and step
-  // The place of the output's row 0 in the global batch.
-  uint64_t first_row = 0;
-  // If the first input is ragged: where each sample's rows start, and the end.
-  std::span<const uint32_t> offsets;
-
-  std::vector<ConstMatrix> inputs;
-  std::vector<ConstMatrix> parameters;
-  Matrix output;
-  Buffer<float> saved;    // the layer's own, from forward to backward
-  Buffer<float> scratch;  // the layer's own, within a pass
-
-  bool backwards = false;  // the layer's own, from pass to pass
-
-  Matrix output_gradient;  // the layer may overwrite it
-  std::vector<InputGradient> input_gradients;
-  std::vector<Matrix> parameter_gradients;  // to be replaced
-
-  // Rows in a block of work. Sums over blocks repeat exactly, since it depends on shapes alone.
-  size_t block_rows() const {
-    const size_t width = std::max(output.cols, inputs[0].cols);
-    return std::max(ceil_div(16384, width), ceil_div(output.rows, 64));
-  }
-  size_t blocks() const { return ceil_div(output.rows, block_rows()); }
-  void each_block(FunctionRef<void(size_t begin, size_t end)> task) const {
-    threads->run_ranges(output.rows, block_rows(), task);
-  }
-  // For a ragged first input: calls `task` with each sample, and the range of its rows.
-  void each_sample(FunctionRef<void(size_t sample, size_t first, size_t last)> task) const;
-  // Runs `task` on each block with `width` zeros to add to, and returns the totals.
-  const float* sum_blocks(size_t width, FunctionRef<void(size_t, size_t, float* sums)> task);
-};
-
-// A layer holds settings only, so plans on several threads can share it. Its constructor takes the
-// settings and the input shapes, and throws if they do not fit.
+// What a layer tells the graph and the plan. It holds settings only, so plans on several threads
+// can share it. Its constructor takes the settings and the input shapes, and throws if they do not
+// fit.
 class Layer {
  public:
   virtual ~Layer() = default;
@@ -85,8 +38,19 @@ class Layer {
   // An input that is not read only lends its shape, and gets no gradient.
   virtual bool reads_input(size_t /*input*/) const { return true; }
 
-  virtual void forward(Frame& frame) const = 0;
-  virtual void backward(Frame& frame) const = 0;
+  // Whether a row's result depends on other samples. Its one block is then the batch.
+  virtual bool needs_whole_batch() const { return false; }
+  // Whether the runner makes the output input(0) times parameter(0) transposed before forward(),
+  // and takes the output's gradient back through that product after backward().
+  virtual bool follows_product() const { return false; }
+  // How many values it keeps from forward() to backward() for each row of its first input. A layer
+  // that needs the whole batch has one such row.
+  virtual size_t saved_width() const { return 0; }
+  // On the CPU, blocks have at most this many rows. Several loops then find them in the
+  // first-level cache.
+  virtual size_t most_rows() const { return SIZE_MAX; }
+  // Numbers that its functors look up. A block has them in the memory of its own side.
+  virtual std::span<const uint32_t> table() const { return {}; }
 
  protected:
   explicit Layer(Shape shape) : shape_(std::move(shape)) {}
@@ -95,31 +59,31 @@ class Layer {
   Shape shape_;
 };
 
-// A layer's work in one plan on a device. The frame's matrices and offsets are the device's.
-class DeviceLayer {
+// A layer with its passes, as compiled for one side. Each works on one block of rows.
+template <typename Block>
+class LayerOn : public Layer {
  public:
-  virtual ~DeviceLayer() = default;
-  virtual void forward(const Frame& frame) = 0;
-  virtual void backward(const Frame& frame) = 0;
+  virtual void forward(const Block& block) const = 0;
+  virtual void backward(const Block& block) const = 0;
+
+ protected:
+  using Layer::Layer;
 };
 
-using LayerFactory = std::unique_ptr<Layer>(const Json& settings, std::span<const Shape> inputs);
+class CpuBlock;
+using CpuLayer = LayerOn<CpuBlock>;
+using Shapes = std::span<const Shape>;
 
 // Builds the layer that the settings' "type" names.
-LayerFactory make_layer;
+std::unique_ptr<CpuLayer> make_layer(const Json& settings, Shapes inputs);
 
 // For constructors. Each throws unless the inputs fit.
-void require_inputs(std::span<const Shape> inputs, size_t count);
-const Shape& only_input(std::span<const Shape> inputs);
-const Shape& only_flat_input(std::span<const Shape> inputs);     // with one fixed dimension
-const Shape& only_vectors_input(std::span<const Shape> inputs);  // with two
-const Shape& common_shape(std::span<const Shape> inputs);
+Shapes require_inputs(Shapes inputs, size_t count);
+const Shape& only_input(Shapes inputs);
+const Shape& only_flat_input(Shapes inputs);     // with one fixed dimension
+const Shape& only_vectors_input(Shapes inputs);  // with two
+const Shape& common_shape(Shapes inputs);
 
 float norm_eps(const Json& settings);
-Activation parse_activation(const Json& name);
-UnaryMath parse_unary(const Json& settings);
-BinaryMath parse_binary(const Json& settings);
-// For each value of a binary layer's output, its place in the input.
-std::vector<uint32_t> stretched_places(const Shape& input, const Shape& output);
 
 }  // namespace embertide

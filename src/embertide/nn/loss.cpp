@@ -1,35 +1,44 @@
 #include "embertide/nn/loss.h"
 
-#include "embertide/compute/softmax.h"
+#include <numeric>
+
+#include "embertide/data/schema.h"
+#include "embertide/nn/runner.h"
 
 namespace embertide {
 
+LabelLoss::LabelLoss(const LabelFeature& label)
+    : loss_(&find_loss(label.loss)), width_(loss_->width(label.classes.size())) {}
+
 size_t output_width(std::span<const LabelFeature> labels) {
   size_t width = 0;
-  for (const LabelFeature& label : labels) width += label.outputs();
+  for (const LabelFeature& label : labels) width += LabelLoss(label).width();
   return width;
 }
 
-std::vector<LabelLoss> label_losses(std::span<const LabelFeature> labels) {
-  std::vector<LabelLoss> losses(labels.size());
-  std::ranges::transform(labels, losses.begin(), &LabelFeature::loss);
-  return losses;
+void find_losses(std::span<const LabelFeature> labels, const LossJob& job, Device* device) {
+  for (size_t i = 0, begin = 0; i < labels.size() && job.outputs.rows > 0; ++i) {
+    const size_t end = begin + LabelLoss(labels[i]).width();
+    LossJob own = job;
+    own.truth = job.truth.col_range(i, i + 1);
+    own.outputs = job.outputs.col_range(begin, end);
+    own.gradient = job.gradient.col_range(begin, end);
+    own.weight = labels[i].loss_weight;
+    own.accumulate = i > 0;
+    device != nullptr ? NetworkDevice::of(*device).add_loss(labels[i].loss, own)
+                      : find_loss(labels[i].loss).add(nullptr, own);
+    begin = end;
+  }
 }
 
 double batch_loss(std::span<const LabelFeature> labels, ConstMatrix outputs, const Batch& batch,
                   float scale, Matrix gradient) {
-  const std::vector<LabelLoss> losses = label_losses(labels);
-  double total = 0;
-  for (size_t r = 0; r < outputs.rows; ++r) {
-    total += row_loss(losses.data(), losses.size(), outputs.row(r), batch.label_matrix().row(r),
-                      batch.weights.empty() ? 1 : batch.weights[r], scale, gradient.row(r));
-  }
-  return total;
-}
-
-void to_scores(const LabelFeature& label, float* outputs) {
-  if (label.task == Task::binary) *outputs = sigmoid(*outputs);
-  if (label.task == Task::multiclass) softmax(outputs, 1, label.outputs(), outputs);
+  thread_local std::vector<double> losses;
+  losses.resize(outputs.rows);
+  const float* weights = batch.weights.empty() ? nullptr : batch.weights.data();
+  find_losses(labels, {batch.label_matrix(), weights, outputs, scale, gradient, losses.data()},
+              nullptr);
+  return std::accumulate(losses.begin(), losses.end(), 0.0);
 }
 
 }  // namespace embertide

@@ -1,24 +1,67 @@
 #pragma once
 
 #include <span>
+#include <string>
+#include <vector>
 
 #include "embertide/compute/matrix.h"
-#include "embertide/data/schema.h"
 
 namespace embertide {
 
-// A network's output has each label's values side by side: a logit, a number, or a logit for each
-// class.
+class Device;
+struct Batch;
+struct LabelFeature;
+
+// A batch's losses, and the gradient of their sum times `scale`.
+struct LossJob {
+  ConstMatrix truth;               // a column for each label
+  const float* weights = nullptr;  // of the rows; null: all 1
+  ConstMatrix outputs;
+  float scale = 1;
+  Matrix gradient;
+  double* losses = nullptr;  // for each row
+  // For the job of one label.
+  float weight = 1;
+  bool accumulate = false;
+};
+
+// One file of losses/.
+struct Loss {
+  // How many outputs a label with this many classes takes.
+  size_t (*width)(size_t classes);
+  // Unweighted. `gradient` gets a value for each output.
+  float (*of_row)(const float* outputs, size_t width, float truth, float* gradient);
+  // In place, to what a prediction gives.
+  void (*to_scores)(float* outputs, size_t width);
+  void (*add)(Device* device, const LossJob& job);
+};
+
+const Loss& find_loss(const std::string& name);
+
+// A label's loss, and its share of a network's output, which has the labels' side by side.
+class LabelLoss {
+ public:
+  explicit LabelLoss(const LabelFeature& label);
+
+  size_t width() const { return width_; }
+  float of_row(const float* outputs, float truth, float* gradient) const {
+    return loss_->of_row(outputs, width_, truth, gradient);
+  }
+  void to_scores(float* outputs) const { loss_->to_scores(outputs, width_); }
+
+ private:
+  const Loss* loss_;
+  size_t width_;
+};
+
 size_t output_width(std::span<const LabelFeature> labels);
 
-std::vector<LabelLoss> label_losses(std::span<const LabelFeature> labels);
+// Gives each row the sum of its labels' weighted losses. With a `device` the job's memory is the
+// device's, and the work is only queued.
+void find_losses(std::span<const LabelFeature> labels, const LossJob& job, Device* device);
 
-// Returns the loss summed over the labels and the rows, each times its weight. Writes the gradient
-// of that, times `scale`.
+// The same on the CPU, summed over the rows.
 double batch_loss(std::span<const LabelFeature> labels, ConstMatrix outputs, const Batch& batch,
                   float scale, Matrix gradient);
-
-// Turns one label's outputs into probabilities, or leaves a number as it is.
-void to_scores(const LabelFeature& label, float* outputs);
 
 }  // namespace embertide

@@ -9,23 +9,29 @@ namespace {
 // cache's sets.
 size_t padded_stride(size_t width) { return width < 16 ? width : (ceil_div(width, 16) | 1) * 16; }
 
+std::unique_ptr<Runner> make_runner(const Node& node, ThreadPool& threads, Device* device) {
+  return device != nullptr ? NetworkDevice::of(*device).make_runner(node)
+                           : make_cpu_runner(node, threads);
+}
+
 }  // namespace
 
 Plan::Plan(const Graph& graph, Mode mode, ThreadPool& threads, Device* device)
     : graph_(graph), mode_(mode), tensors_(graph.nodes().size()), frames_(graph.nodes().size()) {
   for (size_t i = 0; i < frames_.size(); ++i) {
     const Node& node = graph_.nodes()[i];
-    frames_[i].threads = &threads;
+    for (const Shape& input : node.input_shapes) frames_[i].ragged.push_back(!input.ragged.empty());
+    frames_[i].ragged.push_back(!node.shape.ragged.empty());
     frames_[i].training = mode == Mode::training;
     frames_[i].inputs.resize(node.inputs.size());
     frames_[i].input_gradients.resize(node.inputs.size());
     frames_[i].parameters.resize(node.parameter_count);
     frames_[i].parameter_gradients.resize(node.parameter_count);
     tensors_[i].owner = i;
+    runners_.push_back(node.layer ? make_runner(node, threads, device) : nullptr);
     if (device == nullptr) continue;
     device_buffers_.emplace_back(*device);
     device_buffers_.emplace_back(*device);
-    device_layers_.push_back(node.layer ? device->make_layer(node) : nullptr);
   }
   place_tensors();
   schedule_gradients();
@@ -102,7 +108,7 @@ void Plan::bind(const Extents& extents) {
     if (inputs.empty()) continue;
     const Shape& first = graph_.nodes()[inputs[0]].shape;
     frame.offsets = offsets_of(first);
-    if (!device_layers_.empty() && !first.ragged.empty()) {
+    if (!device_buffers_.empty() && !first.ragged.empty()) {
       frame.offsets = {extents.on_device.at(first.ragged), frame.offsets.size()};
     }
     for (size_t k = 0; k < inputs.size(); ++k) {
@@ -122,7 +128,7 @@ void Plan::forward(std::span<const float> weights, const StepPlace& place) {
     for (size_t k = 0; k < node.parameter_count; ++k) {
       frame.parameters[k] = graph_.parameters()[node.first_parameter + k].in(weights.data());
     }
-    device_layers_.empty() ? node.layer->forward(frame) : device_layers_[i]->forward(frame);
+    runners_[i]->forward(frame);
   }
 }
 
@@ -134,8 +140,7 @@ void Plan::backward(std::span<float> weight_gradients) {
       frames_[i].parameter_gradients[k] =
           graph_.parameters()[node.first_parameter + k].in(weight_gradients.data());
     }
-    device_layers_.empty() ? node.layer->backward(frames_[i])
-                           : device_layers_[i]->backward(frames_[i]);
+    runners_[i]->backward(frames_[i]);
   }
 }
 

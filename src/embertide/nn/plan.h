@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "embertide/base/buffer.h"
 #include "embertide/compute/device_memory.h"
 #include "embertide/nn/graph.h"
+#include "embertide/nn/runner.h"
 
 namespace embertide {
 
@@ -69,9 +71,8 @@ class Plan {
   Mode mode_;
   std::vector<Tensor> tensors_;
   std::vector<Frame> frames_;
-  // On a device: each node's values and gradients, and its layer.
-  std::vector<DeviceMemory> device_buffers_;
-  std::vector<std::unique_ptr<DeviceLayer>> device_layers_;
+  std::vector<DeviceMemory> device_buffers_;      // on a device: each node's values and gradients
+  std::vector<std::unique_ptr<Runner>> runners_;  // null for an input
 };
 
 }  // namespace embertide

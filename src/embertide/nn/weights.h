@@ -3,6 +3,8 @@
 #include <optional>
 #include <span>
 
+#include "embertide/base/buffer.h"
+#include "embertide/base/thread_pool.h"
 #include "embertide/compute/device_memory.h"
 #include "embertide/compute/optimizer.h"
 #include "embertide/nn/graph.h"

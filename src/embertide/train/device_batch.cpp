@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "embertide/base/trace.h"
-#include "embertide/nn/loss.h"
 
 namespace embertide {
 
@@ -27,7 +26,6 @@ void DeviceBatch::bind(const Batch& batch, Extents extents, Plan& plan) {
     return packed_matrix(twin.host, value.rows, value.cols);
   });
   loss_ = {
-      .labels = inputs_.put<LabelLoss>(label_losses(model_.schema().labels)),
       .truth = packed_matrix(inputs_.put<float>(batch.labels), batch.rows, batch.layout.labels),
       .weights = inputs_.put<float>(batch.weights)};
   inputs_.send();
@@ -41,7 +39,7 @@ void DeviceBatch::start_loss(Plan& plan, float scale) {
   loss_.scale = scale;
   loss_.gradient = plan.output_gradient();
   loss_.losses = losses.device;
-  device_.find_loss(loss_);
+  find_losses(model_.schema().labels, loss_, &device_);
   losses_ = {losses.host, plan.output().rows};
   losses_came_ = results_.receive();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "embertide/compute/device_memory.h"
+#include "embertide/nn/loss.h"
 #include "embertide/train/model.h"
 
 namespace embertide {
@@ -28,7 +29,7 @@ class DeviceBatch {
   Device& device_;
   Parcel inputs_;
   Parcel results_;
-  DeviceLoss loss_;
+  LossJob loss_;
   std::span<const double> losses_;
   Mark losses_came_;
 };

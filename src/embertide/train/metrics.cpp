@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "embertide/base/function_ref.h"
-#include "embertide/nn/loss.h"
 
 namespace embertide {
 namespace {
@@ -33,9 +32,9 @@ void unpack(std::string_view& bytes, FunctionRef<void(const T&)> visit) {
 
 void Metrics::add(const float* outputs, float truth, float weight, std::span<const Key> groups) {
   sums_.weight += weight;
-  sums_.loss += double{weight} * label_.loss()(outputs, truth, scores_.data());
+  sums_.loss += double{weight} * loss_.of_row(outputs, truth, scores_.data());
   std::copy_n(outputs, scores_.size(), scores_.data());
-  to_scores(label_, scores_.data());
+  loss_.to_scores(scores_.data());
   if (label_.task == Task::multiclass) {
     if (std::ranges::max_element(scores_) - scores_.begin() == std::lround(truth))
       sums_.right += weight;
@@ -86,7 +85,7 @@ void add_batch(const Schema& schema, const Batch& batch, ConstMatrix outputs,
   const bool grouped = batch.ids.size() > schema.sparse.size();
   for (size_t row = 0; row < batch.rows; ++row) {
     const float* own = outputs.row(row);
-    for (size_t label = 0; label < metrics.size(); own += schema.labels[label++].outputs()) {
+    for (size_t label = 0; label < metrics.size(); own += metrics[label++].width()) {
       metrics[label].add(own, batch.label_matrix().row(row)[label],
                          batch.weights.empty() ? 1 : batch.weights[row],
                          grouped ? batch.ids.back().bag(row) : std::span<const Key>());

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "embertide/data/schema.h"
+#include "embertide/nn/loss.h"
 #include "embertide/train/auc.h"
 #include "embertide/train/grouped_auc.h"
 
@@ -12,7 +13,10 @@ namespace embertide {
 // How well one label is predicted.
 class Metrics {
  public:
-  explicit Metrics(LabelFeature label = {}) : label_(std::move(label)), scores_(label_.outputs()) {}
+  explicit Metrics(LabelFeature label = {})
+      : label_(std::move(label)), loss_(label_), scores_(loss_.width()) {}
+
+  size_t width() const { return loss_.width(); }
 
   // `outputs` are the network's for this label. `groups` has the row's group, or nothing.
   void add(const float* outputs, float truth, float weight, std::span<const Key> groups = {});
@@ -26,6 +30,7 @@ class Metrics {
 
  private:
   LabelFeature label_;
+  LabelLoss loss_;
   std::vector<float> scores_;
   Auc auc_;
   GroupedAuc grouped_;

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "embertide/base/error.h"
-#include "embertide/nn/loss.h"
 
 namespace embertide {
 namespace {
@@ -27,6 +26,7 @@ std::map<std::string, Field> fields_by_table(const Json& definition) {
 Structure::Structure(Json definition)
     : definition_(std::move(definition)),
       schema_(definition_["schema"], Targets::weighted_labels),
+      losses_(schema_.labels.begin(), schema_.labels.end()),
       graph_(wire_inputs(), definition_["layers"].items()) {
   const size_t outputs = output_width(schema_.labels);
   const Shape& output = graph_.output().shape;
@@ -125,9 +125,9 @@ void Structure::write_scores(size_t output, Matrix values, float* scores) const 
   kernels().dense.copy(values, packed_matrix(scores, values.rows, values.cols), false);
   if (output != 0) return;
   for (size_t row = 0; row < values.rows; ++row) {
-    for (const LabelFeature& label : schema_.labels) {
-      to_scores(label, scores);
-      scores += label.outputs();
+    for (const LabelLoss& loss : losses_) {
+      loss.to_scores(scores);
+      scores += loss.width();
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "embertide/data/schema.h"
 #include "embertide/embedding/field_ids.h"
+#include "embertide/nn/loss.h"
 #include "embertide/nn/plan.h"
 
 namespace embertide {
@@ -68,6 +69,7 @@ class Structure {
 
   Json definition_;
   Schema schema_;
+  std::vector<LabelLoss> losses_;
   std::vector<Field> fields_;
   std::vector<DenseInput> dense_inputs_;
   Graph graph_;

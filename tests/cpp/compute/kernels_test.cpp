@@ -32,26 +32,14 @@ std::vector<float> exercise_kernels(size_t width) {
   };
   const std::vector<float> a = random.floats(rows * width);
   std::vector<float> b = random.floats(rows * width);
-  std::vector<float> dots(rows * 2);
-  std::vector<float> sums(8 * width);
   const ConstMatrix in = packed_matrix(a.data(), rows, width);
   const Matrix out = packed_matrix(b.data(), rows, width);
   const DenseKernels& dense = kernels().dense;
 
-  dense.dropout({1, 2, 0.3F}, in, out);
-  dense.activation_gradient(Activation::sigmoid, in, out);
-  dense.activate(Activation::sigmoid, out, a.data(), out);
   dense.standardise(b.data(), b.size(), true, 0.5F, 3);
-  dense.outer(in, a.data(), out, true);
+  dense.copy(in, out, true);
   dense.dot_rows(in, a.data(), out);
   keep(b);
-  const CrossStack stack = {in.row_range(0, 2), in.row_range(2, 4)};
-  dense.cross(stack, in, packed_matrix(dots.data(), rows, 2), out);
-  dense.cross_gradient(stack, in, packed_matrix(dots.data(), rows, 2), in,
-                       {out, true, packed_matrix(sums.data(), 2, width),
-                        packed_matrix(&sums[2 * width], 2, width), &sums[4 * width]});
-  keep(b);
-  keep(sums);
   dense.draw({.bell = true, .scale = 1}, 7, b.data(), b.size());
   keep(b);
 

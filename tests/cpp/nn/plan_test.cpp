@@ -63,6 +63,20 @@ TEST_P(Network, GradientsMatchFiniteDifferences) {
   EXPECT_EQ(plan.gradient(1).data, nullptr);
 }
 
+TEST_P(Network, GivesTheBaselinesBits) {
+  const auto passes = [&] {
+    Plan plan(graph, Plan::Mode::training, threads);
+    const double total = run(plan);
+    std::vector<float> gradients(weights.size());
+    for (size_t row = 0; row < 4; ++row) *plan.output_gradient().row(row) = 1;
+    plan.backward(gradients);
+    return std::pair(total, gradients);
+  };
+  const auto found = passes();
+  use_level("baseline");
+  EXPECT_EQ(found, passes());
+}
+
 TEST_P(Network, InputsLieInsideTheirConcatAndInferenceHasNoGradients) {
   Plan plan(graph, Plan::Mode::inference, threads);
   run(plan);

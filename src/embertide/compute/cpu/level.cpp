@@ -8,6 +8,13 @@ namespace embertide {
 
 extern constinit const Kernels ET_LEVEL_KERNELS = {
     .level = ET_LEVEL_NAME,
+#if defined(__AVX512F__)
+    .vector_bits = 512,
+#elif defined(__AVX2__)
+    .vector_bits = 256,
+#else
+    .vector_bits = 128,
+#endif
     .sparse = {.gather = gather,
                .pool = pool,
                .decode = decode,
@@ -18,16 +25,7 @@ extern constinit const Kernels ET_LEVEL_KERNELS = {
               .within = within,
               .update = update,
               .copy = copy,
-              .activate = activate,
-              .activation_gradient = activation_gradient,
-              .add_rows = add_rows,
               .dot_rows = dot_rows,
-              .outer = outer,
-              .dropout = dropout,
-              .cross = cross,
-              .cross_gradient = cross_gradient,
-              .pair_sum = pair_sum,
-              .pair_sum_gradient = pair_sum_gradient,
               .small_product = small_product,
               .standardise = standardise},
 };

@@ -4,17 +4,10 @@
 // that they define has internal linkage, and they use no templates of the standard library.
 
 #include "embertide/compute/kernels.h"
+#include "embertide/compute/vector_loops.h"
 
 namespace embertide {
 namespace {
-
-// Sums run in this many interleaved lanes at every level, whatever its vector width.
-inline constexpr size_t lanes = 16;
-
-template <size_t Width>
-struct FixedWidth {
-  ET_INLINE constexpr operator size_t() const { return Width; }
-};
 
 // Calls `body` with a width that is a compile-time constant if it is a common one.
 template <typename Body>
@@ -33,21 +26,6 @@ ET_INLINE void with_width(size_t width, const Body& body) {
     default:
       return body(width);
   }
-}
-
-ET_INLINE float dot(const float* __restrict a, const float* __restrict b, size_t count) {
-  float sums[lanes] = {};
-  size_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-#pragma omp simd
-    for (size_t lane = 0; lane < lanes; ++lane) sums[lane] += a[i + lane] * b[i + lane];
-  }
-  float total = 0;
-  for (; i < count; ++i) total += a[i] * b[i];
-  for (size_t lane = 0; lane < lanes / 4; ++lane) {
-    total += (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]);
-  }
-  return total;
 }
 
 ET_INLINE void copy_values(const float* __restrict in, float* __restrict out, size_t count) {

@@ -1,40 +1,33 @@
 // ReLU and sigmoid as layers of their own.
 
-#include "embertide/nn/layer.h"
+#include "embertide/nn/activation.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class ActivationLayer final : public Layer {
- public:
-  ActivationLayer(const Json& settings, const Shape& input)
-      : Layer(input), activation_(parse_activation(settings["type"])) {}
+template <Activation kind>
+struct Activating final : BlockLayer {
+  Activating(const Json& /*settings*/, Shapes inputs) : BlockLayer(only_input(inputs)) {}
 
-  void forward(Frame& frame) const override {
-    frame.each_block([&](size_t begin, size_t end) {
-      kernels().dense.activate(activation_, frame.inputs[0].row_range(begin, end), nullptr,
-                               frame.output.row_range(begin, end));
-    });
+  void forward(const Block& block) const override {
+    const ConstMatrix x = block.input(0);
+    block.fill(
+        block.output(), ET_KERNEL(size_t r, size_t c) { return activated(kind, x.row(r)[c]); });
   }
 
-  void backward(Frame& frame) const override {
-    const InputGradient& input = frame.input_gradients[0];
-    frame.each_block([&](size_t begin, size_t end) {
-      const Matrix gradient = frame.output_gradient.row_range(begin, end);
-      kernels().dense.activation_gradient(activation_, frame.output.row_range(begin, end),
-                                          gradient);
-      kernels().dense.copy(gradient, input.matrix.row_range(begin, end), input.accumulate);
-    });
+  void backward(const Block& block) const override {
+    const ConstMatrix y = block.output();
+    const ConstMatrix g = block.output_gradient();
+    block.fill(
+        block.input_gradient(0), ET_KERNEL(size_t r, size_t c) {
+          return before_activation(kind, y.row(r)[c], g.row(r)[c]);
+        });
   }
-
- private:
-  Activation activation_;
 };
 
+const LayerTypes activation_types = {{"relu", make<Activating<Activation::relu>>},
+                                     {"sigmoid", make<Activating<Activation::sigmoid>>}};
+
 }  // namespace
-
-std::unique_ptr<Layer> make_activation(const Json& settings, std::span<const Shape> inputs) {
-  return std::make_unique<ActivationLayer>(settings, only_input(inputs));
-}
-
 }  // namespace embertide

@@ -1,64 +1,70 @@
 // Sums each sample's rows of ragged values, weighted by their scores or by the softmax of those.
 // A ragged tensor has no padding, so there is nothing to mask. A sample with no rows gets zeros.
 
-#include "embertide/base/error.h"
 #include "embertide/compute/softmax.h"
-#include "embertide/nn/elements.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class Attention final : public Layer {
- public:
-  Attention(const Json& settings, const Shape& values)
-      : Layer({"", values.dims}), softmax_(settings.get("softmax", true).boolean()) {}
-
-  void forward(Frame& frame) const override {
-    const ConstMatrix scores = frame.inputs[0];
-    frame.saved.resize(scores.rows);
-    frame.each_sample([&](size_t sample, size_t first, size_t last) {
-      float* weights = frame.saved.data() + first;
-      for (size_t i = first; i < last; ++i) frame.saved[i] = *scores.row(i);
-      if (softmax_) softmax(scores.row(first), scores.stride, last - first, weights);
-      std::fill_n(frame.output.row(sample), frame.output.cols, 0.0F);
-      kernels().dense.add_rows(frame.inputs[1].row_range(first, last), weights, 1,
-                               frame.output.row(sample));
-    });
+struct Attention final : BlockLayer {
+  Attention(const Json& settings, Shapes inputs)
+      : BlockLayer({"", require_inputs(inputs, 2)[1].dims}),
+        normalises(settings.get("softmax", true).boolean()) {
+    if (inputs[0].ragged.empty() || inputs[0].ragged != inputs[1].ragged ||
+        inputs[0].width() != 1) {
+      invalid("it takes one score for each row of ragged values, not ", inputs[0].text(), " and ",
+              inputs[1].text());
+    }
   }
 
-  void backward(Frame& frame) const override {
-    const InputGradient& scores = frame.input_gradients[0];
-    const InputGradient& values = frame.input_gradients[1];
-    frame.scratch.resize(frame.saved.size());
-    frame.each_sample([&](size_t sample, size_t first, size_t last) {
-      const float* gradient = frame.output_gradient.row(sample);
-      const ConstMatrix weights = packed_matrix(frame.saved.data() + first, last - first, 1);
-      if (scores.wanted()) {
-        const Matrix slopes = packed_matrix(frame.scratch.data() + first, last - first, 1);
-        kernels().dense.dot_rows(frame.inputs[1].row_range(first, last), gradient, slopes);
-        if (softmax_) softmax_gradient(weights.data, weights.rows, slopes.data);
-        kernels().dense.copy(slopes, scores.matrix.row_range(first, last), scores.accumulate);
-      }
-      if (values.wanted()) {
-        kernels().dense.outer(weights, gradient, values.matrix.row_range(first, last),
-                              values.accumulate);
-      }
-    });
+  size_t saved_width() const override { return 1; }  // the row's weight
+
+  void forward(const Block& block) const override {
+    const Samples samples = block.samples();
+    const ConstMatrix scores = block.input(0);
+    const ConstMatrix values = block.input(1);
+    float* weights = block.saved().data;
+    if (normalises) {
+      block.each(
+          samples.count, 1, ET_KERNEL(size_t s, size_t) {
+            softmax(scores.row(samples.begin(s)), scores.stride, samples.length(s),
+                    weights + samples.begin(s));
+          });
+    } else {
+      block.copy(scores, {block.saved()});
+    }
+    block.sum_terms(
+        {block.output()}, samples,
+        ET_KERNEL(size_t, size_t r, size_t c) { return weights[r] * values.row(r)[c]; });
   }
 
- private:
-  bool softmax_;
+  void backward(const Block& block) const override {
+    const Samples samples = block.samples();
+    const ConstMatrix values = block.input(1);
+    const ConstMatrix g = block.output_gradient();
+    const float* weights = block.saved().data;
+    if (block.input_gradient(0).wanted()) {
+      const Matrix slopes = block.scratch(values.rows, 1);
+      block.sum_rows(
+          slopes, g.cols,
+          ET_KERNEL(size_t r, size_t c) { return values.row(r)[c] * g.row(samples.of_row(r))[c]; });
+      block.each(
+          normalises ? samples.count : 0, 1, ET_KERNEL(size_t s, size_t) {
+            softmax_gradient(weights + samples.begin(s), samples.length(s),
+                             slopes.row(samples.begin(s)));
+          });
+      block.copy(slopes, block.input_gradient(0));
+    }
+    block.fill(
+        block.input_gradient(1),
+        ET_KERNEL(size_t r, size_t c) { return weights[r] * g.row(samples.of_row(r))[c]; });
+  }
+
+  bool normalises;
 };
 
+const LayerTypes attention_types = {{"attention", make<Attention>}};
+
 }  // namespace
-
-std::unique_ptr<Layer> make_attention(const Json& settings, std::span<const Shape> inputs) {
-  require_inputs(inputs, 2);
-  if (inputs[0].ragged.empty() || inputs[0].ragged != inputs[1].ragged || inputs[0].width() != 1) {
-    invalid("it takes one score for each row of ragged values, not ", inputs[0].text(), " and ",
-            inputs[1].text());
-  }
-  return std::make_unique<Attention>(settings, inputs[1]);
-}
-
 }  // namespace embertide

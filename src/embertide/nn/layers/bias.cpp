@@ -1,35 +1,32 @@
 // Adds a learned number to each value of a row.
 
-#include "embertide/nn/elements.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class Bias final : public Layer {
- public:
-  explicit Bias(const Shape& input) : Layer(input) {}
+struct Bias final : BlockLayer {
+  Bias(const Json& /*settings*/, Shapes inputs) : BlockLayer(only_input(inputs)) {}
 
   std::vector<ParameterSpec> parameters() const override {
     return {{"bias", 1, shape().width(), {}}};
   }
 
-  void forward(Frame& frame) const override {
-    fill_output(frame, [x = frame.inputs[0], bias = frame.parameters[0].data](size_t r, size_t c) {
-      return x.row(r)[c] + bias[c];
-    });
+  void forward(const Block& block) const override {
+    const ConstMatrix x = block.input(0);
+    const float* bias = block.parameter(0).data;
+    block.fill(block.output(), ET_KERNEL(size_t r, size_t c) { return x.row(r)[c] + bias[c]; });
   }
 
-  void backward(Frame& frame) const override {
-    const auto gradient = [g = frame.output_gradient](size_t r, size_t c) { return g.row(r)[c]; };
-    sum_into(frame, 0, gradient);
-    fill_gradient(frame, 0, gradient);
+  void backward(const Block& block) const override {
+    const ConstMatrix g = block.output_gradient();
+    block.sum_columns(
+        block.parameter_gradient(0), g.cols, ET_KERNEL(size_t r, size_t c) { return g.row(r)[c]; });
+    block.copy(g, block.input_gradient(0));
   }
 };
 
+const LayerTypes bias_types = {{"bias", make<Bias>}};
+
 }  // namespace
-
-std::unique_ptr<Layer> make_bias(const Json& /*settings*/, std::span<const Shape> inputs) {
-  return std::make_unique<Bias>(only_input(inputs));
-}
-
 }  // namespace embertide

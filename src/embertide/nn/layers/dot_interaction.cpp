@@ -1,70 +1,69 @@
 // DLRM's interaction: the dot product of each pair of a row's vectors, in the order (1, 0), (2, 0),
 // (2, 1) and so on.
 
-#include "embertide/base/error.h"
-#include "embertide/compute/product.h"
-#include "embertide/nn/layer.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class DotInteraction final : public Layer {
- public:
-  explicit DotInteraction(const Shape& input)
-      : Layer({input.ragged, {input.dims[0] * (input.dims[0] - 1) / 2}}),
-        count_(input.dims[0]),
-        dim_(input.dims[1]) {}
+ET_INLINE size_t pairs_below(size_t vector) { return vector * (vector - 1) / 2; }
 
-  void forward(Frame& frame) const override {
-    frame.each_block([&](size_t begin, size_t end) {
-      // Padded to whole vectors, which is cheaper than a ragged edge.
-      const size_t padded = round_up(count_, 16);
-      std::vector<float> scratch((dim_ + count_) * padded);
-      const Matrix columns = packed_matrix(scratch.data(), dim_, padded);
-      const Matrix dots = packed_matrix(columns.row(dim_), count_, padded);
-      for (size_t r = begin; r < end; ++r) {
-        const ConstMatrix x = packed_matrix(frame.inputs[0].row(r), count_, dim_);
-        for (size_t i = 0; i < count_; ++i) {
-          for (size_t k = 0; k < dim_; ++k) columns.row(k)[i] = x.row(i)[k];
-        }
-        for (size_t first = 0; first < count_; first += 16) {
-          multiply_small({x.row_range(first, count_)}, {columns.col_range(first, first + 16)},
-                         dots.row_range(first, count_).col_range(first, first + 16), false);
-        }
-        float* out = frame.output.row(r);
-        for (size_t i = 1; i < count_; ++i) out = std::copy_n(dots.row(i), i, out);
-      }
-    });
+struct DotInteraction final : BlockLayer {
+  // Products are made for this many vectors at a time. Padding is cheaper than a ragged edge.
+  static constexpr size_t strip = 16;
+
+  DotInteraction(const Json& /*settings*/, Shapes inputs)
+      : BlockLayer({inputs[0].ragged, {pairs_below(only_vectors_input(inputs).dims[0])}}),
+        vectors(inputs[0].dims[0]),
+        dim(inputs[0].dims[1]) {
+    if (vectors < 2) invalid("it takes two vectors or more, not ", inputs[0].text());
   }
 
-  void backward(Frame& frame) const override {
-    const InputGradient& input = frame.input_gradients[0];
-    frame.each_block([&](size_t begin, size_t end) {
-      std::vector<float> scratch(count_ * count_);
-      const Matrix pairs = packed_matrix(scratch.data(), count_, count_);
-      for (size_t r = begin; r < end; ++r) {
-        const float* gradient = frame.output_gradient.row(r);
-        for (size_t i = 1; i < count_; ++i) {
-          for (size_t j = 0; j < i; ++j) pairs.row(i)[j] = pairs.row(j)[i] = *gradient++;
-        }
-        multiply_small({pairs}, {packed_matrix(frame.inputs[0].row(r), count_, dim_)},
-                       packed_matrix(input.matrix.row(r), count_, dim_), input.accumulate);
-      }
-    });
+  size_t most_rows() const override { return 4; }
+
+  void forward(const Block& block) const override {
+    const size_t size = dim;
+    const Matrix y = block.output();
+    const Matrix turned = block.scratch(y.rows, (dim + vectors) * strip);
+    const Matrix dots = turned.col_range(dim * strip, turned.cols);
+    for (size_t first = 0; first < vectors; first += strip) {
+      const size_t count = vectors - first;
+      const ConstMatrix x = block.input(0).col_range(first * dim, vectors * dim);
+      block.each(
+          y.rows, strip, ET_KERNEL(size_t r, size_t j) {
+            const float* from = x.row(r) + (j < count ? j : 0) * size;
+            for (size_t k = 0; k < size; ++k) turned.row(r)[k * strip + j] = from[k];
+          });
+      block.multiply_rows({x, count, dim}, {turned, dim, strip}, {dots});
+      block.each(
+          y.rows, count, ET_KERNEL(size_t r, size_t i) {
+            float* out = y.row(r) + pairs_below(first + i) + first;
+            for (size_t j = 0; j < (i < strip ? i : strip); ++j)
+              out[j] = dots.row(r)[i * strip + j];
+          });
+    }
   }
 
- private:
-  size_t count_;
-  size_t dim_;
+  void backward(const Block& block) const override {
+    const size_t count = vectors;
+    const ConstMatrix g = block.output_gradient();
+    const Matrix pairs = block.scratch(g.rows, count * count);
+    block.each(
+        g.rows, count, ET_KERNEL(size_t r, size_t i) {
+          const float* from = g.row(r) + pairs_below(i);
+          float* square = pairs.row(r);
+          for (size_t j = 0; j < i; ++j) square[i * count + j] = square[j * count + i] = from[j];
+          square[i * count + i] = 0;
+        });
+    block.multiply_rows({pairs, count, count}, {block.input(0), count, dim},
+                        block.input_gradient(0));
+  }
+
+  size_t vectors;
+  size_t dim;
 };
 
+const LayerTypes dot_interaction_types = {{"dot_interaction", make<DotInteraction>}};
+
 }  // namespace
-
-std::unique_ptr<Layer> make_dot_interaction(const Json& /*settings*/,
-                                            std::span<const Shape> inputs) {
-  const Shape& input = only_vectors_input(inputs);
-  if (input.dims[0] < 2) invalid("it takes two vectors or more, not ", input.text());
-  return std::make_unique<DotInteraction>(input);
-}
-
 }  // namespace embertide

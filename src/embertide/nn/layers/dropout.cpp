@@ -2,53 +2,41 @@
 // function of the seed, the step, the layer and the row's place in the global batch, so none is
 // stored.
 
-#include "embertide/base/error.h"
-#include "embertide/nn/layer.h"
+#include "embertide/base/hash.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class DropoutLayer final : public Layer {
- public:
-  DropoutLayer(const Json& settings, const Shape& input)
-      : Layer(input), rate_(static_cast<float>(settings["rate"].number())) {
-    if (rate_ < 0 || rate_ >= 1) invalid("rate must be at least 0 and below 1, not ", rate_);
+struct Dropout final : BlockLayer {
+  Dropout(const Json& settings, Shapes inputs)
+      : BlockLayer(only_input(inputs)), rate(static_cast<float>(settings["rate"].number())) {
+    if (rate < 0 || rate >= 1) invalid("rate must be at least 0 and below 1, not ", rate);
   }
 
-  void forward(Frame& frame) const override {
-    frame.each_block([&](size_t begin, size_t end) {
-      const ConstMatrix in = frame.inputs[0].row_range(begin, end);
-      const Matrix out = frame.output.row_range(begin, end);
-      if (frame.training) {
-        kernels().dense.dropout(mask(frame, begin), in, out);
-      } else {
-        kernels().dense.copy(in, out, false);
-      }
-    });
+  void forward(const Block& block) const override { mask(block, block.input(0), {block.output()}); }
+  void backward(const Block& block) const override {
+    mask(block, block.output_gradient(), block.input_gradient(0));
   }
 
-  void backward(Frame& frame) const override {
-    const InputGradient& input = frame.input_gradients[0];
-    frame.each_block([&](size_t begin, size_t end) {
-      const Matrix gradient = frame.output_gradient.row_range(begin, end);
-      const Matrix target = input.matrix.row_range(begin, end);
-      kernels().dense.dropout(mask(frame, begin), gradient, input.accumulate ? gradient : target);
-      if (input.accumulate) kernels().dense.copy(gradient, target, true);
-    });
+  void mask(const Block& block, ConstMatrix x, const Target& target) const {
+    if (!block.training()) return block.copy(x, target);
+    const auto threshold = static_cast<uint32_t>(static_cast<double>(rate) * 0x1p32);
+    const float scale = 1 / (1 - rate);
+    const uint64_t stream = block.stream();
+    const uint64_t first_row = block.first_row();
+    block.fill(
+        target, ET_KERNEL(size_t r, size_t c) {
+          const uint32_t bits =
+              random_bits(substream(stream, first_row + r), static_cast<uint32_t>(c));
+          return x.row(r)[c] * (bits >= threshold ? scale : 0);
+        });
   }
 
- private:
-  Dropout mask(const Frame& frame, size_t row) const {
-    return {frame.stream, frame.first_row + row, rate_};
-  }
-
-  float rate_;
+  float rate;
 };
 
+const LayerTypes dropout_types = {{"dropout", make<Dropout>}};
+
 }  // namespace
-
-std::unique_ptr<Layer> make_dropout(const Json& settings, std::span<const Shape> inputs) {
-  return std::make_unique<DropoutLayer>(settings, only_input(inputs));
-}
-
 }  // namespace embertide

@@ -1,81 +1,90 @@
 // Standardises all values of each row, then applies a learned weight and bias to each.
 
-#include <cmath>
-#include <numeric>
-
-#include "embertide/nn/elements.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class LayerNorm final : public Layer {
- public:
-  LayerNorm(const Json& settings, const Shape& input)
-      : Layer(input), width_(input.width()), eps_(norm_eps(settings)) {}
+// What is saved for each row.
+struct RowMoments {
+  // The last two are the parts of the gradient that go through the mean and the variance.
+  enum Column : uint8_t { mean, scale, level, tilt, count };
 
-  std::vector<ParameterSpec> parameters() const override {
-    return {{"weight", 1, width_, {.centre = 1}}, {"bias", 1, width_, {}}};
-  }
+  Matrix column(Column which) const { return saved.col_range(which, which + 1U); }
+  ET_INLINE float& of(size_t r, Column which) const { return saved.row(r)[which]; }
+  ET_INLINE float centred(size_t r, size_t c) const { return x.row(r)[c] - of(r, mean); }
+  ET_INLINE float standard(size_t r, size_t c) const { return centred(r, c) * of(r, scale); }
 
-  void forward(Frame& frame) const override {
-    frame.saved.resize(frame.output.rows * (width_ + 1));
-    const Matrix z = standardised(frame);
-    frame.each_block([&](size_t begin, size_t end) {
-      for (size_t r = begin; r < end; ++r) {
-        const float* x = frame.inputs[0].row(r);
-        const float mean = std::accumulate(x, x + width_, 0.0F) / size();
-        for (size_t c = 0; c < width_; ++c) z.row(r)[c] = x[c] - mean;
-        const float scale = z.row(r)[width_] =
-            1 / std::sqrt(dot(z.row(r), z.row(r)) / size() + eps_);
-        for (size_t c = 0; c < width_; ++c) z.row(r)[c] *= scale;
-      }
-      fill_rows(frame.output, begin, end, false,
-                [z, weight = frame.parameters[0].data, bias = frame.parameters[1].data](
-                    size_t r, size_t c) { return z.row(r)[c] * weight[c] + bias[c]; });
-    });
-  }
-
-  void backward(Frame& frame) const override {
-    const ConstMatrix z = standardised(frame);
-    const Matrix g = frame.output_gradient;
-    sum_into(frame, 0, [=](size_t r, size_t c) { return g.row(r)[c] * z.row(r)[c]; });
-    sum_into(frame, 1, [=](size_t r, size_t c) { return g.row(r)[c]; });
-    const InputGradient& input = frame.input_gradients[0];
-    if (!input.wanted()) return;
-    const float* weight = frame.parameters[0].data;
-    frame.each_block([&](size_t begin, size_t end) {
-      for (size_t row = begin; row < end; ++row) {
-        const float level = dot(g.row(row), weight) / size();
-        for (size_t c = 0; c < width_; ++c) g.row(row)[c] *= weight[c];
-        const float tilt = dot(g.row(row), z.row(row)) / size();
-        fill_rows(input.matrix, row, row + 1, input.accumulate,
-                  [=, scale = z.row(row)[width_]](size_t r, size_t c) {
-                    return scale * (g.row(r)[c] - level - z.row(r)[c] * tilt);
-                  });
-      }
-    });
-  }
-
- private:
-  float size() const { return static_cast<float>(width_); }
-  float dot(const float* a, const float* b) const {
-    float result = 0;
-    kernels().dense.dot_rows(packed_matrix(a, 1, width_), b, packed_matrix(&result, 1, 1));
-    return result;
-  }
-  // Each row is followed by its scale.
-  Matrix standardised(Frame& frame) const {
-    return {frame.saved.data(), frame.output.rows, width_, width_ + 1};
-  }
-
-  size_t width_;
-  float eps_;
+  ConstMatrix x;
+  Matrix saved;
 };
 
+struct LayerNorm final : BlockLayer {
+  using M = RowMoments;
+
+  LayerNorm(const Json& settings, Shapes inputs)
+      : BlockLayer(only_input(inputs)),
+        width(shape().width()),
+        least_variance(norm_eps(settings)) {}
+
+  std::vector<ParameterSpec> parameters() const override {
+    return {{"weight", 1, width, {.centre = 1}}, {"bias", 1, width, {}}};
+  }
+  size_t saved_width() const override { return M::count; }
+
+  void forward(const Block& block) const override {
+    const M m = {block.input(0), block.saved()};
+    const auto size = static_cast<float>(width);
+    const float eps = least_variance;
+    const float* weight = block.parameter(0).data;
+    const float* bias = block.parameter(1).data;
+    block.sum_terms(
+        {m.column(M::mean)}, FixedTerms{width},
+        ET_KERNEL(size_t r, size_t c, size_t) { return m.x.row(r)[c]; });
+    block.each(m.x.rows, 1, ET_KERNEL(size_t r, size_t) { m.of(r, M::mean) /= size; });
+    block.sum_rows(
+        m.column(M::scale), width,
+        ET_KERNEL(size_t r, size_t c) { return m.centred(r, c) * m.centred(r, c); });
+    block.each(
+        m.x.rows, 1, ET_KERNEL(size_t r, size_t) {
+          m.of(r, M::scale) = 1 / ::sqrtf(m.of(r, M::scale) / size + eps);
+        });
+    block.fill(
+        block.output(),
+        ET_KERNEL(size_t r, size_t c) { return m.standard(r, c) * weight[c] + bias[c]; });
+  }
+
+  void backward(const Block& block) const override {
+    const M m = {block.input(0), block.saved()};
+    const ConstMatrix g = block.output_gradient();
+    block.sum_columns(
+        block.parameter_gradient(0), width,
+        ET_KERNEL(size_t r, size_t c) { return g.row(r)[c] * m.standard(r, c); });
+    block.sum_columns(
+        block.parameter_gradient(1), width, ET_KERNEL(size_t r, size_t c) { return g.row(r)[c]; });
+    if (!block.input_gradient(0).wanted()) return;
+    const auto size = static_cast<float>(width);
+    const float* weight = block.parameter(0).data;
+    block.sum_rows(
+        m.column(M::level), width,
+        ET_KERNEL(size_t r, size_t c) { return g.row(r)[c] * weight[c]; });
+    block.sum_rows(
+        m.column(M::tilt), width,
+        ET_KERNEL(size_t r, size_t c) { return g.row(r)[c] * weight[c] * m.standard(r, c); });
+    block.each(
+        g.rows, 2, ET_KERNEL(size_t r, size_t i) { m.of(r, i == 0 ? M::level : M::tilt) /= size; });
+    block.fill(
+        block.input_gradient(0), ET_KERNEL(size_t r, size_t c) {
+          return m.of(r, M::scale) * (g.row(r)[c] * weight[c] - m.of(r, M::level) -
+                                      m.standard(r, c) * m.of(r, M::tilt));
+        });
+  }
+
+  size_t width;
+  float least_variance;
+};
+
+const LayerTypes layer_norm_types = {{"layer_norm", make<LayerNorm>}};
+
 }  // namespace
-
-std::unique_ptr<Layer> make_layer_norm(const Json& settings, std::span<const Shape> inputs) {
-  return std::make_unique<LayerNorm>(settings, only_input(inputs));
-}
-
 }  // namespace embertide

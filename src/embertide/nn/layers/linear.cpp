@@ -1,131 +1,75 @@
 // y = activation(x W' + b), with W of shape (units, inputs). With an `initializer` for W, b starts
 // at zero.
 
-#include <cmath>
-
 #include "embertide/compute/initializer.h"
-#include "embertide/compute/product.h"
-#include "embertide/nn/layer.h"
+#include "embertide/nn/activation.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class Linear final : public Layer {
- public:
-  Linear(const Json& settings, const Shape& input)
-      : Layer({input.ragged, {settings["units"].integer(1, Shape::max_width)}}),
-        inputs_(input.width()),
-        activation_(parse_activation(settings.get("activation", "none"))),
-        has_bias_(settings.get("bias", true).boolean()),
-        start_(symmetric_uniform(1 / std::sqrt(static_cast<float>(inputs_)))),
-        weight_start_(settings.has("initializer") ? parse_initializer(settings["initializer"])
-                                                  : start_) {
-    if (settings.has("initializer")) start_ = {};
+template <Activation kind>
+struct Linear final : BlockLayer {
+  Linear(const Json& settings, Shapes inputs)
+      : BlockLayer(
+            {only_flat_input(inputs).ragged, {settings["units"].integer(1, Shape::max_width)}}),
+        width(inputs[0].width()),
+        has_bias(settings.get("bias", true).boolean()),
+        bias_start(symmetric_uniform(1 / std::sqrt(static_cast<float>(width)))),
+        weight_start(bias_start) {
+    if (!settings.has("initializer")) return;
+    weight_start = parse_initializer(settings["initializer"]);
+    bias_start = {};
   }
 
   std::vector<ParameterSpec> parameters() const override {
-    std::vector<ParameterSpec> specs = {{"weight", units(), inputs_, weight_start_}};
-    if (has_bias_) specs.push_back({"bias", 1, units(), start_});
+    std::vector<ParameterSpec> specs = {{"weight", shape().dims[0], width, weight_start}};
+    if (has_bias) specs.push_back({"bias", 1, shape().dims[0], bias_start});
     return specs;
   }
+  bool follows_product() const override { return true; }
 
-  void forward(Frame& frame) const override {
-    const float* bias = has_bias_ ? frame.parameters[1].data : nullptr;
-    if (units() == 1) {
-      frame.each_block([&](size_t begin, size_t end) {
-        const Matrix out = frame.output.row_range(begin, end);
-        kernels().dense.dot_rows(frame.inputs[0].row_range(begin, end), frame.parameters[0].data,
-                                 out);
-        kernels().dense.activate(activation_, out, bias, out);
-      });
-      return;
-    }
-    if (frame.output.rows == 1) {
-      multiply_one_row(frame);
-      kernels().dense.activate(activation_, frame.output, bias, frame.output);
-      return;
-    }
-    const TiledProduct product({frame.inputs[0]}, {frame.parameters[0], true}, frame.output, false,
-                               frame.threads->threads());
-    frame.threads->run(product.tiles(), [&](size_t index) {
-      const Tile tile = product.compute(index);
-      const Matrix out = tile.of(frame.output);
-      if (!has_bias_ && activation_ == Activation::none) return;
-      kernels().dense.activate(activation_, out, has_bias_ ? bias + tile.col_begin : nullptr, out);
-    });
-  }
-
-  void backward(Frame& frame) const override {
-    // One unit's products are bound by memory, so they share the pass that sums the bias.
-    const size_t extra = units() == 1 ? inputs_ : 0;
-    const float* sums =
-        frame.sum_blocks(units() + extra, [&](size_t begin, size_t end, float* block_sums) {
-          const Matrix gradient = frame.output_gradient.row_range(begin, end);
-          kernels().dense.activation_gradient(activation_, frame.output.row_range(begin, end),
-                                              gradient);
-          kernels().dense.add_rows(gradient, nullptr, 0, block_sums);
-          if (units() == 1) backward_one_unit(frame, begin, end, block_sums + 1);
-        });
-    if (has_bias_) std::copy_n(sums, units(), frame.parameter_gradients[1].data);
-    std::copy_n(sums + units(), extra, frame.parameter_gradients[0].data);
-    if (units() > 1) backward_products(frame);
-  }
-
- private:
-  size_t units() const { return shape().dims[0]; }
-
-  // Its time goes to fetching the weights. Each pass starts with those that the last one ended
-  // with, which are the likeliest to be in the cache still.
-  void multiply_one_row(Frame& frame) const {
-    const size_t block = round_up(ceil_div(16384, inputs_), 16);
-    const size_t blocks = ceil_div(units(), block);
-    frame.backwards = !frame.backwards;
-    for (size_t i = 0; i < blocks; ++i) {
-      const size_t begin = (frame.backwards ? blocks - 1 - i : i) * block;
-      const size_t end = std::min(begin + block, units());
-      multiply({frame.inputs[0]}, {frame.parameters[0].row_range(begin, end), true},
-               frame.output.col_range(begin, end), false);
+  void forward(const Block& block) const override {
+    const Matrix y = block.output();
+    if (has_bias) {
+      const float* bias = block.parameter(1).data + block.first_column();
+      block.fill(
+          y, ET_KERNEL(size_t r, size_t c) { return activated(kind, y.row(r)[c] + bias[c]); });
+    } else if (kind != Activation::none) {
+      block.fill(y, ET_KERNEL(size_t r, size_t c) { return activated(kind, y.row(r)[c]); });
     }
   }
 
-  static void backward_one_unit(const Frame& frame, size_t begin, size_t end, float* weight_sums) {
-    const Matrix gradient = frame.output_gradient.row_range(begin, end);
-    kernels().dense.add_rows(frame.inputs[0].row_range(begin, end), gradient.data, gradient.stride,
-                             weight_sums);
-    if (const InputGradient& input = frame.input_gradients[0]; input.wanted()) {
-      kernels().dense.outer(gradient, frame.parameters[0].data, input.matrix.row_range(begin, end),
-                            input.accumulate);
+  void backward(const Block& block) const override {
+    const ConstMatrix y = block.output();
+    const Matrix g = block.output_gradient();
+    // Each value is met once here, so the sum of the bias can carry it through the activation.
+    const auto through = ET_KERNEL(size_t r, size_t c) {
+      const float gradient = before_activation(kind, y.row(r)[c], g.row(r)[c]);
+      if (kind != Activation::none) g.row(r)[c] = gradient;
+      return gradient;
+    };
+    if (has_bias) {
+      block.sum_columns(block.parameter_gradient(1), g.cols, through);
+    } else if (kind != Activation::none) {
+      block.fill(g, through);
     }
   }
 
-  // Both products go through one loop, so threads wait for each other once.
-  static void backward_products(const Frame& frame) {
-    const size_t threads = frame.threads->threads();
-    const InputGradient& input = frame.input_gradients[0];
-    const TiledProduct weights({frame.output_gradient, true}, {frame.inputs[0]},
-                               frame.parameter_gradients[0], false, ceil_div(threads, 2));
-    const TiledProduct inputs({frame.output_gradient}, {frame.parameters[0]}, input.matrix,
-                              input.accumulate, threads);
-    frame.threads->run(weights.tiles() + inputs.tiles(), [&](size_t index) {
-      if (index < weights.tiles()) {
-        weights.compute(index);
-      } else {
-        inputs.compute(index - weights.tiles());
-      }
-    });
-  }
-
-  size_t inputs_;
-  Activation activation_;
-  bool has_bias_;
-  Distribution start_;  // of the bias
-  Distribution weight_start_;
+  size_t width;  // of the input
+  bool has_bias;
+  Distribution bias_start;
+  Distribution weight_start;
 };
 
-}  // namespace
-
-std::unique_ptr<Layer> make_linear(const Json& settings, std::span<const Shape> inputs) {
-  return std::make_unique<Linear>(settings, only_flat_input(inputs));
+std::unique_ptr<BlockLayer> make_linear(const Json& settings, Shapes inputs) {
+  const size_t kind = settings.get("activation", "none").choice({"none", "relu", "sigmoid"});
+  if (kind == 0) return make<Linear<Activation::none>>(settings, inputs);
+  if (kind == 1) return make<Linear<Activation::relu>>(settings, inputs);
+  return make<Linear<Activation::sigmoid>>(settings, inputs);
 }
 
+const LayerTypes linear_types = {{"linear", make_linear}};
+
+}  // namespace
 }  // namespace embertide

@@ -1,83 +1,62 @@
 // A matrix product for each row. Either factor may be transposed.
 
-#include <array>
-
-#include "embertide/base/error.h"
-#include "embertide/compute/product.h"
-#include "embertide/nn/layer.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-struct Operand {
+struct FactorShape {
   size_t rows, cols;
   bool transposed;
 
-  Factor of(const float* values) const { return {packed_matrix(values, rows, cols), transposed}; }
+  RowFactors in(ConstMatrix all) const { return {all, rows, cols, transposed}; }
 };
 
-Factor flipped(const Factor& factor) { return {factor.matrix, !factor.transposed}; }
+struct Matmul final : BlockLayer {
+  Matmul(const Shape& shape, const FactorShape& left, const FactorShape& right)
+      : BlockLayer(shape), a(left), b(right) {}
 
-class Matmul final : public Layer {
- public:
-  Matmul(Shape shape, const Operand& a, const Operand& b)
-      : Layer(std::move(shape)), operands_{a, b} {}
+  size_t most_rows() const override { return 4; }
 
-  void forward(Frame& frame) const override {
-    frame.each_block([&](size_t begin, size_t end) {
-      for (size_t r = begin; r < end; ++r) {
-        multiply_small(factor(frame, 0, r), factor(frame, 1, r), result(frame.output, r), false);
-      }
-    });
+  void forward(const Block& block) const override {
+    block.multiply_rows(a.in(block.input(0)), b.in(block.input(1)), {block.output()});
   }
 
-  void backward(Frame& frame) const override {
-    frame.each_block([&](size_t begin, size_t end) {
-      for (size_t r = begin; r < end; ++r) {
-        const Factor g = {result(frame.output_gradient, r)};
-        pass_back(frame, 0, r, g, flipped(factor(frame, 1, r)));
-        pass_back(frame, 1, r, flipped(factor(frame, 0, r)), g);
-      }
-    });
-  }
-
- private:
-  Factor factor(const Frame& frame, size_t input, size_t row) const {
-    return operands_[input].of(frame.inputs[input].row(row));
-  }
-  Matrix result(Matrix all, size_t row) const {
-    return packed_matrix(all.row(row), shape().dims[0], shape().dims[1]);
+  void backward(const Block& block) const override {
+    const RowFactors g(block.output_gradient(), shape().dims[0], shape().dims[1]);
+    pass_back(block, 0, g, b.in(block.input(1)).turned());
+    pass_back(block, 1, a.in(block.input(0)).turned(), g);
   }
 
   // The gradient of the factor is left times right.
-  void pass_back(const Frame& frame, size_t input, size_t row, const Factor& left,
-                 const Factor& right) const {
-    const InputGradient& target = frame.input_gradients[input];
-    if (!target.wanted()) return;
-    const auto [rows, cols, transposed] = operands_[input];
-    multiply_small(transposed ? flipped(right) : left, transposed ? flipped(left) : right,
-                   packed_matrix(target.matrix.row(row), rows, cols), target.accumulate);
+  void pass_back(const Block& block, size_t input, const RowFactors& left,
+                 const RowFactors& right) const {
+    const bool transposed = (input == 0 ? a : b).transposed;
+    block.multiply_rows(transposed ? right.turned() : left, transposed ? left.turned() : right,
+                        block.input_gradient(input));
   }
 
-  std::array<Operand, 2> operands_;
+  FactorShape a, b;
 };
 
-}  // namespace
-
-std::unique_ptr<Layer> make_matmul(const Json& settings, std::span<const Shape> inputs) {
+std::unique_ptr<BlockLayer> make_matmul(const Json& settings, Shapes inputs) {
   require_inputs(inputs, 2);
-  const auto operand = [&](const Shape& shape, const char* flag) {
-    return Operand{shape.dims.front(), shape.dims.back(), settings.get(flag, false).boolean()};
+  const auto factor = [&](const Shape& shape, const char* flag) {
+    return FactorShape{shape.dims.front(), shape.dims.back(), settings.get(flag, false).boolean()};
   };
-  const Operand a = operand(inputs[0], "transpose_a");
-  const Operand b = operand(inputs[1], "transpose_b");
+  const FactorShape a = factor(inputs[0], "transpose_a");
+  const FactorShape b = factor(inputs[1], "transpose_b");
+  const Factor left = a.in({}).first;
+  const Factor right = b.in({}).first;
   if (inputs[0].dims.size() != 2 || inputs[1].dims.size() != 2 ||
-      inputs[0].ragged != inputs[1].ragged || a.of(nullptr).cols() != b.of(nullptr).rows()) {
+      inputs[0].ragged != inputs[1].ragged || left.cols() != right.rows()) {
     invalid("it cannot multiply ", inputs[0].text(), a.transposed ? " transposed" : "", " by ",
             inputs[1].text(), b.transposed ? " transposed" : "");
   }
-  return std::make_unique<Matmul>(
-      Shape{inputs[0].ragged, {a.of(nullptr).rows(), b.of(nullptr).cols()}}, a, b);
+  return std::make_unique<Matmul>(Shape{inputs[0].ragged, {left.rows(), right.cols()}}, a, b);
 }
 
+const LayerTypes matmul_types = {{"matmul", make_matmul}};
+
+}  // namespace
 }  // namespace embertide

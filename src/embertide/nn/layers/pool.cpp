@@ -1,49 +1,50 @@
 // Sums or averages each sample's rows of a ragged tensor. A sample with none gets zeros.
 
-#include "embertide/base/error.h"
-#include "embertide/nn/layer.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class Pool final : public Layer {
- public:
-  Pool(const Json& settings, const Shape& input)
-      : Layer({"", input.dims}), mean_(settings["mode"].choice({"sum", "mean"}) == 1) {
-    if (input.ragged.empty()) invalid("it takes a ragged input, not ", input.text());
-  }
-
-  void forward(Frame& frame) const override {
-    each_sample(frame, [&](size_t sample, size_t first, size_t last, float factor) {
-      std::fill_n(frame.output.row(sample), frame.output.cols, 0.0F);
-      kernels().dense.add_rows(frame.inputs[0].row_range(first, last), &factor, 0,
-                               frame.output.row(sample));
-    });
-  }
-
-  void backward(Frame& frame) const override {
-    const InputGradient& input = frame.input_gradients[0];
-    each_sample(frame, [&](size_t sample, size_t first, size_t last, float factor) {
-      kernels().dense.outer({&factor, last - first, 1, 0}, frame.output_gradient.row(sample),
-                            input.matrix.row_range(first, last), input.accumulate);
-    });
-  }
-
- private:
-  void each_sample(const Frame& frame,
-                   FunctionRef<void(size_t, size_t, size_t, float)> task) const {
-    frame.each_sample([&](size_t sample, size_t first, size_t last) {
-      task(sample, first, last, mean_ && last > first ? 1 / static_cast<float>(last - first) : 1);
-    });
-  }
-
-  bool mean_;
-};
-
-}  // namespace
-
-std::unique_ptr<Layer> make_pool(const Json& settings, std::span<const Shape> inputs) {
-  return std::make_unique<Pool>(settings, only_input(inputs));
+ET_INLINE float share_of_row(bool mean, size_t rows) {
+  return 1 / static_cast<float>(mean ? rows : 1);
 }
 
+struct Pool final : BlockLayer {
+  Pool(const Json& settings, Shapes inputs)
+      : BlockLayer({"", only_input(inputs).dims}),
+        averages(settings["mode"].choice({"sum", "mean"}) == 1) {
+    if (inputs[0].ragged.empty()) invalid("it takes a ragged input, not ", inputs[0].text());
+  }
+
+  size_t saved_width() const override { return 1; }  // the row's factor
+
+  void forward(const Block& block) const override {
+    const Samples samples = block.samples();
+    const bool mean = averages;
+    const ConstMatrix x = block.input(0);
+    float* shares = block.saved().data;
+    block.each(
+        x.rows, 1, ET_KERNEL(size_t r, size_t) {
+          shares[r] = share_of_row(mean, samples.length(samples.of_row(r)));
+        });
+    block.sum_terms(
+        {block.output()}, samples,
+        ET_KERNEL(size_t, size_t r, size_t c) { return shares[r] * x.row(r)[c]; });
+  }
+
+  void backward(const Block& block) const override {
+    const Samples samples = block.samples();
+    const ConstMatrix g = block.output_gradient();
+    const float* shares = block.saved().data;
+    block.fill(
+        block.input_gradient(0),
+        ET_KERNEL(size_t r, size_t c) { return shares[r] * g.row(samples.of_row(r))[c]; });
+  }
+
+  bool averages;
+};
+
+const LayerTypes pool_types = {{"pool", make<Pool>}};
+
+}  // namespace
 }  // namespace embertide

@@ -1,12 +1,9 @@
 // The sum, mean or maximum over one fixed dimension, which goes. A lone one stays, with size 1.
 
-#include "embertide/base/error.h"
-#include "embertide/nn/elements.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
-
-enum Mode : uint8_t { sum, mean, max };
 
 Shape without_axis(Shape shape, size_t axis) {
   if (axis >= shape.dims.size()) invalid(shape.text(), " has no fixed dimension ", axis);
@@ -15,80 +12,73 @@ Shape without_axis(Shape shape, size_t axis) {
   return shape;
 }
 
-class Reduce final : public Layer {
- public:
-  Reduce(size_t mode, size_t axis, const Shape& input)
-      : Layer(without_axis(input, axis)), mode_(mode), count_(input.dims[axis]) {
-    for (const size_t dim : std::span(input.dims).subspan(axis + 1)) inner_ *= dim;
-    if (mode == mean) factor_ = 1 / static_cast<float>(count_);
-    if (mode != max && shape().width() == 1) factors_.assign(count_, factor_);
-  }
+// The values that make one result are `count`, and `inner` apart.
+struct Axis {
+  size_t count = 1;
+  uint32_t inner = 1;
+  bool largest = false;
+  float factor = 1;
 
-  void forward(Frame& frame) const override {
-    frame.each_block([&](size_t begin, size_t end) {
-      if (!factors_.empty()) {
-        return kernels().dense.dot_rows(frame.inputs[0].row_range(begin, end), factors_.data(),
-                                        frame.output.row_range(begin, end));
-      }
-      each_run(frame, begin, end, [&](size_t r, size_t c, size_t first) {
-        const float* x = frame.inputs[0].row(r) + first;
-        float total = 0;
-        for (size_t i = 0; i < count_; ++i) total += x[i * inner_];
-        frame.output.row(r)[c] = mode_ == max ? x[largest(x)] : total * factor_;
-      });
-    });
+  ET_INLINE size_t first(size_t result) const {
+    const size_t within = inner == 1 ? 0 : static_cast<uint32_t>(result) % inner;
+    return (result - within) * count + within;
   }
-
-  void backward(Frame& frame) const override {
-    const InputGradient& input = frame.input_gradients[0];
-    frame.each_block([&](size_t begin, size_t end) {
-      if (!factors_.empty()) {
-        return kernels().dense.outer(frame.output_gradient.row_range(begin, end), factors_.data(),
-                                     input.matrix.row_range(begin, end), input.accumulate);
-      }
-      start_gradient(input, begin, end);
-      each_run(frame, begin, end, [&](size_t r, size_t c, size_t first) {
-        float* target = input.matrix.row(r) + first;
-        const float gradient = frame.output_gradient.row(r)[c] * factor_;
-        if (mode_ == max) {
-          target[largest(frame.inputs[0].row(r) + first)] += gradient;
-        } else {
-          for (size_t i = 0; i < count_; ++i) target[i * inner_] += gradient;
-        }
-      });
-    });
+  // The number of the first of the largest.
+  ET_INLINE size_t best(const float* x) const {
+    size_t found = 0;
+    for (size_t i = 1; i < count; ++i) found = x[i * inner] > x[found * inner] ? i : found;
+    return found;
   }
-
- private:
-  // Calls `visit` with each value of the output, and the place of its first input.
-  template <typename Visit>
-  void each_run(const Frame& frame, size_t begin, size_t end, const Visit& visit) const {
-    for (size_t r = begin; r < end; ++r) {
-      for (size_t c = 0; c < frame.output.cols; c += inner_) {
-        for (size_t i = 0; i < inner_; ++i) visit(r, c + i, c * count_ + i);
-      }
-    }
-  }
-
-  // The place of the first of the largest.
-  size_t largest(const float* x) const {
-    size_t best = 0;
-    for (size_t at = inner_; at < count_ * inner_; at += inner_) best = x[at] > x[best] ? at : best;
-    return best;
-  }
-
-  size_t mode_;
-  size_t count_;
-  size_t inner_ = 1;
-  float factor_ = 1;
-  std::vector<float> factors_;  // if the result is one dot product with these
 };
 
+struct Reduce final : BlockLayer {
+  Reduce(const Json& settings, Shapes inputs)
+      : BlockLayer(without_axis(only_input(inputs), settings["axis"].integer())) {
+    const size_t mode = settings["mode"].choice({"sum", "mean", "max"});
+    const auto dims = std::span(inputs[0].dims).subspan(settings["axis"].integer());
+    axis.count = dims[0];
+    for (const size_t dim : dims.subspan(1)) axis.inner *= static_cast<uint32_t>(dim);
+    if (mode == 1) axis.factor = 1 / static_cast<float>(axis.count);
+    axis.largest = mode == 2;
+  }
+
+  void forward(const Block& block) const override {
+    const Axis a = axis;
+    const ConstMatrix x = block.input(0);
+    const Matrix y = block.output();
+    if (y.cols == 1 && !a.largest)
+      return block.sum_rows(
+          y, x.cols, ET_KERNEL(size_t r, size_t c) { return x.row(r)[c] * a.factor; });
+    block.each(
+        y.rows, y.cols, ET_KERNEL(size_t r, size_t c) {
+          const float* run = x.row(r) + a.first(c);
+          float total = 0;
+          for (size_t i = 0; i < a.count; ++i) total += run[i * a.inner];
+          y.row(r)[c] = a.largest ? run[a.best(run) * a.inner] : total * a.factor;
+        });
+  }
+
+  void backward(const Block& block) const override {
+    const Axis a = axis;
+    const ConstMatrix x = block.input(0);
+    const ConstMatrix g = block.output_gradient();
+    const Target target = block.input_gradient(0);
+    if (g.cols == 1 && !a.largest)
+      return block.fill(target, ET_KERNEL(size_t r, size_t) { return *g.row(r) * a.factor; });
+    block.each(
+        g.rows, g.cols, ET_KERNEL(size_t r, size_t c) {
+          const size_t first = a.first(c);
+          const size_t best = a.largest ? a.best(x.row(r) + first) : 0;
+          const float gradient = g.row(r)[c] * a.factor;
+          for (size_t i = 0; i < a.count; ++i)
+            target.put(r, first + i * a.inner, a.largest && i != best ? 0 : gradient);
+        });
+  }
+
+  Axis axis;
+};
+
+const LayerTypes reduce_types = {{"reduce", make<Reduce>}};
+
 }  // namespace
-
-std::unique_ptr<Layer> make_reduce(const Json& settings, std::span<const Shape> inputs) {
-  return std::make_unique<Reduce>(settings["mode"].choice({"sum", "mean", "max"}),
-                                  settings["axis"].integer(), only_input(inputs));
-}
-
 }  // namespace embertide

@@ -1,50 +1,40 @@
 // Takes the range [begin, end) of the first fixed dimension.
 
-#include "embertide/base/error.h"
-#include "embertide/nn/layer.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class Slice final : public Layer {
- public:
-  Slice(Shape shape, size_t first) : Layer(std::move(shape)), first_(first) {}
-
-  void forward(Frame& frame) const override {
-    const ConstMatrix taken = frame.inputs[0].col_range(first_, first_ + frame.output.cols);
-    frame.each_block([&](size_t begin, size_t end) {
-      kernels().dense.copy(taken.row_range(begin, end), frame.output.row_range(begin, end), false);
-    });
-  }
-
-  void backward(Frame& frame) const override {
-    const InputGradient& input = frame.input_gradients[0];
-    frame.each_block([&](size_t begin, size_t end) {
-      const Matrix whole = input.matrix.row_range(begin, end);
-      for (size_t row = 0; row < whole.rows && !input.accumulate; ++row) {
-        std::fill_n(whole.row(row), whole.cols, 0.0F);
-      }
-      kernels().dense.copy(frame.output_gradient.row_range(begin, end),
-                           whole.col_range(first_, first_ + frame.output.cols), true);
-    });
-  }
-
- private:
-  size_t first_;  // in values
-};
-
-}  // namespace
-
-std::unique_ptr<Layer> make_slice(const Json& settings, std::span<const Shape> inputs) {
-  const Shape& input = only_input(inputs);
-  const size_t begin = settings["begin"].integer();
-  const size_t end = settings["end"].integer();
+Shape sliced(const Shape& input, size_t begin, size_t end) {
   if (begin >= end || end > input.dims[0]) {
     invalid("it cannot take [", begin, ", ", end, ") of ", input.text());
   }
   Shape shape = input;
   shape.dims[0] = end - begin;
-  return std::make_unique<Slice>(shape, begin * (input.width() / input.dims[0]));
+  return shape;
 }
 
+struct Slice final : BlockLayer {
+  Slice(const Json& settings, Shapes inputs)
+      : BlockLayer(
+            sliced(only_input(inputs), settings["begin"].integer(), settings["end"].integer())),
+        begin(settings["begin"].integer() * (shape().width() / shape().dims[0])),
+        end(begin + shape().width()) {}
+
+  void forward(const Block& block) const override {
+    block.copy(block.input(0).col_range(begin, end), {block.output()});
+  }
+
+  void backward(const Block& block) const override {
+    const Target whole = block.input_gradient(0);
+    if (!whole.accumulate) block.fill(whole.matrix, ET_KERNEL(size_t, size_t) { return 0.0F; });
+    block.copy(block.output_gradient(), {whole.matrix.col_range(begin, end), true});
+  }
+
+  size_t begin, end;  // in values
+};
+
+const LayerTypes slice_types = {{"slice", make<Slice>}};
+
+}  // namespace
 }  // namespace embertide

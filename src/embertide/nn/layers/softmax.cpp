@@ -1,47 +1,37 @@
 // Over the last fixed dimension.
 
 #include "embertide/compute/softmax.h"
-
-#include "embertide/nn/layer.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-class Softmax final : public Layer {
- public:
-  explicit Softmax(const Shape& input) : Layer(input), size_(input.dims.back()) {}
+struct Softmax final : BlockLayer {
+  Softmax(const Json& /*settings*/, Shapes inputs) : BlockLayer(only_input(inputs)) {}
 
-  void forward(Frame& frame) const override {
-    frame.each_block([&](size_t begin, size_t end) {
-      for (size_t r = begin; r < end; ++r) {
-        for (size_t c = 0; c < frame.output.cols; c += size_) {
-          softmax(frame.inputs[0].row(r) + c, 1, size_, frame.output.row(r) + c);
-        }
-      }
-    });
+  void forward(const Block& block) const override {
+    const size_t size = shape().dims.back();
+    const ConstMatrix x = block.input(0);
+    const Matrix y = block.output();
+    block.each(
+        y.rows, y.cols / size, ET_KERNEL(size_t r, size_t i) {
+          softmax(x.row(r) + i * size, 1, size, y.row(r) + i * size);
+        });
   }
 
-  void backward(Frame& frame) const override {
-    const InputGradient& input = frame.input_gradients[0];
-    frame.each_block([&](size_t begin, size_t end) {
-      for (size_t r = begin; r < end; ++r) {
-        for (size_t c = 0; c < frame.output.cols; c += size_) {
-          softmax_gradient(frame.output.row(r) + c, size_, frame.output_gradient.row(r) + c);
-        }
-      }
-      kernels().dense.copy(frame.output_gradient.row_range(begin, end),
-                           input.matrix.row_range(begin, end), input.accumulate);
-    });
+  void backward(const Block& block) const override {
+    const size_t size = shape().dims.back();
+    const ConstMatrix y = block.output();
+    const Matrix g = block.output_gradient();
+    block.each(
+        y.rows, y.cols / size, ET_KERNEL(size_t r, size_t i) {
+          softmax_gradient(y.row(r) + i * size, size, g.row(r) + i * size);
+        });
+    block.copy(g, block.input_gradient(0));
   }
-
- private:
-  size_t size_;
 };
 
+const LayerTypes softmax_types = {{"softmax", make<Softmax>}};
+
 }  // namespace
-
-std::unique_ptr<Layer> make_softmax(const Json& /*settings*/, std::span<const Shape> inputs) {
-  return std::make_unique<Softmax>(only_input(inputs));
-}
-
 }  // namespace embertide

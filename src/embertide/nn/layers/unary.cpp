@@ -1,56 +1,69 @@
 // Functions of one value that have no parameter.
 
-#include "embertide/nn/elements.h"
+#include "embertide/compute/scalar_math.h"
+#include "embertide/nn/define.h"
 
 namespace embertide {
 namespace {
 
-template <UnaryMath::Kind kind>
-class Unary final : public Layer {
- public:
-  Unary(const Shape& input, const UnaryMath& math) : Layer(input), math_(math) {}
+enum class Function : uint8_t { affine, elu, tanh, exp, log, sqrt, abs };
 
-  void forward(Frame& frame) const override {
-    fill_output(frame, [math = math_, x = frame.inputs[0]](size_t r, size_t c) {
-      return fixed(math).value(x.row(r)[c]);
-    });
+template <Function kind>
+struct UnaryMath {
+  float scale;  // ELU's alpha too
+  float shift;
+
+  ET_INLINE float value(float x) const {
+    if (kind == Function::affine) return x * scale + shift;
+    if (kind == Function::elu) return x <= 0 ? scale * (portable_exp(x) - 1) : x;
+    if (kind == Function::tanh) return ::tanhf(x);
+    if (kind == Function::exp) return ::expf(x);
+    if (kind == Function::log) return ::logf(x);
+    return kind == Function::sqrt ? ::sqrtf(x) : ::fabsf(x);
   }
-
-  void backward(Frame& frame) const override {
-    fill_gradient(frame, 0,
-                  [math = math_, x = frame.inputs[0], y = frame.output, g = frame.output_gradient](
-                      size_t r, size_t c) {
-                    return g.row(r)[c] * fixed(math).slope(x.row(r)[c], y.row(r)[c]);
-                  });
+  ET_INLINE float slope(float x, float y) const {
+    if (kind == Function::affine) return scale;
+    if (kind == Function::elu) return x <= 0 ? y + scale : 1;
+    if (kind == Function::tanh) return 1 - y * y;
+    if (kind == Function::exp) return y;
+    if (kind == Function::log) return 1 / x;
+    if (kind == Function::sqrt) return 0.5F / y;
+    return x == 0 ? 0 : ::copysignf(1, x);
   }
-
- private:
-  static UnaryMath fixed(const UnaryMath& math) { return {kind, math.scale, math.shift}; }
-
-  UnaryMath math_;
 };
 
-template <UnaryMath::Kind kind = UnaryMath::affine>
-std::unique_ptr<Layer> of_kind(const Shape& input, const UnaryMath& math) {
-  if constexpr (kind != UnaryMath::abs) {
-    if (math.kind != kind) return of_kind<static_cast<UnaryMath::Kind>(kind + 1)>(input, math);
+template <Function kind>
+struct Unary final : BlockLayer {
+  Unary(const Json& settings, Shapes inputs)
+      : BlockLayer(only_input(inputs)),
+        math{static_cast<float>(
+                 settings.get(kind == Function::elu ? "alpha" : "scale", 1.0).number()),
+             static_cast<float>(settings.get("shift", 0.0).number())} {}
+
+  void forward(const Block& block) const override {
+    const UnaryMath<kind> f = math;
+    const ConstMatrix x = block.input(0);
+    block.fill(block.output(), ET_KERNEL(size_t r, size_t c) { return f.value(x.row(r)[c]); });
   }
-  return std::make_unique<Unary<kind>>(input, math);
-}
+
+  void backward(const Block& block) const override {
+    const UnaryMath<kind> f = math;
+    const ConstMatrix x = block.input(0);
+    const ConstMatrix y = block.output();
+    const ConstMatrix g = block.output_gradient();
+    block.fill(
+        block.input_gradient(0),
+        ET_KERNEL(size_t r, size_t c) { return g.row(r)[c] * f.slope(x.row(r)[c], y.row(r)[c]); });
+  }
+
+  UnaryMath<kind> math;
+};
+
+const LayerTypes unary_types = {
+    {"affine", make<Unary<Function::affine>>}, {"elu", make<Unary<Function::elu>>},
+    {"tanh", make<Unary<Function::tanh>>},     {"exp", make<Unary<Function::exp>>},
+    {"log", make<Unary<Function::log>>},       {"sqrt", make<Unary<Function::sqrt>>},
+    {"abs", make<Unary<Function::abs>>}};
 
 }  // namespace
-
-UnaryMath parse_unary(const Json& settings) {
-  const auto kind = static_cast<UnaryMath::Kind>(
-      settings["type"].choice({"affine", "elu", "tanh", "exp", "log", "sqrt", "abs"}));
-  return {
-      kind,
-      static_cast<float>(settings.get(kind == UnaryMath::elu ? "alpha" : "scale", 1.0).number()),
-      static_cast<float>(settings.get("shift", 0.0).number())};
-}
-
-std::unique_ptr<Layer> make_unary(const Json& settings, std::span<const Shape> inputs) {
-  return of_kind(only_input(inputs), parse_unary(settings));
-}
-
 }  // namespace embertide
