@@ -1,7 +1,10 @@
 #include "embertide/nn/graph.h"
 
+#include <algorithm>
+
 #include "embertide/base/error.h"
 #include "embertide/base/hash.h"
+#include "embertide/base/memory.h"
 
 namespace embertide {
 
