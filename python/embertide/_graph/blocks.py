@@ -10,7 +10,7 @@ from .._base.options import Choice, Real, Switch, check_fields
 from .._data.formats.split import natural_order
 from .._tables.initializers import Constant
 from .graph import Graph
-from .layers import ACTIVATIONS
+from .layers import ACTIVATIONS, graph_of
 from .tensor import Tensor
 
 
@@ -26,7 +26,7 @@ class Tower:
         check_fields(self)
 
     def __call__(self, x: Tensor, widths: Sequence[int], name: str = "hidden") -> Tensor:
-        graph = x.graph
+        graph = graph_of(x)
         for i, units in enumerate(widths):
             if self.batch_norm:
                 # The norm would take a bias out again.
@@ -93,7 +93,7 @@ def linear_terms(graph: Graph) -> Tensor:
 
 def cut(x: Tensor, parts: int) -> list[Tensor]:
     size = x.width // parts
-    return [x.graph.slice(x, i * size, (i + 1) * size) for i in range(parts)]
+    return [graph_of(x).slice(x, i * size, (i + 1) * size) for i in range(parts)]
 
 
 def logits(graph: Graph, x: Tensor) -> Tensor:

@@ -2,10 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from .layers import Layers
+
+class _Operators(Protocol):
+    """What a tensor asks of its graph."""
+
+    def add(self, a: "Tensor", b: "Tensor", /) -> "Tensor": ...
+    def subtract(self, a: "Tensor", b: "Tensor", /) -> "Tensor": ...
+    def multiply(self, a: "Tensor", b: "Tensor", /) -> "Tensor": ...
+    def divide(self, a: "Tensor", b: "Tensor", /) -> "Tensor": ...
+    def matmul(self, a: "Tensor", b: "Tensor", /) -> "Tensor": ...
+    def affine(self, x: "Tensor", scale: float = 1, shift: float = 0) -> "Tensor": ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +23,7 @@ class Tensor:
     `+`, `-`, `*`, `/` and `@` add layers to its graph.
     """
 
-    graph: "Layers"
+    graph: _Operators
     name: str
     dims: tuple[int, ...]
     """The shape of one row."""

@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from .._base.messages import note
-from .layers import LAYER_TYPES
+from .layers import LAYER_TYPES, graph_of
 from .parts import Entry, Parts
 from .tensor import Tensor
 
@@ -13,7 +13,7 @@ MARK = "scales_label"  # of the layers that are added here
 
 def in_units(parts: Parts, x: Tensor) -> Tensor:
     """They are plain layers, so every reader of the model gives the same scores."""
-    graph, layers = x.graph, {layer["name"]: layer for layer in parts.layers}
+    graph, layers = graph_of(x), {layer["name"]: layer for layer in parts.layers}
     starts = itertools.accumulate((task.width for task in parts.tasks), initial=0)
     scaled = {}
     for label, start in zip((task.label for task in parts.tasks), starts, strict=False):
@@ -49,7 +49,7 @@ def _has_range(x: Tensor, layers: dict[str, Entry], place: int) -> bool:
     """Whether the author has bounded or scaled this value of a row, as by `sigmoid * 4 + 1`."""
     if (layer := layers.get(x.name)) is None:
         return False
-    kind, inputs = LAYER_TYPES[layer["type"]], [x.graph[name] for name in layer["inputs"]]
+    kind, inputs = LAYER_TYPES[layer["type"]], [graph_of(x)[name] for name in layer["inputs"]]
     if layer["type"] == "concat":
         for each in inputs:
             if place < each.width:

@@ -1,5 +1,8 @@
 """The engine's layers. Each is a method, which checks its shapes at once, and then its type."""
 
+from typing import cast
+
+from ..tensor import Tensor
 from .activations import ACTIVATIONS, Activations
 from .arithmetic import Arithmetic
 from .base import LAYER_TYPES, Name
@@ -7,8 +10,12 @@ from .products import Products
 from .ragged import Ragged
 from .shapes import Shapes
 
-__all__ = ["ACTIVATIONS", "LAYER_TYPES", "Layers", "Name"]
+__all__ = ["ACTIVATIONS", "LAYER_TYPES", "Layers", "Name", "graph_of"]
 
 
 class Layers(Products, Activations, Arithmetic, Shapes, Ragged):
     """A layer's `name` defaults to its type and a number. It settles the starting weights."""
+
+
+def graph_of(x: Tensor) -> Layers:
+    return cast(Layers, x.graph)
