@@ -20,7 +20,7 @@ _Owner = TypeVar("_Owner", bound=Owner)
 REQUIRED = inspect.Parameter.empty
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Option:
     """Any value, which is left to its owner to check. The subclasses check theirs."""
 
@@ -67,7 +67,7 @@ class Text(Option):
         return text(name, value)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Choice(Option):
     choices: tuple[str, ...] = ()  # by default those of the Literal that it annotates
 
@@ -80,7 +80,7 @@ class Choice(Option):
         return self.parse(text)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Whole(Option):
     metavar: str = "N"
     least: int = 1
@@ -93,7 +93,7 @@ class Whole(Option):
         return whole(name, value, self.least, self.most)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Real(Option):
     metavar: str = "X"
     least: float = 0

@@ -23,7 +23,7 @@ def size_in_bytes(value: Size) -> int:
     return whole("memory", int(value) if isinstance(value, float) else value, 1, 2**60)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Bytes(Option):
     metavar: str = "SIZE"
 

@@ -2,9 +2,9 @@
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
-from importlib.metadata import version
 from typing import Any, NamedTuple, NoReturn
 
+from .. import __version__
 from .._base.messages import printable
 from .._base.options import REQUIRED, Choice, Option, Path, Switch, flag, spelled
 
@@ -44,7 +44,7 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(commands: Mapping[str, Command], words: Sequence[str]) -> Call:
     program = _Parser(prog="embertide", description="Trains click-through and ranking models.")
-    program.add_argument("--version", action="version", version=version("embertide"))
+    program.add_argument("--version", action="version", version=__version__)
     parsers = program.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, command in commands.items():
         parser = parsers.add_parser(name, help=command.summary, description=command.summary)

@@ -3,7 +3,6 @@
 import dataclasses
 import difflib
 import os
-import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -23,6 +22,8 @@ _TABLE_SETTINGS: dict[str, tuple[type, ...]] = {
 
 
 def read_job_file(path: str, known: Mapping[str, Option]) -> dict[str, Any]:
+    import tomllib  # which takes milliseconds that most programs need not spend
+
     text, values = read_text(path, MOST_MIB, "strict"), {}
     try:
         for key, value in tomllib.loads(text).items():

@@ -44,7 +44,7 @@ def _optimizer_name(help: str) -> Option:
     return _OptimizerName(help, section="optimizers", choices=tuple(OPTIMIZERS))
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(repr=False, eq=False)
 class Naming:
     model: Annotated[
         str, _ModelName(f"{', '.join(MODELS)} or GRAPH.json", "NAME", section="model")

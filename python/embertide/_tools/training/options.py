@@ -24,7 +24,7 @@ Config: TypeAlias = Annotated[
 ]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(repr=False, eq=False)
 class Setup:
     """The options that are the job's own, and no part of a dataset, a model or a `fit`."""
 
