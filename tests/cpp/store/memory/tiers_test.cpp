@@ -7,7 +7,7 @@
 namespace embertide {
 namespace {
 
-constexpr size_t dim = 16;
+constexpr size_t row_dim = 16;
 constexpr size_t record_bytes = 212;
 constexpr size_t budget = 6'000'000;
 
@@ -23,11 +23,11 @@ class TieredTable {
       : tables(
             std::make_shared<Store>(StoreOptions{.threads = 2, .budget = {bytes}, .disk = disk})),
         table(tables.store().add_table(
-            table_settings("t", dim, adam()).with("expire_after", expire_after))) {}
+            table_settings("t", row_dim, adam()).with("expire_after", expire_after))) {}
 
   void train(const std::vector<Key>& keys) {
     lookup(tables, {&table, keys}, Access::train);
-    add_gradients(tables, {&table, keys}, Random(keys[0]).floats(keys.size() * dim));
+    add_gradients(tables, {&table, keys}, Random(keys[0]).floats(keys.size() * row_dim));
     tables.step();
   }
   void train_range(size_t begin, size_t end) {
