@@ -76,7 +76,7 @@ def _path_of(uri: str) -> str:
 def _local_log(folders: Folders, table: str) -> Iterator[str]:
     """deltalake would need credentials of its own, and knows fewer file systems than pyarrow."""
     if isinstance(folders, LocalFolders):
-        yield table
+        yield os.path.realpath(table)
         return
     with scratch("embertide-delta-", None) as copy:
         for name in _needed(folders, table):

@@ -173,7 +173,8 @@ def test_a_deletion_vector_takes_out_its_rows(where, monkeypatch):
         {"add": add | {"deletionVector": deletion_vector(dead)}},
     )
     assert ids_of("t", **where) == [i for i in range(200) if i not in dead]
-    assert et.inspect("t", **where)["rows"] == 194
+    os.symlink("t", "latest")
+    assert et.inspect("latest", **where)["rows"] == 194
 
 
 def test_a_delta_table_that_cannot_be_read_says_why(monkeypatch):
