@@ -19,7 +19,7 @@ if(EMBERTIDE_CUDA STREQUAL "HOST")
   add_library(embertide_other_runtimes OBJECT EXCLUDE_FROM_ALL
               ${folder}/absent.cpp ${folder}/cuda_runtime.cpp)
   target_include_directories(embertide_other_runtimes SYSTEM PRIVATE ${THRUST_INCLUDE}/..)
-  target_link_libraries(embertide_other_runtimes PRIVATE embertide_options)
+  target_link_libraries(embertide_other_runtimes PRIVATE embertide_options embertide_headers)
 elseif(EMBERTIDE_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
