@@ -55,6 +55,8 @@ class TextFile:
             return b""  # reading reports it, with its row
 
     def blocks(self) -> Generator[bytes, None, None]:
+        # Once glibc has freed this much, it reuses the blocks' memory and does not map it anew.
+        bytes(4 * BLOCK_BYTES)
         pending = b""
         for piece in self.pieces():
             pending += piece
@@ -76,7 +78,10 @@ class TextFile:
             if decoder is None:
                 encoding = self._encoding or json.detect_encoding(data).removesuffix("-sig")
                 decoder = codecs.getincrementaldecoder(encoding)()
-            if text := self._decoded(decoder, encoding, data):
+            if encoding == "utf-8" and data.isascii() and not decoder.getstate()[0]:
+                line_start = chr(data[-1])
+                yield data
+            elif text := self._decoded(decoder, encoding, data):
                 # Files that were joined each bring their byte order mark.
                 if "\ufeff" in text:
                     text = (line_start + text).replace("\n\ufeff", "\n")[1:]
