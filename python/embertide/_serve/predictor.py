@@ -13,8 +13,9 @@ from .. import _core
 from .._base.arguments import PathLike, absolute, thread_count
 from .._base.face import Face, inner
 from .._base.settled import Settled
+from .._data.formats.in_memory import as_columns
 from .._data.reading.dataset import Dataset
-from .._data.reading.request import Request, as_columns, as_data, as_records
+from .._data.reading.request import Request, as_data, as_records
 from .._data.schema.schema import Schema
 from .._model.scoring import Scoring, find_output
 from .._model.unknown_ids import UnknownIds

@@ -16,13 +16,12 @@ READ_ONCE = "the stream can be read only once; pass a function that starts it, o
 
 def split_of(given: Any) -> Split | None:
     """None for anything that is not data in memory."""
-    if type(given).__module__.startswith("pandas") and type(given).__name__ == "Series":
+    if is_series(given):
         raise TypeError("a Series is no table; one row of a frame is frame.iloc[[row]]")
     if is_table(given):
         return TableSplit(as_table(given))
     if isinstance(given, list | tuple) and _are_rows(given):
-        names = {name: 0 for row in given for name in row}
-        return TableSplit(as_table({name: [row.get(name) for row in given] for name in names}))
+        return TableSplit(as_table(as_columns(given)))
     if isinstance(given, Iterator | pa.RecordBatchReader):
         return StreamSplit(lambda: given, once=True)
     for method in ("to_batches", "collect_batches"):  # pyarrow's data sets, and Polars' lazy frames
@@ -44,6 +43,18 @@ def _are_rows(given: Sequence[object]) -> bool:
     values = (value for each in dicts for value in each.values())
     single = (isinstance(each, str | bytes) or not isinstance(each, Iterable) for each in values)
     return len(dicts) == len(given) and any(single)
+
+
+def as_columns(records: Sequence[Any]) -> dict[Any, list[Any]]:
+    """A record that lacks a name has a missing value there."""
+    if not all(isinstance(each, Mapping) for each in records):
+        raise TypeError("a request that is a list must hold a dict for each row")
+    names = {name: None for each in records for name in each}
+    return {name: [each.get(name) for each in records] for name in names}
+
+
+def is_series(given: object) -> bool:
+    return type(given).__module__.startswith("pandas") and type(given).__name__ == "Series"
 
 
 def is_table(given: object) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..._base.face import inner
-from ..formats.in_memory import TableSplit, as_table, is_table
+from ..formats.in_memory import TableSplit, as_columns, as_table, is_series, is_table
 from ..formats.leaves import MAX_DEPTH, Leaf, extract
 from ..formats.spark_vectors import are_vector_fields
 from ..formats.split import folded, no_such_column
@@ -40,15 +40,11 @@ def as_data(given: Any, schema: Schema) -> object:
 
 def as_records(given: Any, schema: Schema) -> Any:
     """A row of a data frame, or a list of them, becomes a list of dicts."""
-    if _is_series(given):
+    if is_series(given):
         return [_record(given, schema)]
-    if isinstance(given, list | tuple) and given and _is_series(given[0]):
-        return [_record(each, schema) if _is_series(each) else each for each in given]
+    if isinstance(given, list | tuple) and given and is_series(given[0]):
+        return [_record(each, schema) if is_series(each) else each for each in given]
     return given
-
-
-def _is_series(given: object) -> bool:
-    return type(given).__module__.startswith("pandas") and type(given).__name__ == "Series"
 
 
 def _record(row: Any, schema: Schema) -> dict[str, Any]:
@@ -60,14 +56,6 @@ def _record(row: Any, schema: Schema) -> dict[str, Any]:
         if folded(name) in ids and isinstance(value, float) and abs(value) >= 2**53:
             raise ValueError(f"the Series has rounded the id in {name!r} to a float; {way}")
     return dict(row.items())
-
-
-def as_columns(records: Sequence[Any]) -> dict[Any, list[Any]]:
-    """A record that lacks a name has a missing value there."""
-    if not all(isinstance(each, Mapping) for each in records):
-        raise TypeError("a request that is a list must hold a dict for each row")
-    names = {name: None for each in records for name in each}
-    return {name: [each.get(name) for each in records] for name in names}
 
 
 class Request:
