@@ -1,10 +1,12 @@
 #include "embertide/base/trace.h"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/tuple.h>
 
 #include <mutex>
 
 #include "common.h"
+#include "embertide/base/loop_record.h"
 #include "embertide/compute/peak.h"
 #include "embertide/embedding/eager_tables.h"
 
@@ -17,6 +19,15 @@ Numpy<int64_t> take_spans() {
   Buffer<int64_t> values;
   for (const auto& [stage, begin, end] : spans) values.append(std::array{stage, begin, end});
   return to_numpy(std::move(values), {spans.size(), 3});
+}
+
+// For each loop: its thread, its file and function, the time before it, and each task's time.
+auto take_loops() {
+  std::vector<std::tuple<size_t, std::string, std::string, int64_t, std::vector<int64_t>>> loops;
+  for (auto& [thread, site, before, tasks] : take_loop_record()) {
+    loops.emplace_back(thread, site.file, site.function, before, std::move(tasks));
+  }
+  return loops;
 }
 
 std::map<std::string, uint64_t> tallied() {
@@ -62,6 +73,8 @@ void bind_trace(nb::module_& module) {
   module.def("start_trace", &start_trace);
   module.def("tracing", &tracing);
   module.def("take_spans", &take_spans);
+  module.def("start_loop_record", &start_loop_record);
+  module.def("take_loops", &take_loops);
   module.def("tallied", &tallied);
   module.def("memory_parts", &memory_parts, WithoutGil());
   module.def("peak_rate", &peak_rate_of, WithoutGil());

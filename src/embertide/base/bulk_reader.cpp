@@ -64,7 +64,8 @@ void BulkReader::read(std::span<const ReadRequest> requests) {
   if (ring_) runs = read_with_ring(runs);
   if (runs.empty()) return;
   // A read that failed in the ring either works here or throws with its cause.
-  if (!pool_) pool_ = std::make_unique<ThreadPool>(std::min<size_t>(depth_, most_pool_threads));
+  const size_t threads = std::min<size_t>(depth_, most_pool_threads);  // which wait for the disk
+  if (!pool_) pool_ = std::make_unique<ThreadPool>(threads, threads);
   pool_->run(runs.size(), [&](size_t index) { read_now(runs[index]); });
 }
 

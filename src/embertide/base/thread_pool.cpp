@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <array>
 #include <atomic>
-#include <chrono>
-#include <condition_variable>
+#include <climits>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -18,6 +18,7 @@
 #include "embertide/base/error.h"
 #include "embertide/base/fork.h"
 #include "embertide/base/machine.h"
+#include "embertide/base/wakeup.h"
 
 namespace embertide {
 namespace {
@@ -52,57 +53,82 @@ class FlushDenormals {
   uint64_t saved_ = read();
 };
 
-// Bridges the gap between two loops of one step without a trip through the scheduler's wake-up
-// path. It is short and it yields, so that readers and frameworks get the core when they want it.
-bool spin_until(FunctionRef<bool()> ready) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
-  while (!ready()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::yield();
-  }
-  return true;
-}
-
 class Loop {
  public:
   Loop(size_t tasks, FunctionRef<void(size_t)> task) : tasks_(tasks), task_(task) {}
 
-  void work() {
-    const FlushDenormals flush;
-    for (size_t index = next_++; index < tasks_; index = next_++) {
-      try {
-        task_(index);
-      } catch (...) {
-        record_failure(index);
-      }
+  size_t tasks() const { return tasks_; }
+
+  void run(size_t index) {
+    if (index > failed_task_.load(std::memory_order_relaxed)) return;
+    try {
+      task_(index);
+    } catch (...) {
+      const std::scoped_lock lock(failure_mutex_);
+      if (index > failed_task_) return;
+      failure_ = std::current_exception();
+      failed_task_ = index;
     }
+  }
+
+  void run_alone() {
+    const FlushDenormals flush;
+    for (size_t index = 0; index < tasks_; ++index) run(index);
   }
 
   void rethrow() const {
     if (failure_) std::rethrow_exception(failure_);
   }
 
-  std::atomic<size_t> helpers{0};  // workers that are inside work()
-
  private:
-  void record_failure(size_t index) {
-    next_ = tasks_;
-    const std::scoped_lock lock(mutex_);
-    if (failure_ && failed_task_ < index) return;
-    failure_ = std::current_exception();
-    failed_task_ = index;
-  }
-
   size_t tasks_;
   FunctionRef<void(size_t)> task_;
-  std::atomic<size_t> next_{0};
-  std::mutex mutex_;
+  std::atomic<size_t> failed_task_{SIZE_MAX};
+  std::mutex failure_mutex_;
   std::exception_ptr failure_;
-  size_t failed_task_ = 0;
+};
+
+// Hands out the tasks of one loop after another. A thread touches the loop only while it holds a
+// task, so one that comes late does no harm, and the caller waits for no thread that has none.
+class alignas(64) Board {
+ public:
+  bool try_take() { return !taken_ && !taken_.exchange(true); }
+  void give_back() { taken_ = false; }
+
+  void post(Loop& loop) {
+    loop_ = &loop;
+    unfinished_ = loop.tasks();
+    unclaimed_ = static_cast<int64_t>(loop.tasks());
+  }
+  int64_t unclaimed() const { return unclaimed_; }
+
+  void work() {
+    const FlushDenormals flush;
+    size_t done = 0;
+    for (int64_t left = unclaimed_--; left > 0; left = unclaimed_--, ++done) {
+      loop_->run(loop_->tasks() - static_cast<size_t>(left));
+    }
+    if (done > 0 && (unfinished_ -= done) == 0) finished_.notify(1);
+  }
+  void wait() {
+    finished_.wait_until([this] { return unfinished_ == 0; });
+  }
+
+ private:
+  std::atomic<bool> taken_{false};
+  Loop* loop_ = nullptr;
+  std::atomic<int64_t> unclaimed_{0};  // each thread that comes too late takes it further below 0
+  std::atomic<size_t> unfinished_{0};
+  Wakeup finished_;
 };
 
 // Its address tells threads apart.
 thread_local const char this_thread = 0;
+
+ThreadPool& serial_pool() {
+  static ThreadPool serial(1);
+  return serial;
+}
 
 }  // namespace
 
@@ -123,8 +149,11 @@ class ThreadPool::OpenMp {
 
   // A team of another size would end and start threads, so those beyond `threads` only look in.
   void run(Loop& loop, size_t threads) const {
+    Board board;
+    board.post(loop);
+    std::atomic<size_t> joined{0};
     const auto join = [&] {
-      if (loop.helpers++ < threads) loop.work();
+      if (joined++ < threads) board.work();
     };
     FunctionRef<void()> task(join);
     parallel_([](void* given) { (*static_cast<FunctionRef<void()>*>(given))(); }, &task, 0, 0);
@@ -152,75 +181,63 @@ class ThreadPool::Workers {
   ~Workers() { stop(); }
 
   void run(Loop& loop) {
-    std::unique_lock lock(mutex_);
-    open_.push_back(&loop);
-    has_work_ = true;
-    lock.unlock();
-    work_came_.notify_all();
-
-    loop.work();
-
-    lock.lock();
-    close(loop);
-    lock.unlock();
-    const auto alone = [&loop] { return loop.helpers == 0; };
-    if (spin_until(alone)) return;
-    lock.lock();
-    helper_left_.wait(lock, alone);
+    for (Board& board : boards_) {
+      if (!board.try_take()) continue;
+      board.post(loop);
+      call_helpers(board);
+      board.work();
+      board.wait();
+      board.give_back();
+      return;
+    }
+    loop.run_alone();
   }
 
  private:
-  void serve() {
-    for (;;) {
-      spin_until([this] { return has_work_.load(); });
-      std::unique_lock lock(mutex_);
-      if (!has_work_) {
-        work_came_.wait(lock);
-        continue;
-      }
-      if (stopping_) return;
-      Loop& loop = *open_.front();
-      ++loop.helpers;
-      lock.unlock();
-
-      loop.work();
-
-      lock.lock();
-      close(loop);
-      // The loop may be destroyed as soon as its last helper has left.
-      if (--loop.helpers == 0) helper_left_.notify_all();
-    }
+  // Waking a thread takes microseconds, so each that joins a loop wakes only a few more.
+  void call_helpers(const Board& board) {
+    const int64_t wanted = std::min<int64_t>(board.unclaimed() - 1, 4);
+    if (wanted > 0) work_came_.notify(static_cast<int>(wanted));
   }
 
-  void close(Loop& loop) {
-    std::erase(open_, &loop);
-    has_work_ = stopping_ || !open_.empty();
+  Board* open_board() {
+    for (Board& board : boards_) {
+      if (board.unclaimed() > 0) return &board;
+    }
+    return nullptr;
+  }
+
+  void serve() {
+    for (;;) {
+      Board* open = nullptr;
+      work_came_.wait_until([&] {
+        open = open_board();
+        return open != nullptr || stopping_;
+      });
+      if (stopping_) return;
+      call_helpers(*open);
+      open->work();
+    }
   }
 
   void stop() {
-    {
-      const std::scoped_lock lock(mutex_);
-      stopping_ = true;
-      has_work_ = true;
-    }
-    work_came_.notify_all();
+    stopping_ = true;
+    work_came_.notify(INT_MAX);
     for (std::thread& thread : threads_) thread.join();
   }
 
-  std::mutex mutex_;
-  std::condition_variable work_came_;
-  std::condition_variable helper_left_;
-  std::vector<Loop*> open_;
-  std::atomic<bool> has_work_{false};
-  bool stopping_ = false;
+  std::array<Board, 16> boards_;  // callers beyond these have the cores busy as it is
+  Wakeup work_came_;
+  std::atomic<bool> stopping_{false};
   std::vector<std::thread> threads_;
 };
 
-ThreadPool::ThreadPool(size_t threads)
+ThreadPool::ThreadPool(size_t threads, size_t cores)
     : threads_(threads == 0 ? std::min(usable_cores(), max_threads) : threads),
       generation_(fork_generation()) {
   if (threads_ > max_threads) invalid("threads must be at most ", max_threads, ", not ", threads);
-  if (threads_ > 1) workers_ = std::make_unique<Workers>(threads_ - 1);
+  if (threads_ > 1) running_ = std::min(threads_, cores == 0 ? usable_cores() : cores);
+  if (running_ > 1) workers_ = std::make_unique<Workers>(running_ - 1);
 }
 
 ThreadPool::~ThreadPool() {
@@ -229,10 +246,7 @@ ThreadPool::~ThreadPool() {
     const auto* leaked = workers_.release();
 }
 
-ThreadPool& ThreadPool::for_items(size_t items) {
-  static ThreadPool serial(1);
-  return items < 2048 ? serial : *this;
-}
+ThreadPool& ThreadPool::for_items(size_t items) { return items < 2048 ? serial_pool() : *this; }
 
 void ThreadPool::borrow_threads(const char* library) {
   static const OpenMp runtime(library);
@@ -240,12 +254,15 @@ void ThreadPool::borrow_threads(const char* library) {
   borrower_ = &this_thread;
 }
 
-void ThreadPool::run(size_t tasks, FunctionRef<void(size_t)> task) {
+void ThreadPool::run(size_t tasks, FunctionRef<void(size_t)> task, LoopSite site) {
   Loop loop(tasks, task);
-  if (tasks <= 1 || !workers_ || generation_ != fork_generation()) {
-    loop.work();
-  } else if (borrower_ == &this_thread && open_mp_.load()->has(threads_)) {
-    open_mp_.load()->run(loop, threads_);
+  if (loop_record_is_on.load(std::memory_order_relaxed) && this != &serial_pool()) {
+    const FlushDenormals flush;
+    record_loop(site, tasks, [&loop](size_t index) { loop.run(index); });
+  } else if (tasks <= 1 || !workers_ || generation_ != fork_generation()) {
+    loop.run_alone();
+  } else if (borrower_ == &this_thread && open_mp_.load()->has(running_)) {
+    open_mp_.load()->run(loop, running_);
   } else {
     workers_->run(loop);
   }

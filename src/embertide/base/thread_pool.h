@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "embertide/base/function_ref.h"
+#include "embertide/base/loop_record.h"
 #include "embertide/base/memory.h"
 
 namespace embertide {
@@ -19,8 +20,10 @@ class ThreadPool {
  public:
   static constexpr size_t max_threads = 1024;
 
-  // `threads` counts the caller. Zero means every usable core.
-  explicit ThreadPool(size_t threads = 0);
+  // `threads` counts the caller. Zero means every usable core. Work is cut for that many, but at
+  // most `cores` of them are started, by default the usable ones: more would only take turns, and
+  // each loop would wait for one that has been put aside. So no task may wait for a later one.
+  explicit ThreadPool(size_t threads = 0, size_t cores = 0);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -37,12 +40,14 @@ class ThreadPool {
 
   // Calls `task` with 0 to `tasks` - 1, and returns when all calls have ended. If some throw, the
   // exception of the lowest index is rethrown, and later tasks may not have run.
-  void run(size_t tasks, FunctionRef<void(size_t)> task);
+  void run(size_t tasks, FunctionRef<void(size_t)> task, LoopSite site = LoopSite::here());
 
   // Calls `task(begin, end)` on consecutive ranges of `grain` items.
-  void run_ranges(size_t items, size_t grain, FunctionRef<void(size_t, size_t)> task) {
-    run(ceil_div(items, grain),
-        [&](size_t index) { task(index * grain, std::min(items, (index + 1) * grain)); });
+  void run_ranges(size_t items, size_t grain, FunctionRef<void(size_t, size_t)> task,
+                  LoopSite site = LoopSite::here()) {
+    run(
+        ceil_div(items, grain),
+        [&](size_t index) { task(index * grain, std::min(items, (index + 1) * grain)); }, site);
   }
 
  private:
@@ -50,6 +55,7 @@ class ThreadPool {
   class OpenMp;
 
   size_t threads_;
+  size_t running_ = 1;
   uint64_t generation_;
   std::unique_ptr<Workers> workers_;
   std::atomic<const OpenMp*> open_mp_{nullptr};
