@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 
 import embertide as et
+from embertide import _core
 from workloads import DIM, Workload, new_model, read_round
 
 
 class EmbertideSide:
-    def __init__(self, workload: Workload) -> None:
-        self.workload = workload
+    def __init__(self, workload: Workload, optimizer: str = "Adam") -> None:
+        self.workload, self.optimizer = workload, getattr(et, optimizer)()
         self.model: et.Model | None = None
         self.store = et.Store()
-        self.table = self.store.table("all", DIM, et.Adam())
+        self.table = self.store.table("all", DIM, self.optimizer)
 
     def run(self, path: Path) -> float:
         return self.train(path) if self.workload.hidden else self.update_table(path)
@@ -22,7 +23,7 @@ class EmbertideSide:
     def train(self, path: Path) -> float:
         """Opening, reading and shuffling the Parquet files are timed too."""
         data = et.Dataset(path, "click", self.workload.batch)
-        self.model = self.model or new_model(self.workload, data.schema)
+        self.model = self.model or new_model(self.workload, data.schema, optimizer=self.optimizer)
         started = time.perf_counter()
         self.model.fit(data, verbose=False)
         return time.perf_counter() - started
@@ -36,3 +37,14 @@ class EmbertideSide:
             self.table.add_gradients(ids, gradient)
             self.store.step()
         return time.perf_counter() - started
+
+
+class LimitSide:
+    """The time that a round's arithmetic would take with its operands in the first-level cache."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.operations = workload.operations() * workload.steps
+        self.store = et.Store()
+
+    def run(self, _: Path) -> float:
+        return self.operations / _core.peak_rate(self.store._inner.core)

@@ -8,6 +8,7 @@ from torch import nn
 
 import embertide as et
 import embertide.torch as ett
+from best_stack import fused_tables
 from pytorch_peer import Network
 from workloads import DIM, Vocabularies, Workload, read_round
 
@@ -90,19 +91,9 @@ class Packed(TablesAlone):
 
 
 class Fbgemm(TablesAlone):
-    """The module that TorchRec's fused tables call. It updates rows during the backward pass."""
-
     def __init__(self, workload: Workload) -> None:
-        from fbgemm_gpu import split_table_batched_embeddings_ops_training as fused
-
         super().__init__(workload)
-        place = fused.EmbeddingLocation.HOST, fused.ComputeDevice.CPU
-        self.tables = fused.SplitTableBatchedEmbeddingBagsCodegen(
-            [(size, DIM, *place) for size in workload.sizes],
-            optimizer=fused.OptimType.EXACT_ADAGRAD,
-            bounds_check_mode=fused.BoundsCheckMode.NONE,
-            device="cpu",
-        )
+        self.tables = fused_tables(workload)
         self.offsets = torch.arange(workload.batch * len(workload.sizes) + 1)
         self.optimizers = []
 

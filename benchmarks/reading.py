@@ -13,10 +13,16 @@ import embertide as et
 from processes import Worker
 
 BATCH = 4096
-ROUNDS = 5
 RECORDS = 400_000
 PARQUET_ROWS = 2_000_000
 QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3"}
+# For each case of TFRecord: its files, and the target of shuffled reading.
+RECORD_CASES = {
+    "tfrecord": (["plain"], 6),
+    "gzip": (["one.gz"], 2),
+    "gzip4": ([f"{i}.gz" for i in range(4)], 3.5),
+}
+PARQUET_TARGET = 0.7  # in order, as the peer reads
 
 
 def write_parquet(folder: Path, rows: int, fields: int, dense: int) -> list[Path]:
@@ -29,10 +35,12 @@ def write_parquet(folder: Path, rows: int, fields: int, dense: int) -> list[Path
     return paths
 
 
-def medians(sides: dict[object, tuple[Worker, tuple[object, ...]]]) -> dict[object, float]:
+def medians(
+    sides: dict[object, tuple[Worker, tuple[object, ...]]], rounds: int
+) -> dict[object, float]:
     """Rows a second. The sides take turns, and the first round warms up."""
     rates = {name: [] for name in sides}
-    for _ in range(ROUNDS + 1):
+    for _ in range(rounds + 1):
         for name, (worker, arguments) in sides.items():
             rates[name].append(worker.call("rate", *arguments))
     for worker, _ in sides.values():
@@ -40,45 +48,54 @@ def medians(sides: dict[object, tuple[Worker, tuple[object, ...]]]) -> dict[obje
     return {name: statistics.median(each[1:]) for name, each in rates.items()}
 
 
-def compare(name: str, paths: list[Path], peer: Worker, options: int, target: float) -> None:
-    """The peer runs with each combination of its options, and its best counts."""
+def compare(
+    paths: list[Path], peer: Worker, options: int, rounds: int
+) -> tuple[float, float, float]:
+    """Our rates, shuffled and in order, and the peer's with the best combination of its options."""
     ours = Worker("reading_sides", "EmbertideReader", paths, BATCH)
     sides = {each: (peer, each) for each in itertools.product((False, True), repeat=options)}
-    rates = medians(sides | {"in order": (ours, ()), "shuffled": (ours, (True,))})
-    in_order, shuffled, best = rates.pop("in order"), rates.pop("shuffled"), max(rates.values())
-    print(
-        f"{name}: {in_order:,.0f} rows/s ({shuffled:,.0f} shuffled) against {best:,.0f}, "
-        f"{in_order / best:.2f} times, target {target}, "
-        f"{'met' if in_order >= target * best else 'MISSED'}",
-        flush=True,
-    )
+    rates = medians(sides | {"in order": (ours, ()), "shuffled": (ours, (True,))}, rounds)
+    return rates.pop("shuffled"), rates.pop("in order"), max(rates.values())
 
 
-def records(folder: Path, parquet: Path) -> None:
-    writer = Worker("reading_sides", "RecordWriter", environment=QUIET)
-    for name, files, target in [
-        ("TFRecord", ["plain"], 6),
-        ("GZIP TFRecord, one file", ["one.gz"], 2),
-        ("GZIP TFRecord, four files", [f"{i}.gz" for i in range(4)], 3.5),
-    ]:
-        paths = [folder / file for file in files]
-        if not paths[-1].exists():
-            writer.call("write", parquet, paths, RECORDS)
-        peer = Worker("reading_sides", "TensorFlowReader", paths, BATCH, parquet, environment=QUIET)
-        compare(name, paths, peer, 1, target)
-    writer.close()
+def report(name: str, rate: float, peer: float, target: float | None = None) -> None:
+    verdict = f", target {target}, {'met' if rate >= target * peer else 'MISSED'}" if target else ""
+    print(f"{name}: {rate:,.0f} rows/s against {peer:,.0f}, {rate / peer:.2f} times{verdict}")
 
 
-def wide(paths: list[Path]) -> None:
+def records(name: str, folder: Path, parquet: Path, rounds: int) -> None:
+    files, target = RECORD_CASES[name]
+    paths = [folder / file for file in files]
+    if not paths[-1].exists():
+        writer = Worker("reading_sides", "RecordWriter", environment=QUIET)
+        writer.call("write", parquet, paths, RECORDS)
+        writer.close()
+    peer = Worker("reading_sides", "TensorFlowReader", paths, BATCH, parquet, environment=QUIET)
+    shuffled, in_order, best = compare(paths, peer, 1, rounds)
+    report(f"{name}, shuffled", shuffled, best, target)
+    report("  in order", in_order, best)
+
+
+def narrow(paths: list[Path], rounds: int) -> None:
+    peer = Worker("reading_sides", "ArrowReader", paths, BATCH)
+    shuffled, in_order, best = compare(paths, peer, 2, rounds)
+    report("parquet, shuffled", shuffled, best)
+    report("  in order", in_order, best, PARQUET_TARGET)
+
+
+def wide(paths: list[Path], rounds: int) -> None:
     ours = Worker("reading_sides", "EmbertideReader", paths, 20_000)
     cores = len(os.sched_getaffinity(0))
-    cells = medians({"ours": (ours, ())})["ours"] * 200
-    print(f"200 columns: {cells / cores:,.0f} cells/s for each of {cores} cores")
+    rates = medians({"shuffled": (ours, (True,)), "in order": (ours, ())}, rounds)
+    for name, rate in rates.items():
+        print(f"200 columns, {name}: {rate * 200 / cores:,.0f} cells/s for each of {cores} cores")
 
 
 def main() -> None:
+    cases = [*RECORD_CASES, "parquet", "wide"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["records", "parquet", "wide"])
+    parser.add_argument("cases", nargs="*", default=cases, help=f"any of {', '.join(cases)}")
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="a folder that keeps the data for another run")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -87,13 +104,13 @@ def main() -> None:
         def parquet(name: str, *shape: int) -> list[Path]:
             return sorted((folder / name).glob("*.parquet")) or write_parquet(folder / name, *shape)
 
-        paths = parquet("narrow", PARQUET_ROWS, 26, 13)
-        if "records" in options.parts:
-            records(folder, paths[0])
-        if "parquet" in options.parts:
-            compare("Parquet", paths, Worker("reading_sides", "ArrowReader", paths, BATCH), 2, 0.7)
-        if "wide" in options.parts:
-            wide(parquet("wide", 400_000, 150, 49))
+        for name in options.cases:
+            if name == "wide":
+                wide(parquet("wide", 400_000, 150, 49), options.rounds)
+            elif name == "parquet":
+                narrow(parquet("narrow", PARQUET_ROWS, 26, 13), options.rounds)
+            else:
+                records(name, folder, parquet("narrow", PARQUET_ROWS, 26, 13)[0], options.rounds)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The workloads, and the data that both sides of a comparison train on."""
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,25 +25,35 @@ class Workload:
     exponent: float
     batch: int
     steps: int  # in a round
-    target: float  # times PyTorch's rate
     hidden: tuple[int, ...] = ()  # none: the table alone
     cross_layers: int = 0
     dropout: float = 0.0
 
+    def operations(self) -> int:
+        """A step's gradient sums and matrix products, where a multiply-add counts as two."""
+        embedded = len(self.sizes) * DIM
+        if not self.hidden:
+            return self.batch * embedded
+        width = embedded + DENSE
+        weights = sum(a * b for a, b in itertools.pairwise((width, *self.hidden, 1)))
+        weights += width * (self.cross_layers + 1) if self.cross_layers else 0
+        # Forward, and backward to weights and to inputs, of which the dense ones need no gradient.
+        return self.batch * (embedded + 2 * (3 * weights - DENSE * self.hidden[0]))
+
 
 LARGE = tuple(40 * size for size in SLOTS)
 WORKLOADS = {
-    "table": Workload(LARGE, 1.1, 4096, 60, 7.0),
-    "mlp": Workload(LARGE, 1.1, 4096, 60, 1.6, (256, 128)),
-    "dcn": Workload(SLOTS, 1.3, 1024, 40, 1.3, (1024, 1024), cross_layers=6, dropout=0.5),
-    "wide": Workload((5000,) * 400, 1.1, 1024, 40, 3.0, (64,)),
+    "table": Workload(LARGE, 1.1, 4096, 60),
+    "mlp": Workload(LARGE, 1.1, 4096, 60, (256, 128)),
+    "dcn": Workload(SLOTS, 1.3, 1024, 40, (1024, 1024), cross_layers=6, dropout=0.5),
+    "wide": Workload((5000,) * 400, 1.1, 1024, 40, (64,)),
 }
 # The same networks over 63 million rows. Their targets are in spill.py.
 HUGE = tuple(400 * size for size in SLOTS)
 SPILL = {
-    "mlp": Workload(HUGE, 1.1, 4096, 80, 0, (256, 128)),
-    "dcn": Workload(HUGE, 1.1, 1024, 80, 0, (1024, 1024), cross_layers=6, dropout=0.5),
-    "table": Workload(HUGE, 1.1, 4096, 20, 0),
+    "mlp": Workload(HUGE, 1.1, 4096, 80, (256, 128)),
+    "dcn": Workload(HUGE, 1.1, 1024, 80, (1024, 1024), cross_layers=6, dropout=0.5),
+    "table": Workload(HUGE, 1.1, 4096, 20),
 }
 
 
