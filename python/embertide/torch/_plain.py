@@ -11,7 +11,7 @@ from .._adaptors import contents
 from ._lookup import Lookup
 from ._parameter import TableParameter, table_parameters
 from ._swapped import Swapped, restore
-from ._table_layer import TableLayer
+from ._table_layer import TableLayer, disconnect
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -74,7 +74,7 @@ def _copy_rows(rows: TableParameter) -> tuple[Tensor, nn.Parameter]:
 
 
 def _map_ids(layer: TableLayer, tables: list[tuple[Tensor, nn.Parameter]]) -> None:
-    layer._disconnect()  # noqa: SLF001
+    disconnect(layer)
     layer.plain = nn.ModuleList()
     for keys, weight in tables:
         embedding = nn.Embedding(len(weight), weight.shape[1], len(keys), device="meta")

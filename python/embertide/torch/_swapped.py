@@ -82,7 +82,7 @@ def swap(layer: Any) -> None:
 def restore(layer: Any, weight: nn.Parameter) -> None:
     """Undoes `swap`."""
     layer.__class__, layer.sparse = vars(layer).pop("_original")
-    layer._parameters.clear()  # noqa: SLF001
+    del layer.rows
     for name in (*CONNECTED, "weight"):
         vars(layer).pop(name, None)
     layer.weight = weight

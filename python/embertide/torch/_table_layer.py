@@ -1,6 +1,7 @@
 """What the layers share: serving fields, following the module's device, and `state_dict`."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from .._adaptors import contents
 from .._adaptors.attachment import tables_aside
 from .._adaptors.links import check_one_store
 from .._base.arguments import whole
+from .._base.messages import note_once
 from ._bags import Bags, pool_rows
 from ._lookup import Lookup
 from ._mirror import SavedRows, read_rows
@@ -24,12 +26,17 @@ def padding_of(value: int | None) -> int | None:
     return None if value is None else whole("padding_idx", value, -(2**63))
 
 
+def _row_names(tables: int) -> list[str]:
+    return [f"rows{i}" for i in range(tables)] if tables > 1 else ["rows"]
+
+
 class TableLayer(nn.Module):
     """Its fields are those that `pools` names a pooling for, and then the unpooled ones."""
 
     # After to_plain, a module for each table, which maps ids to rows.
     plain: nn.ModuleList | None
     padding_idx: int | None
+    _version = 2  # in 1, a `state_dict` lacked a subclass's own parameters and buffers
 
     def _connect(
         self,
@@ -48,8 +55,8 @@ class TableLayer(nn.Module):
         self._unpooled = Lookup(fields, [], padding, bound) if pools else self._packed
         self._output_type = fields[0].output_type
         self.plain = None
-        for i, each in enumerate(self._tables):
-            self.register_parameter(f"rows{i}" if len(distinct) > 1 else "rows", each)
+        for name, each in zip(_row_names(len(distinct)), self._tables, strict=True):
+            self.register_parameter(name, each)
 
     def __setattr__(self, name: str, value: Any) -> None:
         connected = "_tables" in vars(self)
@@ -73,13 +80,6 @@ class TableLayer(nn.Module):
 
     def _reconnect(self, pools: Sequence[str], padding: int | None) -> None:
         self._connect(self._packed.parameters, pools, padding, self._packed.bound)
-
-    def _disconnect(self) -> None:
-        """Of a copy that `to_plain` has made, which is then given modules in `plain`."""
-        self._parameters.clear()
-        self._tables = []
-        for name in ("_packed", "_unpooled", "_original"):
-            vars(self).pop(name, None)
 
     def _serve(self, fields: Sequence[Tensor | Bags]) -> Sequence[Tensor]:
         """The pooled fields' rows side by side, if there are any, then each other field's."""
@@ -114,13 +114,31 @@ class TableLayer(nn.Module):
             return outputs
         return [each.to(device, dtype) for each in outputs]
 
+    @contextlib.contextmanager
+    def _without_rows(self, taken: Collection[str] = ()) -> Iterator[None]:
+        """PyTorch's methods then see only what a subclass has added, but for the `taken` names."""
+        hidden = {
+            name: each
+            for name, each in self._parameters.items()
+            if isinstance(each, TableParameter) or name in taken
+        }
+        self._parameters.update(dict.fromkeys(hidden))
+        try:
+            yield
+        finally:
+            self._parameters.update(hidden)
+
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         for each in self._tables:
             each.follow(fn)
             self._output_type = each.output_type
-        for child in self.children():
-            child._apply(fn)  # type: ignore[no-untyped-call]  # noqa: SLF001
+        with self._without_rows():
+            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         return self
+
+    def _taken_names(self) -> set[str]:
+        """The parameters whose keys in a `state_dict` are a lone table's."""
+        return self._parameters.keys() & contents.PARTS if len(self._prefixed("")) == 1 else set()
 
     def _prefixed(self, prefix: str) -> list[tuple[str, TableParameter]]:
         several = len(self._tables) > 1
@@ -128,6 +146,10 @@ class TableLayer(nn.Module):
         return [(prefix + f"{each.table.name}." * several, each) for each in tables]
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        for name in (taken := self._taken_names()):
+            note_once(self, f"state_dict leaves out the layer's own {name}; give it another name")
+        with self._without_rows(taken):
+            super()._save_to_state_dict(destination, prefix, keep_vars)
         for start, each in self._prefixed(prefix):
             if each.whole is None:
                 for name, array in contents.read_all(each.table).items():
@@ -138,10 +160,15 @@ class TableLayer(nn.Module):
     def _load_from_state_dict(  # type: ignore[no-untyped-def]
         self, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
     ) -> None:
-        known = {key for key in state_dict if key.startswith(prefix + "plain.") and self.plain}
+        missing = missing_keys if local_metadata.get("version", 1) > 1 else []
+        unknown: list[str] = []
+        with self._without_rows(self._taken_names()):
+            super()._load_from_state_dict(
+                state_dict, prefix, local_metadata, strict, missing, unknown, error_msgs
+            )
         for start, each in self._prefixed(prefix):
             names = [name for name in contents.PARTS if start + name in state_dict]
-            known |= {start + name for name in names}
+            unknown = [key for key in unknown if key not in {start + name for name in names}]
             # Without its keys, a weight would be taken for the rows of the ids from 0.
             needed = {"weight", "keys"} if {"state", "clock"} & set(names) else {"weight"}
             if absent := needed - set(names):
@@ -151,9 +178,17 @@ class TableLayer(nn.Module):
                 _load_table(each, {name: _as_array(state_dict[start + name]) for name in names})
             except ValueError as error:
                 error_msgs.append(f"{start}weight: {error}")
-        unexpected_keys += [
-            key for key in state_dict if key.startswith(prefix) and key not in known
-        ]
+        unexpected_keys += unknown
+
+
+def disconnect(layer: TableLayer) -> None:
+    """Takes its tables from a layer. The parameters that a subclass has added stay."""
+    own = vars(layer)
+    for name in _row_names(len(own["_tables"])):
+        delattr(layer, name)
+    own["_tables"] = []
+    for name in ("_packed", "_unpooled", "_original"):
+        own.pop(name, None)
 
 
 def _as_array(tensor: Tensor) -> Any:

@@ -178,6 +178,55 @@ def test_a_restored_run_goes_on_bit_for_bit(way, tmp_path):
     assert torch.equal(scores(other), scores(model))
 
 
+class Scaled(ett.Embedding):
+    def __init__(self, seed):
+        super().__init__(et.Store().table("item", 4))
+        torch.manual_seed(seed)
+        self.scale = nn.Parameter(torch.randn(4))
+        self.register_buffer("shift", torch.randn(4))
+        self.top = nn.Linear(4, 1)
+
+    def forward(self, ids):
+        return self.top(super().forward(ids) * self.scale + self.shift)
+
+
+@pytest.mark.parametrize("way", ["state_dict", "folder", "plain", "double"])
+def test_a_subclass_keeps_its_own_parameters(way, tmp_path):
+    model, other, ids = Scaled(0), Scaled(1), torch.arange(5)
+    wanted = model(ids)
+    if way == "state_dict":
+        other.load_state_dict(model.state_dict())
+    elif way == "folder":
+        ett.save(tmp_path, model)
+        ett.load(tmp_path, other)
+    elif way == "plain":
+        other = ett.to_plain(model)[0]
+    else:
+        other, wanted = model.double(), wanted.double()
+        assert other.scale.dtype == other.shift.dtype == torch.float64
+    assert_close(other.eval()(ids), wanted)
+
+
+def test_only_an_earlier_release_may_leave_out_a_subclasss_parameters():
+    model = Scaled(0)
+    state = model.state_dict()
+    del state["scale"]
+    with pytest.raises(RuntimeError, match=r'Missing key.*"scale"'):
+        model.load_state_dict(state)
+    state._metadata[""]["version"] = 1
+    model.load_state_dict(state)
+
+
+def test_a_subclasss_weight_gives_way_to_its_tables(caplog):
+    model = Scaled(0)
+    model.weight = nn.Parameter(torch.ones(3))
+    model(torch.arange(5))
+    state = model.state_dict()
+    assert state["weight"].shape == (5, 4)
+    assert "leaves out the layer's own weight" in caplog.text
+    model.load_state_dict(state)
+
+
 def test_loading_the_wrong_thing_changes_no_row(tmp_path):
     model, optimizer = started()
     train(model, optimizer, [0])
