@@ -15,7 +15,7 @@ from .._base.sizes import Size
 from .._tables.optimizers import SGD
 from .._tables.store import Store
 from .._tables.table import Table
-from ._swapped import SwappedEmbedding, swap
+from ._swapped import SwappedEmbedding
 from ._translation import (
     becomes_lazy,
     is_decayed,
@@ -51,7 +51,9 @@ def accelerate(
     replaced = {id(each.embeddings): each for each in layers if each.built}
     for layer, table in zip(layers, tables, strict=True):
         spared = layer.built and wrapped.weight_decay and not is_decayed(wrapped, layer.embeddings)
-        swap(layer, table)
+        # In place, since a functional model's graph holds the layer itself.
+        layer.__class__ = SwappedEmbedding
+        layer.take_over(table)
         if spared:
             spare_from_decay(wrapped, TableVariable.of(table))
     if layers and wrapped.built:

@@ -1,5 +1,6 @@
 """Averages gradients over the processes of a job."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,9 @@ import tensorflow as tf
 
 from .._dist import group
 from ._variable import TableVariable
+
+# By id, since a variable cannot be hashed.
+_aligned = weakref.WeakValueDictionary[int, Any]()
 
 
 class AveragedSlices(tf.IndexedSlices):
@@ -57,11 +61,11 @@ def _add_up(job: group.Group, arrays: Sequence[Any], factor: float) -> list[Any]
 
 
 def _align(job: group.Group, variables: list[Any]) -> None:
-    new = [each for each in variables if not hasattr(each, "_embertide_aligned")]
+    new = [each for each in variables if id(each) not in _aligned]
     if not new:
         return
     with tf.init_scope():
         values = _add_up(job, [each.numpy() for each in new], float(job.rank == 0))
         for each, value in zip(new, values, strict=True):
             each.assign(tf.cast(value, each.dtype))
-            each._embertide_aligned = True  # noqa: SLF001
+            _aligned[id(each)] = each

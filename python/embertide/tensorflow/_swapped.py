@@ -1,12 +1,11 @@
 """What `accelerate` turns a `keras.layers.Embedding` into."""
 
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import keras
 import tensorflow as tf
 
 from .._tables.table import Table
-from ._config import take_tables
 from ._layers import Embedding
 from ._lookup import EXACT_BELOW, as_lists, values_of
 from ._variable import TableVariable
@@ -28,7 +27,7 @@ class SwappedEmbedding(Embedding, keras.layers.Embedding):
         variable.input_dim = self._bound = self.input_dim
         variable.trainable = self.trainable
 
-    def _take_over(self, table: Table) -> None:
+    def take_over(self, table: Table) -> None:
         """Does what `__init__` would have, for a layer that Keras made as its own."""
         if self.built:
             self._untrack_variable(self.__dict__.pop("_embeddings"))
@@ -71,14 +70,3 @@ class SwappedEmbedding(Embedding, keras.layers.Embedding):
 
     def get_config(self) -> dict[str, Any]:
         return self._table_config() | {"input_dim": self.input_dim, "mask_zero": self.mask_zero}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        config = dict(config)
-        return cls(take_tables(config)[0], **config)
-
-
-def swap(layer: Any, table: Table) -> None:
-    """In place, since a functional model's graph holds the layer itself."""
-    layer.__class__ = SwappedEmbedding
-    layer._take_over(table)  # noqa: SLF001
