@@ -6,11 +6,11 @@ import json
 import os
 import socket
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
 from .._base import messages
@@ -58,8 +58,14 @@ class Group:
     def gather(self, value: Any) -> list[Any]:
         return [json.loads(each) for each in self.gather_bytes(json.dumps(value).encode())]
 
-    def add_up(self, values: NDArray[np.float32]) -> None:
-        self.meter.start_all_reduce(values.reshape(-1).view(np.uint8).data)()
+    def add_up(self, arrays: Sequence[ArrayLike], factor: float) -> list[NDArray[np.float32]]:
+        """The sum over the processes of each array times their `factor`, in one message."""
+        flat = np.concatenate([np.empty(0), *map(np.ravel, arrays)], dtype=np.float32)
+        # The loss of no rows is NaN, which no factor would cancel.
+        flat = np.multiply(flat, np.float32(factor), flat) if factor else np.zeros_like(flat)
+        self.meter.start_all_reduce(flat.view(np.uint8).data)()
+        parts = np.split(flat, np.cumsum([np.size(each) for each in arrays], dtype=int))
+        return [part.reshape(np.shape(each)) for part, each in zip(parts, arrays, strict=False)]
 
     def share_of(self, rows: int | None) -> float:
         """Of a batch of which this process has these rows. By default all have as many."""

@@ -36,7 +36,7 @@ def average_gradients(
 
     def in_job(count: Any, *arrays: Any) -> list[Any]:
         share = job.share_of(None if count < 0 else int(count))
-        return [np.float32(share), *_add_up(job, arrays, share)]
+        return [np.float32(share), *job.add_up(arrays, share)]
 
     count = tf.cast(-1 if rows is None else rows, tf.int64)
     floats = [tf.cast(each, tf.float32) for each in dense.values()]
@@ -51,21 +51,12 @@ def average_gradients(
     return means
 
 
-def _add_up(job: group.Group, arrays: Sequence[Any], factor: float) -> list[Any]:
-    flat = np.concatenate([np.empty(0), *map(np.ravel, arrays)], dtype=np.float32)
-    # The loss of no rows is NaN, which no factor would cancel.
-    flat = flat * np.float32(factor) if factor else np.zeros_like(flat)
-    job.add_up(flat)
-    parts = np.split(flat, np.cumsum([np.size(each) for each in arrays], dtype=int))
-    return [part.reshape(np.shape(each)) for part, each in zip(parts, arrays, strict=False)]
-
-
 def _align(job: group.Group, variables: list[Any]) -> None:
     new = [each for each in variables if id(each) not in _aligned]
     if not new:
         return
     with tf.init_scope():
-        values = _add_up(job, [each.numpy() for each in new], float(job.rank == 0))
+        values = job.add_up([each.numpy() for each in new], float(job.rank == 0))
         for each, value in zip(new, values, strict=True):
             each.assign(tf.cast(value, each.dtype))
             _aligned[id(each)] = each

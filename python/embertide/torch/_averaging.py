@@ -38,13 +38,9 @@ def average_gradients(model: nn.Module, rows: int | None = None) -> None:
 
 
 def _add_up(job: group.Group, tensors: Sequence[Tensor], factor: float) -> None:
-    parts = [each.reshape(-1).to("cpu", torch.float32) for each in tensors]
-    flat = torch.cat([torch.empty(0, device="cpu"), *parts])
-    # The loss of no rows is NaN, which no factor would cancel.
-    flat = flat.mul_(factor) if factor else flat.zero_()
-    job.add_up(flat.numpy())
-    for each, part in zip(tensors, torch.split(flat, [len(each) for each in parts]), strict=True):
-        each.copy_(part.view(each.shape))
+    arrays = [each.detach().to("cpu", torch.float32).numpy() for each in tensors]
+    for each, total in zip(tensors, job.add_up(arrays, factor), strict=True):
+        each.copy_(torch.from_numpy(total))
 
 
 def share_tables(tables: list[TableParameter], factor: float | None = None) -> None:
