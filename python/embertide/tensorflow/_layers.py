@@ -1,5 +1,6 @@
 """Layers over tables. A table's rows change when an optimizer is given its variable's gradient."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -8,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from .._adaptors import contents
-from .._adaptors.field_pools import Pools, field_pools
-from .._adaptors.links import check_one_store
+from .._adaptors.layers import Pools, check_one_store, field_pools
 from .._base.arguments import one_of, whole
+from .._base.face import inner
+from .._tables.store import Store
 from .._tables.table import POOLS, Table
-from ._config import tables_config, take_tables
 from ._lookup import as_lists, flat_keys, look_up, pool_rows, shaped_like, values_of
 from ._step import watch_optimizers
 from ._variable import TableVariable, watch_set_weights
@@ -90,11 +91,12 @@ class TableLayer(keras.layers.Layer):
             variable.write({name: np.asarray(store[key]) for name, key in wanted.items()})
 
     def _table_config(self) -> dict[str, Any]:
-        return {
-            **keras.layers.Layer.get_config(self),
-            **tables_config([each.table for each in self._field_variables]),
-            "padding_id": self.padding_id,
-        }
+        """It holds the tables' settings, and the layer's weights hold their rows."""
+        tables = [each.stored for each in self._field_variables]
+        link = tables[0].link
+        store = {"name": f"store-{id(link)}", "memory": link.memory, "seed": str(link.core.seed)}
+        own = {"store": store, "tables": [each.settings for each in tables]}
+        return {**keras.layers.Layer.get_config(self), **own, "padding_id": self.padding_id}
 
 
 @keras.saving.register_keras_serializable("embertide")
@@ -137,7 +139,7 @@ class Embedding(TableLayer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = dict(config)
-        return cls(take_tables(config)[0], **config)
+        return cls(_take_tables(config)[0], **config)
 
 
 @keras.saving.register_keras_serializable("embertide")
@@ -174,5 +176,23 @@ class EmbeddingCollection(TableLayer):
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = dict(config)
         names = config.pop("fields")
-        fields = dict(zip(names, take_tables(config), strict=True))
+        fields = dict(zip(names, _take_tables(config), strict=True))
         return cls(fields, dict(zip(names, config.pop("pools"), strict=True)), **config)
+
+
+def _take_tables(config: dict[str, Any]) -> list[Table]:
+    """Takes their members out of the config. Layers that shared a store, share a new one."""
+    saved = config.pop("store")
+    store = Store(saved["memory"], seed=int(saved["seed"]))
+    store = _objects_of_this_load().setdefault(saved["name"], store)
+    settings = config.pop("tables")
+    for each in settings:
+        inner(store).core.add_table(json.dumps(each))
+    return [store[each["name"]] for each in settings]
+
+
+def _objects_of_this_load() -> dict[str, Store]:
+    """Keras shares a model's own objects through this, but does not mark those within layers."""
+    state = keras.src.backend.common.global_state
+    known = state.get_global_attribute("shared_objects/id_to_obj_map")
+    return {} if known is None else known

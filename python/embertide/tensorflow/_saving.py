@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._adaptors.attachment import load_with, save_with
-from .._adaptors.links import only_store
+from .._adaptors.layers import only_store
 from .._base.arguments import PathLike
 from .._tables.store import Store
 from ._variable import TableVariable

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,13 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _core
+from .._adaptors import restart
 from .._base.messages import Notes
 from .._dist.group import current
 from .._tables.link import Link
 from .._tables.optimizers import Optimizer
 from .._tables.settings import as_json
 from ._averaging import AveragedSlices, average_gradients
-from ._state import follow
 from ._translation import is_decayed, translated
 from ._variable import TableVariable
 
@@ -149,14 +150,35 @@ def _rule_of(optimizer: Any) -> Rule:
     def rule(variable: TableVariable, lr: float, iteration: int) -> tuple[float, str]:
         if variable.input_dim is not None:
             settings, text = in_this_step(lr, iteration, is_decayed(optimizer, variable))
-            follow(optimizer, iteration, variable, settings)
+            _follow_state(optimizer, iteration, variable, settings)
             return 1.0, text
-        follow(optimizer, iteration, variable, None)
+        _follow_state(optimizer, iteration, variable, None)
         planned = getattr(optimizer._learning_rate, "warmup_target", None) or 0.0  # noqa: SLF001
         variable.peak_rate = max(variable.peak_rate, lr, planned)
         return lr / variable.peak_rate if variable.peak_rate else 0.0, ""
 
     return rule
+
+
+def _follow_state(
+    optimizer: Any, iteration: int, variable: TableVariable, settings: Optimizer | None
+) -> None:
+    """Before each step, keeps a table's state as the optimizer would keep its own.
+
+    `settings` are the optimizer's, or None if the table has its own.
+    """
+    last, table = variable.last_step, variable.table
+    if last is None or last[0]() is not optimizer or iteration < max(last[1], 1):
+        if settings is None:
+            if last is not None and not iteration and variable.stored.clock():
+                restart.note_kept(table)
+        else:
+            restart.check_kind(table, settings)
+            if not iteration and not restart.is_unused(table, settings):
+                restart.restart(table, settings, complete=len(table) == variable.input_dim)
+            elif iteration and last is not None:
+                restart.note_shared(table)
+    variable.last_step = weakref.ref(optimizer), iteration
 
 
 def _clipped(optimizer: Any, gradients: list[Any], places: list[int]) -> list[Any]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._adaptors import contents
-from .._adaptors.links import identity
+from .._adaptors.layers import identity
 from .._base.aligned import aligned_empty
 from .._base.face import inner
 from .._base.messages import note_once

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._adaptors.field_pools import Pools, field_pools
-from .._adaptors.links import only_store
+from .._adaptors.layers import Pools, field_pools, only_store
 from .._base.arguments import one_of
 from .._tables.store import Store
 from .._tables.table import POOLS, Table

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._adaptors.epochs import Epochs
@@ -14,7 +15,6 @@ from .._data.schema.schema import Schema
 from .._tables.table import Table
 from ._bags import Bags
 from ._parameter import TableParameter, table_parameters
-from ._sent import Sent, side_stream
 
 # A batch's ids carry, as this attribute, the set of the tables that have looked up their feature.
 _READERS = "_embertide_readers"
@@ -37,6 +37,39 @@ def note_reader(ids: Tensor | Bags, parameters: Sequence[TableParameter]) -> Non
     readers = getattr(ids.ids if isinstance(ids, Bags) else ids, _READERS, None)
     if isinstance(readers, _Readers):
         readers.tables.update(each.table for each in parameters)
+
+
+def _side_stream(device: torch.device | None) -> torch.cuda.Stream | None:
+    if device is None or device.type != "cuda":
+        return None
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+
+
+class Sent:
+    """Arrays on their way to a device. With a `stream` they are pinned, and nothing blocks."""
+
+    def __init__(
+        self,
+        arrays: Sequence[NDArray[Any]],
+        device: torch.device | None,
+        stream: torch.cuda.Stream | None,
+    ) -> None:
+        tensors, self._arrival = [torch.from_numpy(each) for each in arrays], None
+        if stream is None:
+            self._tensors = [each.to(device) for each in tensors]
+            return
+        with torch.cuda.stream(stream):
+            self._tensors = [each.pin_memory().to(device, non_blocking=True) for each in tensors]
+        self._arrival = stream.record_event()
+
+    def wait(self) -> list[Tensor]:
+        """The current stream waits for them, and not the host."""
+        if self._arrival is not None:
+            current = torch.cuda.current_stream(self._tensors[0].device)
+            current.wait_event(self._arrival)
+            for each in self._tensors:
+                each.record_stream(current)
+        return self._tensors
 
 
 class Batch(Mapping[str, Tensor | Bags]):
@@ -92,7 +125,7 @@ class Loader:
         self._device = None if device is None else torch.device(device)
 
     def __iter__(self) -> Iterator[Batch]:
-        stream = side_stream(self._device)
+        stream = _side_stream(self._device)
 
         def send(batch: arrays.Batch) -> Sent:
             weights = [] if batch.weights is None else [batch.weights]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from .._adaptors import contents
-from .._adaptors.links import identity
+from .._adaptors.layers import identity
 from .._base.face import inner
 from .._base.messages import note_once
 from .._tables.stored import StoredTable

@@ -1,5 +1,6 @@
 """Saves a model with tables of any size to one folder."""
 
+from collections import OrderedDict
 from typing import Any, Protocol
 
 import numpy as np
@@ -41,7 +42,8 @@ def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
         states, versions = _as_tensors(saved[0]), saved[1]
         if len(others) >= len(states):
             raise ValueError(f"{folder} holds {len(states) - 1} objects beside the model")
-        states[0] = _Versioned(states[0], versions)
+        states[0] = OrderedDict(states[0])
+        states[0]._metadata = versions  # noqa: SLF001
         with without_tables():
             for each, state in zip((model, *others), states, strict=False):
                 if isinstance(each, torch.optim.Optimizer):
@@ -53,12 +55,6 @@ def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
     for each in table_parameters(model):
         each.pending = False
         each.revision += 1
-
-
-class _Versioned(dict[str, Any]):
-    def __init__(self, state: dict[str, Any], versions: object) -> None:
-        super().__init__(state)
-        self._metadata = versions
 
 
 def _each_leaf(value: Any, change: Any) -> Any:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from .._adaptors import contents
 from .._adaptors.attachment import tables_aside
-from .._adaptors.links import check_one_store
+from .._adaptors.layers import check_one_store
 from .._base.arguments import whole
 from .._base.messages import note_once
 from ._bags import Bags, pool_rows
