@@ -54,7 +54,8 @@ class Translation:
         self._values: dict[str, Value] = {}
         self._copies: dict[str, list[str]] = {}
         self._readers = Counter(name for each in entries[1:] for name in names_of(each["bottom"]))
-        self._rectified = {each["bottom"] for each in entries[1:] if each["type"] == "ReLU"}
+        relus = [each for each in entries[1:] if each["type"] == "ReLU"]
+        self._rectified = {name for each in relus for name in names_of(each["bottom"])}
         if schema.dense:
             dense = self.graph.dense(schema.dense)
             self._define(self._data["dense"]["top"], Value(dense, (dense.width,)))
@@ -157,7 +158,7 @@ class Translation:
 
     def inner_product(self, entry: Entry, x: Value) -> list[Value]:
         # The ReLU that alone reads it is done here, in the same pass.
-        fused = entry["top"] in self._rectified and self._readers[entry["top"]] == 1
+        fused = any(self._readers[n] == 1 for n in self._rectified & {*names_of(entry["top"])})
         activation = "relu" if fused or entry["type"] == "FusedInnerProduct" else "none"
         return self._trained(entry, self.graph.linear(_vector(x), entry["num_output"], activation))
 

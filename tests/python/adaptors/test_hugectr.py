@@ -105,6 +105,19 @@ def test_files_mean_what_their_layout_says_in_both_directions(name, lists, tmp_p
     assert_allclose(et.load(tmp_path / "native").predict(held_out), wanted, atol=1e-5)
 
 
+def test_a_graph_may_give_a_lone_name_as_a_list(lists, tmp_path):
+    model = compiled(build(empty_model(lists), "dcn"))
+    model.graph_to_json(path := tmp_path / "graph.json")
+    graph = json.loads(path.read_text())
+    for layer in graph["layers"]:
+        if layer["type"] in ("InnerProduct", "ReLU"):
+            layer.update(bottom=[layer["bottom"]], top=[layer["top"]])
+    path.write_text(json.dumps(graph))
+    other = empty_model(lists)
+    other.construct_from_json(path)
+    assert_array_equal(compiled(other).predict(lists[1]), model.predict(lists[1]))
+
+
 def logistic(lists, optimizer, **solver):
     model = empty_model(lists, optimizer, **solver)
     model.add(
