@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from .. import _core
 from .._base.arguments import PathLike, whole
 from .._base.face import inner
+from .._base.messages import printable
 from .._base.output import replacing
 from .._base.text_files import read_text
 from .._dist.group import launcher
 from .._model.definition import TableOptions
 from .._model.fit.training import NO_LIMIT, Plan
 from .._model.model import Model as NativeModel
-from . import _report, _sparse_files
+from . import _sparse_files
 from ._dense_files import DenseWeights
 from ._enums import MetricsType
 from ._keysets import keyset_chunks
@@ -94,28 +95,22 @@ class Model:
         localized = {each.entry["bottom"] for each in translation.embeddings if each.localized}
         for each in data["sparse"]:
             each["type"] = "LocalizedSlot" if each["top"] in localized else "DistributedSlot"
-        for each, embedding in zip(
-            (each for each in layers if each["type"] in EMBEDDINGS),
-            translation.embeddings,
-            strict=True,
-        ):
-            capacity = self._workspace(embedding) // self._row_bytes(embedding)
+        sparse = [each for each in layers if each["type"] in EMBEDDINGS]
+        for each, embedding in zip(sparse, translation.embeddings, strict=True):
+            capacity = self._workspace(embedding) // embedding.row_bytes
             each["sparse_embedding_hparam"].setdefault("max_vocabulary_size_global", capacity)
         named = {"model_name": self._solver.model_name} if self._solver.model_name else {}
         with replacing(os.fspath(graph_config_file)) as draft, open(draft, "w") as file:
             json.dump({"layers": [data, *layers], **named}, file, indent=2)
 
     def summary(self) -> None:
-        _report.show(_report.summary(self._translate(None), sum(self._slot_sizes)))
+        _show(self._translate(None).summary(sum(self._slot_sizes)))
 
     def _workspace(self, embedding: Embedding) -> int:
         megabytes = embedding.entry["sparse_embedding_hparam"].get(
             "workspace_size_per_gpu_in_mb", 0
         )
         return int(megabytes * sum(map(len, self._solver.vvgpu))) << 20
-
-    def _row_bytes(self, embedding: Embedding) -> int:
-        return 4 * embedding.dim * (1 + len(_optimizer_of(embedding).state_files))
 
     def _budget(self, embeddings: Sequence[Embedding]) -> int | None:
         """None leaves it to the store, which takes what the machine can spare."""
@@ -126,7 +121,7 @@ class Model:
             if count is None or not self._workspace(embedding):
                 return None
             budget += self._workspace(embedding) * (1 + count)
-            least += 4 * batch * sizes_of(self._entries[0])[2] * (self._row_bytes(embedding) + 128)
+            least += 4 * batch * sizes_of(self._entries[0])[2] * (embedding.row_bytes + 128)
         budget = max(budget, least)
         return budget if budget < _core.usable_memory() // 2 else None
 
@@ -145,7 +140,7 @@ class Model:
             translation.graph,
             optimizer=self._optimizer.native(lr),
             tables={
-                name: TableOptions(optimizer=_optimizer_of(each).native(lr))
+                name: TableOptions(optimizer=each.optimizer.native(lr))
                 for each in embeddings
                 for name in each.tables
             },
@@ -159,8 +154,8 @@ class Model:
             _sparse_files.SparseModel(
                 [native.store[name] for name in each.tables],
                 each.localized,
-                _optimizer_of(each).state_files,
-                _optimizer_of(each).state_unit(lr),
+                each.optimizer.state_files,
+                each.optimizer.state_unit(lr),
             )
             for each in embeddings
         ]
@@ -176,7 +171,7 @@ class Model:
         note(
             f"workspace and cache sizes become one memory budget of {budget}; other rows go to disk"
         )
-        optimizers = [_optimizer_of(each) for each in self._embeddings]
+        optimizers = [each.optimizer for each in self._embeddings]
         for each in optimizers:
             moves_all = each.optimizer_type.name == "Adam" or each.has_momentum
             if moves_all and each.update_type.name != "Local":
@@ -259,7 +254,7 @@ class Model:
                 return
             epoch, place = divmod(number, len(sources))
             if num_epochs:
-                _report.show(f"Epoch {epoch}, source file: {sources[place].path}")
+                _show(f"Epoch {epoch}, source file: {sources[place].path}")
             if keysets:
                 keys = self._first_keys(keysets[place])
                 native.store.prefetch(
@@ -278,15 +273,15 @@ class Model:
         display, evaluate, snapshot = due
         if display:
             lr = self._solver.lr * record["rate"]
-            _report.show(f"Iter: {done} Loss: {record['loss']:.6f} lr: {lr:.6g}")
+            _show(f"Iter: {done} Loss: {record['loss']:.6f} lr: {lr:.6g}")
         if snapshot:
             self.save_params_to_files(prefix, done)
         if not (evaluate and self._sources[2] and self._solver.max_eval_batches):
             return False
         found = dict(self.get_eval_metrics())
-        _report.show("\n".join(f"Evaluation, {name}: {value:.6f}" for name, value in found.items()))
+        _show("\n".join(f"Evaluation, {name}: {value:.6f}" for name, value in found.items()))
         if reached := found.get("AUC", 0) > self._solver.metrics_spec.get(MetricsType.AUC, 1):
-            _report.show(f"Hit target accuracy AUC at {done} iterations")
+            _show(f"Hit target accuracy AUC at {done} iterations")
         return reached
 
     def get_eval_metrics(self) -> list[tuple[str, float]]:
@@ -355,5 +350,5 @@ class Model:
         )
 
 
-def _optimizer_of(embedding: Embedding) -> OptParams:
-    return OptParams.from_json(embedding.entry["optimizer"])
+def _show(text: str) -> None:
+    print("\n".join(map(printable, text.split("\n"))), flush=True)

@@ -5,10 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from .._tables import optimizers
-from ._enums import (
-    Optimizer_t,
-    Update_t,
-)
+from ._enums import Optimizer_t, Update_t
 from ._settings import check_member, refuse
 
 

@@ -9,12 +9,7 @@ from typing import Any
 
 from .._base.arguments import PathLike, positive, real, whole
 from .._base.messages import Notes
-from ._enums import (
-    Check_t,
-    DataReaderType_t,
-    MetricsType,
-    TrainPSType_t,
-)
+from ._enums import Check_t, DataReaderType_t, MetricsType, TrainPSType_t
 
 note = Notes()
 

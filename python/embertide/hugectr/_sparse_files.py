@@ -101,14 +101,9 @@ class SparseModel:
             for slot, table in enumerate(self._tables):
                 for keys, rows in contents.whole_rows(table):
                     weights, *state = np.hsplit(rows, 1 + len(self._state_files))
-                    arrays: list[np.ndarray] = [
-                        keys,
-                        weights,
-                        *(each * self._unit for each in state),
-                    ]
-                    for file, array in zip(
-                        files, [*arrays, np.full_like(keys, slot)], strict=False
-                    ):
+                    state = [each * self._unit for each in state]
+                    arrays: list[np.ndarray] = [keys, weights, *state, np.full_like(keys, slot)]
+                    for file, array in zip(files, arrays, strict=False):
                         file.write(array.tobytes())
             for file in files:
                 file.flush()

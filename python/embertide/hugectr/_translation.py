@@ -1,5 +1,6 @@
 """From the entries of HugeCTR's graph JSON to a graph of ours."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from .._graph.tensor import Tensor
 from .._tables.initializers import Uniform
 from .._tables.settings import as_json
 from ._layers import EMBEDDINGS, Entry, as_member, check_entry, names_of
+from ._optimizer import OptParams
 from ._settings import refuse
 
 
@@ -33,11 +35,18 @@ class Embedding:
     entry: Entry
     dim: int
     tables: list[str]
-    first_slot: int
 
     @property
     def localized(self) -> bool:
         return self.entry["type"].startswith("Localized")  # type: ignore[no-any-return]
+
+    @property
+    def optimizer(self) -> OptParams:
+        return OptParams.from_json(self.entry["optimizer"])
+
+    @property
+    def row_bytes(self) -> int:
+        return 4 * self.dim * (1 + len(self.optimizer.state_files))
 
 
 class Translation:
@@ -70,6 +79,23 @@ class Translation:
         for name, value in self._values.items():
             if value.flat.name not in used and name != self._data["dense"]["top"]:
                 raise ValueError(f"tensor {name!r} does not lead to the loss")
+
+    def summary(self, vocabulary: int) -> str:
+        data, *layers = self.entries
+        sparse = ", ".join(each["top"] for each in data["sparse"])
+        rows = [
+            ("Layer Type", "Input Name", "Output Name", "Output Shape"),
+            ("Label", "", data["label"]["top"], _shape((data["label"]["label_dim"],))),
+            ("Dense", "", data["dense"]["top"], _shape((data["dense"]["dense_dim"],))),
+            ("Sparse", "", sparse, ""),
+        ]
+        for entry in layers:
+            names = [entry["type"]], names_of(entry["bottom"]), names_of(entry["top"])
+            for kind, bottom, top in itertools.zip_longest(*names, fillvalue=""):
+                rows.append((kind, bottom, top, _shape(self.shapes.get(top))))
+        widths = [max(len(row[i]) for row in rows) for i in range(4)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, *[f"Vocabulary size: {vocabulary}"] * bool(vocabulary)])
 
     def _define(self, name: str, value: Value) -> None:
         if name in self._values:
@@ -139,7 +165,7 @@ class Translation:
         sizes = settings.get("slot_size_array") or [0] * slots
         if len(sizes) != slots:
             raise ValueError(f"slot_size_array has {len(sizes)} entries for {slots} slots")
-        embedding = Embedding(entry, dim, [], first)
+        embedding = Embedding(entry, dim, [])
         fields = []
         for slot, size in enumerate(sizes):
             table = f"{entry['top']}.{slot}" if embedding.localized else entry["top"]
@@ -236,6 +262,10 @@ class Translation:
         zero = graph.affine(graph.slice(first, 0, 1), 0)
         joined = graph.concat([first, graph.dot_interaction(vectors), zero])
         return [Value(joined, (joined.width,))]
+
+
+def _shape(dims: tuple[int, ...] | None) -> str:
+    return "" if dims is None else str((None, *dims))
 
 
 def _vector(x: Value) -> Tensor:
