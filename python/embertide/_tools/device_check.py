@@ -1,14 +1,17 @@
 """Does the same work on a device and on the CPU, with device budgets that are too small."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .. import models
+from .._base.options import arguments
 from .._data.reading.dataset import Dataset
+from .._model.model import Model
 from .._tables.optimizers import FTRL, SGD, Adagrad, Adam, AdamW, RowWiseAdagrad
 from .._tables.store import Store
 from ..features import Ids
+from .training.named_model import MODELS
 
 TOLERANCE = 1e-4
 STEPS, BATCH = 50, 64
@@ -21,20 +24,8 @@ OPTIMIZERS = (
     AdamW(0.01),
     FTRL(l1=0.1),
 )
-SMALL: dict[str, Any] = {"dim": 4, "hidden": [16, 8]}
-MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
-    "lr": (models.LR, {"optimizer": None}),
-    "fm": (models.FM, {"dim": 4}),
-    "mlp": (models.MLP, SMALL | {"batch_norm": True, "dropout": 0.2}),
-    "wide_deep": (models.WideDeep, SMALL),
-    "deepfm": (models.DeepFM, SMALL),
-    "dcn": (models.DCN, SMALL),
-    "dcn_v2": (models.DCNv2, SMALL),
-    "dlrm": (models.DLRM, SMALL),
-    "din": (models.DIN, SMALL),
-    "shared_bottom": (models.SharedBottom, SMALL),
-    "mmoe": (models.MMoE, SMALL),
-}
+SMALL = {"dim": 4, "hidden": [16, 8]}
+SPECIAL: dict[str, Any] = {"lr": {"optimizer": None}, "mlp": {"batch_norm": True, "dropout": 0.2}}
 
 
 def compare_with_cpu(device: str, threads: int | None) -> dict[str, Any]:
@@ -98,9 +89,11 @@ def _compare_models(device: str, threads: int | None) -> dict[str, float]:
     features = [Ids("user"), Ids("item"), Ids("seen", table="item")]
     data = Dataset(table, "click,buy", BATCH, features=features)
     differences = {}
-    for name, (kind, options) in MODELS.items():
+    for name in MODELS:
+        kind: Callable[..., Model] = MODELS[name]
         # Adam's default eps would blow up the rounding of gradients that batch norm makes zero.
-        options = {"optimizer": Adam(0.01, eps=1e-4), "threads": threads} | options
+        options: dict[str, Any] = {"optimizer": Adam(0.01, eps=1e-4), "threads": threads}
+        options |= arguments(kind, SMALL) | SPECIAL.get(name, {})
         pair = (
             kind(data.schema, **options),
             kind(data.schema, **options, device=device, device_memory="32kB"),
