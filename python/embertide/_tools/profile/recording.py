@@ -1,5 +1,6 @@
 """The raw material of a profile: the engine's spans and counts, and gauges over time."""
 
+import contextlib
 import time
 import weakref
 from collections import Counter
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 
 from ... import _core
 from ..._tables.link import Link
-from .gpu import Gpus
 
 MOST_SPANS = 2_000_000
 MOST_GAUGES = 2000
@@ -22,6 +22,36 @@ class Gauge:
     time: int
     resident: int
     gpus: list[tuple[float, int]]
+
+
+class _Gpus:
+    """What NVIDIA's driver says of them, where there is one."""
+
+    def __init__(self) -> None:
+        import pynvml
+
+        self._nvml, self._cards = pynvml, []
+        with contextlib.suppress(pynvml.NVMLError):
+            pynvml.nvmlInit()
+            count = pynvml.nvmlDeviceGetCount()
+            self._cards = [pynvml.nvmlDeviceGetHandleByIndex(i) for i in range(count)]
+
+    def read(self) -> list[tuple[float, int]]:
+        """For each, the share of recent time in which a kernel ran, and the bytes in use."""
+        try:
+            return [
+                (
+                    self._nvml.nvmlDeviceGetUtilizationRates(card).gpu / 100,
+                    self._nvml.nvmlDeviceGetMemoryInfo(card).used,
+                )
+                for card in self._cards
+            ]
+        except self._nvml.NVMLError:
+            return []
+
+    def close(self) -> None:
+        if self._cards:
+            self._nvml.nvmlShutdown()
 
 
 def open_stores() -> list[Link]:
@@ -37,7 +67,7 @@ class Recording:
     def __init__(self) -> None:
         self._stats = weakref.WeakKeyDictionary({link: link.stats() for link in open_stores()})
         self._tallied = _core.tallied()
-        self._gpus = Gpus()
+        self._gpus = _Gpus()
         self._gauge_gap = 100_000_000
         self.gauges: list[Gauge] = []
         self.counts: Counter[str] = Counter()
