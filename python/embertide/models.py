@@ -66,21 +66,16 @@ def _tower(options: _Options) -> Tower:
     return Tower(**{each.name: given.pop(each.name, each.default) for each in fields(Tower)})
 
 
-class LR(Model):
+class LR(Model, kind="lr", optimizer=FTRL()):
     """Logistic regression. Its optimizer defaults to FTRL."""
-
-    _kind = "lr"
-    _default_optimizer = FTRL()
 
     def __init__(self, schema: Schema, **options: Unpack[ModelOptions]) -> None:
         graph = Graph(schema)
         self._build(graph.output(blocks.linear_terms(graph)), options)
 
 
-class FM(Model):
+class FM(Model, kind="fm"):
     """A factorisation machine (Rendle, 2010) of the sparse features, plus linear terms."""
-
-    _kind = "fm"
 
     def __init__(self, schema: Schema, dim: Dim = 16, **options: Unpack[ModelOptions]) -> None:
         graph = Graph(schema)
@@ -88,10 +83,8 @@ class FM(Model):
         self._build(graph.output(blocks.linear_terms(graph) + pairs), options)
 
 
-class MLP(Model):
+class MLP(Model, kind="mlp"):
     """Hidden layers over all features."""
-
-    _kind = "mlp"
 
     def __init__(
         self,
@@ -105,10 +98,8 @@ class MLP(Model):
         self._build(graph.output(blocks.logits(graph, deep)), options)
 
 
-class WideDeep(Model):
+class WideDeep(Model, kind="wide_deep"):
     """Wide & Deep (Cheng et al., 2016): linear terms plus an MLP."""
-
-    _kind = "wide_deep"
 
     def __init__(
         self,
@@ -122,10 +113,8 @@ class WideDeep(Model):
         self._build(graph.output(blocks.linear_terms(graph) + deep), options)
 
 
-class DeepFM(Model):
+class DeepFM(Model, kind="deepfm"):
     """DeepFM (Guo et al., 2017): a factorisation machine plus an MLP, over the same rows."""
-
-    _kind = "deepfm"
 
     def __init__(
         self,
@@ -143,10 +132,8 @@ class DeepFM(Model):
         )
 
 
-class DCN(Model):
+class DCN(Model, kind="dcn"):
     """Deep & Cross Network (Wang et al., 2017): cross layers beside an MLP."""
-
-    _kind = "dcn"
 
     def __init__(
         self,
@@ -163,13 +150,11 @@ class DCN(Model):
         self._build(graph.output(blocks.logits(graph, graph.concat(both, name="joined"))), options)
 
 
-class DCNv2(Model):
+class DCNv2(Model, kind="dcn_v2"):
     """DCN V2 (Wang et al., 2021): `x = x0 * (W x + b) + x`, with W of full or of low `rank`.
 
     The MLP runs beside the cross layers if `structure` is "parallel", and after them if "stacked".
     """
-
-    _kind = "dcn_v2"
 
     def __init__(
         self,
@@ -192,14 +177,12 @@ class DCNv2(Model):
         self._build(graph.output(blocks.logits(graph, last)), options)
 
 
-class DLRM(Model):
+class DLRM(Model, kind="dlrm"):
     """DLRM (Naumov et al., 2019).
 
     The `bottom` layers turn the dense features into one more row. The `hidden` layers read that,
     and the dot product of each pair of rows.
     """
-
-    _kind = "dlrm"
 
     def __init__(
         self,
@@ -219,15 +202,13 @@ class DLRM(Model):
         self._build(graph.output(blocks.logits(graph, top)), options)
 
 
-class DIN(Model):
+class DIN(Model, kind="din"):
     """Deep Interest Network (Zhou et al., 2018): attention over histories of any length.
 
     `history` maps each list to its target, whose table it reads; by default they are found. A
     history's rows are summed, weighted by the `softmax` of the `attention` layers' scores, or
     without it by the scores themselves, as in the paper.
     """
-
-    _kind = "din"
 
     def __init__(
         self,
@@ -259,10 +240,8 @@ class DIN(Model):
         self._build(graph.output(blocks.logits(graph, deep)), options)
 
 
-class SharedBottom(Model):
+class SharedBottom(Model, kind="shared_bottom"):
     """`hidden` layers that all labels share, then `towers` layers for each."""
-
-    _kind = "shared_bottom"
 
     def __init__(
         self,
@@ -281,13 +260,11 @@ class SharedBottom(Model):
         )
 
 
-class MMoE(Model):
+class MMoE(Model, kind="mmoe"):
     """Multi-gate mixture of experts (Ma et al., 2018).
 
     Each of the `experts` has the `hidden` layers. Each label has a gate over them, and `towers`.
     """
-
-    _kind = "mmoe"
 
     def __init__(
         self,

@@ -45,12 +45,15 @@ class Model(Face[LiveModel], Settled):
     _kind: ClassVar[str] = "graph"
     _default_optimizer: ClassVar[Optimizer] = DEFAULT_OPTIMIZER
 
-    def __init_subclass__(cls, **settings: Any) -> None:
-        """A ready-made model checks its options, and is known to `train` by its kind."""
+    def __init_subclass__(
+        cls, kind: str = "", optimizer: Optimizer = DEFAULT_OPTIMIZER, **settings: Any
+    ) -> None:
+        """One with a `kind` is ready-made: it checks its options, and `train` knows it by that."""
         super().__init_subclass__(**settings)
-        if cls.__module__ == "embertide.models":
+        if kind:
             cls.__init__ = checked()(cls.__init__)  # type: ignore[method-assign]
-            READY_MADE[cls._kind] = cls, cls._default_optimizer
+            cls._kind, cls._default_optimizer = kind, optimizer
+            READY_MADE[kind] = cls, optimizer
 
     def __init__(self, graph: Graph, **options: Unpack[ModelOptions]) -> None:
         self._build(graph, options)
