@@ -11,6 +11,12 @@ inline constexpr size_t huge_page = size_t{2} << 20;
 constexpr size_t ceil_div(size_t value, size_t unit) { return (value + unit - 1) / unit; }
 constexpr size_t round_up(size_t value, size_t unit) { return ceil_div(value, unit) * unit; }
 
+// GCC takes a function that only prefetches for one without effect, and drops the calls to it.
+[[gnu::always_inline]] inline void prefetch_line(const void* address) {
+  __builtin_prefetch(address);
+  asm volatile("");
+}
+
 // Owns uninitialised bytes, aligned to a cache line, or to a disk block if they fill whole ones.
 // Large blocks are mappings of their own: pages cost nothing until touched, growth moves page
 // tables instead of bytes, and freeing returns them to the system at once. Allocation failures

@@ -255,11 +255,12 @@ void ThreadPool::borrow_threads(const char* library) {
 }
 
 void ThreadPool::run(size_t tasks, FunctionRef<void(size_t)> task, LoopSite site) {
+  if (tasks == 0) return;
   Loop loop(tasks, task);
   if (loop_record_is_on.load(std::memory_order_relaxed) && this != &serial_pool()) {
     const FlushDenormals flush;
     record_loop(site, tasks, [&loop](size_t index) { loop.run(index); });
-  } else if (tasks <= 1 || !workers_ || generation_ != fork_generation()) {
+  } else if (tasks == 1 || !workers_ || generation_ != fork_generation()) {
     loop.run_alone();
   } else if (borrower_ == &this_thread && open_mp_.load()->has(running_)) {
     open_mp_.load()->run(loop, running_);

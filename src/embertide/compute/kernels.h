@@ -40,20 +40,20 @@ struct GradientScatter {
   ConstMatrix gradients;
   float* sums = nullptr;
   const uint32_t* unique = nullptr;
-  const uint32_t* order = nullptr;
-  const uint32_t* bags = nullptr;  // null: each id is a bag
-  const float* scales = nullptr;   // null: all 1
+  const uint32_t* order = nullptr;  // null: p = i
+  const uint32_t* bags = nullptr;   // null: each id is a bag
+  const float* scales = nullptr;    // null: all 1
   uint32_t first = 0;
   uint32_t first_key = 0;
   size_t count = 0;
 
+  ET_INLINE size_t place(size_t entry) const {
+    return order != nullptr ? order[entry] - first : entry;
+  }
   ET_INLINE const float* gradient(size_t entry) const {
-    const size_t place = order[entry] - first;
-    return gradients.row(bags != nullptr ? bags[place] : place);
+    return gradients.row(bags != nullptr ? bags[place(entry)] : place(entry));
   }
-  ET_INLINE float scale(size_t entry) const {
-    return scales != nullptr ? scales[order[entry] - first] : 1;
-  }
+  ET_INLINE float scale(size_t entry) const { return scales != nullptr ? scales[place(entry)] : 1; }
 };
 
 // Updates row slots[i] from row i of `gradients`, which are packed. Slot 0 stands for no row.

@@ -42,8 +42,10 @@ class DevicePlacement final : public Placement {
 };
 
 void point_at(std::span<KeyPart> parts, float* sums) {
-  for (KeyPart& part : parts)
+  for (KeyPart& part : parts) {
     part.gradients = std::exchange(sums, sums + part.gradient_span().size());
+    part.checked = false;
+  }
 }
 
 // A counting sort of one part's terms by key, which keeps their order.

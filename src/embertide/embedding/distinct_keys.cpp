@@ -1,6 +1,7 @@
 #include "embertide/embedding/distinct_keys.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <numeric>
@@ -12,17 +13,10 @@ namespace {
 
 // Each part strides through all of its table's gradients, so fewer parts are faster, as long as
 // every thread has two and their scratch stays in the cache.
-constexpr size_t least_part_ids = 4096;
+constexpr size_t least_part_ids = 1024;
 constexpr size_t most_part_ids = 65536;
-constexpr size_t chunk_ids = 8192;
-
-size_t part_of(Key key, unsigned part_bits) { return shard_of(key) >> (shard_bits - part_bits); }
-
-std::array<uint32_t, shard_count> count_by_part(std::span<const Key> keys, unsigned part_bits) {
-  std::array<uint32_t, shard_count> counts{};
-  for (const Key key : keys) ++counts[part_of(key, part_bits)];
-  return counts;
-}
+constexpr size_t most_table_parts = 256;
+constexpr size_t most_chunk_ids = 8192;
 
 // Hides how a value was computed, so that the compiler cannot turn its uses back into branches.
 uint32_t opaque(uint32_t value) {
@@ -40,52 +34,35 @@ bool DistinctKeys::holds(std::span<const FieldIds> fields, ThreadPool& threads) 
   }
   if (place != ids() || parts_[0].table != parts_.back().table) return false;
   std::atomic<bool> same{true};
-  const auto compare = [&](size_t field, size_t begin, size_t end) {
-    const uint32_t* numbers = place_keys_.data() + first_place_[field];
+  const auto compare = [&](size_t begin, size_t end) {
     Key difference = 0;
-    for (size_t i = begin; i < end; ++i) difference |= keys_[numbers[i]] ^ fields[field].keys[i];
+    for (size_t field = 0; field < fields.size(); ++field) {
+      const std::span<const Key> given = fields[field].keys;
+      const size_t first = first_place_[field];
+      for (size_t i = std::max(begin, first); i < std::min(end, first + given.size()); ++i) {
+        difference |= keys_[place_keys_[i]] ^ given[i - first];
+      }
+    }
     if (difference != 0) same = false;
   };
-  compare(0, 0, std::min<size_t>(fields[0].keys.size(), 64));
-  for (size_t field = 0; same && field < fields.size(); ++field) {
-    const size_t count = fields[field].keys.size();
-    threads.for_items(count / 8).run_ranges(
-        count, chunk_ids, [&](size_t begin, size_t end) { compare(field, begin, end); });
-  }
+  compare(0, std::min<size_t>(ids(), 64));
+  if (same) threads.for_items(ids() / 8).run_ranges(ids(), chunk_ids(), compare);
   return same;
 }
 
-void DistinctKeys::build(std::span<const FieldIds> fields, ThreadPool& threads) {
-  if (complete_ && holds(fields, threads)) return;
-  complete_ = false;
-  plan(fields, threads.threads());
-  group_and_number(threads.for_items(ids() / 8));
-  complete_ = true;
-}
+size_t DistinctKeys::chunk_ids() const { return std::min(part_ids_, most_chunk_ids); }
 
-void DistinctKeys::group_and_number(ThreadPool& threads) {
-  threads.run(chunks_.size(), [&](size_t index) {
-    Chunk& chunk = chunks_[index];
-    if (chunk.part_bits == 0) {
-      chunk.cursor[0] = static_cast<uint32_t>(chunk.keys.size());
-    } else {
-      chunk.cursor = count_by_part(chunk.keys, chunk.part_bits);
-    }
-  });
+void DistinctKeys::build(std::span<const FieldIds> fields, ThreadPool& all_threads) {
+  if (complete_ && holds(fields, all_threads)) return;
+  complete_ = false;
+  plan(fields, all_threads.threads());
+  ThreadPool& threads = all_threads.for_items(ids() / 8);
+  threads.run(chunks_.size(), [&](size_t index) { count_by_part(chunks_[index]); });
   assign_entries();
   threads.run(chunks_.size(), [&](size_t index) { distribute(chunks_[index]); });
-  threads.run(parts_.size(), [&](size_t index) { deduplicate(index); });
+  threads.run(parts_.size(), [&](size_t turn) { deduplicate(schedule_[turn], fields); });
   threads.run(chunks_.size(), [&](size_t index) { number_places(chunks_[index]); });
-}
-
-void DistinctKeys::number_places(const Chunk& chunk) {
-  const std::span<uint32_t> places(place_keys_.data() + chunk.first_place, chunk.keys.size());
-  const uint32_t* numbers = entry_keys_.data();
-  if (chunk.part_bits == 0) {
-    std::copy_n(numbers + chunk.first_place, places.size(), places.begin());
-  } else {
-    for (uint32_t& place : places) place = numbers[place];
-  }
+  complete_ = true;
 }
 
 void DistinctKeys::plan(std::span<const FieldIds> fields, size_t threads) {
@@ -100,6 +77,7 @@ void DistinctKeys::plan(std::span<const FieldIds> fields, size_t threads) {
 
   first_place_.resize(fields.size());
   chunks_.clear();
+  cursors_.clear();
   parts_.clear();
   extents_.clear();
   size_t place = 0;
@@ -109,7 +87,8 @@ void DistinctKeys::plan(std::span<const FieldIds> fields, size_t threads) {
     plan_table(fields, first, last, place);
   }
   const auto fit = [total](auto&... buffers) { ((buffers.clear(), buffers.resize(total)), ...); };
-  fit(keys_, slots_, order_, entry_keys_, place_keys_);
+  fit(keys_, slots_, place_keys_);
+  if (!chunks_.empty()) fit(order_, entry_keys_);
 }
 
 void DistinctKeys::plan_table(std::span<const FieldIds> fields, uint32_t first, uint32_t last,
@@ -118,58 +97,77 @@ void DistinctKeys::plan_table(std::span<const FieldIds> fields, uint32_t first, 
       std::span(fields_by_table_).subspan(first, last - first);
   size_t count = 0;
   for (const uint32_t field : members) count += fields[field].keys.size();
-  const size_t parts = std::min(std::bit_ceil(ceil_div(count, part_ids_)), shard_count);
+  const size_t parts = std::min(std::bit_ceil(ceil_div(count, part_ids_)), most_table_parts);
 
   for (const uint32_t field : members) {
     const std::span<const Key> keys = fields[field].keys;
     first_place_[field] = static_cast<uint32_t>(place);
-    for (size_t done = 0; done < keys.size(); done += chunk_ids) {
-      chunks_.push_back({.keys = keys.subspan(done, std::min(chunk_ids, keys.size() - done)),
+    for (size_t done = 0; parts > 1 && done < keys.size(); done += chunk_ids()) {
+      chunks_.push_back({.keys = keys.subspan(done, std::min(chunk_ids(), keys.size() - done)),
                          .first_place = static_cast<uint32_t>(place + done),
                          .first_part = static_cast<uint32_t>(parts_.size()),
                          .part_bits = static_cast<unsigned>(std::countr_zero(parts)),
-                         .cursor = {}});
+                         .first_cursor = cursors_.size()});
+      cursors_.extend(parts);
     }
     place += keys.size();
   }
-  parts_.insert(parts_.end(), parts, {.table = fields[members[0]].table});
-  extents_.insert(extents_.end(), parts, {0, 0, first, last});
+  for (size_t part = 0; part < parts; ++part) {
+    parts_.push_back({.table = fields[members[0]].table,
+                      .shares_shard = part % ceil_div(parts, shard_count) != 0});
+  }
+  const bool whole = parts == 1;
+  extents_.insert(extents_.end(), parts,
+                  {0, whole ? static_cast<uint32_t>(count) : 0, first, last, whole});
 }
 
-// Turns each chunk's counts into the entries at which it starts to write.
+std::span<uint32_t> DistinctKeys::cursors_of(const Chunk& chunk) {
+  return {cursors_.data() + chunk.first_cursor, size_t{1} << chunk.part_bits};
+}
+
+void DistinctKeys::count_by_part(const Chunk& chunk) {
+  const unsigned part_bits = chunk.part_bits;
+  std::array<uint32_t, most_table_parts> counts{};
+  for (const Key key : chunk.keys) ++counts[share_of(key, part_bits)];
+  std::copy_n(counts.begin(), cursors_of(chunk).size(), cursors_of(chunk).begin());
+}
+
+// Turns each chunk's counts into the entries at which it starts to write, within their parts.
 void DistinctKeys::assign_entries() {
-  const auto each_cursor = [this](const auto& visit) {
-    for (Chunk& chunk : chunks_) {
-      for (size_t part = 0; part < size_t{1} << chunk.part_bits; ++part) {
-        visit(chunk.cursor[part], extents_[chunk.first_part + part]);
-      }
+  for (const Chunk& chunk : chunks_) {
+    Extent* extent = &extents_[chunk.first_part];
+    for (uint32_t& cursor : cursors_of(chunk)) {
+      const uint32_t count = std::exchange(cursor, extent->end);
+      extent++->end += count;
     }
-  };
-  each_cursor(
-      [](uint32_t& cursor, Extent& extent) { extent.end += std::exchange(cursor, extent.end); });
+  }
   uint32_t total = 0;
   for (Extent& extent : extents_) {
     extent.begin = total;
     total = extent.end += total;
   }
-  each_cursor([](uint32_t& cursor, const Extent& extent) { cursor += extent.begin; });
+  schedule_.resize(parts_.size());
+  std::iota(schedule_.begin(), schedule_.end(), 0U);
+  const auto is_long = [this](uint32_t part) {
+    return extents_[part].end - extents_[part].begin > part_ids_ * 3 / 2;
+  };
+  std::ranges::partition(schedule_, is_long);
 }
 
-// In a table of several parts, leaves each id's entry in place_keys_ until its key has a number.
-void DistinctKeys::distribute(Chunk& chunk) {
+// Leaves each id's entry in place_keys_ until its key has a number.
+void DistinctKeys::distribute(const Chunk& chunk) {
+  std::array<uint32_t, most_table_parts> cursors{};
+  for (size_t part = 0; const uint32_t cursor : cursors_of(chunk)) {
+    cursors[part] = extents_[chunk.first_part + part].begin + cursor;
+    ++part;
+  }
   Key* keys = keys_.data();
   uint32_t* order = order_.data();
   uint32_t* entries = place_keys_.data();
   uint32_t place = chunk.first_place;
-  if (chunk.part_bits == 0) {
-    std::ranges::copy(chunk.keys, keys + place);
-    std::iota(order + place, order + place + chunk.keys.size(), place);
-    return;
-  }
   const unsigned part_bits = chunk.part_bits;
-  auto cursor = chunk.cursor;
   for (const Key key : chunk.keys) {
-    const uint32_t entry = cursor[part_of(key, part_bits)]++;
+    const uint32_t entry = cursors[share_of(key, part_bits)]++;
     keys[entry] = key;
     order[entry] = place;
     entries[place++] = entry;
@@ -177,9 +175,14 @@ void DistinctKeys::distribute(Chunk& chunk) {
 }
 
 // Moves the part's distinct keys to its front, in order of first appearance.
-void DistinctKeys::deduplicate(size_t part) {
+void DistinctKeys::deduplicate(size_t part, std::span<const FieldIds> fields) {
   constexpr uint32_t vacant = UINT32_MAX;
-  const auto [begin, end, first_field, last_field] = extents_[part];
+  const auto [begin, end, first_field, last_field, whole] = extents_[part];
+  Key* keys = keys_.data();
+  for (size_t member = first_field; whole && member < last_field; ++member) {
+    const uint32_t field = fields_by_table_[member];
+    std::ranges::copy(fields[field].keys, keys + first_place_[field]);
+  }
   thread_local Buffer<uint32_t> scratch;
   scratch.assign(std::bit_ceil(size_t{end - begin} * (end - begin > 16384 ? 2 : 4)), vacant);
   uint32_t* seen = scratch.data();
@@ -187,8 +190,7 @@ void DistinctKeys::deduplicate(size_t part) {
   const auto home = [shift = std::countl_zero(mask)](Key key) {
     return (key ^ key >> 32) * 0xd6e8feb86659fd93ULL >> shift;
   };
-  Key* keys = keys_.data();
-  uint32_t* numbers = entry_keys_.data();
+  uint32_t* numbers = whole ? place_keys_.data() : entry_keys_.data();
 
   // Whether a key is new cannot be predicted, so nothing branches on it: each key is written where
   // a new one would go, and a vacant place points there.
@@ -212,6 +214,13 @@ void DistinctKeys::deduplicate(size_t part) {
   parts_[part].first_key = begin;
   parts_[part].slots = slots_.data() + begin;
   if (scratch.size() > most_part_ids * 16) scratch = {};
+}
+
+void DistinctKeys::number_places(const Chunk& chunk) {
+  const uint32_t* numbers = entry_keys_.data();
+  for (uint32_t& place : std::span(place_keys_.data() + chunk.first_place, chunk.keys.size())) {
+    place = numbers[place];
+  }
 }
 
 }  // namespace embertide

@@ -23,42 +23,47 @@ class DistinctKeys {
   // A part's entries, and the fields that they come from, as indices into fields_by_table().
   struct Extent {
     uint32_t begin, end, first_field, last_field;
+    bool whole;  // whether it is its table's only part, whose entries are the places
   };
 
   // Keeps all that it has, resolved slots included, if given the same fields of one table again.
   void build(std::span<const FieldIds> fields, ThreadPool& threads);
 
-  size_t ids() const { return order_.size(); }
+  size_t ids() const { return place_keys_.size(); }
   std::span<KeyPart> parts() { return parts_; }
   std::span<const Extent> extents() const { return extents_; }
+  // The parts, in the order in which to start work by id. A key's sum runs in order, so a hot key
+  // makes its part a long one, which comes first.
+  std::span<const uint32_t> schedule() const { return schedule_; }
   std::span<const uint32_t> fields_by_table() const { return fields_by_table_; }
   uint32_t first_place(size_t field) const { return first_place_[field]; }
 
-  // By entry: the id's place, and its key's number.
+  // By entry, in a part that is not whole: the id's place.
   const uint32_t* order() const { return order_.data(); }
-  const uint32_t* entry_keys() const { return entry_keys_.data(); }
   // By place: the key's number.
   const uint32_t* place_keys() const { return place_keys_.data(); }
   // By key number. A part's keys are numbered from its first entry.
   const Slot* slots() const { return slots_.data(); }
 
  private:
-  // A run of one field's ids.
+  // A run of one field's ids, in a table of several parts.
   struct Chunk {
     std::span<const Key> keys;
     uint32_t first_place;
     uint32_t first_part;
-    unsigned part_bits;                        // its table has 2^part_bits parts
-    std::array<uint32_t, shard_count> cursor;  // by part: a count, then the next entry
+    unsigned part_bits;  // its table has 2^part_bits parts
+    size_t first_cursor;
   };
 
   bool holds(std::span<const FieldIds> fields, ThreadPool& threads) const;
-  void group_and_number(ThreadPool& threads);
+  size_t chunk_ids() const;
   void plan(std::span<const FieldIds> fields, size_t threads);
   void plan_table(std::span<const FieldIds> fields, uint32_t first, uint32_t last, size_t& place);
+  std::span<uint32_t> cursors_of(const Chunk& chunk);
+  void count_by_part(const Chunk& chunk);
   void assign_entries();
-  void distribute(Chunk& chunk);
-  void deduplicate(size_t part);
+  void distribute(const Chunk& chunk);
+  void deduplicate(size_t part, std::span<const FieldIds> fields);
   void number_places(const Chunk& chunk);
 
   bool complete_ = false;
@@ -68,6 +73,8 @@ class DistinctKeys {
   std::vector<Chunk> chunks_;
   std::vector<KeyPart> parts_;
   std::vector<Extent> extents_;
+  std::vector<uint32_t> schedule_;
+  Buffer<uint32_t> cursors_;  // by chunk and part: a count, then the first entry
   Buffer<Key> keys_;
   Buffer<Slot> slots_;
   Buffer<uint32_t> order_;

@@ -24,8 +24,13 @@ std::vector<std::span<float>> runs_of(const Gradients& gradients, bool with_stat
 }  // namespace
 
 bool HostPlacement::within(const Gradients& gradients, float limit) {
-  const std::vector<std::span<float>> runs = runs_of(gradients, true);
-  const size_t items = key_count(gradients.parts) + gradients.weights.size() / 64;
+  std::vector<KeyPart> unchecked;
+  for (const KeyPart& part : gradients.parts) {
+    if (!part.checked || limit < max_gradient) unchecked.push_back(part);
+  }
+  const std::vector<std::span<float>> runs =
+      runs_of({unchecked, gradients.weights, gradients.statistics}, true);
+  const size_t items = key_count(unchecked) + gradients.weights.size() / 64;
   std::atomic<bool> fine{true};
   threads_.for_items(items).run(runs.size(), [&](size_t i) {
     if (!kernels().dense.within(runs[i].data(), runs[i].size(), limit)) fine = false;

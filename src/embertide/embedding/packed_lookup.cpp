@@ -72,13 +72,17 @@ void PackedLookup::sum_gradients(std::span<const ConstMatrix> gradients, Buffer<
   size_t total = 0;
   for (const KeyPart& part : parts()) total += part.keys.size() * part.table->dim();
   sums.clear();
-  sums.reserve(total);
+  // With room for the next batch, which may have a few more keys.
+  if (total > sums.capacity()) sums.reserve(total + total / 8);
   for (KeyPart& part : parts()) part.gradients = sums.extend(part.keys.size() * part.table->dim());
-  threads.for_items(ids()).run(parts().size(), [&](size_t index) {
-    const KeyPart& part = parts()[index];
-    std::fill_n(part.gradients, part.keys.size() * part.table->dim(), 0.0F);
+  threads.for_items(ids()).run(parts().size(), [&](size_t turn) {
+    const size_t index = keys_.schedule()[turn];
+    KeyPart& part = parts()[index];
+    const std::span<float> own = part.gradient_span();
+    std::ranges::fill(own, 0.0F);
     each_scatter(index, gradients,
                  [](const GradientScatter& job) { kernels().sparse.scatter(job); });
+    part.checked = kernels().dense.within(own.data(), own.size(), max_gradient);
   });
 }
 
@@ -86,22 +90,24 @@ void PackedLookup::each_scatter(size_t index, std::span<const ConstMatrix> gradi
                                 FunctionRef<void(const GradientScatter&)> visit) {
   const KeyPart& part = parts()[index];
   const DistinctKeys::Extent& extent = keys_.extents()[index];
-  const uint32_t* next = keys_.order() + extent.begin;
+  const uint32_t* order = extent.whole ? nullptr : keys_.order();
+  size_t next = extent.begin;
   for (size_t member = extent.first_field; member < extent.last_field; ++member) {
     const size_t field = keys_.fields_by_table()[member];
     const uint32_t first = keys_.first_place(field);
-    const uint32_t* end =
-        std::lower_bound(next, keys_.order() + extent.end, first + fields_[field].keys.size());
-    const auto count = static_cast<size_t>(gradients[field].data != nullptr ? end - next : 0);
+    size_t end = first + fields_[field].keys.size();
+    if (order != nullptr) {
+      end = static_cast<size_t>(std::lower_bound(order + next, order + extent.end, end) - order);
+    }
     visit({.gradients = gradients[field],
            .sums = part.gradients,
-           .unique = keys_.entry_keys() + (next - keys_.order()),
-           .order = next,
+           .unique = part.ids.data() + (next - extent.begin),
+           .order = order != nullptr ? order + next : nullptr,
            .bags = fields_[field].offsets.empty() ? nullptr : bags_.data() + first,
            .scales = scales(field),
            .first = first,
            .first_key = extent.begin,
-           .count = count});
+           .count = gradients[field].data != nullptr ? end - next : 0});
     next = end;
   }
 }

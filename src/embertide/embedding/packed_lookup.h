@@ -24,7 +24,8 @@ class PackedLookup {
   void gather(std::span<const Matrix> outputs, ThreadPool& threads,
               const float* values = nullptr) const;
 
-  // Sums the gradients of those outputs by key, into `sums`, and points the parts at them.
+  // Sums the gradients of those outputs by key, into `sums`, points the parts at them, and marks
+  // those that pass the check.
   void sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,
                      ThreadPool& threads);
 

@@ -61,6 +61,7 @@ std::span<KeyPart> PendingGradients::parts(ThreadPool& threads) {
 }
 
 std::span<float> PendingGradients::values(ThreadPool& threads) {
+  for (KeyPart& part : parts(threads)) part.checked = false;
   return parts(threads).empty() ? std::span<float>() : sums_.values;
 }
 

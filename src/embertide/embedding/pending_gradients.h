@@ -23,7 +23,7 @@ class PendingGradients {
   void drop(std::span<const Key> keys, ThreadPool& threads);
   // Empty if nothing was added. Valid until the next call.
   std::span<KeyPart> parts(ThreadPool& threads);
-  // The rows of those parts, one after another.
+  // The rows of those parts, one after another, for the caller to read or change.
   std::span<float> values(ThreadPool& threads);
   void clear();
 

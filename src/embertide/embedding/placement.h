@@ -38,6 +38,7 @@ class Placement {
   virtual bool within(const Gradients& gradients, float limit) = 0;
   // Of gradients that have just passed within(), or of a part of them on the host.
   virtual double squares(const Gradients& gradients) = 0;
+  // The factor is from 0 to 1, so what has been checked stays so.
   virtual void scale(const Gradients& gradients, float factor) = 0;
 };
 

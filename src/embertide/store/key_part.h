@@ -9,7 +9,7 @@
 namespace embertide {
 
 // Distinct keys of one table: the unit of work for a thread. Within one call to the store, parts
-// of the same table must hold keys of different shards.
+// of the same table must hold keys of different shards, or else follow each other and say so.
 struct KeyPart {
   Table* table = nullptr;
   std::span<const Key> keys;
@@ -20,6 +20,8 @@ struct KeyPart {
   float* gradients = nullptr;  // a summed row for each key, read by Store::apply
   // The table's layout when every key last had its slot here. While that lasts, none is looked up.
   uint64_t layout = 0;
+  bool shares_shard = false;  // whether its keys are in the one shard of the part before it
+  bool checked = false;       // whether its gradients are known to be within `max_gradient`
 
   std::span<Slot> slot_span() const { return {slots, keys.size()}; }
   std::span<float> gradient_span() const { return {gradients, keys.size() * table->dim()}; }
@@ -31,6 +33,12 @@ inline size_t key_count(std::span<const KeyPart> parts) {
   for (const KeyPart& part : parts) count += part.keys.size();
   return count;
 }
+
+// Calls `fill` with each part's number and later `link`, in one parallel loop. Only `link` may use
+// the indexes: of the parts that share a shard, the last to be filled links all.
+void fill_and_link(std::span<const KeyPart> parts, ThreadPool& threads,
+                   FunctionRef<void(size_t)> fill, FunctionRef<void(size_t)> link,
+                   LoopSite site = LoopSite::here());
 
 // For the parts that a lookup asks for, before any is sent to another process.
 inline void tally_keys(std::span<const KeyPart> parts) {

@@ -1,15 +1,44 @@
 #include "embertide/store/store.h"
 
-#include <optional>
+#include <functional>
 
 #include "embertide/base/error.h"
+#include "embertide/store/admission.h"
 
 namespace embertide {
 namespace {
 
 void remove_rows(const KeyPart& part) {
-  for (const Slot slot : part.slot_span()) {
-    if (slot != no_row) part.table->tiers().remove(slot);
+  std::vector<Slot> present(part.slots, part.slots + part.keys.size());
+  std::erase(present, no_row);
+  part.table->tiers().remove(present);
+}
+
+// Gives the fresh slots to the keys that have none, in order, and writes their first values.
+void initialise_rows(const KeyPart& part, std::span<const Slot> fresh) {
+  // Which keys are new cannot be predicted, so they are found without a branch.
+  std::vector<uint32_t> places(fresh.size());
+  for (uint32_t i = 0, found = 0; found < places.size(); ++i) {
+    places[found] = i;
+    found += part.slots[i] == no_row ? 1 : 0;
+  }
+  RowPool& pool = part.table->pool();
+  for (size_t i = 0; i < fresh.size(); ++i) {
+    const Key key = part.keys[places[i]];
+    part.slots[places[i]] = fresh[i];
+    part.table->initialise(key, pool.row(fresh[i]));
+    pool.header(fresh[i]).key = key;
+  }
+}
+
+void link_new_rows(Table& table, std::span<const Slot> fresh, uint64_t now) {
+  constexpr size_t gap = 12;
+  const RowHeader* headers = table.pool().headers();
+  for (size_t next = 0; next < fresh.size() + gap; ++next) {
+    if (next < fresh.size()) table.index.prefetch(headers[fresh[next]].key);
+    if (next < gap) continue;
+    const Slot slot = fresh[next - gap];
+    table.link(slot, {.key = headers[slot].key, .step = now & max_steps});
   }
 }
 
@@ -99,10 +128,11 @@ std::vector<KeyPart> Store::with_counts(std::span<const KeyPart> parts) {
   count_slots_.clear();
   for (const KeyPart& part : parts) {
     if (part.table->counts == nullptr) continue;
-    count_slots_.reserve(key_count(parts));
+    if (all.size() == parts.size()) count_slots_.reserve(key_count(parts));
     all.push_back({.table = part.table->counts,
                    .keys = part.keys,
-                   .slots = count_slots_.extend(part.keys.size())});
+                   .slots = count_slots_.extend(part.keys.size()),
+                   .shares_shard = part.shares_shard});
   }
   return all;
 }
@@ -116,105 +146,64 @@ void Store::resolve(std::span<KeyPart> parts, Access access, Side reader) {
       counted ? with_counts(parts) : std::vector(parts.begin(), parts.end());
   for (KeyPart& part : parts) part.layout = 0;
   std::vector<size_t> missing = residence_.bring_in(all, access != Access::update);
-  for (size_t i = 0; i < all.size(); ++i) drop_expired(all[i], missing[i]);
-
-  const std::vector<size_t> left =
-      gate(parts, std::span(all).subspan(parts.size()), access, missing);
-  create_missing(parts, missing);
+  if (!context_.expiring.empty()) drop_expired(all, missing);
+  const std::vector<size_t> left = make_rows(all, all.size() - parts.size(), access, missing);
   for (size_t i = 0; i < parts.size(); ++i) {
     if (left[i] == 0) parts[i].layout = parts[i].table->layout;
   }
   if (device_ && !on_device) device_tier_->bring_back(parts, access == Access::assign);
 }
 
-// Leaves in `missing` the rows to make for each part, and returns how many keys stay without one.
-std::vector<size_t> Store::gate(std::span<const KeyPart> parts, std::span<const KeyPart> counts,
-                                Access access, std::span<size_t> missing) {
-  const bool creates = access != Access::read && access != Access::preview;
-  std::vector<size_t> left(parts.size());
-  for (size_t i = 0, next = 0; i < parts.size(); ++i) {
-    const bool gated = parts[i].table->counts != nullptr;
-    if (gated && access == Access::train) admit(parts[i], counts[next++], missing[i]);
-    if (gated && access == Access::assign) remove_rows(counts[next++]);
-    if (!creates || (gated && access != Access::assign)) std::swap(left[i], missing[i]);
+// The last `counted` parts are counts. Returns how many of each part's keys stay without a row.
+std::vector<size_t> Store::make_rows(std::span<const KeyPart> all, size_t counted, Access access,
+                                     std::span<size_t> missing) {
+  std::vector<size_t> left(all.size());
+  if (access == Access::train && counted > 0) {
+    Admission admission(all, counted, threads_);
+    admission.decide(missing, left);
+    create_missing(all, missing);
+    admission.record(steps());
+    return left;
   }
+  for (const KeyPart& counts : all.last(counted)) remove_rows(counts);
+  const std::span<const KeyPart> parts = all.first(all.size() - counted);
+  const bool creates = access != Access::read && access != Access::preview;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const bool gated = parts[i].table->counts != nullptr && access != Access::assign;
+    if (!creates || gated) std::swap(left[i], missing[i]);
+  }
+  create_missing(parts, missing.first(parts.size()));
   return left;
 }
 
-void Store::drop_expired(const KeyPart& part, size_t& missing) {
-  if (!part.table->ages.limited()) return;
-  for (Slot& slot : part.slot_span()) {
-    if (slot == no_row || !context_.expired(part.table->pool().header(slot))) continue;
-    part.table->tiers().remove(std::exchange(slot, no_row));
-    ++missing;
-  }
-}
-
-void Store::admit(const KeyPart& part, const KeyPart& counts, size_t& missing) {
-  if (missing == 0) return;
-  std::vector<size_t> seen(part.keys.size());
-  for (const uint32_t id : part.ids) ++seen[id - part.first_key];
-  RowPool& pool = counts.table->pool();
-  for (size_t i = 0; i < part.keys.size(); ++i) {
-    if (part.slots[i] != no_row) continue;
-    Slot slot = counts.slots[i];
-    const size_t total = seen[i] + static_cast<size_t>(*pool.row(slot));
-    if (total >= part.table->settings().min_count) {
-      if (slot != no_row) counts.table->tiers().remove(slot);
-      part.slots[i] = create_row(*part.table, part.keys[i]);
-      --missing;
-      continue;
-    }
-    if (slot == no_row) slot = create_row(*counts.table, part.keys[i]);
-    *pool.row(slot) = static_cast<float>(total);
-    note_change(*counts.table, slot);
-  }
-}
-
-Slot Store::create_row(Table& table, Key key) {
-  Slot slot = no_row;
-  table.pool().allocate(1, &slot, threads_);
-  table.initialise(key, table.pool().row(slot));
-  table.link(slot, {.key = key, .step = steps() & max_steps});
-  register_row(table, slot);
-  return slot;
-}
-
-void Store::register_row(Table& table, Slot slot) {
-  table.ages.add(steps(), steps());
-  if (table.tiers().spilling()) table.tiers().eviction().admit(slot, false, steps());
-}
-
-void Store::create_missing(std::span<const KeyPart> parts, std::span<size_t> missing) {
-  // Pools are shared and may move as they grow, so slots are handed out before the parallel loop.
-  std::vector<size_t> first(parts.size());
-  fresh_.clear();
-  for (size_t i = 0; i < parts.size(); ++i) {
-    first[i] = fresh_.size();
-    parts[i].table->pool().allocate(missing[i], fresh_.extend(missing[i]), threads_);
-  }
-  if (fresh_.empty()) return;
+void Store::drop_expired(std::span<const KeyPart> parts, std::span<size_t> missing) {
+  std::vector<std::vector<Slot>> expired(parts.size());
   threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
-    if (missing[i] > 0) create_rows(parts[i], &fresh_[first[i]]);
+    if (!parts[i].table->ages.limited()) return;
+    for (Slot& slot : parts[i].slot_span()) {
+      if (slot == no_row || !context_.expired(parts[i].table->pool().header(slot))) continue;
+      expired[i].push_back(std::exchange(slot, no_row));
+    }
+    missing[i] += expired[i].size();
   });
-  for (size_t i = 0; i < parts.size(); ++i) {
-    for (size_t k = 0; k < missing[i]; ++k) register_row(*parts[i].table, fresh_[first[i] + k]);
+  for (Tiers* tiers : residence_.tiers()) {
+    std::vector<Slot> own;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (&parts[i].table->tiers() != tiers) continue;
+      own.insert(own.end(), expired[i].begin(), expired[i].end());
+    }
+    tiers->remove(own);
   }
 }
 
-void Store::create_rows(const KeyPart& part, const Slot* fresh) const {
-  Table& table = *part.table;
-  const Slot* next = fresh;
-  for (size_t i = 0; i < part.keys.size(); ++i) {
-    if (part.slots[i] != no_row) continue;
-    part.slots[i] = *next++;
-    table.index.prefetch(part.keys[i]);
-    table.initialise(part.keys[i], table.pool().row(part.slots[i]));
-    table.pool().header(part.slots[i]).key = part.keys[i];
-  }
-  for (; fresh != next; ++fresh) {
-    table.link(*fresh, {.key = table.pool().header(*fresh).key, .step = steps() & max_steps});
-  }
+void Store::create_missing(std::span<const KeyPart> parts, std::span<const size_t> missing) {
+  if (std::ranges::all_of(missing, std::logical_not())) return;
+  fresh_.allocate(parts, missing, threads_);
+  fill_and_link(
+      parts, threads_, [&](size_t i) { initialise_rows(parts[i], fresh_.of(i)); },
+      [&](size_t i) { link_new_rows(*parts[i].table, fresh_.of(i), steps()); });
+  for (size_t i = 0; i < parts.size(); ++i) parts[i].table->ages.add(steps(), steps(), missing[i]);
+  fresh_.admit(false, steps());
 }
 
 void Store::prefetch(std::span<const KeyPart> parts) {
@@ -235,25 +224,42 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
     ++table.clock;
     updates[table.number()] = update_of(table);
   }
-  age_rows(parts);
+  ++context_.steps;
+  for (Table* table : context_.expiring) {
+    table->ages.advance();
+    ++table->layout;
+  }
   threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
-    const KeyPart& part = parts[i];
-    Table& table = *part.table;
-    // Until rows spill, this is the only place where uses are counted.
-    const RowUpdates job = {
-        .rows = table.pool().rows(),
-        .headers = &table.pool().header(0),
-        .slots = part.slots,
-        .gradients = packed_matrix(part.gradients, part.keys.size(), table.dim()),
-        .step = steps(),
-        .count_use = !table.tiers().spilling()};
-    if (!device_) return kernels().sparse.update_rows(updates[table.number()], job);
-    for (const Slot slot : part.slot_span()) {
-      if (slot != no_row) job.mark(slot);
-    }
+    update_part(parts[i], updates[parts[i].table->number()]);
   });
   if (device_) device_tier_->update(parts, updates, gradients);
-  // Memory is swept for expired rows about once in the shortest lifetime.
+  sweep();
+}
+
+// With a device, only the headers are here.
+void Store::update_part(const KeyPart& part, const Update& update) const {
+  Table& table = *part.table;
+  if (table.ages.limited()) {
+    Ages::Renewal renewal(table.ages, steps());
+    for (const Slot slot : part.slot_span()) {
+      if (slot != no_row) renewal.add(table.pool().header(slot).step);
+    }
+  }
+  // Until rows spill, this is the only place where uses are counted.
+  const RowUpdates job = {.rows = table.pool().rows(),
+                          .headers = &table.pool().header(0),
+                          .slots = part.slots,
+                          .gradients = packed_matrix(part.gradients, part.keys.size(), table.dim()),
+                          .step = steps(),
+                          .count_use = !table.tiers().spilling()};
+  if (!device_) return kernels().sparse.update_rows(update, job);
+  for (const Slot slot : part.slot_span()) {
+    if (slot != no_row) job.mark(slot);
+  }
+}
+
+// Memory is swept for expired rows about once in the shortest lifetime.
+void Store::sweep() {
   for (Tiers* tiers : residence_.tiers()) {
     uint64_t shortest = max_steps;
     for (const Table* table : context_.expiring) {
@@ -262,25 +268,6 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
     }
     if (shortest < max_steps) tiers->sweep(tiers->pool().slots() / shortest + 1);
   }
-}
-
-// Starts the next step, in which the parts' rows count as new.
-void Store::age_rows(std::span<const KeyPart> parts) {
-  const auto each_row = [parts](const auto& visit) {
-    for (const KeyPart& part : parts) {
-      for (const Slot slot : part.table->ages.limited() ? part.slot_span() : std::span<Slot>()) {
-        if (slot != no_row) visit(*part.table, slot);
-      }
-    }
-  };
-  each_row(
-      [&](Table& table, Slot slot) { table.ages.remove(table.pool().header(slot).step, steps()); });
-  ++context_.steps;
-  for (Table* table : context_.expiring) {
-    table->ages.advance();
-    ++table->layout;
-  }
-  each_row([&](Table& table, Slot /*slot*/) { table.ages.add(steps(), steps()); });
 }
 
 void Store::note_change(Table& table, Slot slot) {

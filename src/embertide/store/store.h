@@ -10,6 +10,7 @@
 #include "embertide/base/fork.h"
 #include "embertide/dist/communicator.h"
 #include "embertide/store/memory/device_tier.h"
+#include "embertide/store/memory/fresh_slots.h"
 #include "embertide/store/memory/residence.h"
 
 namespace embertide {
@@ -85,15 +86,12 @@ class Store {
  private:
   Table& make_table(TableSettings settings);
   std::vector<KeyPart> with_counts(std::span<const KeyPart> parts);
-  std::vector<size_t> gate(std::span<const KeyPart> parts, std::span<const KeyPart> counts,
-                           Access access, std::span<size_t> missing);
-  void drop_expired(const KeyPart& part, size_t& missing);
-  void create_missing(std::span<const KeyPart> parts, std::span<size_t> missing);
-  void admit(const KeyPart& part, const KeyPart& counts, size_t& missing);
-  void create_rows(const KeyPart& part, const Slot* fresh) const;
-  Slot create_row(Table& table, Key key);
-  void register_row(Table& table, Slot slot);
-  void age_rows(std::span<const KeyPart> parts);
+  std::vector<size_t> make_rows(std::span<const KeyPart> all, size_t counted, Access access,
+                                std::span<size_t> missing);
+  void drop_expired(std::span<const KeyPart> parts, std::span<size_t> missing);
+  void create_missing(std::span<const KeyPart> parts, std::span<const size_t> missing);
+  void update_part(const KeyPart& part, const Update& update) const;
+  void sweep();
 
   ForkAwareMutex mutex_;
   uint64_t seed_;
@@ -108,7 +106,7 @@ class Store {
   std::vector<Table*> tables_;
   std::map<std::string, Table*> by_name_;
   std::unique_ptr<DeviceTier> device_tier_;
-  Buffer<Slot> fresh_;
+  FreshSlots fresh_;
   Buffer<Slot> count_slots_;
 };
 

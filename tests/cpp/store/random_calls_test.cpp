@@ -126,5 +126,38 @@ TEST_P(RandomCalls, MatchATrivialTableBitForBit) {
   EXPECT_EQ(written_back > 1000, GetParam().device_memory != 0);
 }
 
+// Calls so large that every phase is shared, and that several parts hold keys of one shard.
+class ManyParts : public testing::TestWithParam<Case> {};
+
+INSTANTIATE_TEST_SUITE_P(Budgets, ManyParts,
+                         testing::Values(Case{"roomy", 0, 2, 3}, Case{"tight", 18'000'000, 1, 0},
+                                         Case{"both", 18'000'000, 2, 8}),
+                         [](const auto& each) { return each.param.name; });
+
+TEST_P(ManyParts, MatchATrivialTableBitForBit) {
+  const auto store =
+      std::make_shared<Store>(StoreOptions{.threads = 64, .budget = {GetParam().budget}});
+  EagerTables tables(store);
+  const Json settings = table_settings("t", 24, sgd(TrivialTable::rate, TrivialTable::momentum));
+  Table& table = store->add_table(settings.with("min_count", GetParam().min_count)
+                                      .with("expire_after", GetParam().expire_after));
+  TrivialTable model(table);
+  Random random(3);
+  std::vector<Key> keys(70'000);
+  const std::vector<float> gradients = random.floats(keys.size() * table.dim());
+  for (size_t step = 0; step < 12; ++step) {
+    // One key has a quarter of the ids, and the others come back after some steps.
+    for (Key& key : keys) key = random.below(4) == 0 ? 0 : step % 6 * 11'000 + random.below(16'000);
+    ASSERT_TRUE(lookup(tables, {&table, keys}, Access::train) == model.lookup(keys, Access::train));
+    add_gradients(tables, {&table, keys}, gradients);
+    model.add_gradients(keys, gradients);
+    tables.step();
+    model.step();
+    ASSERT_EQ(table.size(), model.size());
+  }
+  EXPECT_EQ(store->context().disk.stats.disk_hits > 1000, GetParam().budget != 0);
+  EXPECT_TRUE(contents(tables, table) == model.weights());
+}
+
 }  // namespace
 }  // namespace embertide

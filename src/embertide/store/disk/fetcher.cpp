@@ -74,18 +74,17 @@ void Fetcher::load(std::span<const KeyPart> parts, std::span<size_t> missing) {
   ThreadPool& threads = context_.threads.for_items(key_count(parts));
   threads.run(parts.size(), [&](size_t i) { keep_matches(parts[i], candidates[i]); });
 
-  std::vector<std::vector<Slot>> slots(parts.size());
+  std::vector<size_t> found(parts.size());
+  for (size_t i = 0; i < parts.size(); ++i) found[i] = candidates[i].size();
+  fresh_.allocate(parts, found, context_.threads);
+  fill_and_link(
+      parts, threads, [&](size_t i) { copy_rows(parts[i], candidates[i], fresh_.of(i)); },
+      [&](size_t i) { link_rows(parts[i], candidates[i]); });
+  fresh_.admit(true, context_.steps);
   for (size_t i = 0; i < parts.size(); ++i) {
-    slots[i].resize(candidates[i].size());
-    parts[i].table->pool().allocate(slots[i].size(), slots[i].data(), context_.threads);
-  }
-  threads.run(parts.size(), [&](size_t i) { install(parts[i], candidates[i], slots[i].data()); });
-  for (size_t i = 0; i < parts.size(); ++i) {
-    Tiers& tiers = parts[i].table->tiers();
-    for (const Slot slot : slots[i]) tiers.eviction().admit(slot, true, context_.steps);
-    tiers.disk_keys -= slots[i].size();
-    missing[i] -= slots[i].size();
-    context_.disk.stats.disk_hits += slots[i].size();
+    parts[i].table->tiers().disk_keys -= found[i];
+    missing[i] -= found[i];
+    context_.disk.stats.disk_hits += found[i];
     context_.disk.stats.fetched_ahead += static_cast<size_t>(
         std::ranges::count_if(candidates[i], [](const Candidate& match) { return match.hint; }));
   }
@@ -130,9 +129,20 @@ void Fetcher::keep_matches(const KeyPart& part, std::vector<Candidate>& candidat
   });
 }
 
-void Fetcher::install(const KeyPart& part, std::span<const Candidate> matches, const Slot* slots) {
+void Fetcher::copy_rows(const KeyPart& part, std::span<const Candidate> matches,
+                        std::span<const Slot> slots) {
+  RowPool& pool = part.table->pool();
+  for (size_t i = 0; i < matches.size(); ++i) {
+    if (i + 8 < matches.size()) pool.prefetch(slots[i + 8]);
+    std::memcpy(pool.row(slots[i]), RecordFormat::values(matches[i].record),
+                pool.width() * sizeof(float));
+    pool.set_home(slots[i], matches[i].location);
+    part.slots[matches[i].key] = slots[i];
+  }
+}
+
+void Fetcher::link_rows(const KeyPart& part, std::span<const Candidate> matches) {
   Table& table = *part.table;
-  RowPool& pool = table.pool();
   for (size_t i = 0; i < matches.size(); ++i) {
     if (i + 8 < matches.size()) {
       table.index.prefetch(part.keys[matches[i + 8].key]);
@@ -140,12 +150,8 @@ void Fetcher::install(const KeyPart& part, std::span<const Candidate> matches, c
     }
     RowHeader header = RecordFormat::header(matches[i].record);
     header.clean = 1;
-    std::memcpy(pool.row(slots[i]), RecordFormat::values(matches[i].record),
-                pool.width() * sizeof(float));
-    pool.set_home(slots[i], matches[i].location);
-    table.link(slots[i], header);
+    table.link(part.slots[matches[i].key], header);
     table.disk_index.erase(header.key, matches[i].location);
-    part.slots[matches[i].key] = slots[i];
   }
 }
 

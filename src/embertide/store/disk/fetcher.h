@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "embertide/store/disk/read_set.h"
-#include "embertide/store/key_part.h"
+#include "embertide/store/memory/fresh_slots.h"
 #include "embertide/store/memory/tiers.h"
 
 namespace embertide {
@@ -45,10 +45,13 @@ class Fetcher {
   void read(std::span<const KeyPart> parts, Candidates& candidates, ReadSet& rest);
   void wait_for_hints(const Candidates& candidates);
   static void keep_matches(const KeyPart& part, std::vector<Candidate>& candidates);
-  static void install(const KeyPart& part, std::span<const Candidate> matches, const Slot* slots);
+  static void copy_rows(const KeyPart& part, std::span<const Candidate> matches,
+                        std::span<const Slot> slots);
+  static void link_rows(const KeyPart& part, std::span<const Candidate> matches);
 
   StoreContext& context_;
   std::deque<Hint> hints_;
+  FreshSlots fresh_;
 };
 
 }  // namespace embertide

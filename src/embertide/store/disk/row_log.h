@@ -35,7 +35,7 @@ class RowLog {
   void kill(Location location);
   void prefetch(Location location) const {
     const auto [segment, number] = address(location);
-    __builtin_prefetch(&segment->live.words[number / 64]);
+    prefetch_line(&segment->live.words[number / 64]);
   }
   // Closes the open segment, and waits until everything is written.
   void flush();

@@ -61,8 +61,8 @@ void DiskIndex::prefetch(Key key) const {
   const Shard& shard = shards_[shard_of(key)];
   if (shard.homes == 0) return;
   const size_t home = shard.home(entry_of(key, nowhere));
-  __builtin_prefetch(&shard.entries[home]);
-  __builtin_prefetch(&shard.entries[std::min(home + 8, shard.homes)]);
+  prefetch_line(&shard.entries[home]);
+  prefetch_line(&shard.entries[std::min(home + 8, shard.homes)]);
 }
 
 void DiskIndex::find(Key key, FunctionRef<void(Location)> visit) const {

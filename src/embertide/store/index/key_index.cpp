@@ -116,7 +116,7 @@ size_t KeyIndex::find(std::span<const Key> keys, Slot* slots) const {
       const uint64_t hash = mix64(keys[next]);
       const Shard& shard = shards_[shard_of(keys[next])];
       const Bucket* home = shard.buckets.empty() ? &empty : &shard.buckets[shard.home(hash)];
-      __builtin_prefetch(home);
+      prefetch_line(home);
       ring[next % ring.size()] = {home, tag_of(hash), false};
     }
     if (const size_t i = next - gap; i < keys.size()) {
@@ -125,9 +125,9 @@ size_t KeyIndex::find(std::span<const Key> keys, Slot* slots) const {
       const auto first = static_cast<size_t>(std::countr_zero(hits | 1U << (bucket_slots - 1)));
       slots[i] = probe.home->slots[first] & mask_if(hits != 0);
       probe.more = ((hits & (hits - 1)) | probe.home->passed) != 0;
-      __builtin_prefetch(headers + slots[i]);
-      __builtin_prefetch(rows.data + slots[i] * row_stride);
-      __builtin_prefetch(probe.home + (probe.home->passed & mask_if(hits == 0) ? 1 : 0));
+      prefetch_line(headers + slots[i]);
+      prefetch_line(rows.data + slots[i] * row_stride);
+      prefetch_line(probe.home + (probe.home->passed & mask_if(hits == 0) ? 1 : 0));
     }
     if (const size_t i = next - 2 * gap; i < keys.size()) {
       slots[i] &= mask_if(headers[slots[i]].key == keys[i]);
@@ -147,8 +147,8 @@ void KeyIndex::prefetch(Key key) const {
   const Shard& shard = shards_[shard_of(key)];
   if (shard.buckets.empty()) return;
   const size_t home = shard.home(mix64(key));
-  __builtin_prefetch(&shard.buckets[home]);
-  __builtin_prefetch(&shard.buckets[shard.after(home)]);
+  prefetch_line(&shard.buckets[home]);
+  prefetch_line(&shard.buckets[shard.after(home)]);
 }
 
 void KeyIndex::insert(Key key, Slot slot) {
@@ -177,7 +177,7 @@ void KeyIndex::rebuild(size_t shard, size_t buckets) {
   std::array<Slot, 32> ring{};
   size_t next = 0;
   const auto push = [&](Slot slot) {
-    __builtin_prefetch(headers + slot);
+    prefetch_line(headers + slot);
     const Slot oldest = std::exchange(ring[next++ % ring.size()], slot);
     if (oldest == no_row) return;
     const uint64_t hash = mix64(headers[oldest].key);

@@ -15,7 +15,12 @@ namespace embertide {
 // multiply.
 inline constexpr unsigned shard_bits = 5;
 inline constexpr size_t shard_count = size_t{1} << shard_bits;
-inline size_t shard_of(Key key) { return key * 0x9e3779b97f4a7c15ULL >> (64 - shard_bits); }
+// Which of 2^bits equal shares of all keys has this one, for `bits` from 1. Finer shares divide
+// coarser ones.
+inline size_t share_of(Key key, unsigned bits) {
+  return key * 0x9e3779b97f4a7c15ULL >> (64 - bits);
+}
+inline size_t shard_of(Key key) { return share_of(key, shard_bits); }
 
 // Maps a table's keys to slots. It keeps one byte of each key's hash, and finds the key itself in
 // the row's header, so no key value is reserved.

@@ -12,6 +12,7 @@ namespace {
 constexpr size_t least_io_bytes = size_t{512} << 10;
 constexpr size_t most_io_bytes = size_t{48} << 20;
 constexpr size_t io_share = 16;
+constexpr size_t headroom_share = 128;  // for pages that the pools clear ahead
 // A table's shards, when they are too small to be compact.
 constexpr size_t table_bytes = size_t{24} << 10;
 // A budget that could hold no table is refused before it has one.
@@ -79,7 +80,7 @@ size_t Budget::overhead(const StoreContext& context, std::span<Tiers* const> tie
   expected += context.table_count * table_bytes;
   for (const Table* table : context.expiring) expected += table->ages.bytes();
   // Keys in memory pay too, so that evicting one always frees room.
-  return outside(tiers, expected) + keys * DiskIndex::most_bytes_a_key + bytes_ / 128;
+  return outside(tiers, expected) + keys * DiskIndex::most_bytes_a_key + bytes_ / headroom_share;
 }
 
 bool Budget::holds(const StoreContext& context, std::span<Tiers* const> tiers,
@@ -100,6 +101,7 @@ void Budget::fit(const StoreContext& context, std::span<Tiers* const> tiers,
     shares_[i].traffic =
         shares_[i].traffic * 0.999 + keys * static_cast<double>(slot_bytes(*tiers[i]));
     batch_keys += demand[i];
+    tiers[i]->pool().set_headroom(bytes_ / headroom_share / tiers.size());
   }
   const size_t spent = overhead(context, tiers, coming_keys + batch_keys);
   const size_t batch_bytes = total_bytes(tiers, [&](size_t i) { return demand[i]; });

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <deque>
+#include <span>
+#include <vector>
 
 #include "embertide/store/memory/row_pool.h"
 
@@ -11,24 +13,39 @@ namespace embertide {
 // trial, in a queue of a tenth of the rows, and stays only if it is used again there. A clock that
 // counts uses down goes round the others, but only to make room for those that stay. A scan
 // therefore passes through the queue and displaces nothing else.
+//
+// Slots are dealt to one lane for each thread. A lane has its own queue and clock, and gives an
+// equal share of the victims.
 class Eviction {
  public:
   static constexpr size_t bytes_a_slot = 1;
 
-  explicit Eviction(RowPool& pool) : pool_(pool) {}
+  Eviction(RowPool& pool, ThreadPool& threads)
+      : pool_(pool), threads_(threads), lanes_(std::min<size_t>(threads.threads(), 64)) {}
 
   // A row that was last trained within one turnover of the memory skips its trial.
-  void admit(Slot slot, bool from_disk, uint64_t now);
-  // A used slot that is not pinned, of which there must be one. The caller pins or releases it.
-  Slot choose();
+  void admit(std::span<const Slot> slots, bool from_disk, uint64_t now);
+  // Used slots that are not pinned, of which there must be enough.
+  std::vector<Slot> choose(size_t count);
 
  private:
-  Slot end_trial();
+  struct alignas(64) Lane {
+    std::deque<Slot> trial;   // may hold slots whose rows have since left
+    size_t hand = 0;          // counts the lane's own slots
+    std::vector<Slot> slots;  // those that are being admitted or chosen
+  };
+
+  void start_trial(Lane& lane, Slot slot);
+  void drop_trial(Lane& lane);
+  Slot end_trial(Lane& lane);
+  // `no_row` if all of the lane's rows are pinned.
+  Slot next_victim(size_t lane);
 
   RowPool& pool_;
-  std::deque<Slot> trial_;  // may hold slots whose rows have since left
-  size_t hand_ = 0;
-  size_t admitted_ = 0;  // since `turn_start_`
+  ThreadPool& threads_;
+  std::vector<Lane> lanes_;
+  size_t first_lane_ = 0;  // which gives a victim more, where the count does not divide
+  size_t admitted_ = 0;    // since `turn_start_`
   uint64_t turn_start_ = 0;
   uint64_t turn_steps_ = 0;
 };

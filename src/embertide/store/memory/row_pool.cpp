@@ -1,5 +1,7 @@
 #include "embertide/store/memory/row_pool.h"
 
+#include <numeric>
+
 #include "embertide/base/error.h"
 
 namespace embertide {
@@ -21,39 +23,50 @@ std::span<uint32_t> RowPool::device_places() {
 }
 
 void RowPool::allocate(size_t count, Slot* slots, ThreadPool& threads) {
-  size_t done = 0;
-  for (; done < count && first_free_ != no_row; ++done) {
-    slots[done] = first_free_;
-    first_free_ = static_cast<Slot>(headers_[first_free_].key);
-  }
+  const size_t reused = std::min(count, this->slots() - used_);
   const size_t first = headers_.size();
-  const size_t total = first + count - done;
+  const size_t total = first + count - reused;
   if (total > UINT32_MAX) invalid("at most ", UINT32_MAX - 1, " rows of one size fit in memory");
-  values_.resize(total * width_);
+  if (total > populated_) populate(total, threads);
   if (!homes_.empty()) std::fill_n(homes_.extend(total - first), total - first, Home{});
+  values_.resize(total * width_);
   headers_.resize(total);
   used_ += count;
-  populate(first * width_, threads);
-  for (size_t slot = first; slot < total; ++slot) {
-    headers_[slot] = {};
-    slots[done++] = static_cast<Slot>(slot);
+  for (Slot& slot : std::span(slots, reused)) {
+    slot = std::exchange(first_free_, static_cast<Slot>(headers_[first_free_].key));
   }
+  std::iota(slots + reused, slots + count, static_cast<Slot>(first));
 }
 
 // Clearing a huge page takes up to milliseconds in a virtual machine, and threads that fill
-// neighbouring slots would all wait for the same one. Running ahead costs at most 1/128 more
-// memory.
-void RowPool::populate(size_t old_values, ThreadPool& threads) {
+// neighbouring slots would all wait for the same one. So each thread clears a page, even if that
+// runs ahead, by at most what a few more such calls will use.
+void RowPool::populate(size_t total, ThreadPool& threads) {
   constexpr size_t page_values = huge_page / sizeof(float);
-  const size_t used = ceil_div(values_.size(), page_values);
-  if (used <= populated_) return;
-  const size_t ahead = std::min(threads.threads() - 1, used / 128);
-  const size_t first = populated_;
-  populated_ = std::max(used, std::min(used + ahead, values_.capacity() / page_values));
-  threads.run(populated_ - first, [&](size_t page) {
-    const size_t index = (first + page) * page_values;
-    if (index >= old_values) values_.data()[index] = 0;
+  constexpr size_t page_headers = huge_page / sizeof(RowHeader);
+  const size_t first = headers_.size();
+  const auto pages_of = [this](size_t count) { return ceil_div(count * width_, page_values); };
+  const size_t old_pages = pages_of(populated_);
+  const size_t pages = old_pages + round_up(pages_of(total) - old_pages, threads.threads());
+  const size_t ahead = std::min(16 * (total - first), headroom_ / slot_bytes());
+  const size_t end = std::min(pages * page_values / width_, total + ahead);
+  populated_ = first;  // growth may lose the rest
+  values_.reserve(end * width_);
+  headers_.reserve(end);
+
+  const size_t new_pages = pages_of(end) - old_pages;
+  const size_t header_pages = ceil_div(end, page_headers) - first / page_headers;
+  ThreadPool& helpers = threads.for_items(new_pages > 0 ? SIZE_MAX : (end - first) / 16);
+  helpers.run(new_pages + header_pages, [&](size_t task) {
+    if (task < new_pages) {
+      values_.data()[(old_pages + task) * page_values] = 0;
+      return;
+    }
+    const size_t start = (first / page_headers + task - new_pages) * page_headers;
+    std::fill(headers_.data() + std::max(first, start),
+              headers_.data() + std::min(end, start + page_headers), RowHeader{});
   });
+  populated_ = end;
 }
 
 void RowPool::release(Slot slot) {
@@ -73,7 +86,7 @@ void RowPool::truncate(size_t count) {
   values_.truncate((count + 1) * width_);
   headers_.truncate(count + 1);
   if (!homes_.empty()) homes_.truncate(count + 1);
-  populated_ = ceil_div(values_.size() * sizeof(float), huge_page);
+  populated_ = count + 1;
 }
 
 }  // namespace embertide

@@ -48,9 +48,8 @@ class RowPool {
     return location;
   }
   void prefetch(Slot slot) const {
-    if (!homes_.empty()) __builtin_prefetch(&homes_[slot]);
-    for (size_t i = 0; i < width_ && i < 64; i += 16)
-      __builtin_prefetch(&values_[slot * width_ + i]);
+    if (!homes_.empty()) prefetch_line(&homes_[slot]);
+    for (size_t i = 0; i < width_ && i < 64; i += 16) prefetch_line(&values_[slot * width_ + i]);
   }
   void set_home(Slot slot, Location location) {
     std::memcpy(&homes_[slot], &location, sizeof(Home));
@@ -59,6 +58,8 @@ class RowPool {
   // For each slot, the DeviceTier's note of where its row is, or 0. A release clears it.
   std::span<uint32_t> device_places();
 
+  // How much memory the pool may touch ahead of its slots.
+  void set_headroom(size_t bytes) { headroom_ = bytes; }
   // Hands out `count` slots with unused headers, no homes and undefined values.
   void allocate(size_t count, Slot* slots, ThreadPool& threads);
   void release(Slot slot);
@@ -68,12 +69,13 @@ class RowPool {
  private:
   using Home = std::array<std::byte, 5>;
 
-  void populate(size_t old_values, ThreadPool& threads);
+  void populate(size_t total, ThreadPool& threads);
 
   size_t width_;
   size_t used_ = 0;
   Buffer<float> values_;
-  size_t populated_ = 0;  // huge pages of values
+  size_t populated_ = 1;  // slots whose pages are touched; those past the last have unused headers
+  size_t headroom_ = 0;
   Buffer<RowHeader> headers_;
   Buffer<Home> homes_;
   Buffer<uint32_t> device_places_;

@@ -1,22 +1,21 @@
 #include "embertide/store/memory/tiers.h"
 
 #include <algorithm>
-#include <array>
+#include <bit>
 
 #include "embertide/store/memory/device_tier.h"
 
 namespace embertide {
 namespace {
 
-// Victims leave this many at a time: few enough for their headers to stay in the cache.
-constexpr size_t victims_at_once = 4096;
 // How far ahead of its use memory is asked for.
 constexpr size_t lead = 8;
 
 // Pins slots for as long as it lives.
 class Pins {
  public:
-  Pins(RowPool& pool, std::span<const std::span<const Slot>> slots) : pool_(pool), slots_(slots) {
+  Pins(RowPool& pool, std::span<const std::span<const Slot>> slots, ThreadPool& threads)
+      : pool_(pool), slots_(slots), threads_(threads) {
     set(true);
   }
   Pins(const Pins&) = delete;
@@ -25,13 +24,16 @@ class Pins {
 
  private:
   void set(bool pinned) {
-    for (const std::span<const Slot> run : slots_) {
-      for (const Slot slot : run) pool_.header(slot).pinned = pinned;
-    }
+    threads_.run(slots_.size(), [&](size_t run) {
+      for (const Slot slot : slots_[run]) {
+        if (slot != no_row) pool_.header(slot).pinned = pinned;
+      }
+    });
   }
 
   RowPool& pool_;
   std::span<const std::span<const Slot>> slots_;
+  ThreadPool& threads_;
 };
 
 }  // namespace
@@ -41,13 +43,18 @@ void Tiers::start_spilling() {
   spilling_ = true;
 }
 
+// Few enough for their headers to stay in the threads' caches.
+size_t Tiers::victims_at_once() const {
+  return 2048 * std::clamp<size_t>(context_.threads.threads(), 2, 16);
+}
+
 void Tiers::set_limit(size_t slots) {
   if (slots < pool_.slots()) {
     std::vector<Slot> victims;
     for (size_t index = slots + 1; index <= pool_.slots(); ++index) {
       const auto slot = static_cast<Slot>(index);
       if (pool_.header(slot).used != 0) victims.push_back(slot);
-      if (victims.size() < victims_at_once && index < pool_.slots()) continue;
+      if (victims.size() < victims_at_once() && index < pool_.slots()) continue;
       evict(std::exchange(victims, {}));
     }
     pool_.truncate(slots);
@@ -57,24 +64,22 @@ void Tiers::set_limit(size_t slots) {
 
 void Tiers::make_room(size_t count, std::span<const std::span<const Slot>> pinned) {
   if (pool_.used() + count <= limit_) return;
-  const Pins pins(pool_, pinned);
+  size_t keys = 0;
+  for (const std::span<const Slot> run : pinned) keys += run.size();
+  const Pins pins(pool_, pinned, context_.threads.for_items(keys / 2));
   while (pool_.used() + count > limit_) {
-    std::vector<Slot> victims(std::min(victims_at_once, pool_.used() + count - limit_));
-    for (Slot& victim : victims) {
-      victim = eviction_.choose();
-      pool_.header(victim).pinned = 1;
-    }
-    for (const Slot victim : victims) pool_.header(victim).pinned = 0;
-    evict(std::move(victims));
+    evict(eviction_.choose(std::min(victims_at_once(), pool_.used() + count - limit_)));
   }
 }
 
 void Tiers::evict(std::vector<Slot> slots) {
-  std::erase_if(slots, [this](Slot slot) {
-    const bool expired = context_.expired(pool_.header(slot));
-    if (expired) remove(slot);
-    return expired;
+  std::vector<Slot> expired;
+  std::erase_if(slots, [&](Slot slot) {
+    if (!context_.expired(pool_.header(slot))) return false;
+    expired.push_back(slot);
+    return true;
   });
+  remove(expired);
   if (slots.empty()) return;
   if (context_.device != nullptr) context_.device->bring_back(pool_, slots);
   start_spilling();
@@ -85,46 +90,53 @@ void Tiers::evict(std::vector<Slot> slots) {
     }
     if (pool_.header(slots[i]).clean == 0) write(slots[i]);
   }
-  release_written(slots);
+  release(slots, true);
   const size_t segments = log_.segments().size();
   if (std::exchange(checked_segments_, segments) < segments) context_.disk.check_volume();
 }
 
-// The indexes are far larger than any cache, so threads share the waiting, by shards.
-void Tiers::release_written(std::span<const Slot> slots) {
-  constexpr size_t groups = 8;
-  std::array<std::vector<Slot>, groups> waiting;
-  std::array<size_t, groups> moved{};
-  for (const Slot slot : slots) waiting[shard_of(pool_.header(slot).key) % groups].push_back(slot);
-  const auto release = [&] {
-    for (size_t group = 0; group < groups; ++group) {
-      for (const Slot slot : std::span(waiting[group]).first(moved[group])) {
+// The indexes are far larger than any cache, so threads share the waiting, by tables and shards.
+void Tiers::release(std::span<const Slot> slots, bool to_disk) {
+  struct alignas(64) Group {
+    std::vector<Slot> slots;
+    size_t unlinked = 0;
+  };
+  ThreadPool& threads = context_.threads.for_items(4 * slots.size());
+  std::vector<Group> groups(std::bit_ceil(4 * threads.threads()));
+  for (const Slot slot : slots) {
+    const RowHeader& header = pool_.header(slot);
+    const size_t shard = header.table / 2U * shard_count + shard_of(header.key);
+    groups[shard & (groups.size() - 1)].slots.push_back(slot);
+  }
+  const auto release_unlinked = [&] {
+    for (const Group& group : groups) {
+      for (const Slot slot : std::span(group.slots).first(group.unlinked)) {
+        if (!to_disk) table_of(slot).ages.remove(pool_.header(slot).step, context_.steps);
         ++table_of(slot).layout;
         pool_.release(slot);
       }
-      disk_keys += moved[group];
+      if (to_disk) disk_keys += group.unlinked;
     }
   };
   try {
-    context_.threads.for_items(4 * slots.size()).run(groups, [&](size_t group) {
-      move_to_disk_index(waiting[group], moved[group]);
-    });
+    threads.run(groups.size(),
+                [&](size_t i) { unlink(groups[i].slots, to_disk, groups[i].unlinked); });
   } catch (...) {
-    release();
+    release_unlinked();
     throw;
   }
-  release();
+  release_unlinked();
 }
 
-void Tiers::move_to_disk_index(std::span<const Slot> slots, size_t& moved) {
-  for (size_t i = 0; i < slots.size(); moved = ++i) {
+void Tiers::unlink(std::span<const Slot> slots, bool to_disk, size_t& done) {
+  for (size_t i = 0; i < slots.size(); done = ++i) {
     if (i + lead < slots.size()) {
       const Table& coming = table_of(slots[i + lead]);
       coming.index.prefetch(pool_.header(slots[i + lead]).key);
-      coming.disk_index.prefetch(pool_.header(slots[i + lead]).key);
+      if (to_disk) coming.disk_index.prefetch(pool_.header(slots[i + lead]).key);
     }
     const Key key = pool_.header(slots[i]).key;
-    table_of(slots[i]).disk_index.insert(key, pool_.home(slots[i]));
+    if (to_disk) table_of(slots[i]).disk_index.insert(key, pool_.home(slots[i]));
     table_of(slots[i]).index.erase(key, slots[i]);
   }
 }
@@ -136,20 +148,30 @@ void Tiers::write(Slot slot) {
   pool_.header(slot).clean = 1;
 }
 
-void Tiers::remove(Slot slot) {
-  Table& table = table_of(slot);
-  table.ages.remove(pool_.header(slot).step, context_.steps);
-  disown_record(slot);
-  ++table.layout;
-  table.index.erase(pool_.header(slot).key, slot);
-  pool_.release(slot);
+void Tiers::remove(std::span<const Slot> slots) {
+  if (slots.empty()) return;
+  for (const Slot slot : slots) disown_record(slot);
+  release(slots, false);
 }
 
 void Tiers::sweep(size_t count) {
-  for (count = std::min(count, pool_.slots()); count > 0; --count) {
-    swept_ = swept_ >= pool_.slots() ? 1 : swept_ + 1;
-    const auto slot = static_cast<Slot>(swept_);
-    if (pool_.header(slot).used != 0 && context_.expired(pool_.header(slot))) remove(slot);
+  constexpr size_t task_slots = 2048;
+  for (count = std::min(count, pool_.slots()); count > 0;) {
+    if (swept_ >= pool_.slots()) swept_ = 0;
+    const size_t run = std::min({count, pool_.slots() - swept_, 4 * victims_at_once()});
+    std::vector<std::vector<Slot>> found(ceil_div(run, task_slots));
+    context_.threads.for_items(run / 4).run_ranges(run, task_slots, [&](size_t begin, size_t end) {
+      for (size_t i = begin; i < end; ++i) {
+        const auto slot = static_cast<Slot>(swept_ + 1 + i);
+        const RowHeader& header = pool_.header(slot);
+        if (header.used != 0 && context_.expired(header)) found[begin / task_slots].push_back(slot);
+      }
+    });
+    std::vector<Slot> expired;
+    for (const auto& some : found) expired.insert(expired.end(), some.begin(), some.end());
+    remove(expired);
+    swept_ += run;
+    count -= run;
   }
 }
 

@@ -31,7 +31,10 @@ struct StoreContext {
 class Tiers {
  public:
   Tiers(StoreContext& context, size_t width)
-      : context_(context), pool_(width), log_(context.disk, width), eviction_(pool_) {}
+      : context_(context),
+        pool_(width),
+        log_(context.disk, width),
+        eviction_(pool_, context.threads) {}
 
   RowPool& pool() { return pool_; }
   RowLog& log() { return log_; }
@@ -48,8 +51,8 @@ class Tiers {
   // Evicts rows, but none of `pinned`, until `count` more fit.
   void make_room(size_t count, std::span<const std::span<const Slot>> pinned);
 
-  // Removes a row that is in memory, and its record.
-  void remove(Slot slot);
+  // Removes rows that are in memory, and their records.
+  void remove(std::span<const Slot> slots);
   // Looks at the next `count` slots, and removes the rows that have expired.
   void sweep(size_t count);
   // Drops the record of a row in memory, which is then written when it leaves or is saved.
@@ -65,8 +68,10 @@ class Tiers {
   Table& table_of(Slot slot) { return *context_.tables[pool_.header(slot).table]; }
   void evict(std::vector<Slot> slots);
   void write(Slot slot);
-  void release_written(std::span<const Slot> slots);
-  void move_to_disk_index(std::span<const Slot> slots, size_t& moved);
+  // Rows that go `to_disk` must have been written.
+  void release(std::span<const Slot> slots, bool to_disk);
+  void unlink(std::span<const Slot> slots, bool to_disk, size_t& done);
+  size_t victims_at_once() const;
 
   StoreContext& context_;
   RowPool pool_;
