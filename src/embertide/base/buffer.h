@@ -19,6 +19,8 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(size_t size) { resize(size); }
+  // Empty, with this as its room.
+  explicit Buffer(Memory room) : memory_(std::move(room)) {}
   Buffer(Buffer&& other) noexcept
       : memory_(std::move(other.memory_)), size_(std::exchange(other.size_, 0)) {}
   Buffer& operator=(Buffer&& other) noexcept {

@@ -53,6 +53,28 @@ Memory::~Memory() {
   }
 }
 
+std::vector<Memory> Memory::side_by_side(std::span<const size_t> sizes) {
+  std::vector<Memory> blocks(sizes.size());
+  size_t total = 0;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] < smallest_mapping) {
+      blocks[i].grow(sizes[i], 0);
+    } else {
+      total += round_up(sizes[i], page_size());
+    }
+  }
+  Memory all(total);
+  std::byte* next = all.bytes();
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] < smallest_mapping) continue;
+    blocks[i].size_ = round_up(sizes[i], page_size());
+    blocks[i].data_ = std::exchange(next, next + blocks[i].size_);
+  }
+  all.data_ = nullptr;
+  all.size_ = 0;
+  return blocks;
+}
+
 void Memory::grow(size_t bytes, size_t keep) {
   if (bytes <= size_) return;
   if (bytes > SIZE_MAX / 2) throw std::bad_alloc();

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <utility>
+#include <vector>
 
 namespace embertide {
 
@@ -31,6 +33,10 @@ class Memory {
     return *this;
   }
   ~Memory();
+
+  // Blocks of at least these sizes. Those that are mappings lie end to end, and so share huge
+  // pages, which cost a fraction as much to touch. Each grows and is freed by itself.
+  static std::vector<Memory> side_by_side(std::span<const size_t> sizes);
 
   void* data() const { return data_; }
   std::byte* bytes() const { return static_cast<std::byte*>(data_); }

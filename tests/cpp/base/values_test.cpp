@@ -13,6 +13,21 @@ TEST(Buffer, KeepsValuesAndAlignmentAsItGrows) {
   EXPECT_EQ(wrong, 0U);
 }
 
+TEST(Memory, BlocksSideBySideGrowAndEndByThemselves) {
+  const std::vector<size_t> sizes = {100'000, 0, 3'000'001, 40, 70'000, 500'000};
+  std::vector<Memory> blocks = Memory::side_by_side(sizes);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    ASSERT_GE(blocks[i].size(), sizes[i]);
+    std::fill_n(blocks[i].bytes(), blocks[i].size(), static_cast<std::byte>(i));
+  }
+  blocks[2].grow(9'000'000, sizes[2]);
+  blocks[4] = Memory();
+  for (const size_t i : {0U, 2U, 3U, 5U}) {
+    const std::span bytes(blocks[i].bytes(), sizes[i]);
+    EXPECT_EQ(std::ranges::count(bytes, static_cast<std::byte>(i)), std::ssize(bytes));
+  }
+}
+
 TEST(Json, ErrorsNameTheMember) {
   const Json value = Json::parse(R"({"dim": -3, "pool": "max"})");
   EXPECT_ERROR(value["dim"].integer(1, 8), "dim must be a whole number from 1 to 8, not -3");
