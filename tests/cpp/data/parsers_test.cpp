@@ -63,6 +63,25 @@ TEST(Example, EveryLegalEncodingIsRead) {
             (std::vector<std::vector<Key>>{{1, 2}, {3}, {4}, {300}, {5}, {}, {6}, {7, 8}}));
 }
 
+TEST(Example, SingleIdsOfAnyLengthMixWithListsAndGaps) {
+  Random random(1);
+  std::vector<std::string> messages;
+  std::vector<std::vector<Key>> wanted;
+  for (size_t row = 0; row < 2000; ++row) {
+    std::string varints;
+    wanted.emplace_back(random.below(5) == 0 ? random.below(4) : 1);
+    for (Key& key : wanted.back()) {
+      uint64_t rest = key = mix64(random.below(SIZE_MAX)) >> random.below(64);
+      for (; rest >= 0x80; rest >>= 7) varints += static_cast<char>(rest | 0x80);
+      varints += static_cast<char>(rest);
+    }
+    const std::string replaced = row % 9 == 0 ? entry("a", integers("\x01")) : "";
+    messages.push_back(field(1, replaced + entry("a", integers(varints))));
+    if (row % 50 == 0) messages.push_back(field(1, entry("a", integers("\x01")) + "\x0a\x7f"));
+  }
+  EXPECT_EQ(bags_of(messages, 40), wanted);
+}
+
 TEST(Example, ABadRecordLeavesNothingBehind) {
   const std::string good = field(1, entry("a", integers("\x01")));
   const std::string cut_short = field(1, entry("a", integers("\x02\x03\x80")));

@@ -15,7 +15,7 @@ T load(const char* bytes) {
 }
 
 // The same as ==, without a call for text of the length that most names have.
-inline bool same_text(std::string_view a, std::string_view b) {
+[[gnu::always_inline]] inline bool same_text(std::string_view a, std::string_view b) {
   const size_t size = a.size();
   if (size != b.size()) return false;
   const auto same_ends = [&]<typename T>(T) {

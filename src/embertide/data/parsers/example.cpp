@@ -9,6 +9,7 @@
 
 #include "embertide/data/parsers/example.h"
 
+#include <array>
 #include <bit>
 
 #include "embertide/data/parsers/bytes.h"
@@ -21,6 +22,51 @@ enum WireType : uint8_t { varint_type = 0, fixed64_type = 1, bytes_type = 2, fix
 constexpr uint64_t tag(uint64_t field, WireType type = bytes_type) { return field << 3 | type; }
 
 [[noreturn, gnu::cold]] void malformed() { invalid("it is not an Example or a SequenceExample"); }
+
+constexpr uint64_t high_bits = 0x8080808080808080;
+constexpr size_t longest_varint = 10;
+
+// The low seven bits of each byte, side by side.
+[[gnu::always_inline]] inline uint64_t joined(uint64_t bytes) {
+  bytes = (bytes & 0x007f007f007f007f) | (bytes & 0x7f007f007f007f00) >> 1;
+  bytes = (bytes & 0x00003fff00003fff) | (bytes & 0x3fff00003fff0000) >> 2;
+  return (bytes & 0x000000000fffffff) | (bytes & 0x0fffffff00000000) >> 4;
+}
+
+// A varint of some length, as a head of up to eight bytes and a tail of up to two.
+struct VarintShape {
+  uint64_t head_marks;  // the high bits, which say that another byte follows
+  uint16_t tail_marks;
+  uint8_t head_size;
+  // Each part is loaded with the bytes before it, which these shift out.
+  uint8_t head_shift;
+  uint8_t tail_shift;
+};
+
+constexpr auto varint_shapes = [] {
+  std::array<VarintShape, longest_varint + 1> shapes{};
+  for (size_t size = 1; size <= longest_varint; ++size) {
+    const size_t head = std::min<size_t>(size, 8);
+    shapes[size] = {size > 8 ? high_bits : high_bits >> 8 >> 8 * (8 - size),
+                    static_cast<uint16_t>(size == longest_varint ? 0x80 : 0),
+                    static_cast<uint8_t>(head), static_cast<uint8_t>(8 * (8 - head)),
+                    static_cast<uint8_t>(8 * (2 - (size - head)))};
+  }
+  return shapes;
+}();
+
+// Whether these bytes are one varint, of which it gives the value. The lengths of ids vary at
+// random, so no branch depends on them. It reads up to seven bytes before the first.
+[[gnu::always_inline]] inline bool read_only_varint(const char* bytes, size_t size,
+                                                    uint64_t& value) {
+  if (size == 0 || size > longest_varint) [[unlikely]]
+    return false;
+  const VarintShape& shape = varint_shapes[size];
+  const uint64_t head = load<uint64_t>(bytes + shape.head_size - 8) >> shape.head_shift;
+  const uint64_t tail = uint64_t{load<uint16_t>(bytes + size - 2)} >> shape.tail_shift;
+  value = joined(head) | (tail & 0x7f) << 56 | tail >> 8 << 63;
+  return (head & high_bits) == shape.head_marks && (tail & 0x8080) == shape.tail_marks;
+}
 
 // Reads the wire format of protocol buffers.
 class Wire {
@@ -57,14 +103,9 @@ class Wire {
   [[gnu::always_inline]] void skip(uint64_t field_tag) { *this = after(*this, field_tag); }
 
  private:
-  static constexpr uint64_t high_bits = 0x8080808080808080;
-
   // Hashed ids take nine bytes as often as ten, so no branch may depend on which.
   [[gnu::always_inline]] uint64_t long_varint() {
-    uint64_t value = load<uint64_t>(at_) & ~high_bits;
-    value = (value & 0x007f007f007f007f) | (value & 0x7f007f007f007f00) >> 1;
-    value = (value & 0x00003fff00003fff) | (value & 0x3fff00003fff0000) >> 2;
-    value = (value & 0x000000000fffffff) | (value & 0x0fffffff00000000) >> 4;
+    const uint64_t value = joined(load<uint64_t>(at_));
     const uint64_t ninth = load<uint8_t>(at_ + 8);
     const uint64_t more = ninth >> 7;
     const std::string_view bytes = take(9 + more);
@@ -133,6 +174,18 @@ template <typename ReadOne>
   }
 }
 
+[[gnu::noinline, gnu::flatten]] void read_packed(Wire in, uint64_t kind, size_t row,
+                                                 ListBuilder& out) {
+  out.begin(row);
+  if (kind == tag(3)) {
+    while (in.more()) out.add(static_cast<int64_t>(in.varint()));
+  } else if (kind == tag(2)) {
+    while (in.more()) out.add(in.fixed_float());
+  } else {
+    out.add(in.rest());
+  }
+}
+
 // Nearly every entry is a name and then one packed list, or one text, in under 128 bytes. All of
 // its tags and lengths then follow from the name's length, and are checked at once.
 [[gnu::always_inline]] inline bool read_short_entry(std::string_view entry, TableBuilder& out) {
@@ -148,14 +201,13 @@ template <typename ReadOne>
 
   TableBuilder::Column& column = out.column({&entry[2], name_size});
   if (!column.wanted) return true;
-  column.values.begin(out.row());
-  Wire values({entry.data() + name_size + framing, size});
-  if (kind == tag(3)) {
-    while (values.more()) column.values.add(static_cast<int64_t>(values.varint()));
-  } else if (kind == tag(2)) {
-    while (values.more()) column.values.add(values.fixed_float());
+  const char* values = entry.data() + name_size + framing;
+  if (uint64_t id = 0; kind == tag(3) && read_only_varint(values, size, id)) [[likely]] {
+    column.values.add_alone(out.row(), static_cast<int64_t>(id));
+  } else if (kind == tag(2) && size == sizeof(float)) [[likely]] {
+    column.values.add_alone(out.row(), load<float>(values));
   } else {
-    column.values.add(values.rest());
+    read_packed(Wire({values, size}), kind, out.row(), column.values);
   }
   return true;
 }
@@ -175,7 +227,7 @@ template <bool sequence>
   }
   TableBuilder::Column& column = out.column(name);
   if (!column.wanted) return;
-  if (sequence && !column.always_list && column.values.starts.size() > out.row()) {
+  if (sequence && !column.always_list && column.values.rows() > out.row()) {
     invalid(in_quotes(name), " is both a context feature and a feature list");
   }
   // As in any map, the last entry of a name counts.

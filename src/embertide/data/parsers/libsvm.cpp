@@ -54,7 +54,7 @@ class LineParser {
     TableBuilder::Column& column = out_.column(name);
     if (!column.wanted) return;
     column.always_list = list;
-    if (column.values.starts.size() <= out_.row()) column.values.begin(out_.row());
+    if (column.values.rows() <= out_.row()) column.values.begin(out_.row());
     column.values.add(value);
   }
 

@@ -1,6 +1,7 @@
 #include "embertide/data/parsers/list_builder.h"
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "embertide/base/error.h"
@@ -8,19 +9,25 @@
 namespace embertide {
 
 void ListBuilder::cut_or_pad(size_t rows) {
-  if (rows < starts.size()) {
+  if (const size_t alone = rows_ - starts.size(); alone > 0) {
+    starts.resize(rows_);
+    std::iota(starts.end() - static_cast<ptrdiff_t>(alone), starts.end(),
+              static_cast<int32_t>(size_ - alone));
+  }
+  if (rows < rows_) {
     size_ = static_cast<size_t>(starts[rows]);
-    if (kind == Kind::integers) integers.resize(size_);
-    if (kind == Kind::floats) floats.resize(size_);
     if (kind == Kind::text) {
       text_starts.resize(size_ + 1);
       text.resize(static_cast<size_t>(text_starts.back()));
     }
   }
   starts.resize(rows, static_cast<int32_t>(size_));
+  rows_ = rows;
 }
 
 void ListBuilder::turn_to_text() {
+  if (kind == Kind::integers) integers.resize(size_);
+  if (kind == Kind::floats) floats.resize(size_);
   if (std::exchange(kind, Kind::text) == Kind::text) return;
   text_starts = {0};
   for (const int64_t value : std::exchange(integers, {})) append_text(text_of(value));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -15,10 +16,12 @@ class ListBuilder {
 
   // Rows are begun in order. Beginning one again empties it.
   void begin(size_t row) {
-    if (starts.size() != row) cut_or_pad(row);
+    if (rows_ != row || starts.size() != row) cut_or_pad(row);
     push(starts, static_cast<int32_t>(size_));
+    ++rows_;
   }
-  // Leaves exactly this many rows, begun.
+  size_t rows() const { return rows_; }
+  // Leaves exactly this many rows, begun, and each with its start.
   void cut_or_pad(size_t rows);
 
   void add(int64_t value) { add_number(Kind::integers, integers, value); }
@@ -28,9 +31,17 @@ class ListBuilder {
     append_text(value);
     ++size_;
   }
+  // The same as begin() and one add(), but the row's start is left to be written later.
+  [[gnu::always_inline]] void add_alone(size_t row, int64_t value) {
+    add_alone(row, Kind::integers, integers, value);
+  }
+  [[gnu::always_inline]] void add_alone(size_t row, float value) {
+    add_alone(row, Kind::floats, floats, value);
+  }
 
   Kind kind = Kind::none;
   std::vector<int32_t> starts;  // of each row's values
+  // Both may have room to spare at their end.
   std::vector<int64_t> integers;
   std::vector<float> floats;
   std::vector<int32_t> text_starts;  // one more than there are values
@@ -51,21 +62,37 @@ class ListBuilder {
   }
 
   template <typename Number>
-  void add_number(Kind its_kind, std::vector<Number>& values, Number value) {
-    if (kind == its_kind) [[likely]] {
-      push(values, value);
+  [[gnu::always_inline]] void add_alone(size_t row, Kind its_kind, std::vector<Number>& values,
+                                        Number value) {
+    if (row == rows_ && kind == its_kind && size_ < values.size()) [[likely]] {
+      values[size_++] = value;
+      ++rows_;
     } else {
-      add_first_number(its_kind, values, value);
+      begin_with(row, value);
+    }
+  }
+  template <typename Number>
+  [[gnu::noinline]] void begin_with(size_t row, Number value) {
+    begin(row);
+    add(value);
+  }
+
+  template <typename Number>
+  void add_number(Kind its_kind, std::vector<Number>& values, Number value) {
+    if (kind == its_kind && size_ < values.size()) [[likely]] {
+      values[size_] = value;
+    } else {
+      add_without_room(its_kind, values, value);
     }
     ++size_;
   }
   template <typename Number>
-  [[gnu::noinline]] void add_first_number(Kind its_kind, std::vector<Number>& values,
+  [[gnu::noinline]] void add_without_room(Kind its_kind, std::vector<Number>& values,
                                           Number value) {
-    if (kind == Kind::none) {
+    if (kind == Kind::none || kind == its_kind) {
       kind = its_kind;
-      values.reserve(starts.capacity());
-      values.push_back(value);
+      values.resize(std::max(2 * size_ + 16, starts.capacity()));
+      values[size_] = value;
     } else {
       turn_to_text();
       append_text(text_of(value));
@@ -79,6 +106,7 @@ class ListBuilder {
   static std::string text_of(int64_t value);
   static std::string text_of(float value);
 
+  size_t rows_ = 0;
   size_t size_ = 0;
 };
 

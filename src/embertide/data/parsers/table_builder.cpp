@@ -136,7 +136,7 @@ TableBuilder::Column& TableBuilder::find(std::string_view name) {
 
 void TableBuilder::drop_row(std::string cause) {
   for (Column& column : columns_) {
-    if (column.values.starts.size() > rows_) column.values.cut_or_pad(rows_);
+    if (column.values.rows() > rows_) column.values.cut_or_pad(rows_);
   }
   bad_rows_.push_back({rows_ + bad_rows_.size(), "", std::move(cause)});
   previous_ = nullptr;

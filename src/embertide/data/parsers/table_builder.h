@@ -33,9 +33,10 @@ class TableBuilder {
 
   void expect_rows(size_t rows);
   // Throws past `max_columns`.
-  Column& column(std::string_view name) {
+  [[gnu::always_inline]] Column& column(std::string_view name) {
     Column*& guess = previous_ != nullptr ? previous_->follower : first_;
-    if (guess == nullptr || !same_text(guess->name, name)) guess = &find(name);
+    if (guess == nullptr || !same_text(guess->name, name)) [[unlikely]]
+      guess = &find(name);
     previous_ = guess;
     previous_->seen = true;
     return *previous_;
