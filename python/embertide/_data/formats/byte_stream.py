@@ -66,6 +66,8 @@ class ByteStream:
 
     def pieces(self, size: int) -> Generator[bytes, None, None]:
         """Each has at most `size` bytes."""
+        # Once glibc has freed this much, it reuses the pieces' memory and does not map it anew.
+        bytes(4 * size)
         with naming(self._file.name), self._file.open() as raw:
             self.codec = _codec(raw.read(SNIFFED_BYTES))
             raw.seek(0)

@@ -55,8 +55,6 @@ class TextFile:
             return b""  # reading reports it, with its row
 
     def blocks(self) -> Generator[bytes, None, None]:
-        # Once glibc has freed this much, it reuses the blocks' memory and does not map it anew.
-        bytes(4 * BLOCK_BYTES)
         pending = b""
         for piece in self.pieces():
             pending += piece
