@@ -91,10 +91,12 @@ void ServedModel::hint(size_t table, std::span<const Key> keys) const {
   if (changes_[table]) changes_[table]->hint(keys);
 }
 
-void ServedModel::find(size_t table, std::span<const Key> keys, const std::byte** rows) const {
-  std::fill_n(rows, keys.size(), SlotTable::zeros());
-  tables_[table]->find(keys, rows);
-  if (changes_[table]) changes_[table]->find(keys, rows);
+size_t ServedModel::find(size_t table, std::span<const Key> keys, const std::byte** rows) const {
+  const size_t exported = tables_[table]->find(keys, rows);
+  if (!changes_[table]) return exported;
+  changes_[table]->overlay(keys, rows);
+  const auto unknown = std::count(rows, rows + keys.size(), SlotTable::zeros());
+  return keys.size() - static_cast<size_t>(unknown);
 }
 
 }  // namespace embertide

@@ -24,8 +24,8 @@ class ServedModel {
   const SlotTable& table(size_t place) const { return *tables_.at(place); }
 
   void hint(size_t table, std::span<const Key> keys) const;
-  // Points each of `rows` at its key's coded row, or at zeros.
-  void find(size_t table, std::span<const Key> keys, const std::byte** rows) const;
+  // Points each of `rows` at its key's coded row, or at zeros. Returns how many have a row.
+  size_t find(size_t table, std::span<const Key> keys, const std::byte** rows) const;
 
  private:
   ServedModel() = default;

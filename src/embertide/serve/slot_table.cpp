@@ -10,7 +10,7 @@ namespace embertide {
 namespace {
 
 constexpr uint64_t max_slots = uint64_t{1} << 44;
-constexpr size_t pass_keys = 128;
+constexpr size_t keys_ahead = 64;  // whose slots are on their way while one key is compared
 
 uint64_t checksum(uint64_t group, std::span<const uint64_t> hashes, const std::byte* rows,
                   size_t row_bytes) {
@@ -23,6 +23,15 @@ std::shared_ptr<std::atomic<uint8_t>[]> cleared_flags(size_t count) {
   auto* flags = static_cast<std::atomic<uint8_t>*>(std::calloc(count, 1));
   if (flags == nullptr) throw std::bad_alloc();
   return {flags, std::free};
+}
+
+// The slots before the first key and after the last one hold these, which keys may have too.
+bool is_like_padding(uint64_t hash) { return hash == 0 || hash == UINT64_MAX; }
+
+// Unknown keys are common and come at random, so a branch would often be mispredicted.
+const std::byte* either(bool first, const std::byte* one, const std::byte* other) {
+  asm("" : "+r"(one));  // or else the compiler branches, to spare itself computing it
+  return __builtin_expect_with_probability(first, true, 0.5) ? one : other;
 }
 
 }  // namespace
@@ -156,7 +165,7 @@ uint64_t SlotTable::search(uint64_t hash, uint64_t from) const {
 }
 
 void SlotTable::hint(std::span<const Key> keys) const {
-  if (keys.size() >= pass_keys / 2) return;
+  if (keys.size() >= keys_ahead) return;
   const size_t reach = layout_.reach();
   for (const Key key : keys) {
     const uint64_t home = layout_.home(mix64(key));
@@ -166,37 +175,68 @@ void SlotTable::hint(std::span<const Key> keys) const {
   }
 }
 
-void SlotTable::find(std::span<const Key> keys, const std::byte** rows) const {
+[[gnu::noinline]] const std::byte* SlotTable::find_slowly(uint64_t hash, uint64_t from) const {
+  const uint64_t slot = hashes_[from] < hash ? search(hash, from) : from;
+  const bool found = hashes_[slot] == hash && slot >= layout_.first && slot < layout_.end;
+  return found ? rows_ + slot * layout_.row_bytes : nullptr;
+}
+
+template <typename Otherwise>
+size_t SlotTable::find_or(std::span<const Key> keys, const std::byte** rows,
+                          Otherwise otherwise) const {
+  struct Probe {
+    uint64_t hash;
+    uint64_t home;
+  };
+  // Locals, since a store to `rows` might change any member.
   const SlotLayout layout = layout_;
   const uint64_t* hashes = hashes_;
+  const uint64_t* farthest = hashes + layout.reach();
   const std::byte* values = rows_;
   const bool unchecked = !all_sound_;
-  for (size_t first = 0; first < keys.size(); first += pass_keys, rows += pass_keys) {
-    const size_t count = std::min(pass_keys, keys.size() - first);
-    uint64_t wanted[pass_keys];
-    uint64_t homes[pass_keys];
-    for (size_t i = 0; i < count; ++i) {
-      wanted[i] = mix64(keys[first + i]);
-      homes[i] = layout.home(wanted[i]);
-      __builtin_prefetch(hashes + homes[i]);
-      __builtin_prefetch(hashes + homes[i] + layout.reach());
+  size_t known = 0;
+  const auto start = [&](size_t i) __attribute__((always_inline)) {
+    const uint64_t hash = mix64(keys[i]);
+    const uint64_t home = layout.home(hash);
+    __builtin_prefetch(hashes + home);
+    __builtin_prefetch(farthest + home);
+    return Probe{hash, home};
+  };
+  const auto finish = [&](size_t i, Probe probe) __attribute__((always_inline)) {
+    const auto [hash, home] = probe;
+    if (unchecked) [[unlikely]]
+      check(home);
+    uint64_t slot = home;
+    for (size_t k = 0; k + 1 < SlotLayout::window; ++k) slot += hashes[home + k] < hash ? 1 : 0;
+    const std::byte* row = values + slot * layout.row_bytes;
+    if (hashes[slot] < hash || is_like_padding(hash)) [[unlikely]] {
+      row = find_slowly(hash, slot);
+      known += row != nullptr ? 1 : 0;
+      row = row != nullptr ? row : otherwise(i);
+    } else {
+      known += hashes[slot] == hash ? 1 : 0;
+      row = either(hashes[slot] == hash, row, otherwise(i));
     }
-    for (size_t i = 0; unchecked && i < count; ++i) check(homes[i]);
-    for (size_t i = 0; i < count; ++i) {
-      const uint64_t hash = wanted[i];
-      uint64_t slot = homes[i];
-      for (size_t k = 1; k < SlotLayout::window; ++k)
-        slot += hashes[homes[i] + k - 1] < hash ? 1 : 0;
-      if (hashes[slot] < hash) [[unlikely]]
-        slot = search(hash, slot);
-      const bool found = (hashes[slot] == hash) & (slot - layout.first < layout.end - layout.first);
-      // Unknown keys are common and come at random, so a branch here would often be mispredicted.
-      const auto before = reinterpret_cast<uintptr_t>(rows[i]);
-      const auto own = reinterpret_cast<uintptr_t>(values + slot * layout.row_bytes);
-      rows[i] = std::bit_cast<const std::byte*>(before ^ ((before ^ own) & -uintptr_t{found}));
-      __builtin_prefetch(rows[i]);
-    }
+    __builtin_prefetch(rows[i] = row);
+  };
+
+  Probe probes[keys_ahead];
+  const size_t lead = std::min(keys_ahead, keys.size());
+  for (size_t i = 0; i < lead; ++i) probes[i] = start(i);
+  size_t i = 0;
+  for (; i + keys_ahead < keys.size(); ++i) {
+    finish(i, std::exchange(probes[i % keys_ahead], start(i + keys_ahead)));
   }
+  for (; i < keys.size(); ++i) finish(i, probes[i % keys_ahead]);
+  return known;
+}
+
+size_t SlotTable::find(std::span<const Key> keys, const std::byte** rows) const {
+  return find_or(keys, rows, [](size_t) { return zeros(); });
+}
+
+void SlotTable::overlay(std::span<const Key> keys, const std::byte** rows) const {
+  find_or(keys, rows, [rows](size_t i) { return rows[i]; });
 }
 
 class SlotTable::Cursor final : public RowCursor {

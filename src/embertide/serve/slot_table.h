@@ -84,14 +84,20 @@ class SlotTable {
   void check_all() const;
   // Starts to fetch what find() will read, unless there are keys enough for it to do that itself.
   void hint(std::span<const Key> keys) const;
-  // Points rows[i] at the row of keys[i] if there is one, and starts to fetch it.
-  void find(std::span<const Key> keys, const std::byte** rows) const;
+  // Points rows[i] at the row of keys[i], or at zeros(), and starts to fetch it. Returns how many
+  // keys have a row.
+  size_t find(std::span<const Key> keys, const std::byte** rows) const;
+  // The same, but it leaves rows[i] as it is if keys[i] has no row.
+  void overlay(std::span<const Key> keys, const std::byte** rows) const;
   // The table must outlive it.
   std::unique_ptr<RowCursor> cursor() const;
 
  private:
   class Cursor;
 
+  template <typename Otherwise>
+  size_t find_or(std::span<const Key> keys, const std::byte** rows, Otherwise otherwise) const;
+  const std::byte* find_slowly(uint64_t hash, uint64_t from) const;
   uint64_t search(uint64_t hash, uint64_t from) const;
   // Makes sure of a slot's group, and of the window that starts at any slot of that.
   void check(uint64_t slot) const {

@@ -63,14 +63,11 @@ void Workspace::fill_inputs(const ServedModel& model, KnownIds* known) {
     }
     rows_.resize(count);
     for (size_t i = first, at = 0; i < end; at += ids[i++].keys.size()) {
-      model.find(fields[i].table, ids[i].keys, rows_.data() + at);
+      const size_t found = model.find(fields[i].table, ids[i].keys, rows_.data() + at);
+      if (known != nullptr) known->add(fields[i].table, ids[i].keys.size(), found);
     }
     for (size_t i = first, at = 0; i < end; at += ids[i++].keys.size()) {
       pool_rows(model, i, rows_.data() + at);
-      if (known == nullptr) continue;
-      const std::span rows(rows_.data() + at, ids[i].keys.size());
-      const auto unknown = static_cast<size_t>(std::ranges::count(rows, SlotTable::zeros()));
-      known->add(fields[i].table, rows.size(), rows.size() - unknown);
     }
   }
 }

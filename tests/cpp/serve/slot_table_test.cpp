@@ -48,10 +48,13 @@ TEST(SlotTable, SortedThroughAFileItActsAsAMap) {
     };
 
     std::vector<const std::byte*> found(keys.size());
-    table->find(keys, found.data());
+    std::vector<const std::byte*> or_zeros(keys.size());
+    table->overlay(keys, found.data());
+    ASSERT_EQ(table->find(keys, or_zeros.data()), rows.size());
     for (size_t i = 0; i < keys.size(); ++i) {
       ASSERT_EQ(found[i] != nullptr, rows.contains(mix64(keys[i]))) << round;
       ASSERT_EQ(value_of(found[i]), found[i] != nullptr ? rows.at(mix64(keys[i])) : 0);
+      ASSERT_EQ(or_zeros[i], found[i] != nullptr ? found[i] : SlotTable::zeros());
     }
     std::map<uint64_t, uint32_t> listed;
     for (const auto each = table->cursor(); each->next();) listed[each->hash] = value_of(each->row);
@@ -82,7 +85,7 @@ TEST(SlotTable, UncheckedDamageIsMetBeforeItIsUsed) {
         ++refusals;
         continue;
       }
-      ASSERT_NE(row, nullptr);
+      ASSERT_NE(row, SlotTable::zeros());
       ASSERT_EQ(std::count(row, row + 100, static_cast<std::byte>(rows.at(mix64(key)))), 100);
     }
     EXPECT_ERROR(table.check_all(), "it is damaged");
