@@ -1,6 +1,7 @@
 #include <mutex>
 
 #include "embertide/base/prefetcher.h"
+#include "embertide/base/thread_pool.h"
 #include "embertide/data/batch_reader.h"
 #include "embertide/data/piece_cache.h"
 #include "embertide/nn/loss.h"
@@ -39,9 +40,12 @@ using Reader = Prefetcher<std::shared_ptr<Batch>>;
 
 void start_reader(Reader* self, const std::shared_ptr<Source>& source, const std::string& schema,
                   const ReadOrder& order, Targets targets) {
-  auto batches = std::make_shared<BatchReader>(source, Schema(Json::parse(schema), targets), order);
-  new (self) Reader(3, [batches = std::move(batches), spares = std::make_shared<Spares>()](
-                           std::shared_ptr<Batch>& batch, const std::atomic<bool>& cancelled) {
+  auto threads = std::make_shared<ThreadPool>(std::max<size_t>(source->options.threads, 1));
+  auto batches = std::make_shared<BatchReader>(source, Schema(Json::parse(schema), targets), order,
+                                               threads.get());
+  new (self) Reader(3, [threads = std::move(threads), batches = std::move(batches),
+                        spares = std::make_shared<Spares>()](std::shared_ptr<Batch>& batch,
+                                                             const std::atomic<bool>& cancelled) {
     batch = spares->take();
     return batches->next(*batch, cancelled);
   });
@@ -102,14 +106,15 @@ void bind_source(nb::module_& module) {
       .def_static(
           "of",
           [](std::vector<SplitInfo> splits, nb::object open, nb::object skipped, size_t threads,
-             bool skip_bad_rows, const std::optional<std::shared_ptr<PieceCache>>& cache) {
+             bool skip_bad_rows, const std::optional<std::shared_ptr<PieceCache>>& cache,
+             bool frugal) {
             std::shared_ptr<Source> source = std::make_shared<PythonSource>(
                 std::move(splits), std::move(open), std::move(skipped));
-            source->options = {threads, skip_bad_rows, cache.value_or(nullptr)};
+            source->options = {threads, skip_bad_rows, cache.value_or(nullptr), frugal};
             return source;
           },
           nb::arg("splits"), nb::arg("open"), nb::arg("skipped"), nb::arg("threads"),
-          nb::arg("skip_bad_rows"), nb::arg("cache").none());
+          nb::arg("skip_bad_rows"), nb::arg("cache").none(), nb::arg("frugal"));
 }
 
 }  // namespace

@@ -224,7 +224,7 @@ class Cache:
 
 class Source:
     @staticmethod
-    def of(splits: Sequence[SplitInfo], open: object, skipped: object, threads: int, skip_bad_rows: bool, cache: Cache | None) -> Source: ...
+    def of(splits: Sequence[SplitInfo], open: object, skipped: object, threads: int, skip_bad_rows: bool, cache: Cache | None, frugal: bool) -> Source: ...
 
 class Targets(enum.Enum):
     none = 0

@@ -10,6 +10,8 @@
 
 namespace embertide {
 
+class ThreadPool;
+
 // One feature's keys, as a bag for each row.
 struct IdColumn {
   Buffer<Key> keys;
@@ -58,9 +60,13 @@ struct Batch {
   size_t bytes() const;
 
   void reset(const BatchLayout& new_layout);
+  // Empties it, and gives it new memory, in huge pages, for this many rows like those of `sample`,
+  // which has some.
+  void reset_for(const Batch& sample, size_t expected_rows);
   // Appends rows of a batch with the same layout: a range of them, or these, in this order.
-  void append(const Batch& source, size_t begin, size_t end);
-  void append(const Batch& source, std::span<const uint32_t> chosen);
+  // With `threads`, they share the copying of many rows.
+  void append(const Batch& source, size_t begin, size_t end, ThreadPool* threads = nullptr);
+  void append(const Batch& source, std::span<const uint32_t> chosen, ThreadPool* threads = nullptr);
 };
 
 }  // namespace embertide

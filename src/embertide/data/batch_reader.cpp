@@ -36,7 +36,7 @@ std::vector<uint32_t> splits_of(const Source& source, const ReadOrder& order, si
 }  // namespace
 
 BatchReader::BatchReader(const std::shared_ptr<Source>& source, const Schema& schema,
-                         const ReadOrder& order)
+                         const ReadOrder& order, ThreadPool* threads)
     : layout_(schema.layout()) {
   if (order.batch_size == 0 || std::max(order.batch_size, order.window) > max_rows) {
     invalid("a batch and a shuffle window hold from 1 to ", max_rows, " rows");
@@ -51,8 +51,8 @@ BatchReader::BatchReader(const std::shared_ptr<Source>& source, const Schema& sc
     const size_t begin = std::max(first, order.rank * order.streams);
     const size_t end = std::min(first + order.ranks, (order.rank + 1) * order.streams);
     if (begin >= end) continue;
-    streams_.push_back(
-        std::make_unique<StreamReader>(source, schema, order, stream, begin - first, end - first));
+    streams_.push_back(std::make_unique<StreamReader>(source, schema, order, stream, begin - first,
+                                                      end - first, threads));
   }
 }
 
@@ -66,13 +66,17 @@ bool BatchReader::next(Batch& batch, const std::atomic<bool>& cancelled) {
 }
 
 StreamReader::StreamReader(const std::shared_ptr<Source>& source, Schema schema,
-                           const ReadOrder& order, size_t stream, size_t begin, size_t end)
+                           const ReadOrder& order, size_t stream, size_t begin, size_t end,
+                           ThreadPool* threads)
     : order_(order),
       stream_(stream),
       begin_(begin),
       end_(end),
+      threads_(threads),
+      may_reserve_(!source->options.frugal),
       rows_(source, std::move(schema), splits_of(*source, order, stream),
-            order.thin_negatives ? std::optional(draws_of(order, UINT64_MAX)) : std::nullopt) {
+            order.thin_negatives ? std::optional(draws_of(order, UINT64_MAX)) : std::nullopt,
+            threads) {
   order_.batch_size = share_start(order.batch_size, stream + 1, order.streams) -
                       share_start(order.batch_size, stream, order.streams);
   order_.window = ceil_div(order.window, order.batch_size) * order_.batch_size;
@@ -101,16 +105,37 @@ void StreamReader::seek(const std::atomic<bool>& cancelled) {
   rows_.skip(rows - into_window, cancelled);
   if (order_.window == 0) return;
   windows_ = rows / order_.window;
-  next_window(cancelled);
-  drained_ = std::min(into_window, window_.rows);
+  next_window(into_window, cancelled);
 }
 
-void StreamReader::next_window(const std::atomic<bool>& cancelled) {
+// The first rows tell how large a window will be, unless the data ends within them.
+void StreamReader::reserve_window(const std::atomic<bool>& cancelled) {
+  const size_t sampled = ceil_div(order_.window, 16);
+  Batch sample;
+  sample.reset(rows_.layout());
+  if (rows_.append(sample, sampled, cancelled) == sampled) coming_.reset_for(sample, order_.window);
+  coming_.append(sample, 0, sample.rows, threads_);
+}
+
+// A column is shuffled whole, while it is in the cache. Gathering batch by batch would fetch each
+// of its cache lines once for every key in it.
+void StreamReader::next_window(size_t passed, const std::atomic<bool>& cancelled) {
+  const bool reserving = std::exchange(may_reserve_, false);
+  if (reserving) reserve_window(cancelled);
   rows_.append(coming_, order_.window - coming_.rows, cancelled);
-  std::swap(window_, coming_);
+  std::vector<uint32_t> rows =
+      permutation(coming_.rows, order_, windows_++ * order_.streams + stream_ + 1);
+  size_t own = 0;
+  for (size_t first = passed; first < rows.size(); first += order_.batch_size) {
+    const auto [begin, end] = slice(std::min(order_.batch_size, rows.size() - first));
+    for (size_t i = first + begin; i < first + end; ++i) rows[own++] = rows[i];
+  }
+  window_.reset(rows_.layout());
+  if (reserving && own > 0) window_.reset_for(coming_, own);
+  window_.append(coming_, std::span(rows).first(own), threads_);
   coming_.reset(rows_.layout());
-  permutation_ = permutation(window_.rows, order_, windows_++ * order_.streams + stream_ + 1);
   drained_ = 0;
+  left_ = rows.size() - std::min(passed, rows.size());
 }
 
 size_t StreamReader::next_in_order(Batch& batch, const std::atomic<bool>& cancelled) {
@@ -118,16 +143,17 @@ size_t StreamReader::next_in_order(Batch& batch, const std::atomic<bool>& cancel
     return rows_.append(batch, order_.batch_size, cancelled);
   window_.reset(rows_.layout());
   const auto [begin, end] = slice(rows_.append(window_, order_.batch_size, cancelled));
-  batch.append(window_, begin, end);
+  batch.append(window_, begin, end, threads_);
   return window_.rows;
 }
 
 size_t StreamReader::next_shuffled(Batch& batch, const std::atomic<bool>& cancelled) {
-  if (drained_ == window_.rows) next_window(cancelled);
-  const size_t count = std::min(order_.batch_size, window_.rows - drained_);
+  if (left_ == 0) next_window(0, cancelled);
+  const size_t count = std::min(order_.batch_size, left_);
   const auto [begin, end] = slice(count);
-  batch.append(window_, std::span(permutation_).subspan(drained_ + begin, end - begin));
-  drained_ += count;
+  batch.append(window_, drained_, drained_ + end - begin, threads_);
+  drained_ += end - begin;
+  left_ -= count;
   rows_.append(coming_, count, cancelled);
   return count;
 }

@@ -26,14 +26,16 @@ class StreamReader {
  public:
   // It gives the part of each batch from `begin` to `end`, in units of 1 / `order.ranks`.
   StreamReader(const std::shared_ptr<Source>& source, Schema schema, const ReadOrder& order,
-               size_t stream, size_t begin, size_t end);
+               size_t stream, size_t begin, size_t end, ThreadPool* threads);
 
   // Appends to the batch. Returns false at the end, or once `cancelled` is set.
   bool next(Batch& batch, const std::atomic<bool>& cancelled);
 
  private:
   void seek(const std::atomic<bool>& cancelled);
-  void next_window(const std::atomic<bool>& cancelled);
+  void reserve_window(const std::atomic<bool>& cancelled);
+  // Its first `passed` rows have been trained already.
+  void next_window(size_t passed, const std::atomic<bool>& cancelled);
   // Both return the rows of the batch over all ranks.
   size_t next_in_order(Batch& batch, const std::atomic<bool>& cancelled);
   size_t next_shuffled(Batch& batch, const std::atomic<bool>& cancelled);
@@ -44,12 +46,14 @@ class StreamReader {
   size_t stream_;
   size_t begin_;
   size_t end_;
+  ThreadPool* threads_;
+  bool may_reserve_;  // until the first window
   RowStream rows_;
-  // The next window fills while this one drains, so every batch costs the same.
-  Batch window_;
+  // The next window fills while this one drains, so the decoding threads never wait for a burst.
+  Batch window_;  // this rank's rows of it, shuffled
   Batch coming_;
-  std::vector<uint32_t> permutation_;
-  size_t drained_ = 0;
+  size_t drained_ = 0;  // of `window_`
+  size_t left_ = 0;     // in the window, over all ranks
   uint64_t windows_ = 0;
 };
 
@@ -58,7 +62,9 @@ class BatchReader {
  public:
   static constexpr size_t max_rows = size_t{1} << 30;  // of a batch or a window
 
-  BatchReader(const std::shared_ptr<Source>& source, const Schema& schema, const ReadOrder& order);
+  // If there are `threads`, they share the copying and must outlive it.
+  BatchReader(const std::shared_ptr<Source>& source, const Schema& schema, const ReadOrder& order,
+              ThreadPool* threads = nullptr);
 
   // Returns false at the end, or once `cancelled` is set.
   bool next(Batch& batch, const std::atomic<bool>& cancelled);

@@ -5,8 +5,11 @@
 namespace embertide {
 
 RowStream::RowStream(std::shared_ptr<Source> source, Schema schema, std::vector<uint32_t> splits,
-                     std::optional<uint64_t> sampling)
-    : source_(std::move(source)), schema_(std::move(schema)), splits_(std::move(splits)) {
+                     std::optional<uint64_t> sampling, ThreadPool* threads)
+    : source_(std::move(source)),
+      schema_(std::move(schema)),
+      splits_(std::move(splits)),
+      threads_(threads) {
   if (schema_.negative_rate < 1 && !schema_.labels.empty()) sampling_ = sampling;
 }
 
@@ -35,9 +38,9 @@ size_t RowStream::take(Batch* batch, size_t rows, const std::atomic<bool>& cance
   while (taken < rows && !cancelled && (used_ < available_ || next_piece(cancelled))) {
     const size_t count = std::min(rows - taken, available_ - used_);
     if (batch != nullptr && count > 0 && filters()) {
-      batch->append(piece_->batch, std::span(chosen_).subspan(used_, count));
+      batch->append(piece_->batch, std::span(chosen_).subspan(used_, count), threads_);
     } else if (batch != nullptr && count > 0) {
-      batch->append(piece_->batch, used_, used_ + count);
+      batch->append(piece_->batch, used_, used_ + count, threads_);
     }
     used_ += count;
     taken += count;

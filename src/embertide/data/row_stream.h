@@ -17,9 +17,10 @@ struct Piece;
 // throws with its place, or is skipped if the source's options say so.
 class RowStream {
  public:
-  // With a `sampling` stream, negative rows are thinned to the schema's rate.
+  // With a `sampling` stream, negative rows are thinned to the schema's rate. `threads` share
+  // the copying, and may be null.
   RowStream(std::shared_ptr<Source> source, Schema schema, std::vector<uint32_t> splits,
-            std::optional<uint64_t> sampling);
+            std::optional<uint64_t> sampling, ThreadPool* threads);
   RowStream(const RowStream&) = delete;
   RowStream& operator=(const RowStream&) = delete;
   ~RowStream();
@@ -41,6 +42,7 @@ class RowStream {
   Schema schema_;
   std::vector<uint32_t> splits_;
   std::optional<uint64_t> sampling_;
+  ThreadPool* threads_;
   std::unique_ptr<PieceStream> pieces_;  // started at the first need
   const Piece* piece_ = nullptr;
   std::vector<uint32_t> chosen_;  // its rows that sampling and the division keep

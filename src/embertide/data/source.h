@@ -46,6 +46,7 @@ struct ReadOptions {
   size_t threads = 1;
   bool skip_bad_rows = false;
   std::shared_ptr<PieceCache> cache;  // may be null; only ever used with one schema
+  bool frugal = false;  // whether memory is capped, so that none is taken before rows need it
 };
 
 // Data as numbered splits, each of which gives the same rows every time that it is opened.

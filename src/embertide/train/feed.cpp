@@ -15,7 +15,7 @@ constexpr uint64_t time_is_up = uint64_t{1} << 63;
 Prefetcher<ReadyBatch>::Producer producer(std::shared_ptr<const Model> model,
                                           const std::shared_ptr<Source>& source,
                                           const ReadOrder& order, const Schema& schema) {
-  auto reader = std::make_shared<BatchReader>(source, schema, order);
+  auto reader = std::make_shared<BatchReader>(source, schema, order, &model->store()->threads());
   return [model = std::move(model), reader](ReadyBatch& ready, const std::atomic<bool>& cancelled) {
     // A rank's slice of the last batch may be empty.
     do {

@@ -1,3 +1,4 @@
+#include <deque>
 #include <thread>
 
 #include "embertide/data/batch_reader.h"
@@ -58,6 +59,35 @@ TEST(BatchReader, AnEpochIsAPermutationThatIgnoresChunks) {
     std::ranges::sort(numbers);
     EXPECT_EQ(numbers, all);
   }
+}
+
+// Checkpoints hold a place in this order, so it can never change.
+TEST(BatchReader, RanksTakeSlicesOfShuffledWindows) {
+  std::vector<size_t> wanted(999);
+  std::iota(wanted.begin(), wanted.end(), 0U);
+  for (size_t first = 0; first < wanted.size(); first += 300) {
+    const uint64_t stream = substream(substream(7, 2), first / 300 + 1);
+    for (size_t i = std::min<size_t>(300, wanted.size() - first); i > 1; --i) {
+      std::swap(wanted[first + i - 1], wanted[first + substream(stream, i) % i]);
+    }
+  }
+  const auto source = std::make_shared<CountingSource>(std::vector<size_t>{999}, 64, 50);
+  std::deque<BatchReader> ranks;
+  for (size_t rank = 0; rank < 3; ++rank) {
+    ranks.push_back(reader_of(source, {.batch_size = 50,
+                                       .window = 290,
+                                       .seed = 7,
+                                       .epoch = 2,
+                                       .first_batch = 8,
+                                       .rank = rank,
+                                       .ranks = 3}));
+  }
+  std::vector<size_t> numbers;
+  Batch batch;
+  for (size_t turn = 0; ranks[turn % 3].next(batch, false); ++turn) {
+    for (const float number : batch.dense) numbers.push_back(static_cast<size_t>(number));
+  }
+  EXPECT_EQ(numbers, std::vector(wanted.begin() + 400, wanted.end()));
 }
 
 TEST(BatchReader, StartsAtAnyBatch) {

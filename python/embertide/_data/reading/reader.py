@@ -97,7 +97,9 @@ def engine_source(
 
     infos = [_info(split, split.serial and not effort.frugal) for split in splits]
     report = (skipped or Skipped()).add
-    return _core.Source.of(infos, start, report, effort.workers, bool(skipped), effort.cache)
+    return _core.Source.of(
+        infos, start, report, effort.workers, bool(skipped), effort.cache, effort.frugal
+    )
 
 
 def good_batches(
