@@ -129,6 +129,8 @@ void bind_data(nb::module_& module) {
   module.def("schema_columns", [](const std::string& schema, Targets targets) {
     return Schema(Json::parse(schema), targets).columns;
   });
+  module.def("output_names",
+             [](const std::string& labels) { return output_names(Json::parse(labels)); });
   module.def("label_width", [](const std::string& label) {
     const Json none = Json::array({});
     const Json schema = Json::object(

@@ -155,4 +155,15 @@ const DenseFeature& Schema::dense_feature(const std::string& name) const {
   return *found;
 }
 
+std::vector<std::string> output_names(const Json& labels) {
+  std::vector<std::string> names;
+  for (const Json& label : labels.items()) {
+    if (!label.has("classes")) names.push_back(label["name"].text());
+    for (const Json& each : label.get("classes", Json::array({})).items()) {
+      names.push_back(label["name"].text() + "=" + each.text());
+    }
+  }
+  return names;
+}
+
 }  // namespace embertide

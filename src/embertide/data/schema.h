@@ -93,4 +93,7 @@ class Schema {
   double negative_rate = 1;  // the share of negative rows that training keeps
 };
 
+// Of the scores of a schema's labels: each label's, or `label=class` for each of its classes.
+std::vector<std::string> output_names(const Json& labels);
+
 }  // namespace embertide

@@ -7,12 +7,7 @@
 struct embertide_predictor : embertide::Predictor {  // NOLINT(readability-identifier-naming)
   embertide_predictor(const char* folder, size_t threads) : Predictor(folder, threads) {
     for (const std::string& name : columns()) places.emplace(name, places.size());
-    for (const embertide::Json& label : structure().definition()["schema"]["labels"].items()) {
-      if (!label.has("classes")) output_names.push_back(label["name"].text());
-      for (const auto& each : label.get("classes", embertide::Json::array({})).items()) {
-        output_names.push_back(label["name"].text() + "=" + each.text());
-      }
-    }
+    output_names = embertide::output_names(structure().definition()["schema"]["labels"]);
   }
 
   std::map<std::string_view, size_t> places;

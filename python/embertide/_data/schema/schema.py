@@ -1,8 +1,10 @@
 """What a model reads, and how each feature follows from the raw columns."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
+from ... import _core
 from ..._base.face import Face
 from .description import ROLES, Description
 from .selection import range_doubt
@@ -25,11 +27,7 @@ class Schema(Face[Description]):
     @property
     def outputs(self) -> tuple[str, ...]:
         """What `predict`'s columns are: each label, or `label=class` for each of its classes."""
-        return tuple(
-            label["name"] + end
-            for label in self._inner.labels
-            for end in [f"={each}" for each in label.get("classes", ())] or [""]
-        )
+        return tuple(_core.output_names(json.dumps(self._inner.labels)))
 
     @property
     def weight(self) -> str | None:
