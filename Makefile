@@ -121,6 +121,7 @@ stubs: install
 
 bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/whole_process.py
 	$(BIN)/python benchmarks/profiled.py
 	$(BIN)/python benchmarks/zoo.py
 	$(BIN)/python benchmarks/frameworks.py
