@@ -2,6 +2,8 @@
 
 import importlib
 import sys
+import types
+from collections.abc import Callable
 
 # Both without `embertide.`. Entries are never removed.
 MOVED = {
@@ -34,13 +36,25 @@ MOVED = {
     "_store": "_tables.store",
     "_table": "_tables.table",
 }
+# Each of these calls `moved_from` itself.
+_STILL_IN_USE = ("_data.formats.dialect", "_data.reading", "_data.schema", "_model")
 
 
 def register() -> None:
-    """Lets `pickle` find them. An old name that is still in use gets what has left it."""
-    for old, new in MOVED.items():
-        module = importlib.import_module(f"embertide.{new}")
-        holder = sys.modules.setdefault(f"embertide.{old}", module)
-        for name, value in list(vars(module).items()):
-            if getattr(value, "__module__", None) == module.__name__:
-                vars(holder).setdefault(name, value)
+    """Lets `pickle` find them, and imports none until it looks."""
+    for old in MOVED.keys() - _STILL_IN_USE:
+        stand_in = sys.modules[f"embertide.{old}"] = types.ModuleType(f"embertide.{old}")
+        vars(stand_in)["__getattr__"] = moved_from(stand_in.__name__)
+
+
+def moved_from(old: str) -> Callable[[str], object]:
+    """The `__getattr__` that gives a module what has left it."""
+    new = "embertide." + MOVED[old.removeprefix("embertide.")]
+
+    def find(name: str) -> object:
+        value = None if name[:2] == "__" else vars(importlib.import_module(new)).get(name)
+        if getattr(value, "__module__", None) != new:
+            raise AttributeError(f"module {old!r} has no attribute {name!r}")
+        return value
+
+    return find

@@ -7,21 +7,39 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from .._base.output import writing
 from .._base.signals import unwinding_on_signals
-from .commands import COMMANDS
 from .parsing import Call, parse
-from .processes import fail
-from .report import STDOUT
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    call = parse(COMMANDS, sys.argv[1:] if arguments is None else arguments)
+    """Without `arguments`, it takes the command line, and the process for its own."""
+    call = _start_process() if arguments is None else _parse(arguments)
     with unwinding_on_signals():
         return _run(call)
 
 
+def _start_process() -> Call:
+    # Each product runs on one thread. OpenBLAS's own, and NumPy's, would only spin as they start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # What is imported lasts, so the collector need not go through it: now, later or at the exit.
+    gc.disable()
+    call = _parse(sys.argv[1:])
+    gc.freeze()
+    gc.enable()
+    return call
+
+
+def _parse(arguments: Sequence[str]) -> Call:
+    from .commands import COMMANDS  # which loads the engine, and with it OpenBLAS
+
+    return parse(COMMANDS, arguments)
+
+
 def _run(call: Call) -> int:
+    from .._base.output import writing
+    from .processes import fail
+    from .report import STDOUT
+
     try:
         call.command.run(call)
         with writing(STDOUT):

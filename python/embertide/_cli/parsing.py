@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from .. import __version__
+import embertide as et
+
 from .._base.messages import printable
 from .._base.options import REQUIRED, Choice, Option, Path, Switch, flag, spelled
 
@@ -22,7 +23,7 @@ SECTIONS = {
 
 class Command(NamedTuple):
     summary: str
-    options: Mapping[str, Option]
+    options: Callable[[], Mapping[str, Option]]  # which imports their owners
     run: Callable[["Call"], None]
 
 
@@ -44,16 +45,19 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(commands: Mapping[str, Command], words: Sequence[str]) -> Call:
     program = _Parser(prog="embertide", description="Trains click-through and ranking models.")
-    program.add_argument("--version", action="version", version=__version__)
+    version = et.__version__ if "--version" in words else ""  # which takes long to look up
+    program.add_argument("--version", action="version", version=version)
     parsers = program.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    chosen = next(filter(commands.__contains__, words), None)
     for name, command in commands.items():
         parser = parsers.add_parser(name, help=command.summary, description=command.summary)
         parser.set_defaults(command=command)
-        if name in words:  # so that the others cost nothing
-            _add_flags(parser, command.options)
+        if name == chosen:  # so that the others cost nothing
+            _add_flags(parser, command.options())
     found = vars(program.parse_args(words))
     command, as_json = found.pop("command"), found.pop("json")
-    given = ((command.options[name], value) for name, value in found.items() if value is not None)
+    options = command.options()
+    given = ((options[name], value) for name, value in found.items() if value is not None)
     values = {option.argument: value for option, value in given if value or not option.many}
     return Call(command, values, as_json, words)
 

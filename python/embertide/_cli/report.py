@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from .._base.messages import printable
 from .._base.output import writing
-from .._model.fit.history import finite
 
 STDOUT = "standard output"
 
@@ -22,6 +21,8 @@ def _text(value: object) -> str:
 
 @writing(STDOUT)
 def report(result: Mapping[str, object], as_json: bool, shown: Sequence[str] | None = None) -> None:
+    from .._model.fit.history import finite
+
     if as_json:
         print(json.dumps(finite(dict(result))))
         return

@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from .. import _core
 from .._base.output import replacing
@@ -15,6 +14,8 @@ GROUP_VALUES = 4 << 20
 
 
 def write_tables(export: str, tables: list[dict[str, Any]], out: str) -> dict[str, Any]:
+    import pyarrow.parquet as pq
+
     if os.path.exists(out) and not os.path.isdir(out):
         raise ValueError(f"cannot write tables to {out}: it is a file, not a folder")
     rows, files, total = _core.ExportedRows(export), {}, 0

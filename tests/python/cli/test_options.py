@@ -102,7 +102,7 @@ def test_one_line_gives_a_flag_its_help_a_key_and_a_check(tmp_path, capsys):
     def knit(needle_size: Annotated[int, Whole("in millimetres", most=9)] = 4):
         return needle_size
 
-    commands = {"knit": Command("", declared(knit), print)}
+    commands = {"knit": Command("", lambda: declared(knit), print)}
     assert parse(commands, ["knit", "--needle-size", "7"]).values == {"needle_size": 7}
     with pytest.raises(SystemExit):
         parse(commands, ["knit", "--help"])

@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from .files import File
 from .split import Chunk, Request, Split, Task, chunk_rows, naming
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 # How much of a remote file is fetched at once: with memory to spare, and without.
 FETCHED_BYTES = {True: 128 << 20, False: 32 << 20}
@@ -60,7 +62,9 @@ class ParquetSplit(Split):
                 yield from parquet.iter_batches(rows, groups, columns, request.threaded)
 
 
-def _parquet(raw: pa.NativeFile, pre_buffer: bool = False, **options: Any) -> pq.ParquetFile:
+def _parquet(raw: pa.NativeFile, pre_buffer: bool = False, **options: Any) -> "pq.ParquetFile":
+    import pyarrow.parquet as pq  # which brings the libraries of every cloud
+
     # In nanoseconds, a time of Spark and Hive wraps around after the year 2262.
     return pq.ParquetFile(
         raw,
@@ -72,7 +76,7 @@ def _parquet(raw: pa.NativeFile, pre_buffer: bool = False, **options: Any) -> pq
 
 
 def _runs_of_groups(
-    footer: pq.FileMetaData, columns: list[str] | None, limit: int
+    footer: "pq.FileMetaData", columns: list[str] | None, limit: int
 ) -> Iterator[tuple[list[int], int]]:
     """Row groups that together fit the limit, or else single ones, with the bytes to fetch."""
     starts = tuple(f"{name}." for name in columns or ()) or ""
@@ -91,7 +95,7 @@ def _runs_of_groups(
         yield groups, total
 
 
-def _rows_at_once(group: pq.RowGroupMetaData, columns: int) -> int:
+def _rows_at_once(group: "pq.RowGroupMetaData", columns: int) -> int:
     """Fewer where rows are long, as lists and text make them."""
     cell_bytes = group.total_byte_size / max(group.num_rows * group.num_columns, 1)
     return chunk_rows(columns * max(int(cell_bytes / 8), 1))

@@ -4,9 +4,12 @@ import re
 from dataclasses import dataclass
 
 from ... import _core
+from ..._old_names import moved_from
 from .options import Expected, TextOptions
 from .separators import MARKS, MOST_TITLE_ROWS, best_separator, first_rows, usual_width
 from .stand_ins import StandIns
+
+__getattr__ = moved_from(__name__)
 
 _NUMBER = re.compile(r"[-+\u2212($.]*\d[\W\d]*([eE][+-]?\d+)?|true|false", re.IGNORECASE)
 _WORD = re.compile(r"(?!(na|n/a|nan|null|none|inf|[0-9a-f]{6,})$)[^\W\d].*", re.IGNORECASE)

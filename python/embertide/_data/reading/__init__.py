@@ -1,0 +1,3 @@
+from ..._old_names import moved_from
+
+__getattr__ = moved_from(__name__)
