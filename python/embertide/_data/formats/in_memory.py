@@ -1,7 +1,10 @@
 """Data that a program hands over: tables, and streams of batches."""
 
+import datetime
+import decimal
 import hashlib
 import itertools
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +15,10 @@ from .columnar import sliced
 from .split import Request, Split, Task
 
 READ_ONCE = "the stream can be read only once; pass a function that starts it, or cache=True"
+_SINGLE = (
+    *(str, bytes, int, float, np.generic, decimal.Decimal, datetime.date, datetime.timedelta),
+    *(uuid.UUID, pa.Scalar, type(None), Mapping),
+)
 
 
 def split_of(given: Any) -> Split | None:
@@ -20,7 +27,7 @@ def split_of(given: Any) -> Split | None:
         raise TypeError("a Series is no table; one row of a frame is frame.iloc[[row]]")
     if is_table(given):
         return TableSplit(as_table(given))
-    if isinstance(given, list | tuple) and _are_rows(given):
+    if are_rows(given):
         return TableSplit(as_table(as_columns(given)))
     if isinstance(given, Iterator | pa.RecordBatchReader):
         return StreamSplit(lambda: given, once=True)
@@ -37,12 +44,17 @@ def split_of(given: Any) -> Split | None:
     return StreamSplit(lambda: given) if many else None
 
 
-def _are_rows(given: Sequence[object]) -> bool:
-    """A dict of columns has no single value in it."""
-    dicts = [each for each in given if isinstance(each, Mapping)]
-    values = (value for each in dicts for value in each.values())
-    single = (isinstance(each, str | bytes) or not isinstance(each, Iterable) for each in values)
-    return len(dicts) == len(given) and any(single)
+def are_rows(given: object) -> bool:
+    """Whether it is a list with a dict for each row. Dicts with nothing but lists are batches."""
+    if not isinstance(given, list | tuple) or not all(isinstance(each, Mapping) for each in given):
+        return False
+    return any(is_one_value(value) for each in given for value in each.values())
+
+
+def is_one_value(value: object) -> bool:
+    kind = type(value)
+    missing = kind.__module__.startswith("pandas") and kind.__name__ in ("NAType", "NaTType")
+    return isinstance(value, _SINGLE) or missing or getattr(value, "ndim", None) == 0
 
 
 def as_columns(records: Sequence[Any]) -> dict[Any, list[Any]]:

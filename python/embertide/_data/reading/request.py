@@ -1,8 +1,5 @@
 """Turns any request into Arrow arrays, by the rules for a table in memory."""
 
-import datetime
-import decimal
-import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,26 +7,29 @@ import numpy as np
 import pyarrow as pa
 
 from ..._base.face import inner
-from ..formats.in_memory import TableSplit, as_columns, as_table, is_series, is_table
+from ..formats.in_memory import (
+    TableSplit,
+    are_rows,
+    as_columns,
+    as_table,
+    is_one_value,
+    is_series,
+    is_table,
+)
 from ..formats.leaves import MAX_DEPTH, Leaf, extract
 from ..formats.spark_vectors import are_vector_fields
 from ..formats.split import folded, no_such_column
 from ..schema.schema import Schema
 
-SINGLE = (str, bytes, int, float, np.generic, datetime.date, datetime.timedelta, decimal.Decimal)
-SINGLE_TOO = (uuid.UUID, pa.Scalar, type(None))
-
 
 def as_data(given: Any, schema: Schema) -> object:
     """Gives the requests that no Dataset takes, rows and single values, the form of a table."""
     given = as_records(given, schema)
-    if isinstance(given, list | tuple) and all(isinstance(each, Mapping) for each in given):
-        # Dicts with nothing but lists are batches.
-        single = any(_is_one_value(value) for each in given for value in each.values())
-        return as_columns(given) if single else given
-    if not isinstance(given, Mapping) or not any(map(_is_one_value, given.values())):
+    if are_rows(given):
+        return as_columns(given)
+    if not isinstance(given, Mapping) or not any(map(is_one_value, given.values())):
         return given
-    own = {name: values for name, values in given.items() if not _is_one_value(values)}
+    own = {name: values for name, values in given.items() if not is_one_value(values)}
     for name in own.keys() & inner(schema).list_columns():
         _check_lists(name, own[name], "give a list for each row")
     rows = len(as_table(own)) if own else 1
@@ -76,7 +76,7 @@ class Request:
             own = self._chosen(rows)
             for name in own.keys() & common.keys():
                 raise ValueError(f"the request has column {name!r} both shared and not")
-            for name in [name for name, value in own.items() if _is_one_value(value)]:
+            for name in [name for name, value in own.items() if is_one_value(value)]:
                 common[name] = own.pop(name)
             for name in own.keys() & lists:
                 _check_lists(name, own[name], "give a list for each row, or put one list in shared")
@@ -117,15 +117,6 @@ class Request:
         return {name[: name.rfind(".") + 1] for name in self._wanted}
 
 
-def _is_one_value(value: object) -> bool:
-    single = isinstance(value, (*SINGLE, *SINGLE_TOO, Mapping)) or _is_missing(type(value))
-    return single or getattr(value, "ndim", None) == 0
-
-
-def _is_missing(kind: type) -> bool:
-    return kind.__module__.startswith("pandas") and kind.__name__ in ("NAType", "NaTType")
-
-
 def _one_row(value: Any) -> Any:
     if isinstance(value, pa.Scalar):
         return pa.repeat(value, 1)
@@ -148,7 +139,7 @@ def _check_types(name: str, values: Iterable[Any], depth: int) -> None:
             _check_types(name, value.flat if isinstance(value, np.ndarray) else value, depth + 1)
         elif isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "cV":
             raise TypeError(f"column {name!r} cannot hold values of type {value.dtype}")
-        elif not (_is_one_value(value) or isinstance(value, range) or hasattr(value, "__array__")):
+        elif not (is_one_value(value) or isinstance(value, range) or hasattr(value, "__array__")):
             raise TypeError(f"column {name!r} cannot hold a value of type {type(value).__name__}")
 
 
@@ -156,7 +147,7 @@ def _check_lists(name: str, column: Any, way: str) -> None:
     if isinstance(column, np.ndarray):
         flat = column.ndim == 1 and column.dtype != object
     else:
-        flat = isinstance(column, list | tuple) and all(map(_is_one_value, column))
+        flat = isinstance(column, list | tuple) and all(map(is_one_value, column))
         flat = flat and any(not isinstance(each, Mapping | None) for each in column)
     if flat and len(column):
         raise ValueError(f"column {name!r} holds lists: {way}")
