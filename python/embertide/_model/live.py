@@ -12,7 +12,7 @@ from .._base.messages import note
 from .._base.scratch import scratch
 from .._base.signals import unwinding_on_signals
 from .._base.sizes import Size
-from .._data.reading.dataset import DEFAULT_BATCH_SIZE, Dataset
+from .._data.reading.dataset import DEFAULT_BATCH_SIZE, Dataset, for_one_call
 from .._data.reading.request import as_data
 from .._data.schema.schema import Schema
 from .._dist.group import by_leader, gathered
@@ -102,7 +102,8 @@ class LiveModel:
     def dataset(self, data: object) -> Dataset:
         if not isinstance(data, Dataset):
             batch_size = trained_batch_size(json.loads(self.core.progress()))
-            data = Dataset(as_data(data, self.schema), batch_size=batch_size, seed=self.store.seed)
+            given = as_data(data, self.schema)
+            data = for_one_call(Dataset(given, batch_size=batch_size, seed=self.store.seed))
         if inner(data).group not in (None, self.group):
             raise ValueError("this model was made outside the job; use it within embertide.alone()")
         return data

@@ -14,7 +14,7 @@ from .._base.arguments import PathLike, absolute, thread_count
 from .._base.face import Face, inner
 from .._base.settled import Settled
 from .._data.formats.in_memory import as_columns
-from .._data.reading.dataset import Dataset
+from .._data.reading.dataset import Dataset, for_one_call
 from .._data.reading.request import Request, as_data, as_records
 from .._data.schema.schema import Schema
 from .._model.scoring import Scoring, find_output
@@ -135,7 +135,7 @@ class Predictor(Face[_core.Predictor], Settled):
 
     def _scoring(self, data: object, **options: Any) -> Scoring:
         if not isinstance(data, Dataset):
-            data = Dataset(as_data(data, self._schema), batch_size=BATCH_SIZE)
+            data = for_one_call(Dataset(as_data(data, self._schema), batch_size=BATCH_SIZE))
         return Scoring(self._inner, self._schema, data, None, **options)
 
     def __reduce__(self) -> NoReturn:

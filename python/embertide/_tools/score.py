@@ -13,7 +13,7 @@ from .._base.messages import note
 from .._base.options import Option, Path, Values, arguments, checked, declared
 from .._data.formats.files import check_not_input
 from .._data.formats.options import SkipBadRows, Sources, TextOptions
-from .._data.reading.dataset import Dataset
+from .._data.reading.dataset import Dataset, for_one_call
 from .._data.reading.kept_columns import KeptColumns
 from .._data.schema.schema import Schema
 from .._data.schema.selection import Columns
@@ -43,7 +43,7 @@ def _open(
     if manifest(folder)["kind"] == "export":
         if resources.device.kind != "cpu":
             raise ValueError("an export is scored on the CPU; give --device the model itself")
-        data = read(batch_size=BATCH_SIZE)
+        data = for_one_call(read(batch_size=BATCH_SIZE))
         if resources.memory or resources.spill_dir:
             note(
                 "an export's rows stay in the system's file cache, outside --memory and --spill-dir"
@@ -51,7 +51,7 @@ def _open(
         inner(data).frugal = resources.memory is not None
         return Predictor(folder, threads=resources.threads), data
     saved = read_saved_model(folder)
-    data = read(batch_size=trained_batch_size(saved["progress"]))
+    data = for_one_call(read(batch_size=trained_batch_size(saved["progress"])))
     schema, make = Schema(saved["definition"]["schema"]), functools.partial(load, folder)
     return resources.open(make, schema, data, shuffled=False, metrics=metrics), data
 

@@ -35,6 +35,10 @@ class Source:
         if "revision" not in state:
             self.revision, self._named, self._opened = 0, None, {}
 
+    def keep_files(self) -> None:
+        """It is never listed again."""
+        self._named = None
+
     def _listed(self) -> list[File]:
         """Where all have gone, the rows may still be in a cache."""
         with contextlib.suppress(FileNotFoundError):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ... import _core
 from ..._base.arguments import LARGEST_SEED, thread_count, whole
-from ..._base.face import Face
+from ..._base.face import Face, inner
 from ..._base.options import Option, Real, Switch, Text, Whole, checked
 from ..._base.settled import Settled
 from ..._base.sizes import Size, size_in_bytes
@@ -178,6 +178,12 @@ class Dataset(Face[Data], Settled):
         schema = schema or self.schema
         order = data.read_order(schema, whole("epoch", epoch, 0), whole("start", start, 0, 2**33))
         return Batches(data.read(schema, order, data.group), epoch, start)
+
+
+def for_one_call(dataset: Dataset) -> Dataset:
+    """One that a call makes for itself has just listed its files, which may have taken long."""
+    inner(dataset).source.keep_files()
+    return dataset
 
 
 def _seconds(time: object) -> float:

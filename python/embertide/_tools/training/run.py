@@ -11,7 +11,7 @@ from ..._base.face import inner
 from ..._base.options import Values, arguments, checked
 from ..._base.progress import say
 from ..._data.formats.options import TextOptions
-from ..._data.reading.dataset import Dataset
+from ..._data.reading.dataset import Dataset, for_one_call
 from ..._dist.group import by_leader, current
 from ..._dist.parallel import parallel
 from ..._model.checkpoints import CheckpointFolder
@@ -105,12 +105,12 @@ def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset,
 
 def _datasets(values: Values) -> tuple[Dataset, Dataset | None]:
     text = arguments(TextOptions, values)
-    data = Dataset(values["data"], **arguments(Dataset, values), **text)
+    data = for_one_call(Dataset(values["data"], **arguments(Dataset, values), **text))
     if len(values.keys() & {"eval", "holdout", "holdout_from"}) > 1:
         raise ValueError("give only one of --eval, --holdout and --holdout-from")
     if "eval" in values:
         alike = {name: values[name] for name in values.keys() & {"batch_size", "skip_bad_rows"}}
-        return data, Dataset(values["eval"], **alike, **text)
+        return data, for_one_call(Dataset(values["eval"], **alike, **text))
     if "holdout_from" in values:
         column, _, time = str(values["holdout_from"]).rpartition("=")
         if not column:
