@@ -20,21 +20,75 @@ void read_cells(nb::handle array, const TextRules& rules, const std::string& sep
   without_gil([&] { read({{data.schema, data.array}, rows, rules, separator, faults, notation}); });
 }
 
-auto column_numbers(nb::handle array, const TextRules& rules, const std::string& separator,
-                    bool printed) {
+// Arrays, each with its rules.
+using Chunks = std::vector<std::pair<nb::object, TextRules>>;
+
+// The values of all chunks, and how many each row has.
+template <typename Value>
+class Joined {
+ public:
+  explicit Joined(const Chunks& chunks) {
+    size_t rows = 0;
+    for (const auto& chunk : chunks) rows += nb::len(chunk.first);
+    values_.reserve(rows);
+    lengths_.reserve(rows);
+  }
+
+  template <typename Offset>
+  void add(const Buffer<Value>& values, const Buffer<Offset>& offsets) {
+    values_.append(values);
+    std::transform(offsets.begin() + 1, offsets.end(), offsets.begin(),
+                   lengths_.extend(offsets.size() - 1),
+                   [](Offset end, Offset start) { return static_cast<int32_t>(end - start); });
+  }
+
+  auto take() { return std::pair(to_numpy(std::move(values_)), to_numpy(std::move(lengths_))); }
+
+ private:
+  Buffer<Value> values_;
+  Buffer<int32_t> lengths_;
+};
+
+auto column_numbers(const Chunks& chunks, const std::string& separator, bool printed) {
+  Joined<double> all(chunks);
   NumberLists lists;
-  read_cells(array, rules, separator, {.printed = printed},
-             [&](const CellRange& cells) { read_number_lists(cells, lists); });
-  return std::pair(to_numpy(std::move(lists.values)), to_numpy(std::move(lists.offsets)));
+  for (const auto& [array, rules] : chunks) {
+    read_cells(array, rules, separator, {.printed = printed}, [&](const CellRange& cells) {
+      read_number_lists(cells, lists);
+      all.add(lists.values, lists.offsets);
+    });
+  }
+  return all.take();
 }
 
-auto column_keys(nb::handle array, const TextRules& rules, const std::string& separator,
-                 bool printed, bool by_value) {
+auto column_keys(const Chunks& chunks, const std::string& separator, bool printed, bool by_value) {
+  Joined<Key> all(chunks);
   IdColumn ids;
-  read_cells(array, rules, separator, {.printed = printed, .exponents = true},
-             [&](const CellRange& cells) { read_ids(cells, by_value, nullptr, ids); });
-  ids.ensure_offsets();
-  return std::pair(to_numpy(std::move(ids.keys)), to_numpy(std::move(ids.offsets)));
+  const Notation notation = {.printed = printed, .exponents = true};
+  for (const auto& [array, rules] : chunks) {
+    read_cells(array, rules, separator, notation, [&](const CellRange& cells) {
+      read_ids(cells, by_value, nullptr, ids);
+      ids.ensure_offsets();
+      all.add(ids.keys, ids.offsets);
+    });
+  }
+  return all.take();
+}
+
+// The cells of an array of text or bytes, without the nulls.
+std::vector<nb::str> column_texts(nb::handle array) {
+  ArrowData data;
+  import_arrow(array, data);
+  const Column column(data.schema, data.array);
+  std::vector<nb::str> texts;
+  column.visit([&](const auto& cell) {
+    if constexpr (is_text<decltype(cell(0))>) {
+      for (size_t row = 0; row < static_cast<size_t>(data.array.length); ++row) {
+        if (!column.is_null(row)) texts.push_back(lenient_text(cell(row)));
+      }
+    }
+  });
+  return texts;
 }
 
 auto column_times(nb::handle array, const TextRules& rules, bool counts,
@@ -77,6 +131,7 @@ void bind_cells(nb::module_& module) {
   module.def("class_of_text", [](const std::string& text) { return class_of_text(text); });
   module.def("column_numbers", &column_numbers);
   module.def("column_keys", &column_keys);
+  module.def("column_texts", &column_texts);
   module.def("column_labels", &column_labels);
   module.def("column_times", &column_times, nb::arg("array"), nb::arg("rules"), nb::arg("counts"),
              nb::arg("format") = "");

@@ -2,6 +2,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "arrow.h"
+#include "embertide/data/parsers/delimited.h"
 #include "embertide/data/parsers/libsvm.h"
 #include "embertide/data/parsers/quotes.h"
 #include "embertide/data/parsers/tfrecord.h"
@@ -49,9 +50,54 @@ auto other_columns_of(const Parsed& parsed) {
   return names;
 }
 
+std::string python_lower(std::string_view text) {
+  const nb::gil_scoped_acquire gil;
+  return nb::cast<std::string>(lenient_text(text).attr("strip")().attr("lower")());
+}
+
+void bind_delimited(nb::module_& module) {
+  nb::class_<DelimitedRows>(module, "DelimitedRows")
+      .def(
+          "__arrow_c_array__",
+          [](DelimitedRows& self, nb::handle /*requested*/) -> nb::object {
+            return export_arrow(self.batch);
+          },
+          nb::arg("requested_schema").none() = nb::none())
+      .def_prop_ro("ragged",
+                   [](const DelimitedRows& self) {
+                     std::vector<std::tuple<size_t, size_t, nb::str>> rows;
+                     rows.reserve(self.ragged.size());
+                     for (const RaggedRow& each : self.ragged) {
+                       rows.emplace_back(each.row, each.cells, lenient_text(each.text));
+                     }
+                     return rows;
+                   })
+      .def_ro("had_empty_rows", &DelimitedRows::had_empty_rows)
+      .def_ro("had_header", &DelimitedRows::had_header)
+      .def_ro("ended_at_other_header", &DelimitedRows::ended_at_other_header);
+  nb::class_<DelimitedParser>(module, "DelimitedParser")
+      .def(
+          "__init__",
+          [](DelimitedParser* self, char separator, bool quotes, bool drops_empty_rows,
+             std::vector<std::string> names, std::vector<size_t> wanted,
+             std::vector<std::string> header) {
+            new (self) DelimitedParser({separator, quotes, drops_empty_rows, std::move(names),
+                                        std::move(wanted), std::move(header), &python_lower});
+          },
+          nb::arg("separator"), nb::arg("quotes"), nb::arg("drops_empty_rows"), nb::arg("names"),
+          nb::arg("wanted"), nb::arg("header"))
+      .def("parse", [](const DelimitedParser& self, const nb::bytes& text) {
+        const std::string_view view(text.c_str(), text.size());
+        auto rows = std::make_shared<DelimitedRows>();
+        without_gil([&] { self.parse(view, *rows); });
+        return rows;
+      });
+}
+
 }  // namespace
 
 void bind_parsers(nb::module_& module) {
+  bind_delimited(module);
   nb::class_<Parsed>(module, "Parsed")
       .def(
           "__arrow_c_array__",

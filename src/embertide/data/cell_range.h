@@ -96,6 +96,19 @@ struct CellRange {
     return plain;
   }
 
+  // If these are cells of delimited text that hold no lists, calls `take(row, text)` for each, and
+  // returns true. The text is trimmed, and empty for a null.
+  template <typename Take>
+  bool if_delimited(const Take& take) const {
+    const auto [starts, bytes] = column.texts();
+    if (!rules.delimited || !separator.empty() || starts == nullptr) return false;
+    for (size_t row = 0, count = rows; row < count; ++row) {
+      const std::string_view text(bytes + starts[row], bytes + starts[row + 1]);
+      take(row, text.empty() || has_plain_ends(text) ? text : trimmed(text));
+    }
+    return true;
+  }
+
  private:
   template <typename Value, typename Item>
   void take_cell(size_t row, Value value, const Item& item) const {

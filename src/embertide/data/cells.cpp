@@ -4,16 +4,24 @@
 #include <cmath>
 
 #include "embertide/base/error.h"
+#include "embertide/data/parsers/bytes.h"
 
 namespace embertide {
 namespace {
 
 constexpr double exact_floats = 0x1p53;
 
+// Tells most codes from integers without a branch on each letter, which no CPU could predict.
+bool ends_in_a_code(std::string_view text) {
+  constexpr uint64_t high_bits = 0xc0c0c0c0c0c0c0c0;  // that neither a digit nor a minus has
+  return text.size() >= 8 && (load<uint64_t>(&text[text.size() - 8]) & high_bits) != 0;
+}
+
 std::optional<Key> canonical_integer(std::string_view text) {
   const bool negative = text.starts_with('-');
   const std::string_view digits = text.substr(negative ? 1 : 0);
   if (digits.starts_with('0') && text != "0") return std::nullopt;
+  if (const int64_t small = small_integer(text); small >= 0) return static_cast<Key>(small);
   uint64_t magnitude = 0;
   const auto [end, error] =
       std::from_chars(digits.data(), digits.data() + digits.size(), magnitude);
@@ -34,6 +42,7 @@ bool is_code(std::string_view text, bool exponents) {
 }  // namespace
 
 Key key_of_text(std::string_view text) {
+  if (ends_in_a_code(text)) return hash_text(text);
   const std::optional<Key> integer = canonical_integer(text);
   return integer ? *integer : hash_text(text);
 }

@@ -61,6 +61,16 @@ class Column {
     return fit && !may_have_nulls() ? values<uint64_t>() : nullptr;
   }
 
+  // Text or bytes with 32-bit offsets and no nulls. `starts` is null for any other column.
+  struct Texts {
+    const int32_t* starts = nullptr;
+    const char* bytes = nullptr;
+  };
+  Texts texts() const {
+    const bool fit = (code() == 'u' || code() == 'z') && !may_have_nulls();
+    return fit ? Texts{values<int32_t>(), buffer<char>(2)} : Texts{};
+  }
+
   bool is_list() const { return code() == '+' && (format() == "+l" || format() == "+L"); }
   Column items() const { return {*schema_->children[0], *array_->children[0]}; }
   // Where a list's items, or a text's bytes, start. `row` may be one past the end.

@@ -37,6 +37,23 @@ float weight_of(const NumberLists& weights, size_t row, size_t item, Faults& fau
   return 1;
 }
 
+bool read_delimited_ids(const CellRange& cells, bool by_value, IdColumn& out) {
+  out.keys.resize(cells.rows);
+  out.offsets.resize(cells.rows + 1);
+  Key* keys = out.keys.data();
+  uint32_t* offsets = out.offsets.data();
+  uint32_t count = offsets[0] = 0;
+  const bool delimited = cells.if_delimited([&](size_t row, std::string_view text) {
+    if (!text.empty()) {
+      if (const std::optional<Key> key = key_of(text, by_value, cells, row)) keys[count++] = *key;
+    }
+    offsets[row + 1] = count;
+  });
+  out.keys.resize(count);
+  if (count == cells.rows) out.offsets.clear();
+  return delimited;
+}
+
 }  // namespace
 
 void read_ids(const CellRange& cells, bool by_value, const NumberLists* weights, IdColumn& out) {
@@ -46,6 +63,7 @@ void read_ids(const CellRange& cells, bool by_value, const NumberLists* weights,
     for (size_t row = 0; row < rows; ++row) keys[row] = static_cast<Key>(cell(row));
   };
   if (weights == nullptr && cells.if_plain<std::is_integral>(copy)) return;
+  if (weights == nullptr && read_delimited_ids(cells, by_value, out)) return;
 
   out.keys.reserve(cells.rows);
   out.offsets.assign(cells.rows + 1, 0);

@@ -10,12 +10,17 @@ namespace {
 
 constexpr double absent = std::numeric_limits<double>::quiet_NaN();
 
+std::optional<double> number_or_truth(std::string_view text, DecimalMark mark) {
+  if (const std::optional<double> number = number_of_text(text, mark)) return number;
+  if (equal_in_any_case(text, "true")) return 1;
+  return equal_in_any_case(text, "false") ? std::optional(0.0) : std::nullopt;
+}
+
 template <typename Value>
-std::optional<double> number_of(Value value, DecimalMark mark) {
+[[gnu::always_inline]] inline std::optional<double> number_of(Value value, DecimalMark mark) {
   if constexpr (is_text<Value>) {
-    if (const std::optional<double> number = number_of_text(value, mark)) return number;
-    if (equal_in_any_case(value, "true")) return 1;
-    return equal_in_any_case(value, "false") ? std::optional(0.0) : std::nullopt;
+    const int64_t small = small_integer(value);
+    return small >= 0 ? static_cast<double>(small) : number_or_truth(value, mark);
   } else if constexpr (std::is_arithmetic_v<Value>) {
     return static_cast<double>(value);
   } else if constexpr (std::is_same_v<Value, Moment>) {
@@ -25,10 +30,24 @@ std::optional<double> number_of(Value value, DecimalMark mark) {
   }
 }
 
+template <typename Value>
+[[gnu::cold]] double refuse_number(Value value, size_t row, Faults& faults) {
+  const bool ambiguous =
+      number_of(value, DecimalMark::point) || number_of(value, DecimalMark::comma);
+  faults.add(row, shown(value),
+             ambiguous ? " depends on the decimal mark; give it with --decimal"
+                       : " is not a finite number; if the column holds ids, list it as sparse");
+  return absent;
+}
+
 // Each row must have `width` values or none. `convert` takes a row and a value.
 template <typename Convert>
 void read_fixed(const CellRange& cells, size_t width, std::span<double> out,
                 const Convert& convert) {
+  const auto single = [&](size_t row, std::string_view text) {
+    out[row] = text.empty() ? absent : convert(row, text);
+  };
+  if (width == 1 && cells.if_delimited(single)) return;
   std::ranges::fill(out, absent);
   size_t count = 0;
   cells.each_item(
@@ -155,16 +174,9 @@ void read_numbers(const CellRange& cells, size_t width, std::span<double> out) {
     for (size_t row = 0; row < out.size(); ++row) out[row] = static_cast<double>(cell(row));
   };
   if (width == 1 && cells.if_plain<std::is_arithmetic>(copy)) return;
-  read_fixed(cells, width, out, [&](size_t row, auto value) {
-    const std::optional<double> number = number_of(value, cells.mark());
-    if (number) return *number;
-    const bool ambiguous =
-        number_of(value, DecimalMark::point) || number_of(value, DecimalMark::comma);
-    cells.faults.add(row, shown(value),
-                     ambiguous
-                         ? " depends on the decimal mark; give it with --decimal"
-                         : " is not a finite number; if the column holds ids, list it as sparse");
-    return absent;
+  read_fixed(cells, width, out, [&cells, mark = cells.mark()](size_t row, auto value) {
+    const std::optional<double> number = number_of(value, mark);
+    return number ? *number : refuse_number(value, row, cells.faults);
   });
 }
 
@@ -222,12 +234,17 @@ void read_times(const CellRange& cells, bool counts, std::span<double> out) {
 void read_number_lists(const CellRange& cells, NumberLists& out) {
   out.values.clear();
   out.offsets.assign(1, 0);
-  cells.each_item(
-      [&](size_t /*row*/, auto value) {
-        out.values.push_back(
-            number_of(value, cells.mark()).value_or(std::numeric_limits<double>::infinity()));
-      },
-      [&](size_t /*row*/) { out.offsets.push_back(out.values.size()); });
+  out.values.reserve(cells.rows);
+  out.offsets.reserve(cells.rows + 1);
+  const auto item = [&out, mark = cells.mark()](size_t /*row*/, auto value) {
+    out.values.push_back(number_of(value, mark).value_or(std::numeric_limits<double>::infinity()));
+  };
+  const auto end = [&](size_t /*row*/) { out.offsets.push_back(out.values.size()); };
+  const auto single = [&](size_t row, std::string_view text) {
+    if (!text.empty()) item(row, text);
+    end(row);
+  };
+  if (!cells.if_delimited(single)) cells.each_item(item, end);
 }
 
 }  // namespace embertide

@@ -20,7 +20,18 @@ std::optional<double> plain_number(std::string_view text) {
   return whole_text && std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
+// Any but that of an exponent. It has no early exit, whose place in a hex id no CPU could predict.
+bool has_letter(std::string_view text) {
+  int found = 0;
+  for (const char each : text.substr(0, longest_typed_number)) {
+    const auto letter = static_cast<uint8_t>((each | 0x20) - 'a');
+    found |= int{letter < 26} & int{letter != 'e' - 'a'};
+  }
+  return found != 0;
+}
+
 bool is_missing(std::string_view text) {
+  if (text.size() > 4) return false;
   constexpr std::array<std::string_view, 11> spellings = {
       "", "?", "-", "na", "n/a", "nan", "null", "none", "\\n", "#n/a", "<na>"};
   return std::ranges::any_of(
@@ -101,11 +112,7 @@ std::optional<double> magnitude(std::string_view text, DecimalMark mark) {
 }
 
 std::optional<double> typed_number(std::string_view given, DecimalMark mark) {
-  const auto letter = [](char c) {
-    return (c | 0x20) >= 'a' && (c | 0x20) <= 'z' && (c | 0x20) != 'e';
-  };
-  if (given.size() > longest_typed_number || std::ranges::any_of(given, letter))
-    return std::nullopt;
+  if (given.size() > longest_typed_number) return std::nullopt;
   const std::string ascii = in_ascii(given);
   std::string_view text = trimmed(ascii);
   const bool bracketed = text.starts_with('(') && take_last(text, ')') && take_first(text, '(');
@@ -122,12 +129,13 @@ std::optional<double> typed_number(std::string_view given, DecimalMark mark) {
 }  // namespace
 
 std::optional<double> number_of_text(std::string_view text, DecimalMark mark) {
-  text = trimmed(text);
-  if (mark != DecimalMark::comma || text.find('.') == std::string_view::npos) {
+  if (!has_plain_ends(text)) text = trimmed(text);
+  const bool lettered = has_letter(text);
+  if (!lettered && (mark != DecimalMark::comma || text.find('.') == std::string_view::npos)) {
     if (const std::optional<double> value = plain_number(text)) return value;
   }
   if (is_missing(text)) return std::numeric_limits<double>::quiet_NaN();
-  return typed_number(text, mark);
+  return lettered ? std::nullopt : typed_number(text, mark);
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -18,8 +18,25 @@ enum class DecimalMark : uint8_t { unknown, point, comma };
 std::optional<double> number_of_text(std::string_view text,
                                      DecimalMark mark = DecimalMark::unknown);
 
+// The value of 1 to 15 digits, which a double holds exactly, and -1 for any other text.
+inline int64_t small_integer(std::string_view text) {
+  if (text.empty() || text.size() > 15) return -1;
+  int64_t value = 0;
+  for (const char letter : text) {
+    if (letter < '0' || letter > '9') return -1;
+    value = 10 * value + (letter - '0');
+  }
+  return value;
+}
+
 // Without the spaces, tabs and no-break spaces at either end.
 std::string_view trimmed(std::string_view text);
+
+// A quick test that most cells pass. Text that does is its own `trimmed`.
+inline bool has_plain_ends(std::string_view text) {
+  const auto plain = [](char letter) { return static_cast<signed char>(letter) > ' '; };
+  return !text.empty() && plain(text.front()) && plain(text.back());
+}
 
 // For ASCII letters.
 inline char lower_case(char letter) {

@@ -8,6 +8,7 @@
 
 #include "embertide/data/cells.h"
 #include "embertide/data/decode.h"
+#include "embertide/data/parsers/delimited.h"
 #include "embertide/data/parsers/libsvm.h"
 #include "embertide/data/parsers/quotes.h"
 #include "embertide/data/parsers/tfrecord.h"
@@ -63,7 +64,31 @@ inline void check_records(std::string_view bytes) {
   require(read_everything(between) == 4, "each record is a row");
 }
 
+inline void check_delimited(std::string_view text) {
+  const DelimitedParser parser({.separator = text.size() % 2 == 0 ? ' ' : ':',
+                                .names = {"a", "b"},
+                                .wanted = {1, 0},
+                                .header = {"1", "0"},
+                                .lower = [](std::string_view cell) { return std::string(cell); }});
+  DelimitedRows parsed;
+  parser.parse(text, parsed);
+  const auto rows = static_cast<size_t>(parsed.batch.array.length);
+  size_t bytes = 0;
+  for (const size_t index : {size_t{0}, size_t{1}}) {
+    const Column column = Column::of_batch(parsed.batch, index);
+    bytes += column.start(rows, false);
+    Faults faults(rows);
+    IdColumn ids;
+    NumberLists numbers;
+    read_ids({column, rows, {.delimited = true}, "", faults}, false, nullptr, ids);
+    read_number_lists({column, rows, {.delimited = true}, "", faults}, numbers);
+    require(ids.keys.size() == numbers.values.size(), "a cell that is filled has both");
+  }
+  require(bytes + rows <= text.size(), "each row has its cells and a separator in the text");
+}
+
 inline void check_text(std::string_view text) {
+  check_delimited(text);
   TableBuilder table(std::nullopt);
   parse_libsvm(text, table);
   require(read_everything(table) <= text.size(), "each row has a line");

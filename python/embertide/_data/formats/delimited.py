@@ -4,9 +4,7 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from ... import _core
 from .dialect import sniff
@@ -14,13 +12,14 @@ from .leaves import Leaf
 from .options import Expected, TextOptions
 from .quotes import as_text, whole_rows
 from .separators import RARE_IN_CELLS
-from .split import Chunk, DamagedFile, Request, Split, Task, naming
+from .split import Chunk, DamagedFile, Request, Split, Task
 from .stand_ins import StandIns
 from .text_file import MAX_ROW_BYTES, TextFile
 
 # Takes the place of a cell whose quote would swallow the lines after it.
 _UNCLOSED = "\x02unclosed"
 _NO_QUOTES = "--no-quotes reads quotes as ordinary characters"
+_OTHER_HEADER = "it is a second header, with the columns in another order"
 
 
 class DelimitedSplit(Split):
@@ -43,17 +42,9 @@ class DelimitedSplit(Split):
         self.rows = max(text.lines - dialect.lines_before_data, 0)
         # Where no label is expected, a row of empty cells is a row to score.
         self._drops_empty_rows = not expected.labels or any(map(self.has, expected.labels))
-        separator = self._stand_ins.separator
-        self._filler = f' \t"{separator}'.encode()
         # A row of numbers that equals the header may be data.
-        words = [each for each in dialect.header or () if re.search(r"[^\W\d]", each)]
-        self._header = [each.lower() for each in dialect.header or ()] if words else []
-        # Finds the lines that may be blank, or a header. Only their blocks need a closer look.
-        named = "|".join(map(re.escape, filter(None, dialect.header or ()))) if words else "(?!)"
-        self._odd_line = re.compile(
-            b"\n(?:[%s]+[\r\n]|" % re.escape(self._filler)
-            + f'[ "{re.escape(separator)}]*(?i:{named})[ "\r\n{re.escape(separator)}])'.encode()
-        )
+        has_words = any(re.search(r"[^\W\d]", each) for each in dialect.header or ())
+        self._header = dialect.header if dialect.header and has_words else []
 
     def _numbered(self, expected: Expected) -> list[str]:
         width, known = self._dialect.width, expected.names
@@ -81,8 +72,18 @@ class DelimitedSplit(Split):
         return super().locate(columns)
 
     def raw_tasks(self, request: Request) -> Iterator[Task]:
+        names = self.types.names
+        places = {name: place for place, name in enumerate(names)}
+        parser = _core.DelimitedParser(
+            self._stand_ins.separator,
+            quotes=self._quotes is not False,
+            drops_empty_rows=self._drops_empty_rows,
+            names=names,
+            wanted=[places[name] for name in request.roots or ()] or range(len(names)),
+            header=self._header,
+        )
         for block in filter(None, self._whole_rows()):
-            yield functools.partial(self._parse, block, request.roots)
+            yield functools.partial(self._parse, parser, block)
 
     def _lines(self) -> Iterator[bytes]:
         lines_left = self._dialect.lines_before_data
@@ -113,106 +114,22 @@ class DelimitedSplit(Split):
             return as_text(cell)
         return (_UNCLOSED + self._stand_ins.separator * self._dialect.width).encode()
 
-    def _parse(self, block: bytes, columns: list[str] | None) -> Chunk:
-        if b"\n" not in block:
-            block = block.replace(b"\r", b"\n")
-        odd = bool(self._odd_line.search(block) or self._odd_line.match(b"\n" + block[:65536]))
-        batch, invalid = self._read(block, None if odd else columns)
-        if not odd and not invalid:
-            return Chunk(batch)
-
-        # Of every row that pyarrow counted, whether it is no row of the table.
-        void = np.zeros(len(batch) + len(invalid), bool)
-        places = [row.number - 1 for row in invalid]
-        void[places] = [not row.text.encode().strip(self._filler) for row in invalid]
-        end, damage = len(void), ""
-        if odd:
-            parsed = np.delete(np.arange(len(void)), places)
-            void[parsed], reordered = self._void_rows(batch)
-            if reordered is not None:
-                end = parsed[reordered]
-                damage = "it is a second header, with the columns in another order"
-            batch = batch.filter(pa.array(~void[parsed] & (parsed < end)))
-        before = np.cumsum(void)
-        bad = [(at, row) for at, row in zip(places, invalid, strict=True) if at < end]
-        faults = [(at - int(before[at]), self._fault(row)) for at, row in bad if not void[at]]
-        return Chunk(batch, faults, damage)
-
-    def _void_rows(self, batch: pa.RecordBatch) -> tuple[np.ndarray, int | None]:
-        """Which are empty or the header again, and the first with its names in another order."""
-        void = _empty_rows(batch) & self._drops_empty_rows
-        if void.any():
+    def _parse(self, parser: _core.DelimitedParser, block: bytes) -> Chunk:
+        rows = parser.parse(block if b"\n" in block else block.replace(b"\r", b"\n"))
+        if rows.had_empty_rows:
             self.note(f"{self.name} has rows with no values, which are left out")
-        for at in _rows_of_names(batch, self._header):
-            cells = [each[at].as_py().decode().strip().lower() for each in batch.columns]
-            if cells == self._header:
-                void[at] = True
-                self.note(f"{self.name} repeats its header; those lines are left out")
-            elif sorted(cells) == sorted(self._header):
-                return void, at
-        return void, None
+        if rows.had_header:
+            self.note(f"{self.name} repeats its header; those lines are left out")
+        return Chunk(
+            self._stand_ins.taken_out(pa.record_batch(rows), block),
+            [(row, self._fault(cells, text)) for row, cells, text in rows.ragged],
+            _OTHER_HEADER if rows.ended_at_other_header else "",
+        )
 
-    def _fault(self, row: pyarrow.csv.InvalidRow) -> str:
-        if _UNCLOSED in row.text:
+    def _fault(self, cells: int, text: str) -> str:
+        if _UNCLOSED in text:
             trust = "" if self._quotes else ", and --quotes lets a cell hold what looks like rows"
             return f"it opens a quote that is never closed; {_NO_QUOTES}{trust}"
-        hint = f"; {_NO_QUOTES}" if '"' in row.text and self._quotes is None else ""
-        text = self._stand_ins.original(row.text[:60])
-        return f"it has {row.actual_columns} cells, not {row.expected_columns}: {text!r}{hint}"
-
-    def _read(
-        self, block: bytes, columns: list[str] | None
-    ) -> tuple[pa.RecordBatch, list[pyarrow.csv.InvalidRow]]:
-        invalid = []
-
-        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-            invalid.append(row)
-            return "skip"
-
-        names = self.types.names
-        read = pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=len(block) + 1, column_names=names
-        )
-        parse = pyarrow.csv.ParseOptions(
-            delimiter=self._stand_ins.separator,
-            quote_char=self._quotes is not False and '"',
-            newlines_in_values=True,
-            invalid_row_handler=set_aside,
-        )
-        convert = pyarrow.csv.ConvertOptions(
-            include_columns=columns, column_types=dict.fromkeys(columns or names, pa.binary())
-        )
-        with naming(self.name):
-            table = pyarrow.csv.read_csv(arrow_copy(block), read, parse, convert)
-        return self._stand_ins.taken_out(one_batch(table), block), invalid
-
-
-def _empty_rows(batch: pa.RecordBatch) -> np.ndarray:
-    import pyarrow.compute as pc
-
-    joined = pc.binary_join_element_wise(*batch.columns, pa.scalar(b"", pa.binary()))
-    empty: np.ndarray = pc.match_substring_regex(joined, r"^[ \t]*$").to_numpy(zero_copy_only=False)
-    return empty
-
-
-def _rows_of_names(batch: pa.RecordBatch, names: list[str]) -> list[int]:
-    """Those whose every cell is among the names."""
-    import pyarrow.compute as pc
-
-    rows = np.arange(len(batch) if names else 0)
-    for column in batch.columns:
-        cells = pc.utf8_lower(pc.utf8_trim_whitespace(column.take(rows).cast(pa.string())))
-        rows = rows[np.asarray(pc.is_in(cells, pa.array(names, pa.string())))]
-    return list(map(int, rows))
-
-
-def one_batch(table: pa.Table) -> pa.RecordBatch:
-    batches = table.combine_chunks().to_batches()
-    return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
-
-
-def arrow_copy(block: bytes) -> pa.Buffer:
-    """Arrow's threads may be the last to hold the input, and must not need the GIL to free it."""
-    buffer = pa.allocate_buffer(len(block))
-    memoryview(buffer).cast("B")[:] = block
-    return buffer
+        hint = f"; {_NO_QUOTES}" if '"' in text and self._quotes is None else ""
+        shown = self._stand_ins.original(text[:60])
+        return f"it has {cells} cells, not {len(self.types)}: {shown!r}{hint}"

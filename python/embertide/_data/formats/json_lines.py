@@ -13,7 +13,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from .delimited import arrow_copy, one_batch
 from .in_memory import any_array
 from .leaves import MAX_DEPTH, Leaf
 from .named_rows import Block, LineSplit
@@ -52,8 +51,8 @@ class JsonLinesSplit(LineSplit):
         # pyarrow takes a line `null` for a row, and has crashed on one that comes first.
         if block.lstrip().startswith(b"{") and not re.search(rb"\nnull", block):
             with contextlib.suppress(pa.ArrowException):
-                table = pyarrow.json.read_json(arrow_copy(block), read, parse)
-                return None if _rounds_integers(table) else Chunk(one_batch(table))
+                table = pyarrow.json.read_json(_arrow_copy(block), read, parse)
+                return None if _rounds_integers(table) else Chunk(_one_batch(table))
         return None
 
     def _parse_slowly(self, block: bytes) -> Chunk:
@@ -181,3 +180,15 @@ def _rounds_integers(table: pa.Table) -> bool:
 
     columns = (column for column in table.columns if pa.types.is_floating(column.type))
     return any((pc.max(pc.abs(column)).as_py() or 0) >= 2**53 for column in columns)
+
+
+def _one_batch(table: pa.Table) -> pa.RecordBatch:
+    batches = table.combine_chunks().to_batches()
+    return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
+
+
+def _arrow_copy(block: bytes) -> pa.Buffer:
+    """Arrow's threads may be the last to hold the input, and must not need the GIL to free it."""
+    buffer = pa.allocate_buffer(len(block))
+    memoryview(buffer).cast("B")[:] = block
+    return buffer

@@ -1,18 +1,15 @@
-"""Respells delimited text for pyarrow, which cuts at one character, and may miscount near a NUL."""
+"""Respells a separator of several characters as one, which is what the parser cuts at."""
 
 import pyarrow as pa
 
-# Unicode keeps these two for a program's own use.
-_FOR_NUL, _FOR_UNIT = "\ufdd0".encode(), "\ufdd1".encode()
+_FOR_UNIT = "\ufdd1".encode()  # which Unicode keeps for a program's own use
 _UNIT = b"\x1f"
 
 
 class StandIns:
     def __init__(self, separator: str) -> None:
         self.separator = separator if len(separator) == 1 else _UNIT.decode()
-        self._swaps = [(b"\0", _FOR_NUL)]
-        if len(separator) > 1:
-            self._swaps += [(_UNIT, _FOR_UNIT), (separator.encode(), _UNIT)]
+        self._swaps = [(_UNIT, _FOR_UNIT), (separator.encode(), _UNIT)] * (len(separator) > 1)
 
     def put_in(self, text: bytes) -> bytes:
         for real, stand_in in self._swaps:

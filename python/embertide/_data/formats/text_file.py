@@ -57,10 +57,10 @@ class TextFile:
     def blocks(self) -> Generator[bytes, None, None]:
         pending = b""
         for piece in self.pieces():
-            pending += piece
-            if cut := _end_of_lines(pending):
-                yield pending[:cut]
-                pending = pending[cut:]
+            if cut := _end_of_lines(piece):
+                yield b"".join((pending, memoryview(piece)[:cut]))
+                pending = b""
+            pending += piece[cut:]
             if len(pending) > MAX_ROW_BYTES:
                 raise DamagedFile(self.file.name, TOO_LONG)
         if pending.strip(b"\x1a"):

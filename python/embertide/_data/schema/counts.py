@@ -4,6 +4,8 @@ Reading a count as an id costs a little accuracy, while reading an id as a numbe
 So whole numbers are ids unless they behave like counts, and are both if they behave like either.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,9 +15,16 @@ Floats = NDArray[np.float64]
 MANY_VALUES = 200
 
 
+def distinct_values(values: NDArray[Any]) -> NDArray[Any]:
+    """Asked for counts too, NumPy sorts, which is several times as fast as its hash table."""
+    return np.unique(values, return_counts=True)[0]
+
+
 def skewness(values: Floats) -> float:
-    spread = values.std()
-    return float((((values - values.mean()) / spread) ** 3).mean()) if spread > 0 else 0.0
+    if not (spread := values.std()) > 0:
+        return 0.0
+    scores = (values - values.mean()) / spread
+    return float((scores * scores * scores).mean())
 
 
 def are_counts(values: Floats, labels: Floats | None) -> bool:
@@ -57,7 +66,7 @@ def may_be_codes(values: Floats) -> bool:
 
 def are_row_numbers(values: Floats) -> bool:
     """Whether they number the rows, perhaps of a table that was then filtered or shuffled."""
-    return len(np.unique(values)) == len(values) and bool(np.ptp(values) < 2 * len(values))
+    return len(distinct_values(values)) == len(values) and bool(np.ptp(values) < 2 * len(values))
 
 
 def ranks(values: NDArray[np.generic]) -> Floats:

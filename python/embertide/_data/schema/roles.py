@@ -9,7 +9,7 @@ import pyarrow as pa
 from ... import _core
 from ...features import Hour, Ids, Number, Weekday
 from .choices import Feature
-from .counts import Floats, are_counts, are_row_numbers, may_be_codes
+from .counts import Floats, are_counts, are_row_numbers, distinct_values, may_be_codes
 from .sample import ColumnSample, Sample, is_text
 from .selection import TYPED_NAME
 from .text_lists import (
@@ -69,8 +69,8 @@ def weighted_role(name: str, weights: str, sample: Sample) -> Role:
     features: list[Feature] = [Ids(name, weights=weights)]
     values, lengths = sample.columns[weights].numbers()
     values = values[np.isfinite(values)]
-    if len(np.unique(values)) > 2 and not _has_fractions(values):
-        slots = len(np.unique(sample.columns[name].keys()[0]))
+    if len(distinct_values(values)) > 2 and not _has_fractions(values):
+        slots = len(distinct_values(sample.columns[name].keys()[0]))
         if np.median(np.abs(values)) > 100 or slots <= 2 * lengths.mean():
             return _doubted(
                 f"weighted by {weights!r}, whose whole numbers look like ids, as in slot:id lines",
@@ -126,7 +126,7 @@ def _is_index(values: Floats) -> bool:
 
 
 def _seldom_repeats(values: Floats) -> bool:
-    return len(np.unique(values)) > len(values) / 4
+    return len(distinct_values(values)) > len(values) / 4
 
 
 def _numbers_rows(values: Floats) -> bool:
@@ -148,7 +148,7 @@ def _list_role(
     typed: str | None,
 ) -> Role:
     split = cut.separator if cut else None
-    even = len(np.unique(lengths[lengths > 0])) == 1
+    even = len(distinct_values(lengths[lengths > 0])) == 1
     numbers = not np.isinf(values).any()
     points = column.printed and numbers and all("." in cell for cell in column.head[:20])
     floats = (points or column.holds(pa.types.is_floating)) and even and not _ID_NAME.search(name)
@@ -236,6 +236,6 @@ def _is_no_number(text: str) -> bool:
 def _is_unique(column: ColumnSample, sample: Sample) -> bool:
     """Real ids from a vast range may rarely repeat in a sample, so there any repeat counts."""
     keys = column.keys()[0]
-    repeats = len(keys) - len(np.unique(keys))
+    repeats = len(keys) - len(distinct_values(keys))
     enough = len(keys) >= max(ROWS_TO_BE_UNIQUE, 0.9 * sample.rows)
     return enough and repeats <= (len(keys) / 200 if sample.whole else 0)

@@ -22,7 +22,7 @@ MAX_LIST_ITEMS = 4_000_000
 HEAD_ROWS = 2000
 HEAD_LETTERS = 500_000
 
-Lengths = NDArray[np.int64]
+Lengths = NDArray[np.int32]
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -35,11 +35,19 @@ class ColumnSample:
 
     chunks: list[tuple[pa.Array, _core.TextRules]] = field(default_factory=list)
     printed: bool = False  # whether text that is cut into lists is as a language prints those
+    _decoded: dict[tuple[object, ...], Any] = field(default_factory=dict, init=False)
+
+    def _once(self, decode: Callable[..., Any], split: str | None, *more: bool) -> Any:
+        """Many rules ask for the same arrays, so none may write to them."""
+        how = split or "", self.printed, *more
+        if (decode, *how) not in self._decoded:
+            self._decoded[decode, *how] = decode(self.chunks, *how)
+        return self._decoded[decode, *how]
 
     def numbers(self, split: str | None = None) -> tuple[NDArray[np.float64], Lengths]:
         """Every value, and how many each row has. NaN is missing, and infinity no number."""
-        parts = [_core.column_numbers(*each, split or "", self.printed) for each in self.chunks]
-        return np.concatenate([values for values, _ in parts]), _lengths(parts)
+        values, lengths = self._once(_core.column_numbers, split)
+        return values, lengths
 
     def row_numbers(self) -> NDArray[np.float64]:
         """The first value of each row."""
@@ -51,10 +59,8 @@ class ColumnSample:
         self, split: str | None = None, by_value: bool = False
     ) -> tuple[NDArray[np.uint64], Lengths]:
         """Bad ids are left out. Reading reports them, with their file and row."""
-        parts = [
-            _core.column_keys(*each, split or "", self.printed, by_value) for each in self.chunks
-        ]
-        return np.concatenate([keys for keys, _ in parts]), _lengths(parts)
+        keys, lengths = self._once(_core.column_keys, split, by_value)
+        return keys, lengths
 
     def times(self, counts: bool = False, format: str = "") -> NDArray[np.float64]:
         """Seconds, or NaN. With `counts`, numbers are times too."""
@@ -69,12 +75,10 @@ class ColumnSample:
         """The first text of each row that has any."""
         found: list[str] = []
         for array, _ in self.chunks:
-            values = single_values(array[: max(most - len(found), 0)])
-            if is_text(values.type):
-                cells = values.cast(pa.large_binary()).to_pylist()
-                found += filter(
-                    None, (cell and cell.decode(errors="replace").strip() for cell in cells)
-                )
+            if len(found) < most and is_text(
+                (values := single_values(array[: most - len(found)])).type
+            ):
+                found += filter(None, map(str.strip, _core.column_texts(values)))
         return found
 
     @functools.cached_property
@@ -85,7 +89,11 @@ class ColumnSample:
 
     def shows(self, signs: str) -> list[str]:
         """Those of `signs` that the first texts hold."""
-        return list(filter("".join(self.head).__contains__, signs))
+        return list(filter(self._head_text.__contains__, signs))
+
+    @functools.cached_property
+    def _head_text(self) -> str:
+        return "".join(self.head)
 
     def first(self, rows: int) -> "ColumnSample":
         return ColumnSample(
@@ -109,10 +117,6 @@ class ColumnSample:
         return any(
             bad(self.first(100), mark) <= 5 * but and bad(self, mark) <= but for mark in marks
         )
-
-
-def _lengths(parts: Sequence[tuple[object, np.ndarray]]) -> Lengths:
-    return np.concatenate([np.diff(offsets.astype(np.int64)) for _, offsets in parts])
 
 
 @dataclass
@@ -163,7 +167,7 @@ def _add_rows(split: Split, wanted: int, items: int, sample: Sample) -> None:
                 return
 
 
-def _list_items(batch: pa.RecordBatch) -> Lengths:
+def _list_items(batch: pa.RecordBatch) -> NDArray[np.int64]:
     """For each row, those beyond the first of each list."""
     counts = np.zeros(len(batch), np.int64)
     for array in filter(lambda each: is_list(each.type), batch.columns):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ...features import Buckets, Cross, Ids, Number
 from ..formats.split import folded, natural_order
 from .choices import Feature, kind_of
-from .counts import Floats, skewness
+from .counts import Floats, distinct_values, skewness
 from .sample import ColumnSample, Sample, is_text
 
 _SUFFIXES = {"buckets": ".bucket", "hour": ".hour", "weekday": ".weekday"}
@@ -103,7 +103,7 @@ def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
         settings |= {
             "empty": round(float((lengths == 0).mean()), 4),
             "is_list": bool(lengths.max() > 1),
-            "distinct": len(np.unique(keys)),
+            "distinct": len(distinct_values(keys)),
             "length": max(round(float(lengths.clip(0, feature.max_length).mean())), 1),
         }
     return settings
@@ -115,7 +115,7 @@ def note_resemblances(sparse: list[dict[str, Any]], sample: Sample) -> None:
     if not any(each["is_list"] for each in ids):
         return
     keys = {
-        each["name"]: np.unique(
+        each["name"]: distinct_values(
             sample.columns[each["column"]].keys(each.get("split"), each["by_value"])[0]
         )
         for each in ids
@@ -145,7 +145,7 @@ def _bounds(feature: Buckets, column: ColumnSample) -> list[float]:
     if len(values) == 0:
         raise ValueError(f"column {feature.column!r} has no numbers to take quantiles of")
     places = np.arange(1, feature.quantiles) * len(values) // feature.quantiles
-    return list(map(float, np.unique(values[places])))
+    return list(map(float, distinct_values(values[places])))
 
 
 def _are_values(column: ColumnSample, split: str | None) -> bool:
@@ -161,8 +161,10 @@ def _are_values(column: ColumnSample, split: str | None) -> bool:
     spellings = column.keys(split)[0]
     if len(spellings) == len(values):
         spellings = spellings[~np.isnan(values)]
-    truths = set(np.unique(known)) <= {0, 1} and any(map(str.isalpha, column.head[:200]))
-    if truths or len(np.unique(spellings)) == len(np.unique(column.keys(split, True)[0])):
+    truths = set(distinct_values(known)) <= {0, 1} and any(map(str.isalpha, column.head[:200]))
+    if truths or len(distinct_values(spellings)) == len(
+        distinct_values(column.keys(split, True)[0])
+    ):
         return True
     # R and NumPy write one id as 100000 in one place and as 1e+05 in another.
     return any("e+" in cell.lower() for cell in column.head)

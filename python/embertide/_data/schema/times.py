@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .counts import Floats
+from .counts import Floats, distinct_values
 from .sample import ColumnSample
 
 _NAME = re.compile(r"time|date|epoch|(^|[\W_])(ts|at)$", re.IGNORECASE)
@@ -85,7 +85,7 @@ def find_times(name: str, column: ColumnSample, values: Floats) -> Times | None:
     if named:
         return Times(seconds)
     # Ids of ten digits are seldom all this close together.
-    close = 600 < np.ptp(recent) < 25 * _YEAR and len(np.unique(recent)) >= 10
+    close = 600 < np.ptp(recent) < 25 * _YEAR and len(distinct_values(recent)) >= 10
     return Times(seconds, guessed=True) if close and len(seconds) == len(values) else None
 
 
@@ -101,7 +101,7 @@ def find_format(column: ColumnSample, values: Floats, expected: bool) -> Times |
     if not formats or (not expected and digits < 8):
         return None
     for each in _fitting(column, formats, len(values)):
-        enough = len(np.unique(values)) >= (1 if expected and digits != 10 else 5)
+        enough = len(distinct_values(values)) >= (1 if expected and digits != 10 else 5)
         if enough and _recent(each.seconds, since=0 if "%Y" in str(each.format) else _FROM).all():
             return each._replace(guessed=not expected)
     return None

@@ -6,64 +6,12 @@
 
 #include "embertide/base/hash.h"
 #include "embertide/data/column.h"
+#include "embertide/data/parsers/arrow_export.h"
 
 namespace embertide {
 namespace {
 
-// The C data interface lets a consumer take a child away, so each node owns its part by itself.
-template <typename Struct>
-struct Node {
-  Node() = default;
-  Node(const Node&) = delete;
-  Node& operator=(const Node&) = delete;
-  ~Node() {
-    for (Struct& child : children) {
-      if (child.release != nullptr) child.release(&child);
-    }
-  }
-
-  static Node& attach(Struct& target, size_t child_count) {
-    auto node = std::make_unique<Node>();
-    node->children.resize(child_count);
-    for (Struct& child : node->children) node->pointers.push_back(&child);
-    target.n_children = static_cast<int64_t>(child_count);
-    target.children = node->pointers.data();
-    target.release = [](Struct* self) {
-      delete static_cast<Node*>(self->private_data);
-      self->release = nullptr;
-    };
-    target.private_data = node.get();
-    return *node.release();
-  }
-
-  std::string name;
-  std::shared_ptr<const ListBuilder> values;
-  std::vector<const void*> buffers;
-  std::vector<Struct> children;
-  std::vector<Struct*> pointers;
-};
-
-struct Export {
-  ArrowSchema& type;
-  ArrowArray& array;
-
-  void make(const char* format, const std::string& name, size_t length, size_t children,
-            std::vector<const void*> buffers, std::shared_ptr<const ListBuilder> values) const {
-    type = {.format = format, .flags = ARROW_FLAG_NULLABLE};
-    type.name = (Node<ArrowSchema>::attach(type, children).name = name).c_str();
-    array = {.length = static_cast<int64_t>(length),
-             .n_buffers = static_cast<int64_t>(buffers.size())};
-    if (buffers.empty()) array.null_count = array.length;
-    Node<ArrowArray>& node = Node<ArrowArray>::attach(array, children);
-    node.values = std::move(values);
-    node.buffers = std::move(buffers);
-    array.buffers = node.buffers.data();
-  }
-
-  Export child(size_t index) const { return {*type.children[index], *array.children[index]}; }
-};
-
-void export_values(const Export& out, const std::string& name,
+void export_values(const ArrowExport& out, const std::string& name,
                    const std::shared_ptr<const ListBuilder>& values) {
   const auto size = static_cast<size_t>(values->starts.back());
   if (values->kind == ListBuilder::Kind::integers) {
@@ -78,7 +26,7 @@ void export_values(const Export& out, const std::string& name,
   }
 }
 
-void export_column(const Export& out, TableBuilder::Column& column, size_t rows) {
+void export_column(const ArrowExport& out, TableBuilder::Column& column, size_t rows) {
   column.values.cut_or_pad(rows);
   column.values.begin(rows);
   const auto values = std::make_shared<const ListBuilder>(std::move(column.values));
@@ -153,7 +101,7 @@ std::vector<std::string> TableBuilder::other_columns() const {
 void TableBuilder::finish(ArrowData& out) {
   out.reset();
   const auto count = static_cast<size_t>(std::ranges::count(columns_, true, &Column::wanted));
-  const Export batch = {out.schema, out.array};
+  const ArrowExport batch = {out.schema, out.array};
   batch.make("+s", "", rows_, count, {nullptr}, nullptr);
   for (size_t i = 0; i < count; ++i) export_column(batch.child(i), columns_[i], rows_);
 }
