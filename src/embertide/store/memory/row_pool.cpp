@@ -39,15 +39,16 @@ void RowPool::allocate(size_t count, Slot* slots, ThreadPool& threads) {
 }
 
 // Clearing a huge page takes up to milliseconds in a virtual machine, and threads that fill
-// neighbouring slots would all wait for the same one. So each thread clears a page, even if that
-// runs ahead, by at most what a few more such calls will use.
+// neighbouring slots would all wait for the same one. So each thread clears a page. A call that
+// would leave most of them idle runs ahead, by at most what a few more such calls will use.
 void RowPool::populate(size_t total, ThreadPool& threads) {
   constexpr size_t page_values = huge_page / sizeof(float);
   constexpr size_t page_headers = huge_page / sizeof(RowHeader);
   const size_t first = headers_.size();
   const auto pages_of = [this](size_t count) { return ceil_div(count * width_, page_values); };
   const size_t old_pages = pages_of(populated_);
-  const size_t pages = old_pages + round_up(pages_of(total) - old_pages, threads.threads());
+  const size_t wave = 2 * pages_of(total - first) <= threads.threads() ? threads.threads() : 1;
+  const size_t pages = old_pages + round_up(pages_of(total) - old_pages, wave);
   const size_t ahead = std::min(16 * (total - first), headroom_ / slot_bytes());
   const size_t end = std::min(pages * page_values / width_, total + ahead);
   populated_ = first;  // growth may lose the rest
