@@ -62,15 +62,7 @@ struct RowUpdates {
   RowHeader* headers = nullptr;
   const Slot* slots = nullptr;
   ConstMatrix gradients;
-  uint64_t step = 0;
-  bool count_use = false;
-
-  ET_INLINE void mark(Slot slot) const {
-    RowHeader header = headers[slot];
-    header.note_change(step);
-    if (count_use) header.note_use();
-    headers[slot] = header;
-  }
+  UpdateMark mark;
 };
 
 // out = a b, or out += a b. Element (i, k) of a is a[i * a_row_stride + k * a_col_stride].

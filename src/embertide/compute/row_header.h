@@ -19,12 +19,40 @@ struct RowHeader {
   uint64_t uses : 2 = 0;
   uint64_t on_trial : 1 = 0;
   uint64_t pinned : 1 = 0;
+  uint64_t spare : 2 = 0;
 
   ET_INLINE void note_use() { uses = (uses + (uses < 3 ? 1U : 0U)) & 3U; }
   ET_INLINE void note_change(uint64_t now) {
     step = now & max_steps;
     clean = 0;
   }
+};
+
+// Does note_change(), and perhaps note_use(), on the word that holds all the fields after the key.
+// Compilers take that apart field by field, in twice the instructions.
+class UpdateMark {
+ public:
+  [[gnu::always_inline]] UpdateMark(uint64_t now, bool use)
+      : step_(word({.step = now & max_steps})), use_(use ? word({.uses = 1}) : 0) {}
+
+  [[gnu::always_inline]] void put_on(RowHeader& header) const {
+    uint64_t bits = word(header);
+    const uint64_t most_uses = word({.uses = 3});
+    bits += (bits & most_uses) != most_uses ? use_ : 0;
+    bits = (bits & ~word({.step = max_steps, .clean = 1})) | step_;
+    __builtin_memcpy(reinterpret_cast<char*>(&header) + sizeof header.key, &bits, sizeof bits);
+  }
+
+ private:
+  [[gnu::always_inline]] static uint64_t word(const RowHeader& header) {
+    uint64_t bits = 0;
+    __builtin_memcpy(&bits, reinterpret_cast<const char*>(&header) + sizeof header.key,
+                     sizeof bits);
+    return bits;
+  }
+
+  uint64_t step_;
+  uint64_t use_;
 };
 
 }  // namespace embertide

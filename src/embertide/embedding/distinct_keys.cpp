@@ -12,7 +12,7 @@ namespace embertide {
 namespace {
 
 // Each part strides through all of its table's gradients, so fewer parts are faster, as long as
-// every thread has two and their scratch stays in the cache.
+// the threads share them evenly and their scratch stays in the cache.
 constexpr size_t least_part_ids = 1024;
 constexpr size_t most_part_ids = 65536;
 constexpr size_t most_table_parts = 256;
@@ -68,7 +68,9 @@ void DistinctKeys::build(std::span<const FieldIds> fields, ThreadPool& all_threa
 void DistinctKeys::plan(std::span<const FieldIds> fields, size_t threads) {
   const size_t total = id_count(fields);
   if (total > max_ids) invalid("a batch holds at most ", max_ids, " ids, not ", total);
-  part_ids_ = std::clamp(ceil_div(total, 2 * threads), least_part_ids, most_part_ids);
+  const auto of_first = [&](const FieldIds& field) { return field.table == fields[0].table; };
+  const bool halves = threads == 2 && std::ranges::all_of(fields, of_first);
+  part_ids_ = std::clamp(ceil_div(total, halves ? 2 : 2 * threads), least_part_ids, most_part_ids);
 
   fields_by_table_.resize(fields.size());
   std::iota(fields_by_table_.begin(), fields_by_table_.end(), 0U);
@@ -198,7 +200,6 @@ void DistinctKeys::deduplicate(size_t part, std::span<const FieldIds> fields) {
   for (uint32_t entry = begin; entry < end; ++entry) {
     const Key key = keys[entry];
     keys[next] = key;
-    if (entry + 16 < end) __builtin_prefetch(seen + home(keys[entry + 16]));
     size_t at = home(key);
     uint32_t number = opaque(std::min(seen[at], next));
     while (keys[number] != key) {

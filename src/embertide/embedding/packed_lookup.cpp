@@ -75,15 +75,18 @@ void PackedLookup::sum_gradients(std::span<const ConstMatrix> gradients, Buffer<
   // With room for the next batch, which may have a few more keys.
   if (total > sums.capacity()) sums.reserve(total + total / 8);
   for (KeyPart& part : parts()) part.gradients = sums.extend(part.keys.size() * part.table->dim());
-  threads.for_items(ids()).run(parts().size(), [&](size_t turn) {
-    const size_t index = keys_.schedule()[turn];
-    KeyPart& part = parts()[index];
-    const std::span<float> own = part.gradient_span();
-    std::ranges::fill(own, 0.0F);
-    each_scatter(index, gradients,
-                 [](const GradientScatter& job) { kernels().sparse.scatter(job); });
-    part.checked = kernels().dense.within(own.data(), own.size(), max_gradient);
+  // Neighbouring fields share pages of the gradients, and pairs of lines.
+  const size_t grain = std::clamp<size_t>(parts().size() / (8 * threads.threads()), 1, 4);
+  threads.for_items(ids()).run_ranges(parts().size(), grain, [&](size_t begin, size_t end) {
+    for (size_t turn = begin; turn < end; ++turn) sum_part(keys_.schedule()[turn], gradients);
   });
+}
+
+void PackedLookup::sum_part(size_t index, std::span<const ConstMatrix> gradients) {
+  const std::span<float> sums = parts()[index].gradient_span();
+  std::ranges::fill(sums, 0.0F);
+  each_scatter(index, gradients, [](const GradientScatter& job) { kernels().sparse.scatter(job); });
+  parts()[index].checked = kernels().dense.within(sums.data(), sums.size(), max_gradient);
 }
 
 void PackedLookup::each_scatter(size_t index, std::span<const ConstMatrix> gradients,

@@ -42,6 +42,7 @@ class PackedLookup {
 
  private:
   void describe_bags(size_t field);
+  void sum_part(size_t part, std::span<const ConstMatrix> gradients);
   void gather_bags(size_t field, size_t begin, size_t end, Matrix output,
                    const float* values) const;
 

@@ -250,11 +250,10 @@ void Store::update_part(const KeyPart& part, const Update& update) const {
                           .headers = &table.pool().header(0),
                           .slots = part.slots,
                           .gradients = packed_matrix(part.gradients, part.keys.size(), table.dim()),
-                          .step = steps(),
-                          .count_use = !table.tiers().spilling()};
+                          .mark = {steps(), !table.tiers().spilling()}};
   if (!device_) return kernels().sparse.update_rows(update, job);
   for (const Slot slot : part.slot_span()) {
-    if (slot != no_row) job.mark(slot);
+    if (slot != no_row) job.mark.put_on(job.headers[slot]);
   }
 }
 

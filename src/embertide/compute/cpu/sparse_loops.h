@@ -129,33 +129,38 @@ ET_INLINE void update_single_weights(const Update& update, const RowUpdates& job
     for (size_t i = 0; i < count; ++i) {
       if (slots[i] == 0) continue;
       for (size_t k = 0; k <= Math::states; ++k) job.rows.row(slots[i])[k] = values[k * block + i];
-      job.mark(slots[i]);
+      job.mark.put_on(job.headers[slots[i]]);
     }
   }
 }
 
+template <typename Body>
+ET_INLINE void each_updated_row(const RowUpdates job, size_t row_values, const Body& body) {
+  // A row and its header are several lines, so fewer are asked for at once.
+  constexpr size_t ahead = fetch_ahead / 2;
+  for (size_t i = 0; i < job.gradients.rows; ++i) {
+    if (i + ahead < job.gradients.rows) fetch_row(job, job.slots[i + ahead], row_values);
+    const Slot slot = job.slots[i];
+    if (slot == 0) continue;
+    body(job.rows.row(slot), job.gradients.row(i));
+    job.mark.put_on(job.headers[slot]);
+  }
+}
+
 inline void update_rows(const Update& given, const RowUpdates& updates) {
-  const auto each_row = [job = updates](const auto& body) {
-    for (size_t i = 0; i < job.gradients.rows; ++i) {
-      if (i + fetch_ahead < job.gradients.rows) {
-        fetch_row(job, job.slots[i + fetch_ahead], job.rows.stride);
-      }
-      if (job.slots[i] == 0) continue;
-      body(job.rows.row(job.slots[i]), job.gradients.row(i));
-      job.mark(job.slots[i]);
-    }
-  };
   with_width(updates.gradients.cols, [&](auto width) {
     if (given.rule == UpdateRule::rowwise_adagrad) {
-      each_row([update = given, width](float* row, const float* gradient) {
-        update_rowwise(update, row, gradient, width);
-      });
+      each_updated_row(updates, width + 1,
+                       [update = given, width](float* row, const float* gradient) {
+                         update_rowwise(update, row, gradient, width);
+                       });
     }
     with_math(given.rule, [&]<typename Math>(Math) {
       if (width == 1) return update_single_weights<Math>(Update(given), RowUpdates(updates));
-      each_row([update = given, width](float* row, const float* gradient) {
-        update_values<Math>(update, row, row + width, width, gradient, width);
-      });
+      each_updated_row(updates, width * (1 + Math::states),
+                       [update = given, width](float* row, const float* gradient) {
+                         update_values<Math>(update, row, row + width, width, gradient, width);
+                       });
     });
   });
 }
