@@ -32,6 +32,17 @@ TEST(EagerTables, ThreadsLoseNoGradient) {
   EXPECT_EQ(lookup(tables, {&table, shared}, Access::read)[0], -800);
 }
 
+TEST(EagerTables, SumsThatAreEditedAfterTheirCheckAreCheckedAgain) {
+  EagerTables tables(std::make_shared<Store>(StoreOptions{}));
+  Table& table = tables.store().add_table(table_settings("t", 1, sgd(1)));
+  const std::vector<Key> keys = {7};
+  const std::vector<float> before = lookup(tables, {&table, keys}, Access::train);
+  add_gradients(tables, {&table, keys}, {1});
+  tables.visit_gradients(table, [](auto, std::span<float> sums) { sums[0] = 2 * max_gradient; });
+  EXPECT_ERROR(tables.step(), "key 7 in table");
+  EXPECT_EQ(lookup(tables, {&table, keys}, Access::read), before);
+}
+
 TEST(EagerTables, APreviewShowsNewRowsWithoutMakingThemOrThePadding) {
   EagerTables tables(std::make_shared<Store>(StoreOptions{}));
   Table& table = tables.store().add_table(table_settings("t", 1, adam()));

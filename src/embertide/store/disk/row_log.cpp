@@ -18,20 +18,25 @@ bool RowLog::is_complete(const Segment& segment) const {
 }
 
 Location RowLog::append(const RowHeader& header, const void* values) {
+  const Blanks blank = append_blanks(1);
+  format_.encode(header, values, blank.first, blank.records);
+  return location(blank.segment, blank.first);
+}
+
+RowLog::Blanks RowLog::append_blanks(size_t most) {
   if (filling_ && open_->records % format_.block_records() == 0) finish_block();
   if (!filling_) start_block();
   Segment& segment = *open_;
-  const size_t number = segment.records;
-  if (number / page_records == segment.pages.size()) add_page(segment);
-  std::byte* block = blocks_.back().bytes->bytes();
-  format_.encode(header, values, number,
-                 block + number % format_.block_records() * format_.bytes());
-  segment.live.append(number);
-  ++segment.records;
-  ++segment.live_count;
-  ++records_;
-  ++live_;
-  return location(segment, number);
+  const size_t first = segment.records;
+  const size_t in_block = first % format_.block_records();
+  const size_t count = std::min(most, format_.block_records() - in_block);
+  while (segment.pages.size() * page_records < first + count) add_page(segment);
+  for (size_t number = first; number < first + count; ++number) segment.live.append(number);
+  segment.records += count;
+  segment.live_count += count;
+  records_ += count;
+  live_ += count;
+  return {segment, first, count, blocks_.back().bytes->bytes() + in_block * format_.bytes()};
 }
 
 void RowLog::start_block() {

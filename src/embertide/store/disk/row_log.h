@@ -31,6 +31,15 @@ class RowLog {
 
   // If it throws, nothing was appended.
   Location append(const RowHeader& header, const void* values);
+  // The same for 1 to `most` records, as many as one buffer has room for. The caller must encode
+  // them all before its next call.
+  struct Blanks {
+    Segment& segment;
+    size_t first;  // the number of the first
+    size_t count;
+    std::byte* records;
+  };
+  Blanks append_blanks(size_t most);
   // Marks a record as no longer its key's latest. A segment goes when its last record does.
   void kill(Location location);
   void prefetch(Location location) const {

@@ -83,13 +83,7 @@ void Tiers::evict(std::vector<Slot> slots) {
   if (slots.empty()) return;
   if (context_.device != nullptr) context_.device->bring_back(pool_, slots);
   start_spilling();
-  for (size_t i = 0; i < slots.size(); ++i) {
-    if (i + 2 * lead < slots.size()) pool_.prefetch(slots[i + 2 * lead]);
-    if (i + lead < slots.size() && pool_.home(slots[i + lead]) != nowhere) {
-      log_.prefetch(pool_.home(slots[i + lead]));
-    }
-    if (pool_.header(slots[i]).clean == 0) write(slots[i]);
-  }
+  write(slots);
   release(slots, true);
   const size_t segments = log_.segments().size();
   if (std::exchange(checked_segments_, segments) < segments) context_.disk.check_volume();
@@ -141,11 +135,30 @@ void Tiers::unlink(std::span<const Slot> slots, bool to_disk, size_t& done) {
   }
 }
 
-void Tiers::write(Slot slot) {
-  const Location location = log_.append(pool_.header(slot), pool_.row(slot));
-  if (const Location old = pool_.home(slot); old != nowhere) log_.kill(old);
-  pool_.set_home(slot, location);
-  pool_.header(slot).clean = 1;
+void Tiers::write(std::vector<Slot> slots) {
+  std::erase_if(slots, [this](Slot slot) { return pool_.header(slot).clean != 0; });
+  const RecordFormat& format = log_.format();
+  for (std::span<const Slot> left = slots; !left.empty();) {
+    const RowLog::Blanks blanks = log_.append_blanks(left.size());
+    const auto encode = [&](size_t begin, size_t end) {
+      for (size_t i = begin; i < end; ++i) {
+        if (i + lead < end) pool_.prefetch(left[i + lead]);
+        format.encode(pool_.header(left[i]), pool_.row(left[i]), blanks.first + i,
+                      blanks.records + i * format.bytes());
+      }
+    };
+    ThreadPool& threads = context_.threads.for_items(blanks.count * format.bytes() / 16);
+    threads.run_ranges(blanks.count, ceil_div(blanks.count, 2 * threads.threads()), encode);
+    for (size_t i = 0; i < blanks.count; ++i) {
+      if (i + lead < left.size() && pool_.home(left[i + lead]) != nowhere) {
+        log_.prefetch(pool_.home(left[i + lead]));
+      }
+      if (const Location old = pool_.home(left[i]); old != nowhere) log_.kill(old);
+      pool_.set_home(left[i], RowLog::location(blanks.segment, blanks.first + i));
+      pool_.header(left[i]).clean = 1;
+    }
+    left = left.subspan(blanks.count);
+  }
 }
 
 void Tiers::remove(std::span<const Slot> slots) {
@@ -185,9 +198,11 @@ void Tiers::disown_record(Slot slot) {
 void Tiers::write_changes() {
   if (context_.device != nullptr) context_.device->bring_back(pool_);
   pool_.keep_homes();
+  std::vector<Slot> used;
   for (size_t index = 1; index <= pool_.slots(); ++index) {
     const auto slot = static_cast<Slot>(index);
-    if (pool_.header(slot).used != 0 && pool_.header(slot).clean == 0) write(slot);
+    if (pool_.header(slot).used != 0) used.push_back(slot);
+    if (used.size() == victims_at_once() || index == pool_.slots()) write(std::exchange(used, {}));
   }
   log_.flush();
 }

@@ -67,7 +67,8 @@ class Tiers {
  private:
   Table& table_of(Slot slot) { return *context_.tables[pool_.header(slot).table]; }
   void evict(std::vector<Slot> slots);
-  void write(Slot slot);
+  // Writes those that have changed.
+  void write(std::vector<Slot> slots);
   // Rows that go `to_disk` must have been written.
   void release(std::span<const Slot> slots, bool to_disk);
   void unlink(std::span<const Slot> slots, bool to_disk, size_t& done);
