@@ -169,9 +169,9 @@ void SlotTable::hint(std::span<const Key> keys) const {
   const size_t reach = layout_.reach();
   for (const Key key : keys) {
     const uint64_t home = layout_.home(mix64(key));
-    __builtin_prefetch(hashes_ + home);
-    __builtin_prefetch(hashes_ + home + reach);
-    __builtin_prefetch(rows_ + home * layout_.row_bytes);
+    prefetch_line(hashes_ + home);
+    prefetch_line(hashes_ + home + reach);
+    prefetch_line(rows_ + home * layout_.row_bytes);
   }
 }
 
