@@ -1,6 +1,7 @@
 """Files that hold Arrow's types: Parquet, ORC and Arrow's own."""
 
 import functools
+import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -57,8 +58,11 @@ class ParquetSplit(Split):
                     share = max((1 << 20 if request.peek else limit // width), 1 << 16)
                     parquet = _parquet(raw, metadata=footer, buffer_size=share)
                 rows = min(_rows_at_once(footer.row_group(group), width) for group in groups)
-                # pyarrow's threads meet after each batch, which takes a large one to repay.
-                rows = min(6 * rows, 65536) if request.threaded else rows
+                if request.threaded:
+                    # pyarrow's threads meet after each batch, which takes a large one to repay.
+                    total = sum(footer.row_group(group).num_rows for group in groups)
+                    batches = max(round(total / min(6 * rows, 65536)), 1)
+                    rows = max(math.ceil(total / batches), 1)
                 yield from parquet.iter_batches(rows, groups, columns, request.threaded)
 
 
