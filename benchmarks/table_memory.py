@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-import embertide as et
+from embertide import Adam, Store  # here, so that their import is not counted
 from processes import status_bytes
 
 DIM = 16
@@ -18,8 +18,8 @@ def overhead(keys: int) -> tuple[float, float]:
     """At the end and at the peak. Scratch buffers and the pool's threads are counted in."""
     gradient = np.ones((BATCH, DIM), np.float32)
     before = status_bytes("VmRSS")
-    store = et.Store()
-    table = store.table("t", DIM, et.Adam())
+    store = Store()
+    table = store.table("t", DIM, Adam())
     for start in range(0, keys, BATCH):
         ids = np.arange(start, start + BATCH)
         table.lookup(ids)
