@@ -136,8 +136,9 @@ void bind_tables(nb::class_<EagerTables>& store) {
       +[](Store& self, size_t table) { return self.tables().at(table)->settings().json.dump(); });
   locked("table_size", +[](Store& self, size_t table) { return self.tables().at(table)->size(); });
   locked(
-      "row_width",
-      +[](Store& self, size_t table) { return self.tables().at(table)->settings().row_width(); });
+      "row_values", +[](Store& self, size_t table) {
+        return self.tables().at(table)->settings().layout.values();
+      });
   locked("clock", +[](Store& self, size_t table) { return self.tables().at(table)->clock; });
   locked(
       "set_clock",
@@ -197,6 +198,9 @@ void bind_store(nb::module_& module) {
       },
       WithoutGil());
   module.def("read_manifest", &read_manifest, WithoutGil());
+  module.def("row_bytes", [](const std::string& settings) {
+    return TableSettings(Json::parse(settings)).row_width() * sizeof(float);
+  });
   module.def("device_kind", &device_kind);
   module.def("device_count", &device_count);
   module.def("is_own_file", &is_own_file);

@@ -11,8 +11,8 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel_level(baseline)
-  add_kernel_level(avx2 -mavx2)
-  add_kernel_level(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw
+  add_kernel_level(avx2 -mavx2 -mf16c)
+  add_kernel_level(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mf16c
                    -mprefer-vector-width=512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Every such CPU has NEON, so the baseline is the same source left scalar.

@@ -24,7 +24,16 @@ if _typing.TYPE_CHECKING:
     from ._serve.predictor import Predictor
     from ._tables.initializers import Constant, Initializer, Normal, TruncatedNormal, Uniform
     from ._tables.keys import keys
-    from ._tables.optimizers import FTRL, SGD, Adagrad, Adam, AdamW, Optimizer, RowWiseAdagrad
+    from ._tables.optimizers import (
+        FTRL,
+        SGD,
+        Adagrad,
+        Adam,
+        AdamW,
+        Optimizer,
+        RowWiseAdagrad,
+        RowWiseAdam,
+    )
     from ._tables.store import Store
     from ._tables.table import Table
     from ._tools.check import check
@@ -54,7 +63,7 @@ else:
         "._serve.predictor": "Predictor",
         "._tables.initializers": "Constant Initializer Normal TruncatedNormal Uniform",
         "._tables.keys": "keys",
-        "._tables.optimizers": "FTRL SGD Adagrad Adam AdamW Optimizer RowWiseAdagrad",
+        "._tables.optimizers": "FTRL SGD Adagrad Adam AdamW Optimizer RowWiseAdagrad RowWiseAdam",
         "._tables.store": "Store",
         "._tables.table": "Table",
         "._tools.check": "check",
@@ -101,6 +110,7 @@ __all__ = [
     "Predictor",
     "Profile",
     "RowWiseAdagrad",
+    "RowWiseAdam",
     "Schema",
     "Store",
     "Table",

@@ -88,4 +88,8 @@ def load_with(store: Store, folder: PathLike, framework: str, take: Callable[[An
 
 def _layouts(core: _core.Store) -> list[str]:
     tables = (json.loads(core.table_settings(number)) for number in range(core.table_count()))
-    return [f"table {t['name']!r} of dim {t['dim']} for {t['optimizer']['type']}" for t in tables]
+    return [
+        f"table {t['name']!r} of dim {t['dim']} for {t['optimizer']['type']}"
+        + (f" in {t['rows']}" if "rows" in t else "")
+        for t in tables
+    ]

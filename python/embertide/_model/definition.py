@@ -21,7 +21,7 @@ from .._tables.initializers import Initializer
 from .._tables.link import Link
 from .._tables.optimizers import Optimizer
 from .._tables.settings import as_json
-from .._tables.table import Table, table_settings
+from .._tables.table import RowType, Table, table_settings
 from ..features import Ids, Number
 from .live import LiveModel
 
@@ -36,6 +36,7 @@ class TableOptions:
     """Any data with the columns `key` and `vector`, whose rows the table starts with."""
     frozen: bool = False
     """Its rows are read but never made or changed. An id without one reads as zeros."""
+    rows: RowType | None = None
 
 
 class ModelOptions(TypedDict, total=False):
@@ -44,6 +45,7 @@ class ModelOptions(TypedDict, total=False):
     tables: Mapping[str, TableOptions] | None
     min_count: int
     expire_after: int | None
+    rows: RowType
     memory: Size | None
     path: PathLike | None
     seed: int
@@ -73,6 +75,7 @@ def build(graph: Graph, kind: str, default: Optimizer, options: ModelOptions) ->
             own.initializer,
             options.get("min_count", 1),
             None if own.frozen else options.get("expire_after"),
+            own.rows or options.get("rows", "fp32"),
         )
         tables.append(settings if own.initializer else settings | table)
     definition: dict[str, Any] = parts | {

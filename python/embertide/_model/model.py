@@ -34,7 +34,8 @@ class Model(Face[LiveModel], Settled):
     """A graph with weights and tables. `embertide.models` has ready-made ones.
 
     `optimizer` trains the network, and the tables unless there is a `table_optimizer`. `tables`
-    maps names or globs to `TableOptions`. `seed` settles the starting weights and dropout.
+    maps names or globs to `TableOptions`. With `rows="fp16"` the tables take about half the memory.
+    `seed` settles the starting weights and dropout.
     `memory`, `path`, `threads`, `device` and `device_memory` are a `Store`'s, and `min_count` and
     `expire_after` its tables'. On a GPU the matrix products' `precision` may be "tf32" or "bf16".
 

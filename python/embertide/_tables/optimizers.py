@@ -71,6 +71,11 @@ class Adam(Optimizer, type="adam"):
 
 
 @dataclass(frozen=True)
+class RowWiseAdam(Adam, type="rowwise_adam"):
+    """Adam with one second moment a row, of the mean square. A network gets plain Adam."""
+
+
+@dataclass(frozen=True)
 class AdamW(Adam, type="adamw"):
     """As `torch.optim.AdamW`: each update first scales a weight by `1 - lr * weight_decay`."""
 
@@ -90,5 +95,6 @@ class FTRL(Optimizer, type="ftrl"):
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {
-    as_json(kind())["type"]: kind for kind in (Adam, AdamW, Adagrad, RowWiseAdagrad, SGD, FTRL)
+    as_json(kind())["type"]: kind
+    for kind in (Adam, RowWiseAdam, AdamW, Adagrad, RowWiseAdagrad, SGD, FTRL)
 }

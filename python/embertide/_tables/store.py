@@ -19,7 +19,7 @@ from .keys import as_keys
 from .link import Link
 from .optimizers import Optimizer
 from .stored import StoredTable
-from .table import Table, table_settings
+from .table import RowType, Table, table_settings
 
 
 class Store(Face[Link], Settled):
@@ -48,7 +48,7 @@ class Store(Face[Link], Settled):
 
     @classmethod
     def _ways(cls) -> dict[str, str]:
-        names = ("dim", "optimizer", "initializer", "min_count", "expire_after")
+        names = ("dim", "optimizer", "initializer", "min_count", "expire_after", "rows")
         of_tables = {name: f"give {name}= to store.table" for name in names}
         return super()._ways() | rate_ways("store.table") | of_tables
 
@@ -88,20 +88,23 @@ class Store(Face[Link], Settled):
         *,
         min_count: int = 1,
         expire_after: int | None = None,
+        rows: RowType = "fp32",
     ) -> Table:
         """Makes a table, or returns the one with this name if its settings are the same.
 
         The defaults are `Adam()` and `Uniform()`. A key gets a row once training lookups have met
         it `min_count` times, and loses it after `expire_after` steps without training.
+        With `rows="fp16"`, weights and most optimizer state take 16 bits.
         """
-        settings = table_settings(name, dim, optimizer, initializer, min_count, expire_after)
+        settings = table_settings(name, dim, optimizer, initializer, min_count, expire_after, rows)
         self._inner.core.add_table(json.dumps(settings))
         return self[name]
 
     def step(self) -> None:
         """Updates each row that has gradients, once.
 
-        If a gradient is not finite, this raises ValueError, drops them all and changes no row.
+        If a gradient is not finite, or a row of fp16 would overflow, this raises ValueError, drops
+        all gradients and changes no row.
         """
         self._inner.core.step()
 

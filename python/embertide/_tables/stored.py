@@ -20,7 +20,7 @@ class StoredTable:
         self.settings: dict[str, Any] = json.loads(link.core.table_settings(number))
         self.name: str = self.settings["name"]
         self.dim: int = self.settings["dim"]
-        self.width = link.core.row_width(number)
+        self.width = link.core.row_values(number)
         self.has_state = self.width > self.dim
 
     def clock(self) -> int:

@@ -11,7 +11,7 @@ from .. import _core
 from .._base.aligned import aligned_empty
 from .._base.arguments import whole
 from .._base.face import Face
-from .._base.options import Whole, check_fields, checked
+from .._base.options import Choice, Whole, check_fields, checked
 from .._base.settled import Settled, rate_ways
 from .initializers import Initializer, Uniform
 from .keys import as_keys
@@ -21,9 +21,13 @@ from .stored import Chunk, StoredTable
 
 Pool: TypeAlias = Literal["sum", "mean", "sqrtn"]
 POOLS = ("sum", "mean", "sqrtn")
+ROW_TYPES: tuple[Literal["fp32", "fp16"], ...] = ("fp32", "fp16")
 
 
 Dim: TypeAlias = Annotated[int, Whole("floats in a row", most=65536)]
+RowType: TypeAlias = Annotated[
+    Literal["fp32", "fp16"], Choice("the numbers that tables hold", section="model")
+]
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ def table_settings(
     initializer: Initializer | None,
     min_count: int,
     expire_after: int | None,
+    rows: RowType,
 ) -> dict[str, Any]:
     if not isinstance(name, str):
         raise TypeError(f"a table's name must be text, not {name!r}")
@@ -62,6 +67,8 @@ def table_settings(
         "optimizer": as_json(optimizer or Adam()),
         "initializer": as_json(initializer or Uniform()),
         **asdict(Retention(1 if min_count == 0 else min_count, expire_after)),
+        # Format version 1 has no such member.
+        **({} if rows == "fp32" else {"rows": rows}),
     }
 
 
@@ -74,7 +81,8 @@ class Table(Face[StoredTable], Settled):
         return (
             rate_ways("store.table")
             | {name: f"give {name}= to store.table, or to the model that makes it" for name in made}
-            | dict.fromkeys(["weight", "weights", "rows"], "call table.assign(ids, rows)")
+            | dict.fromkeys(["weight", "weights"], "call table.assign(ids, rows)")
+            | {"rows": "call table.assign(ids, rows), or give rows='fp16' to store.table"}
             | dict.fromkeys(
                 ["frozen", "trainable", "requires_grad"],
                 "add no gradients to it, or give its model TableOptions(frozen=True)",

@@ -8,8 +8,9 @@ import numpy as np
 from .._base.options import arguments
 from .._data.reading.dataset import Dataset
 from .._model.model import Model
-from .._tables.optimizers import FTRL, SGD, Adagrad, Adam, AdamW, RowWiseAdagrad
+from .._tables.optimizers import FTRL, SGD, Adagrad, Adam, AdamW, RowWiseAdagrad, RowWiseAdam
 from .._tables.store import Store
+from .._tables.table import ROW_TYPES
 from ..features import Ids
 from .training.named_model import MODELS
 
@@ -23,6 +24,7 @@ OPTIMIZERS = (
     Adam(0.01, l2=0.01),
     AdamW(0.01),
     FTRL(l1=0.1),
+    RowWiseAdam(0.01, l2=0.01),
 )
 SMALL = {"dim": 4, "hidden": [16, 8]}
 SPECIAL: dict[str, Any] = {"lr": {"optimizer": None}, "mlp": {"batch_norm": True, "dropout": 0.2}}
@@ -44,11 +46,17 @@ def compare_with_cpu(device: str, threads: int | None) -> dict[str, Any]:
 
 
 def _compare_tables(device: str, threads: int | None) -> dict[str, Any]:
-    """Every optimizer, through random calls. The rows must have the same bits."""
-    stores = Store(threads=threads), Store(threads=threads, device=device, device_memory="64kB")
+    """Every optimizer and type of rows, through random calls. The rows must have the same bits."""
+    stores = Store(threads=threads), Store(threads=threads, device=device, device_memory="160kB")
     pairs = [
-        [store.table(str(i), 3 + i, each, expire_after=40 if i % 2 else None) for store in stores]
+        [
+            store.table(
+                f"{each} in {rows}", 3 + 2 * i, each, expire_after=40 if i % 2 else None, rows=rows
+            )
+            for store in stores
+        ]
         for i, each in enumerate(OPTIMIZERS)
+        for rows in ROW_TYPES
     ]
     rng = np.random.default_rng(0)
     for step in range(200):
@@ -69,8 +77,7 @@ def _compare_tables(device: str, threads: int | None) -> dict[str, Any]:
         for pair in pairs if step % 50 == 49 else ():
             wanted, found = (each.lookup(np.arange(3000), train=False) for each in pair)
             if not np.array_equal(found, wanted):
-                optimizer = OPTIMIZERS[int(pair[0].name)]
-                raise RuntimeError(f"rows on {device} differ from the CPU's with {optimizer}")
+                raise RuntimeError(f"rows on {device} differ from the CPU's with {pair[0].name}")
     return stores[1].stats()
 
 

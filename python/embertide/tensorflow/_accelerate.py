@@ -11,10 +11,11 @@ from .._adaptors.code_scan import attribute_paths
 from .._base.arguments import PathLike
 from .._base.face import inner
 from .._base.messages import listed, note, note_lazy
+from .._base.options import checked
 from .._base.sizes import Size
 from .._tables.optimizers import SGD
 from .._tables.store import Store
-from .._tables.table import Table
+from .._tables.table import RowType, Table
 from ._swapped import SwappedEmbedding
 from ._translation import (
     becomes_lazy,
@@ -27,6 +28,7 @@ from ._translation import (
 from ._variable import TableVariable
 
 
+@checked()
 def accelerate(
     model: Any,
     optimizer: Any = None,
@@ -34,11 +36,12 @@ def accelerate(
     path: PathLike | None = None,
     *,
     threads: int | None = None,
+    rows: RowType = "fp32",
 ) -> tuple[Any, Any]:
     """Moves the weights of a Keras model's `Embedding` layers into tables, in place.
 
     `optimizer` defaults to the compiled model's. One that has taken a step is replaced by a copy,
-    so use what this returns. The other arguments are a `Store`'s.
+    so use what this returns. `rows` is the tables', and the other arguments are a `Store`'s.
     """
     optimizer = getattr(model, "optimizer", None) if optimizer is None else optimizer
     if not isinstance(model, keras.Layer) or not isinstance(optimizer, keras.Optimizer):
@@ -47,7 +50,7 @@ def accelerate(
     store = Store(memory, path, int(np.random.randint(2**31)), threads)  # noqa: NPY002
     layers = _swappable(model, wrapped)
     # Filling the tables may fail, so the model stays as it is until all are full.
-    tables = [_new_table(store, each, wrapped) for each in layers]
+    tables = [_new_table(store, each, wrapped, rows) for each in layers]
     replaced = {id(each.embeddings): each for each in layers if each.built}
     for layer, table in zip(layers, tables, strict=True):
         spared = layer.built and wrapped.weight_decay and not is_decayed(wrapped, layer.embeddings)
@@ -143,13 +146,13 @@ def _slots(optimizer: Any, variable: Any) -> list[Any]:
     return translated_state(optimizer, [each.numpy() for each in slots if each is not None])
 
 
-def _new_table(store: Store, layer: Any, optimizer: Any) -> Table:
+def _new_table(store: Store, layer: Any, optimizer: Any, rows: RowType) -> Table:
     name = layer.name if layer.name not in store else f"{layer.name}_{len(list(store))}"
     settings = translated(optimizer, float(optimizer.learning_rate)) if layer.trainable else SGD()
     if not layer.built:
         start = translated_initializer(layer.embeddings_initializer)
-        return store.table(name, layer.output_dim, settings, start)
-    table = store.table(name, layer.output_dim, settings)
+        return store.table(name, layer.output_dim, settings, start, rows=rows)
+    table = store.table(name, layer.output_dim, settings, rows=rows)
     slots = _slots(optimizer, layer.embeddings) if layer.trainable else []
     contents.write_rows(table, range(layer.input_dim), layer.embeddings.numpy(), *slots)
     inner(table).set_clock(int(optimizer.iterations) if slots else 0)

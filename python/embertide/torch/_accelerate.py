@@ -11,10 +11,12 @@ from torch.optim import Optimizer
 from .._adaptors import contents
 from .._base.arguments import PathLike
 from .._base.messages import listed, note, note_lazy
+from .._base.options import checked
 from .._base.sizes import Size
 from .._tables.initializers import Normal
 from .._tables.optimizers import SGD
 from .._tables.store import Store
+from .._tables.table import RowType
 from ._obstacles import Layer, obstacles
 from ._parameter import TableParameter
 from ._state import claim, watch_state
@@ -34,6 +36,7 @@ class _Weight:
     layers: list[Layer] = field(default_factory=list)
 
 
+@checked()
 def accelerate(
     model: Model,
     optimizer: Optimizers,
@@ -43,11 +46,13 @@ def accelerate(
     threads: int | None = None,
     device: torch.device | str = "cpu",
     device_memory: Size | None = None,
+    rows: RowType = "fp32",
 ) -> tuple[Model, Optimizers]:
     """Moves the weights of `nn.Embedding` and `nn.EmbeddingBag` layers into tables.
 
     It changes the model and the optimizer, or a list of optimizers, in place, and returns both.
-    The other arguments are a `Store`'s. A layer that cannot be swapped stays, with a message.
+    `rows` is the tables', and the other arguments are a `Store`'s. A layer that cannot be swapped
+    stays, with a message.
     """
     optimizers: list[Any] = list(optimizer) if isinstance(optimizer, Sequence) else [optimizer]
     if not isinstance(model, nn.Module) or not all(isinstance(o, Optimizer) for o in optimizers):
@@ -59,9 +64,9 @@ def accelerate(
     )
     weights = _swappable(model, optimizers)
     # Filling the tables may fail, so the model stays as it is until all are full.
-    parameters = [_new_table(store, each) for each in weights]
-    for weight, rows in zip(weights, parameters, strict=True):
-        _replace(weight, rows)
+    parameters = [_new_table(store, each, rows) for each in weights]
+    for weight, parameter in zip(weights, parameters, strict=True):
+        _replace(weight, parameter)
     _materialise(model, optimizers)
     note_lazy([each.name for each in weights if each.holder and becomes_lazy(*each.holder)])
     return model, optimizer
@@ -103,10 +108,11 @@ def _training_obstacle(weight: _Weight) -> str | None:
     return None
 
 
-def _new_table(store: Store, weight: _Weight) -> TableParameter:
+def _new_table(store: Store, weight: _Weight, kind: RowType) -> TableParameter:
     values = weight.values
     settings = translated(*weight.holder) if weight.holder else SGD()
-    rows = TableParameter.of(store.table(weight.name, values.shape[1], settings, Normal(0, 1)))
+    table = store.table(weight.name, values.shape[1], settings, Normal(0, 1), rows=kind)
+    rows = TableParameter.of(table)
     rows.follows_optimizer = True
     rows.requires_grad = values.requires_grad
     if values.is_meta:

@@ -22,6 +22,7 @@ struct DeviceField {
   const uint32_t* keys = nullptr;     // for each id, its key's number
   const uint32_t* offsets = nullptr;  // null: each id is a bag
   const float* scales = nullptr;      // null: all 1
+  bool half = false;                  // whether the rows' weights have 16 bits
 };
 
 struct DeviceGather {
@@ -45,13 +46,18 @@ struct DeviceSums {
   float* sums = nullptr;  // by item
 };
 
-// An item is a weight, or for row-wise Adagrad a row.
+// An item is a weight, or a row if the rule is by row.
 struct DeviceRowUpdate {
   size_t first_item = 0;
   size_t dim = 0;
   Update update;
   float* const* rows = nullptr;  // null for a key without one
   const float* gradients = nullptr;
+  // Only for rows of 16 bits, which are rounded by their keys and the step's noise.
+  const uint64_t* keys = nullptr;
+  uint64_t noise = 0;
+  // If given, no row changes, and this gets the place of some row that could not hold its update.
+  size_t* overflow = nullptr;
 };
 
 // Values past `trained` are statistics, and their gradients are added to them.

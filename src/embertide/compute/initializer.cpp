@@ -1,6 +1,9 @@
 #include "embertide/compute/initializer.h"
 
+#include <cmath>
 #include <numbers>
+
+#include "embertide/compute/scalar_math.h"
 
 namespace embertide {
 
@@ -21,6 +24,12 @@ Distribution parse_initializer(const Json& settings) {
           .centre = static_cast<float>(settings["mean"].number()),
           .scale = static_cast<float>(settings["std"].number() * std::numbers::sqrt2),
           .reach = type == truncated_normal ? two_deviations : 1};
+}
+
+float largest_draw(const Distribution& distribution) {
+  const float unit = distribution.reach * signed_unit(UINT32_MAX);
+  return std::abs(distribution.centre) +
+         std::abs(distribution.scale) * (distribution.bell ? inverse_erf(unit) : unit);
 }
 
 }  // namespace embertide

@@ -32,6 +32,7 @@ struct IdRows {
   ConstMatrix rows;
   const Slot* slots = nullptr;
   const uint32_t* unique = nullptr;
+  bool half = false;  // whether their weights have 16 bits
 };
 
 // Adds the gradients of `count` ids to their keys' sums, in order. Entry i is the id at place
@@ -63,6 +64,10 @@ struct RowUpdates {
   const Slot* slots = nullptr;
   ConstMatrix gradients;
   UpdateMark mark;
+  // For rows of 16 bits, which are rounded by their keys and the step's noise.
+  bool half = false;
+  const uint64_t* keys = nullptr;
+  uint64_t noise = 0;
 };
 
 // out = a b, or out += a b. Element (i, k) of a is a[i * a_row_stride + k * a_col_stride].
@@ -82,10 +87,14 @@ struct SparseKernels {
   void (*pool)(const IdRows& ids, const uint32_t* offsets, const float* scales, Matrix out);
   // Row i of `out` becomes the values that rows[i] codes.
   void (*decode)(RowCoding coding, const std::byte* const* rows, Matrix out);
+  // Rounds to the nearest halves.
+  void (*narrow)(const float* values, uint16_t* out, size_t count);
   void (*scatter)(const GradientScatter& job);
   // Writes row i of `rows`, times `factor`, at out + places[i].
   void (*spread)(ConstMatrix rows, float factor, const uint32_t* places, float* out);
   void (*update_rows)(const Update& update, const RowUpdates& job);
+  // The first i whose row of 16 bits could not hold that update, or else the count of rows.
+  size_t (*find_overflow)(const Update& update, const RowUpdates& job);
 };
 
 struct DenseKernels {

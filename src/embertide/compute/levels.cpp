@@ -2,6 +2,10 @@
 
 #include <atomic>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "embertide/base/error.h"
 #include "embertide/compute/kernels.h"
 
@@ -17,11 +21,20 @@ extern const Kernels neon_kernels;
 
 namespace {
 
+#if defined(__x86_64__)
+// Not every compiler's __builtin_cpu_supports knows it.
+bool has_f16c() {
+  unsigned features = 0;
+  unsigned other = 0;
+  return __get_cpuid(1, &other, &other, &features, &other) != 0 && (features & bit_F16C) != 0;
+}
+#endif
+
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> levels = {&baseline_kernels};
 #if defined(__x86_64__)
   // These checks include the operating system's support for the wider registers.
-  if (__builtin_cpu_supports("avx2")) levels.push_back(&avx2_kernels);
+  if (__builtin_cpu_supports("avx2") && has_f16c()) levels.push_back(&avx2_kernels);
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
     levels.push_back(&avx512_kernels);

@@ -11,18 +11,19 @@ Optimizer::Optimizer(const Json& settings, OptimizerUse use)
     : rate_(settings["lr"].number()),
       eps_after_correction_(
           settings.get("eps_after_correction", use == OptimizerUse::network).boolean()) {
-  enum Type : uint8_t { sgd, adagrad, rowwise_adagrad, adam, adamw, ftrl };
-  const size_t type =
-      settings["type"].choice({"sgd", "adagrad", "rowwise_adagrad", "adam", "adamw", "ftrl"});
+  enum Type : uint8_t { sgd, adagrad, rowwise_adagrad, adam, adamw, ftrl, rowwise_adam };
+  const size_t type = settings["type"].choice(
+      {"sgd", "adagrad", "rowwise_adagrad", "adam", "adamw", "ftrl", "rowwise_adam"});
   const auto number = [&](const char* name) { return static_cast<float>(settings[name].number()); };
   update_.l2 = number("l2");
+  // A network has no rows to share a moment.
+  const bool has_rows = use == OptimizerUse::table;
   if (type == sgd) {
     update_.momentum = number("momentum");
     update_.nesterov = settings["nesterov"].boolean();
     update_.rule = update_.momentum == 0 ? UpdateRule::sgd : UpdateRule::momentum;
   } else if (type == adagrad || type == rowwise_adagrad) {
-    // A network has no rows to share an accumulator.
-    const bool by_row = type == rowwise_adagrad && use == OptimizerUse::table;
+    const bool by_row = type == rowwise_adagrad && has_rows;
     update_.rule = by_row ? UpdateRule::rowwise_adagrad : UpdateRule::adagrad;
     update_.eps = number("eps");
     initial_accumulator_ = number("initial_accumulator_value");
@@ -33,6 +34,7 @@ Optimizer::Optimizer(const Json& settings, OptimizerUse use)
     initial_accumulator_ = number("initial_accumulator_value");
   } else {
     read_adam(settings);
+    if (type == rowwise_adam && has_rows) update_.rule = UpdateRule::rowwise_adam;
   }
   if (type == adamw) {
     weight_decay_ = settings["weight_decay"].number();
@@ -52,17 +54,10 @@ void Optimizer::read_adam(const Json& settings) {
 }
 
 size_t Optimizer::state_size(size_t count) const {
-  switch (update_.rule) {
-    case UpdateRule::sgd:
-      return 0;
-    case UpdateRule::rowwise_adagrad:
-      return 1;
-    case UpdateRule::momentum:
-    case UpdateRule::adagrad:
-      return count;
-    default:
-      return 2 * count;
-  }
+  size_t size = 0;
+  with_row_math(update_.rule,
+                [&]<typename Math>(Math) { size = Math::states * count + (Math::by_row ? 1 : 0); });
+  return size;
 }
 
 void Optimizer::reset_state(float* state, size_t count) const {
@@ -80,7 +75,7 @@ Update Optimizer::at(uint64_t clock, const StepScale& scale) const {
   update.rate = static_cast<float>(scaled);
   update.keep = static_cast<float>(1 - scaled * weight_decay_);
   update.rows = static_cast<float>(scale.rows);
-  if (update.rule != UpdateRule::adam) return update;
+  if (update.rule != UpdateRule::adam && update.rule != UpdateRule::rowwise_adam) return update;
   const auto steps = static_cast<double>(clock);
   const double rate = scaled / (1 - std::pow(beta1_, steps));
   const double root_correction = std::sqrt(1 - std::pow(beta2_, steps));

@@ -26,6 +26,7 @@ class Optimizer {
  public:
   Optimizer(const Json& settings, OptimizerUse use);
 
+  UpdateRule rule() const { return update_.rule; }
   // Values of state for `count` weights.
   size_t state_size(size_t count) const;
   void reset_state(float* state, size_t count) const;

@@ -9,7 +9,19 @@
 
 namespace embertide {
 
-enum class UpdateRule : uint8_t { sgd, momentum, adagrad, rowwise_adagrad, adam, ftrl };
+enum class UpdateRule : uint8_t {
+  sgd,
+  momentum,
+  adagrad,
+  rowwise_adagrad,
+  adam,
+  ftrl,
+  rowwise_adam
+};
+
+ET_INLINE constexpr bool is_by_row(UpdateRule rule) {
+  return rule == UpdateRule::rowwise_adagrad || rule == UpdateRule::rowwise_adam;
+}
 
 // Everything that one step of an optimizer needs, with its clock already folded in.
 struct Update {
@@ -30,15 +42,19 @@ struct Update {
 };
 
 // Each rule updates a weight `w` and its `states` values of state, `a` and `b`, from gradient `g`.
+struct ByValue {
+  static constexpr bool by_row = false;
+  static constexpr bool narrow = true;  // whether those may have 16 bits, in a row of halves
+};
 
-struct SgdMath {
+struct SgdMath : ByValue {
   static constexpr int states = 0;
   ET_INLINE static void apply(const Update& u, float g, float& w, float& /*a*/, float& /*b*/) {
     w -= u.rate * (g + u.l2 * w);
   }
 };
 
-struct MomentumMath {
+struct MomentumMath : ByValue {
   static constexpr int states = 1;
   ET_INLINE static void apply(const Update& u, float g, float& w, float& a, float& /*b*/) {
     g += u.l2 * w;
@@ -48,7 +64,7 @@ struct MomentumMath {
   }
 };
 
-struct AdagradMath {
+struct AdagradMath : ByValue {
   static constexpr int states = 1;
   ET_INLINE static void apply(const Update& u, float g, float& w, float& a, float& /*b*/) {
     g += u.l2 * w;
@@ -57,7 +73,7 @@ struct AdagradMath {
   }
 };
 
-struct AdamMath {
+struct AdamMath : ByValue {
   static constexpr int states = 2;
   ET_INLINE static void apply(const Update& u, float g, float& w, float& a, float& b) {
     g += u.l2 * w;
@@ -68,8 +84,9 @@ struct AdamMath {
 };
 
 // FTRL-Proximal (McMahan et al., 2013): `a` is the sum of squares n, and `b` is z.
-struct FtrlMath {
+struct FtrlMath : ByValue {
   static constexpr int states = 2;
+  static constexpr bool narrow = false;  // the weight is made from them anew in each step
   ET_INLINE static void apply(const Update& u, float g, float& w, float& a, float& b) {
     g *= u.rows;
     const float old_root = __builtin_sqrtf(a);
@@ -83,13 +100,75 @@ struct FtrlMath {
   }
 };
 
+// These also keep one `moment` for the whole row, after the other state. share() updates it from
+// the sum of the row's squared gradients, and returns the `b` of each weight.
+struct ByRow {
+  static constexpr bool by_row = true;
+  static constexpr bool narrow = true;
+};
+
+// Each sums the squares of a row's values. Those come in runs from `first`, which do not cross a
+// multiple of 16.
+struct SquaresInOrder {
+  float sum = 0;
+
+  template <typename Value>
+  ET_INLINE void add(size_t /*first*/, size_t count, const Value& value) {
+    for (size_t i = 0; i < count; ++i) sum += value(i) * value(i);
+  }
+  ET_INLINE float total() const { return sum; }
+};
+
+struct SquaresInLanes {
+  float lanes[16] = {};
+
+  template <typename Value>
+  ET_INLINE void add(size_t first, size_t count, const Value& value) {
+    float* sums = lanes + first % 16;
+    ET_SIMD
+    for (size_t i = 0; i < count; ++i) sums[i] += value(i) * value(i);
+  }
+  ET_INLINE float total() const {
+    float sums[4];
+    ET_SIMD
+    for (size_t i = 0; i < 4; ++i)
+      sums[i] = (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12]);
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+  }
+};
+
+struct RowwiseAdagradMath : ByRow {
+  static constexpr int states = 0;
+  using Squares = SquaresInOrder;
+  ET_INLINE static float share(const Update& u, float squares, size_t width, float& moment) {
+    moment += squares / static_cast<float>(width);
+    return __builtin_sqrtf(moment) + u.eps;
+  }
+  ET_INLINE static void apply(const Update& u, float g, float& w, float& /*a*/, float& b) {
+    w -= u.rate * ((g + u.l2 * w) / b);
+  }
+};
+
+struct RowwiseAdamMath : ByRow {
+  static constexpr int states = 1;
+  using Squares = SquaresInLanes;
+  ET_INLINE static float share(const Update& u, float squares, size_t width, float& moment) {
+    moment += (squares / static_cast<float>(width) - moment) * u.square_rate;
+    return __builtin_sqrtf(moment) * u.root_scale + u.eps;
+  }
+  ET_INLINE static void apply(const Update& u, float g, float& w, float& a, float& b) {
+    a += (g + u.l2 * w - a) * u.mean_rate;
+    w -= u.rate * (a / b);
+  }
+};
+
 // The second value of state is `stride` after the first.
 template <typename Math>
 ET_INLINE void update_value(const Update& update, float gradient, float* weight, float* state,
-                            size_t stride) {
+                            size_t stride, float shared = 0) {
   float w = *weight;
   float a = Math::states > 0 ? *state : 0;
-  float b = Math::states > 1 ? state[stride] : 0;
+  float b = Math::states > 1 ? state[stride] : shared;
   Math::apply(update, gradient, w, a, b);
   *weight = w;
   if constexpr (Math::states > 0) *state = a;
@@ -106,17 +185,12 @@ ET_INLINE void with_math(UpdateRule rule, const Body& body) {
   if (rule == UpdateRule::ftrl) body(FtrlMath{});
 }
 
-// One accumulator for the whole row, after its weights.
-ET_INLINE void update_rowwise(const Update& u, float* __restrict row,
-                              const float* __restrict gradient, size_t width) {
-  float squares = 0;
-  for (size_t i = 0; i < width; ++i) {
-    const float g = gradient[i] + u.l2 * row[i];
-    squares += g * g;
-  }
-  row[width] += squares / static_cast<float>(width);
-  const float root = __builtin_sqrtf(row[width]) + u.eps;
-  for (size_t i = 0; i < width; ++i) row[i] -= u.rate * ((gradient[i] + u.l2 * row[i]) / root);
+// The same for any rule.
+template <typename Body>
+ET_INLINE void with_row_math(UpdateRule rule, const Body& body) {
+  with_math(rule, body);
+  if (rule == UpdateRule::rowwise_adagrad) body(RowwiseAdagradMath{});
+  if (rule == UpdateRule::rowwise_adam) body(RowwiseAdamMath{});
 }
 
 }  // namespace embertide

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "embertide/compute/half_row.h"
 #include "embertide/cuda/launch.h"
 
 namespace embertide {
@@ -16,6 +17,68 @@ ET_ON_DEVICE void update_one(const Update& update, float gradient, float* weight
                              size_t stride) {
   with_math(update.rule, [&](auto math) {
     update_value<decltype(math)>(update, gradient, weight, state, stride);
+  });
+}
+
+// What a rule by row gives each weight. `weight(i)` is the row's.
+template <typename Math, typename Weight>
+ET_ON_DEVICE float share_of_row(const DeviceRowUpdate& part, const float* gradient,
+                                const Weight& weight, float& moment) {
+  typename Math::Squares squares;
+  for (size_t i = 0; i < part.dim; ++i)
+    squares.add(i, 1, [&](size_t) { return gradient[i] + part.update.l2 * weight(i); });
+  return Math::share(part.update, squares.total(), part.dim, moment);
+}
+
+// Each steps the weights from `begin` to `end` of the row at `place`.
+template <typename Math>
+ET_ON_DEVICE void step_floats(const DeviceRowUpdate& part, size_t place, size_t begin, size_t end) {
+  float* row = part.rows[place];
+  const float* gradient = part.gradients + place * part.dim;
+  float shared = 0;
+  if constexpr (Math::by_row) {
+    const auto weight = [&](size_t i) { return row[i]; };
+    shared = share_of_row<Math>(part, gradient, weight, row[part.dim * (1 + Math::states)]);
+  }
+  for (size_t i = begin; i < end; ++i)
+    update_value<Math>(part.update, gradient[i], row + i, row + part.dim + i, part.dim, shared);
+}
+
+template <typename Math>
+ET_ON_DEVICE void step_halves(const DeviceRowUpdate& part, size_t place, size_t begin, size_t end) {
+  const HalfRow<Math> row = {part.rows[place], part.dim};
+  const float* gradient = part.gradients + place * part.dim;
+  const auto weight = [&](size_t i) { return float_of_half(row.halves()[i]); };
+  const bool keep = part.overflow == nullptr;
+  bool fits = true;
+  float shared = 0;
+  if constexpr (Math::by_row) {
+    float moment = *row.floats();
+    shared = share_of_row<Math>(part, gradient, weight, moment);
+    fits = moment <= largest_bfloat;
+    if (keep) *row.floats() = moment;
+  }
+  const uint32_t noise = row_noise(part.noise, part.keys[place]);
+  for (size_t i = begin; i < end; ++i) {
+    const Stepped to = row.step(part.update, i, weight(i), gradient[i], shared);
+    fits = fits && to.fits();
+    if (keep) row.store(i, to.w, to.a, to.b, noise);
+  }
+  if (!keep && !fits) *part.overflow = place;
+}
+
+ET_ON_DEVICE void update_item(const DeviceRowUpdate& part, size_t item) {
+  const bool by_row = is_by_row(part.update.rule);
+  const size_t place = by_row ? item : item / part.dim;
+  const size_t begin = by_row ? 0 : item % part.dim;
+  const size_t end = by_row ? part.dim : begin + 1;
+  if (part.rows[place] == nullptr) return;
+  with_row_math(part.update.rule, [&](auto math) {
+    if (part.keys != nullptr) {
+      step_halves<decltype(math)>(part, place, begin, end);
+    } else {
+      step_floats<decltype(math)>(part, place, begin, end);
+    }
   });
 }
 
@@ -39,7 +102,9 @@ void Backend::gather(const DeviceGather& job) {
         const size_t column = (item - field.first_item) % field.out.cols;
         const auto value = [&](size_t id) {
           const float* row = job.rows[field.keys[id]];
-          return row != nullptr ? row[column] : 0.0F;
+          if (row == nullptr) return 0.0F;
+          return field.half ? float_of_half(reinterpret_cast<const Half*>(row)[column])
+                            : row[column];
         };
         if (field.offsets == nullptr) {
           field.out.row(bag)[column] = value(bag);
@@ -72,16 +137,7 @@ void Backend::update_rows(const Runs<DeviceRowUpdate>& job) {
   launch(
       *this, job.items, ET_KERNEL(size_t item) {
         const DeviceRowUpdate& part = run_of(job, item);
-        const size_t own = item - part.first_item;
-        const bool rowwise = part.update.rule == UpdateRule::rowwise_adagrad;
-        float* row = part.rows[rowwise ? own : own / part.dim];
-        if (row == nullptr) return;
-        if (rowwise) {
-          update_rowwise(part.update, row, part.gradients + own * part.dim, part.dim);
-        } else {
-          float* weight = row + own % part.dim;
-          update_one(part.update, part.gradients[own], weight, weight + part.dim, part.dim);
-        }
+        update_item(part, item - part.first_item);
       });
 }
 

@@ -91,7 +91,8 @@ void DevicePlacement::gather(PackedLookup& lookup, std::span<const Matrix> outpu
     const size_t count = field.keys.size();
     fields.push_back({items, outputs[i], ids_.put<uint32_t>({lookup.key_numbers(i), count}),
                       ids_.put(field.offsets),
-                      field.scaled() ? ids_.put<float>({lookup.scales(i), count}) : nullptr});
+                      field.scaled() ? ids_.put<float>({lookup.scales(i), count}) : nullptr,
+                      !values && field.table->settings().layout.half()});
     items += field.bags() * outputs[i].cols;
   }
   const DeviceGather job = {ids_.put(fields, items), rows.device};

@@ -1,7 +1,6 @@
 #include "embertide/embedding/eager_tables.h"
 
 #include <algorithm>
-#include <limits>
 #include <mutex>
 
 #include "embertide/base/error.h"
@@ -17,7 +16,7 @@ void check_size(const char* what, ConstMatrix matrix, size_t rows, const Table& 
 }
 
 void check_whole_rows(const char* what, ConstMatrix matrix, size_t rows, const Table& table) {
-  const bool with_state = matrix.cols == table.settings().row_width();
+  const bool with_state = matrix.cols == table.settings().layout.values();
   check_size(what, with_state ? matrix.col_range(0, table.dim()) : matrix, rows, table);
 }
 
@@ -194,7 +193,7 @@ void EagerTables::step(std::span<const TableStep> steps) {
   std::vector<Table*> tables;
   for (const auto& [table, rate, optimizer] : steps) {
     tables.push_back(table);
-    if (!optimizer || optimizer->at(1).rule == table->settings().optimizer.at(1).rule) continue;
+    if (!optimizer || optimizer->rule() == table->settings().optimizer.rule()) continue;
     invalid("table ", in_quotes(table->name()), " keeps the state of another kind of optimizer: ",
             table->settings().json["optimizer"].dump());
   }
@@ -223,8 +222,10 @@ void EagerTables::step(std::span<const TableStep> steps) {
 void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix rows) {
   check_whole_rows("rows", rows, keys.size(), table);
   for (size_t i = 0; i < rows.rows; ++i) {
-    if (kernels().dense.within(rows.row(i), rows.cols, std::numeric_limits<float>::max())) continue;
-    invalid("row ", i, " holds NaN or infinity");
+    const RowLayout& layout = table.settings().layout;
+    if (layout.holds({rows.row(i), rows.cols})) continue;
+    invalid("row ", i, " holds NaN or infinity",
+            layout.half() ? ", or passes 65504, where fp16 rows end" : "");
   }
   const std::scoped_lock lock(*store_);
   if (store_->communicator() == nullptr) return assign_owned(table, keys, rows);
@@ -248,7 +249,7 @@ void EagerTables::assign_owned(Table& table, std::span<const Key> keys, ConstMat
     store_->resolve(lookup_.parts(), Access::assign);
     for (size_t i = begin; i < end; ++i) {
       const Slot slot = lookup_.slot(0, i - begin);
-      std::copy_n(rows.row(i), rows.cols, table.pool().row(slot));
+      table.settings().layout.write({rows.row(i), rows.cols}, table.pool().row(slot));
       store_->note_change(table, slot);
     }
   });
@@ -289,7 +290,7 @@ size_t EagerTables::read_present(Table& table, std::span<Key> keys, Matrix outpu
     for (size_t i = begin; i < end; ++i) {
       const Slot slot = lookup_.slot(0, i - begin);
       if (slot == no_row) continue;
-      std::copy_n(table.pool().row(slot), output.cols, output.row(count));
+      table.settings().layout.read(table.pool().row(slot), {output.row(count), output.cols});
       keys[count++] = keys[i];
     }
   });

@@ -57,7 +57,8 @@ void PackedLookup::gather_bags(size_t index, size_t begin, size_t end, Matrix ou
                                const float* values) const {
   if (output.data == nullptr) return;
   const FieldIds& field = fields_[index];
-  IdRows rows = {field.table->pool().rows(), keys_.slots(), key_numbers(index)};
+  IdRows rows = {field.table->pool().rows(), keys_.slots(), key_numbers(index),
+                 values == nullptr && field.table->settings().layout.half()};
   if (values != nullptr) rows.rows = {values, 0, output.cols, 1};
   if (field.offsets.empty()) {
     rows.unique += begin;

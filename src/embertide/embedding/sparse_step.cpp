@@ -89,7 +89,12 @@ void SparseStep::clip(double norm) {
 
 void SparseStep::apply(FunctionRef<Update(const Table&)> update_of) {
   if (!resolved_) together(store_.communicator(), [&] { store_.resolve(parts_, Access::update); });
-  store_.apply(parts_, update_of, placement_->side());
+  try {
+    store_.apply(parts_, update_of, placement_->side());
+  } catch (const Error&) {
+    dense_.wait_for_sum();
+    throw;
+  }
 }
 
 }  // namespace embertide

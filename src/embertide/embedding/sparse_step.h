@@ -48,7 +48,8 @@ class SparseStep {
   void validate(FunctionRef<std::string(const std::string&)> refusal);
   // Scales validated gradients down to this L2 norm, over all rows and weights.
   void clip(double norm);
-  // Updates the rows. The network's sum over the processes may still be under way.
+  // Updates the rows, or throws if one of 16 bits would overflow. The network's sum over the
+  // processes may still be under way.
   void apply(FunctionRef<Update(const Table&)> update_of);
 
  private:

@@ -10,17 +10,6 @@
 namespace embertide {
 namespace {
 
-constexpr float largest_half = 65504;
-
-// Rounds to the nearest, and ties to even.
-uint16_t half_of(float value) {
-  const float size = std::abs(value);
-  const auto bits = std::bit_cast<uint32_t>(size);
-  const uint32_t half = size < 0x1p-14F ? static_cast<uint32_t>(std::lrint(size * 0x1p24F))
-                                        : (bits - (112U << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
-  return static_cast<uint16_t>(half | (std::signbit(value) ? 0x8000U : 0));
-}
-
 void encode_int8(std::span<const float> values, std::byte* out) {
   float largest = 0;
   for (const float value : values) largest = std::max(largest, std::abs(value));
@@ -28,7 +17,7 @@ void encode_int8(std::span<const float> values, std::byte* out) {
   const float least_scale = std::max(largest / 127, 0x1p-126F);
   const auto scale = static_cast<uint16_t>((std::bit_cast<uint32_t>(least_scale) + 0xffff) >> 16);
   for (const float value : values) {
-    *out++ = static_cast<std::byte>(std::lrint(value / float_of_scale(scale)));
+    *out++ = static_cast<std::byte>(std::lrint(value / float_of_bfloat(scale)));
   }
   std::memcpy(out, &scale, sizeof scale);
 }
@@ -41,7 +30,7 @@ bool encode_row(RowCoding coding, std::span<const float> values, std::byte* out)
   if (coding == RowCoding::fp32) std::memcpy(out, values.data(), values.size_bytes());
   if (coding == RowCoding::int8) encode_int8(values, out);
   for (size_t i = 0; coding == RowCoding::fp16 && i < values.size(); ++i) {
-    const uint16_t half = half_of(values[i]);
+    const uint16_t half = nearest_half(values[i]);
     std::memcpy(out + i * sizeof half, &half, sizeof half);
   }
   return true;

@@ -26,6 +26,16 @@ struct KeyPart {
   std::span<Slot> slot_span() const { return {slots, keys.size()}; }
   std::span<float> gradient_span() const { return {gradients, keys.size() * table->dim()}; }
   bool resolved() const { return layout == table->layout; }
+  RowUpdates updates(UpdateMark mark) const {
+    return {.rows = table->pool().rows(),
+            .headers = &table->pool().header(0),
+            .slots = slots,
+            .gradients = packed_matrix(gradients, keys.size(), table->dim()),
+            .mark = mark,
+            .half = table->settings().layout.half(),
+            .keys = keys.data(),
+            .noise = table->noise()};
+  }
 };
 
 inline size_t key_count(std::span<const KeyPart> parts) {

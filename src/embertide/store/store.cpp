@@ -1,9 +1,11 @@
 #include "embertide/store/store.h"
 
 #include <functional>
+#include <set>
 
 #include "embertide/base/error.h"
 #include "embertide/store/admission.h"
+#include "embertide/store/overflow.h"
 
 namespace embertide {
 namespace {
@@ -112,6 +114,7 @@ Table& Store::add_table(const Json& settings) {
   } else {
     context_.tables.push_back(nullptr);
   }
+  has_halves_ |= parsed.layout.half();
   by_name_[table.name()] = &table;
   return *tables_.emplace_back(&table);
 }
@@ -148,6 +151,7 @@ void Store::resolve(std::span<KeyPart> parts, Access access, Side reader) {
   std::vector<size_t> missing = residence_.bring_in(all, access != Access::update);
   if (!context_.expiring.empty()) drop_expired(all, missing);
   const std::vector<size_t> left = make_rows(all, all.size() - parts.size(), access, missing);
+  made_for_update_ = access == Access::update && !std::ranges::all_of(missing, std::logical_not());
   for (size_t i = 0; i < parts.size(); ++i) {
     if (left[i] == 0) parts[i].layout = parts[i].table->layout;
   }
@@ -224,6 +228,7 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
     ++table.clock;
     updates[table.number()] = update_of(table);
   }
+  if (has_halves_) check_range(parts, updates, gradients);
   ++context_.steps;
   for (Table* table : context_.expiring) {
     table->ages.advance();
@@ -236,6 +241,22 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
   sweep();
 }
 
+// A refusal takes back the clocks' ticks, and the rows that were made only for this step.
+void Store::check_range(std::span<const KeyPart> parts, std::span<const Update> updates,
+                        Side gradients) {
+  try {
+    together(communicator(),
+             [&] { refuse_overflow(parts, updates, threads_, device_tier(), gradients); });
+  } catch (...) {
+    std::set<Table*> ticked;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (ticked.insert(parts[i].table).second) --parts[i].table->clock;
+      if (made_for_update_) parts[i].table->tiers().remove(fresh_.of(i));
+    }
+    throw;
+  }
+}
+
 // With a device, only the headers are here.
 void Store::update_part(const KeyPart& part, const Update& update) const {
   Table& table = *part.table;
@@ -246,11 +267,7 @@ void Store::update_part(const KeyPart& part, const Update& update) const {
     }
   }
   // Until rows spill, this is the only place where uses are counted.
-  const RowUpdates job = {.rows = table.pool().rows(),
-                          .headers = &table.pool().header(0),
-                          .slots = part.slots,
-                          .gradients = packed_matrix(part.gradients, part.keys.size(), table.dim()),
-                          .mark = {steps(), !table.tiers().spilling()}};
+  const RowUpdates job = part.updates({steps(), !table.tiers().spilling()});
   if (!device_) return kernels().sparse.update_rows(update, job);
   for (const Slot slot : part.slot_span()) {
     if (slot != no_row) job.mark.put_on(job.headers[slot]);

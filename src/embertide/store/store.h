@@ -75,7 +75,8 @@ class Store {
   // result.
   void prefetch(std::span<const KeyPart> parts);
   // Takes one step with resolved parts. Every table that has a part advances its clock, which
-  // `update_of` then sees. The gradient of a key with no row is dropped.
+  // `update_of` then sees. The gradient of a key with no row is dropped. With rows of 16 bits it is
+  // collective, and if one would overflow, it throws and changes nothing.
   void apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of,
              Side gradients);
   // Records that the caller has written to a resolved row.
@@ -90,6 +91,7 @@ class Store {
                                 std::span<size_t> missing);
   void drop_expired(std::span<const KeyPart> parts, std::span<size_t> missing);
   void create_missing(std::span<const KeyPart> parts, std::span<const size_t> missing);
+  void check_range(std::span<const KeyPart> parts, std::span<const Update> updates, Side gradients);
   void update_part(const KeyPart& part, const Update& update) const;
   void sweep();
 
@@ -108,6 +110,8 @@ class Store {
   std::unique_ptr<DeviceTier> device_tier_;
   FreshSlots fresh_;
   Buffer<Slot> count_slots_;
+  bool has_halves_ = false;
+  bool made_for_update_ = false;  // whether the last resolve was for one, and made the fresh rows
 };
 
 }  // namespace embertide

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "embertide/base/json.h"
-#include "embertide/compute/optimizer.h"
+#include "embertide/compute/row_layout.h"
 #include "embertide/store/index/ages.h"
 #include "embertide/store/index/disk_index.h"
 
@@ -19,11 +19,11 @@ struct TableSettings {
   static constexpr size_t max_dim = 65536;
   static constexpr size_t max_min_count = 1'000'000;  // counts are floats, and exact to 2^24
 
-  // Reads `name`, `dim`, `optimizer`, `initializer`, `min_count` and `expire_after`.
+  // Reads `name`, `dim`, `optimizer`, `rows`, `initializer`, `min_count` and `expire_after`.
   explicit TableSettings(const Json& settings);
 
-  // Values in a row: its weights, then their optimizer state.
-  size_t row_width() const { return dim + optimizer.state_size(dim); }
+  // The floats that a row takes, with its optimizer state.
+  size_t row_width() const { return layout.width(); }
   // The settings of the table that counts this one's keys until they are admitted.
   TableSettings for_counts() const;
 
@@ -31,6 +31,7 @@ struct TableSettings {
   std::string name;
   size_t dim;
   Optimizer optimizer;
+  RowLayout layout;
   Distribution initializer;
   size_t min_count;
   uint64_t expire_after;  // 0 for never
@@ -54,6 +55,8 @@ class Table {
 
   // A new row depends only on the seed, the table's name and the key.
   void initialise(Key key, float* row) const;
+  // Settles how rows of 16 bits are rounded at the present clock.
+  uint64_t noise() const;
   // Puts a row whose values are set into the memory index.
   void link(Slot slot, const RowHeader& header);
 

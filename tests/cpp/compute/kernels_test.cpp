@@ -45,7 +45,7 @@ std::vector<float> exercise_kernels(size_t width) {
 
   const std::vector<Slot> slots = {3, 0, 2};
   for (const UpdateRule rule : {UpdateRule::sgd, UpdateRule::momentum, UpdateRule::adagrad,
-                                UpdateRule::rowwise_adagrad, UpdateRule::adam, UpdateRule::ftrl}) {
+                                UpdateRule::rowwise_adagrad, UpdateRule::adam, UpdateRule::ftrl, UpdateRule::rowwise_adam}) {
     std::vector<float> table(12 * width, 0.25F);
     const Update update = {rule, 0.1F, 0.01F, 1e-8F, 0.9F, true, 0.1F, 0.001F, 2, 0.99F, 0.1F, 1};
     std::vector<RowHeader> headers(4);

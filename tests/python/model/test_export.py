@@ -231,8 +231,8 @@ def test_a_manifest_that_lies_under_a_good_checksum_is_refused(chain, tmp_path):
         (copy / "embertide.json").write_text(json.dumps(manifest))
         with pytest.raises(ValueError, match="is damaged, or is from a newer release"):
             et.Predictor(copy)
-    (copy / "embertide.json").write_text(json.dumps(json.loads(text) | {"version": 2}))
-    with pytest.raises(ValueError, match="format version 2"):
+    (copy / "embertide.json").write_text(json.dumps(json.loads(text) | {"version": 99}))
+    with pytest.raises(ValueError, match="format version 99"):
         et.Predictor(copy)
 
 

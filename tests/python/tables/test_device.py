@@ -33,7 +33,7 @@ def test_check_fails_if_the_device_differs(monkeypatch):
 
     def twice_on_the_device(store):
         if "device" in store.stats():
-            store["0"].add_gradients([1], np.ones((1, 3), np.float32))
+            store[next(iter(store))].add_gradients([1], np.ones((1, 3), np.float32))
         step(store)
 
     monkeypatch.setattr(et.Store, "step", twice_on_the_device)

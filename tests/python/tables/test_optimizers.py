@@ -91,6 +91,19 @@ def test_rowwise_adagrad_follows_its_formula(level):
     np.testing.assert_allclose(end, w, atol=1e-6)
 
 
+@pytest.mark.parametrize("dim", [1, 16, 39])
+def test_rowwise_adam_follows_its_formula(level, dim):
+    start, end = train(et.RowWiseAdam(0.1, (0.8, 0.95), eps=0.01, l2=0.2), dim)
+    w, mean, square = start.astype(float), np.zeros(start.shape), np.zeros((ROWS, 1))
+    for step, (i, total) in enumerate(summed(dim), 1):
+        g = total[i] + 0.2 * w[i]
+        mean[i] = 0.8 * mean[i] + 0.2 * g
+        square[i] = 0.95 * square[i] + 0.05 * (g**2).mean(axis=1, keepdims=True)
+        rate = 0.1 * np.sqrt(1 - 0.95**step) / (1 - 0.8**step)
+        w[i] -= rate * mean[i] / (np.sqrt(square[i]) + 0.01)
+    np.testing.assert_allclose(end, w, atol=2e-6)
+
+
 def test_ftrl_follows_the_papers_algorithm(level):
     start, end = train(et.FTRL(0.3, beta=0.5, l1=2, l2=0.7), 19)
     w, z, n = start.astype(float), np.zeros(start.shape), np.zeros(start.shape)

@@ -10,6 +10,7 @@ from ..._base.options import Choice, Commas, Option, Path, Switch
 from ..._base.text_files import read_text
 from ..._data.schema.choices import KINDS
 from ..._tables.optimizers import OPTIMIZERS
+from ..._tables.table import ROW_TYPES
 
 MOST_MIB = 4
 _TABLE_SETTINGS: dict[str, tuple[type, ...]] = {
@@ -18,6 +19,7 @@ _TABLE_SETTINGS: dict[str, tuple[type, ...]] = {
     "l2": (int, float),
     "pretrained": (str,),
     "frozen": (bool,),
+    "rows": (str,),
 }
 
 
@@ -94,6 +96,8 @@ def table_choices(tables: Any, folder: str = "") -> dict[str, Any]:
                 raise TypeError(f"table {name!r}: {key} cannot be {value!r}")
         if settings.get("optimizer", "adam") not in OPTIMIZERS:
             raise ValueError(_unknown("optimizer", settings["optimizer"], OPTIMIZERS))
+        if settings.get("rows", "fp32") not in ROW_TYPES:
+            raise ValueError(f"table {name!r}: {_unknown('rows', settings['rows'], ROW_TYPES)}")
         if "pretrained" in settings:
             settings["pretrained"] = _beside(folder, settings["pretrained"])
     return tables

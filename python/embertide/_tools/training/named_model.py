@@ -15,7 +15,7 @@ from ..._model.definition import TableOptions
 from ..._model.model import DEFAULT_OPTIMIZER, READY_MADE, Model
 from ..._tables.optimizers import OPTIMIZERS, Optimizer
 from ..._tables.settings import as_json
-from ..._tables.table import Retention
+from ..._tables.table import Retention, RowType
 from .job_file import table_choices
 
 MODELS = {name: kind for name, (kind, _) in READY_MADE.items()}
@@ -50,6 +50,7 @@ class Naming:
         str, _ModelName(f"{', '.join(MODELS)} or GRAPH.json", "NAME", section="model")
     ] = "dcn"
     tables: Annotated[dict[str, dict[str, Any]] | None, _Tables(flag=False)] = None
+    rows: RowType = "fp32"
     optimizer: Annotated[str | None, _optimizer_name("default: adam, or for lr ftrl")] = None
     lr: Annotated[float | None, Real("learning rate (default: the optimizer's)")] = None
     l2: Annotated[float | None, Real("penalty on the network's weights")] = None
@@ -120,6 +121,7 @@ def _table_optimizer(values: Values, own: Values) -> Optimizer:
 def new_model(values: Values, schema: Schema, **options: Any) -> Model:
     """`values` are `completed`, and `options` are the other arguments of a `Model`."""
     options |= {name: values[name] for name in values.keys() - declared(Naming)}
+    options["rows"] = values["rows"]
     options["optimizer"] = _optimizer(values["optimizer"], lr=values["lr"], l2=values["l2"])
     options["table_optimizer"] = _table_optimizer(values, {})
     options["tables"] = {
@@ -127,6 +129,7 @@ def new_model(values: Values, schema: Schema, **options: Any) -> Model:
             optimizer=_table_optimizer(values, own),
             pretrained=own.get("pretrained"),
             frozen=own.get("frozen", False),
+            rows=own.get("rows"),
         )
         for name, own in (values["tables"] or {}).items()
     }

@@ -89,4 +89,6 @@ def _flags_of(saved: dict[str, Any]) -> dict[str, Any]:
     recorded.pop("negative_rate", None)
     shown = {"optimizer": definition["optimizer"]["type"], "lr": definition["optimizer"]["lr"]}
     shown |= {"model": definition["type"]} if definition["type"] in MODELS else {}
+    if len(rows := {table.get("rows", "fp32") for table in definition["tables"]}) == 1:
+        shown["rows"] = rows.pop()
     return recorded | {name: v for name, v in shown.items() if recorded.get(name) is None}

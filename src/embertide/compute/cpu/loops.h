@@ -9,6 +9,19 @@
 namespace embertide {
 namespace {
 
+inline constexpr size_t fetch_ahead = 32;
+
+// Past a few lines, the hardware sees the pattern by itself.
+ET_INLINE void prefetch_values(const float* values, size_t count) {
+  for (size_t i = 0; i < count && i < 128; i += 16) __builtin_prefetch(values + i);
+}
+
+// For values that need not start on a line.
+ET_INLINE void prefetch_unaligned(const float* values, size_t count) {
+  prefetch_values(values, count);
+  __builtin_prefetch(values + count - 1);
+}
+
 // Calls `body` with a width that is a compile-time constant if it is a common one.
 template <typename Body>
 ET_INLINE void with_width(size_t width, const Body& body) {
@@ -46,10 +59,11 @@ ET_INLINE void add_scaled(float scale, const float* __restrict in, float* __rest
 
 template <typename Math>
 ET_INLINE void update_values(const Update& update, float* weights, float* state,
-                             size_t state_stride, const float* gradients, size_t count) {
+                             size_t state_stride, const float* gradients, size_t count,
+                             float shared = 0) {
 #pragma omp simd
   for (size_t i = 0; i < count; ++i) {
-    update_value<Math>(update, gradients[i], weights + i, state + i, state_stride);
+    update_value<Math>(update, gradients[i], weights + i, state + i, state_stride, shared);
   }
 }
 

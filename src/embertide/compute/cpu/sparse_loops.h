@@ -2,52 +2,71 @@
 
 // Kernels over table rows. They wait for memory, not arithmetic, so each fetches ahead.
 
-#include "embertide/compute/cpu/loops.h"
+#include "embertide/compute/cpu/half_loops.h"
 
 namespace embertide {
 namespace {
-
-inline constexpr size_t fetch_ahead = 32;
-
-// Past a few lines, the hardware sees the pattern by itself.
-ET_INLINE void prefetch_values(const float* values, size_t count) {
-  for (size_t i = 0; i < count && i < 128; i += 16) __builtin_prefetch(values + i);
-}
 
 ET_INLINE const float* row_of(const IdRows& ids, size_t id) {
   return ids.rows.row(ids.slots[ids.unique[id]]);
 }
 
-inline void gather(const IdRows& given, Matrix out) {
-  // For single values, the processor runs far enough ahead by itself.
-  if (out.cols == 1) {
-    for (size_t i = 0; i < out.rows; ++i) *out.row(i) = *row_of(given, i);
-    return;
-  }
+template <bool Halves>
+ET_INLINE void prefetch_weights(const float* row, size_t width) {
+  if constexpr (Halves) return prefetch_unaligned(row, floats_for_halves(width));
+  prefetch_values(row, width);
+}
+
+template <bool Halves>
+ET_INLINE void gather_rows(const IdRows& given, Matrix out) {
   with_width(out.cols, [ids = given, out](auto width) {
-    for (size_t i = 0; i < out.rows && i < fetch_ahead; ++i) prefetch_values(row_of(ids, i), width);
+    for (size_t i = 0; i < out.rows && i < fetch_ahead; ++i)
+      prefetch_weights<Halves>(row_of(ids, i), width);
     for (size_t i = 0; i < out.rows; ++i) {
       if (i + fetch_ahead < out.rows) {
-        prefetch_values(row_of(ids, i + fetch_ahead), width);
+        prefetch_weights<Halves>(row_of(ids, i + fetch_ahead), width);
         prefetch_values(out.row(i + fetch_ahead), width);
       }
-      copy_values(row_of(ids, i), out.row(i), width);
+      if constexpr (Halves) {
+        copy_halves(row_of(ids, i), out.row(i), width);
+      } else {
+        copy_values(row_of(ids, i), out.row(i), width);
+      }
     }
   });
 }
 
-inline void pool(const IdRows& given, const uint32_t* offsets, const float* scales, Matrix out) {
+inline void gather(const IdRows& ids, Matrix out) {
+  if (ids.half) return gather_rows<true>(ids, out);
+  if (out.cols > 1) return gather_rows<false>(ids, out);
+  // For single values, the processor runs far enough ahead by itself.
+  for (size_t i = 0; i < out.rows; ++i) *out.row(i) = *row_of(ids, i);
+}
+
+template <bool Halves>
+ET_INLINE void pool_rows(const IdRows& given, const uint32_t* offsets, const float* scales,
+                         Matrix out) {
   with_width(out.cols, [=, ids = given](auto width) {
     const size_t end = offsets[out.rows];
     for (size_t bag = 0; bag < out.rows; ++bag) {
       if (bag + fetch_ahead < out.rows) prefetch_values(out.row(bag + fetch_ahead), width);
       zero_values(out.row(bag), width);
       for (size_t i = offsets[bag]; i < offsets[bag + 1]; ++i) {
-        if (i + fetch_ahead < end) prefetch_values(row_of(ids, i + fetch_ahead), width);
-        add_scaled(scales != nullptr ? scales[i] : 1, row_of(ids, i), out.row(bag), width);
+        if (i + fetch_ahead < end) prefetch_weights<Halves>(row_of(ids, i + fetch_ahead), width);
+        const float scale = scales != nullptr ? scales[i] : 1;
+        if constexpr (Halves) {
+          add_scaled_halves(scale, row_of(ids, i), out.row(bag), width);
+        } else {
+          add_scaled(scale, row_of(ids, i), out.row(bag), width);
+        }
       }
     }
   });
+}
+
+inline void pool(const IdRows& ids, const uint32_t* offsets, const float* scales, Matrix out) {
+  if (ids.half) return pool_rows<true>(ids, offsets, scales, out);
+  pool_rows<false>(ids, offsets, scales, out);
 }
 
 template <typename T>
@@ -76,7 +95,7 @@ inline void decode(RowCoding coding, const std::byte* const* rows, Matrix out) {
     } else {
       each_value([width](const std::byte* row, size_t i) {
         return static_cast<float>(unaligned<int8_t>(row, i)) *
-               float_of_scale(unaligned<uint16_t>(row + width, 0));
+               float_of_bfloat(unaligned<uint16_t>(row + width, 0));
       });
     }
   });
@@ -147,20 +166,39 @@ ET_INLINE void each_updated_row(const RowUpdates job, size_t row_values, const B
   }
 }
 
+template <typename Math>
+ET_INLINE void update_by_row(const Update& update, float* __restrict row,
+                             const float* __restrict gradient, size_t width) {
+  typename Math::Squares squares;
+  in_chunks(width, [&](size_t first, auto count) {
+    squares.add(first, count,
+                [&](size_t i) { return gradient[first + i] + update.l2 * row[first + i]; });
+  });
+  const float shared = Math::share(update, squares.total(), width, row[width * (1 + Math::states)]);
+  update_values<Math>(update, row, row + width, width, gradient, width, shared);
+}
+
 inline void update_rows(const Update& given, const RowUpdates& updates) {
+  if (updates.half) {
+    step_halves<true>(given, updates);
+    return;
+  }
   with_width(updates.gradients.cols, [&](auto width) {
-    if (given.rule == UpdateRule::rowwise_adagrad) {
-      each_updated_row(updates, width + 1,
-                       [update = given, width](float* row, const float* gradient) {
-                         update_rowwise(update, row, gradient, width);
-                       });
-    }
-    with_math(given.rule, [&]<typename Math>(Math) {
-      if (width == 1) return update_single_weights<Math>(Update(given), RowUpdates(updates));
-      each_updated_row(updates, width * (1 + Math::states),
-                       [update = given, width](float* row, const float* gradient) {
-                         update_values<Math>(update, row, row + width, width, gradient, width);
-                       });
+    with_row_math(given.rule, [&]<typename Math>(Math) {
+      const size_t values = width * (1 + Math::states);
+      if constexpr (Math::by_row) {
+        each_updated_row(updates, values + 1,
+                         [update = given, width](float* row, const float* gradient) {
+                           update_by_row<Math>(update, row, gradient, width);
+                         });
+      } else if (width == 1) {
+        update_single_weights<Math>(Update(given), RowUpdates(updates));
+      } else {
+        each_updated_row(updates, values,
+                         [update = given, width](float* row, const float* gradient) {
+                           update_values<Math>(update, row, row + width, width, gradient, width);
+                         });
+      }
     });
   });
 }

@@ -19,7 +19,8 @@ DeviceTier::DeviceTier(Device& device, size_t bytes, ThreadPool& threads)
       threads_(threads),
       arena_(device),
       moves_(device, Stream::copy),
-      updates_(device) {
+      updates_(device),
+      overflows_(device) {
   const size_t free = device.free_memory();
   if (bytes > free) {
     invalid("the device memory of ", size_text(bytes), " is more than the ", size_text(free),
@@ -291,29 +292,49 @@ void DeviceTier::find_rows(const KeyPart& part, float** rows) {
     *rows++ = slot != no_row ? region.row(places[slot]) : nullptr;
 }
 
-void DeviceTier::update(std::span<const KeyPart> parts, std::span<const Update> updates,
-                        Side gradients) {
+void DeviceTier::queue_step(std::span<const KeyPart> parts, std::span<const Update> updates,
+                            Side gradients, size_t* overflows) {
   updates_.reset();
   std::vector<DeviceRowUpdate> runs;
   size_t items = 0;
   for (const KeyPart& part : parts) {
-    const size_t dim = part.table->dim();
-    const Update& update = updates[part.table->number()];
+    const Table& table = *part.table;
+    const Update& update = updates[table.number()];
     const Twin<float*> rows = updates_.make<float*>(part.keys.size());
     find_rows(part, rows.host);
-    const std::span<const float> given(part.gradients, part.keys.size() * dim);
-    runs.push_back({items, dim, update, rows.device,
-                    gradients == Side::host ? updates_.put(given) : given.data()});
-    items += update.rule == UpdateRule::rowwise_adagrad ? part.keys.size() : given.size();
+    const std::span<const float> given = part.gradient_span();
+    runs.push_back({items, table.dim(), update, rows.device,
+                    gradients == Side::host ? updates_.put(given) : given.data(),
+                    table.settings().layout.half() ? updates_.put(part.keys) : nullptr,
+                    table.noise(), overflows != nullptr ? overflows + runs.size() : nullptr});
+    items += is_by_row(update.rule) ? part.keys.size() : given.size();
+  }
+  const Runs<DeviceRowUpdate> job = updates_.put(runs, items);
+  updates_.send();
+  device_.update_rows(job);
+}
+
+void DeviceTier::update(std::span<const KeyPart> parts, std::span<const Update> updates,
+                        Side gradients) {
+  for (const KeyPart& part : parts) {
     Region& region = region_of(part.table->pool());
     const std::span<const uint32_t> places = region.pool->device_places();
     for (const Slot slot : part.slot_span()) {
       if (slot != no_row) region.entries[places[slot] - 1].changed = true;
     }
   }
-  const Runs<DeviceRowUpdate> job = updates_.put(runs, items);
-  updates_.send();
-  device_.update_rows(job);
+  queue_step(parts, updates, gradients, nullptr);
+}
+
+std::vector<size_t> DeviceTier::find_overflow(std::span<const KeyPart> parts,
+                                              std::span<const Update> updates, Side gradients) {
+  overflows_.reset();
+  const Twin<size_t> found = overflows_.make<size_t>(parts.size());
+  for (size_t i = 0; i < parts.size(); ++i) found.host[i] = parts[i].keys.size();
+  overflows_.send();
+  queue_step(parts, updates, gradients, found.device);
+  device_.wait(overflows_.receive());
+  return {found.host, found.host + parts.size()};
 }
 
 }  // namespace embertide

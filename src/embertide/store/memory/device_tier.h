@@ -38,6 +38,10 @@ class DeviceTier {
   void fetch_ahead(std::span<const KeyPart> parts);
   // Queues the step of placed parts. `updates` is by table number.
   void update(std::span<const KeyPart> parts, std::span<const Update> updates, Side gradients);
+  // For such a step of rows of 16 bits: in each part, the place of a row that could not hold it, or
+  // else the count of keys. It waits for the device.
+  std::vector<size_t> find_overflow(std::span<const KeyPart> parts, std::span<const Update> updates,
+                                    Side gradients);
 
   // Each makes the values in RAM current. With `leave`, the caller may then change them.
   void bring_back(std::span<const KeyPart> parts, bool leave);
@@ -80,12 +84,15 @@ class DeviceTier {
   void move_in();
   void move_out();
   void finish_move();
+  void queue_step(std::span<const KeyPart> parts, std::span<const Update> updates, Side gradients,
+                  size_t* overflows);
 
   Device& device_;
   ThreadPool& threads_;
   DeviceMemory arena_;
   Parcel moves_;
   Parcel updates_;
+  Parcel overflows_;
   std::deque<Region> regions_;
   uint64_t placing_ = 1;
   Mark before_placing_;  // nothing after it uses a row that the present placing does not hold

@@ -5,6 +5,7 @@
 #include "embertide/base/error.h"
 #include "embertide/base/hash.h"
 #include "embertide/base/memory.h"
+#include "embertide/store/saved/format_version.h"
 
 namespace embertide {
 namespace {
@@ -164,7 +165,7 @@ void FolderWriter::take_over(const std::string& name) {
 void FolderWriter::commit(const Json& content) {
   const Json whole = content.with("kind", kind_);
   const Json manifest = Json::object({{"format", "embertide"},
-                                      {"version", format_version},
+                                      {"version", version_needed(whole)},
                                       {"checksum", hex_text(hash_text(whole.dump()))},
                                       {"content", whole}});
   const std::string text = manifest.dump(1) + "\n";

@@ -15,7 +15,6 @@
 
 namespace embertide {
 
-inline constexpr uint64_t format_version = 1;
 inline constexpr const char* manifest_name = "embertide.json";
 // Folders that a run keeps inside the one that it saves to.
 inline constexpr const char* spill_folder_name = "embertide-spill";

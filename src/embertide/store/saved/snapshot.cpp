@@ -271,6 +271,7 @@ void scan_rows(const FolderReader& folder, const std::vector<std::string>& names
   const Json saved = folder.content()["store"];
   const uint64_t steps = saved["steps"].integer();
   std::vector<std::pair<TableSettings, size_t>> tables;
+  std::vector<float> weights;
   for (const Json& table : saved["tables"].items()) {
     const TableSettings settings(table["settings"]);
     tables.emplace_back(settings, std::ranges::find(names, settings.name) - names.begin());
@@ -289,8 +290,9 @@ void scan_rows(const FolderReader& folder, const std::vector<std::string>& names
         const bool expired =
             settings.expire_after != 0 && steps - header.step >= settings.expire_after;
         if (expired || place == names.size()) return;
-        visit(place, header.key,
-              {reinterpret_cast<const float*>(RecordFormat::values(record)), settings.dim});
+        weights.resize(settings.dim);
+        settings.layout.read(reinterpret_cast<const float*>(RecordFormat::values(record)), weights);
+        visit(place, header.key, weights);
       });
     }
   }

@@ -1,0 +1,45 @@
+#include "embertide/store/saved/format_version.h"
+
+#include <algorithm>
+
+namespace embertide {
+namespace {
+
+Json member(const Json& owner, const char* name) { return owner.get(name, Json::object({})); }
+
+bool any_in(const Json& owner, const char* list, bool (*is_newer)(const Json&)) {
+  return std::ranges::any_of(owner.get(list, Json::array({})).items(), is_newer);
+}
+
+bool has_newer_optimizer(const Json& owner) {
+  return member(owner, "optimizer").get("type", "").text() == "rowwise_adam";
+}
+
+bool is_newer_table(const Json& table) {
+  const Json settings = table["settings"];
+  return settings.get("rows", "fp32").text() != "fp32" || has_newer_optimizer(settings);
+}
+
+bool is_newer_feature(const Json& feature) {
+  return feature.get("printed", false).boolean() || feature.get("exponents", false).boolean() ||
+         !feature.get("format", "").text().empty() || any_in(feature, "crossed", is_newer_feature);
+}
+
+bool is_newer_label(const Json& label) {
+  return label.get("loss", label.get("task", "binary")).text() !=
+         label.get("task", "binary").text();
+}
+
+}  // namespace
+
+uint64_t version_needed(const Json& content) {
+  const Json definition = member(content, "definition");
+  const Json schema = member(definition, "schema");
+  const bool newer = any_in(member(content, "store"), "tables", is_newer_table) ||
+                     has_newer_optimizer(definition) || any_in(schema, "dense", is_newer_feature) ||
+                     any_in(schema, "sparse", is_newer_feature) ||
+                     any_in(schema, "labels", is_newer_label);
+  return newer ? 2 : 1;
+}
+
+}  // namespace embertide
