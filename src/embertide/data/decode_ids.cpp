@@ -37,21 +37,35 @@ float weight_of(const NumberLists& weights, size_t row, size_t item, Faults& fau
   return 1;
 }
 
-bool read_delimited_ids(const CellRange& cells, bool by_value, IdColumn& out) {
+// `add(text, key)` writes the key of a filled cell, and returns whether it has one.
+template <typename Add>
+bool read_delimited_ids(const CellRange& cells, IdColumn& out, const Add& add) {
   out.keys.resize(cells.rows);
   out.offsets.resize(cells.rows + 1);
   Key* keys = out.keys.data();
   uint32_t* offsets = out.offsets.data();
   uint32_t count = offsets[0] = 0;
   const bool delimited = cells.if_delimited([&](size_t row, std::string_view text) {
-    if (!text.empty()) {
-      if (const std::optional<Key> key = key_of(text, by_value, cells, row)) keys[count++] = *key;
-    }
+    if (!text.empty() && add(text, keys[count])) ++count;
     offsets[row + 1] = count;
   });
   out.keys.resize(count);
   if (count == cells.rows) out.offsets.clear();
   return delimited;
+}
+
+bool read_delimited_ids(const CellRange& cells, bool by_value, IdColumn& out) {
+  if (!by_value) {
+    return read_delimited_ids(cells, out, [](std::string_view text, Key& key) {
+      key = key_of_text(text);
+      return true;
+    });
+  }
+  return read_delimited_ids(cells, out, [&](std::string_view text, Key& key) {
+    const std::optional<Key> found = key_of_value(text, cells.mark(), cells.notation.exponents);
+    key = found.value_or(0);
+    return found.has_value();
+  });
 }
 
 }  // namespace

@@ -9,18 +9,20 @@ namespace embertide {
 namespace {
 
 constexpr double absent = std::numeric_limits<double>::quiet_NaN();
+constexpr double no_number = std::numeric_limits<double>::infinity();
 
-std::optional<double> number_or_truth(std::string_view text, DecimalMark mark) {
-  if (const std::optional<double> number = number_of_text(text, mark)) return number;
+double spelled_number(std::string_view text, DecimalMark mark) {
+  if (const std::optional<double> number = number_of_text(text, mark)) return *number;
   if (equal_in_any_case(text, "true")) return 1;
-  return equal_in_any_case(text, "false") ? std::optional(0.0) : std::nullopt;
+  return equal_in_any_case(text, "false") ? 0 : no_number;
 }
 
+// Text that is no number gives `no_number`. An optional would cost a loop more than the digits do.
 template <typename Value>
-[[gnu::always_inline]] inline std::optional<double> number_of(Value value, DecimalMark mark) {
+[[gnu::always_inline]] inline double as_double(Value value, DecimalMark mark) {
   if constexpr (is_text<Value>) {
     const int64_t small = small_integer(value);
-    return small >= 0 ? static_cast<double>(small) : number_or_truth(value, mark);
+    return small >= 0 ? static_cast<double>(small) : spelled_number(value, mark);
   } else if constexpr (std::is_arithmetic_v<Value>) {
     return static_cast<double>(value);
   } else if constexpr (std::is_same_v<Value, Moment>) {
@@ -28,6 +30,12 @@ template <typename Value>
   } else {
     return absent;
   }
+}
+
+template <typename Value>
+std::optional<double> number_of(Value value, DecimalMark mark) {
+  const double number = as_double(value, mark);
+  return is_text<Value> && number == no_number ? std::nullopt : std::optional(number);
 }
 
 template <typename Value>
@@ -175,8 +183,9 @@ void read_numbers(const CellRange& cells, size_t width, std::span<double> out) {
   };
   if (width == 1 && cells.if_plain<std::is_arithmetic>(copy)) return;
   read_fixed(cells, width, out, [&cells, mark = cells.mark()](size_t row, auto value) {
-    const std::optional<double> number = number_of(value, mark);
-    return number ? *number : refuse_number(value, row, cells.faults);
+    const double number = as_double(value, mark);
+    const bool bad = is_text<decltype(value)> && number == no_number;
+    return bad ? refuse_number(value, row, cells.faults) : number;
   });
 }
 
@@ -237,7 +246,7 @@ void read_number_lists(const CellRange& cells, NumberLists& out) {
   out.values.reserve(cells.rows);
   out.offsets.reserve(cells.rows + 1);
   const auto item = [&out, mark = cells.mark()](size_t /*row*/, auto value) {
-    out.values.push_back(number_of(value, mark).value_or(std::numeric_limits<double>::infinity()));
+    out.values.push_back(as_double(value, mark));
   };
   const auto end = [&](size_t /*row*/) { out.offsets.push_back(out.values.size()); };
   const auto single = [&](size_t row, std::string_view text) {

@@ -167,11 +167,15 @@ void Transformer::clean_numbers(const DenseFeature& feature, const CellRange& gi
   const size_t width = feature.width;
   read_numbers(given, width, numbers(width));
   for (size_t place = 0; place < width; ++place) {
+    // Apart from the check, this loop vectorises, and so has no branch on which cells are missing.
+    const auto clean = [missing = double{feature.missing[place]}, least = feature.least,
+                        most = feature.most](double value) {
+      return std::min(std::max(std::isnan(value) ? missing : value, least), most);
+    };
+    double* own = numbers_.data() + place;
+    for (size_t row = 0; row < rows_; ++row) own[row * width] = clean(own[row * width]);
     for (size_t row = 0; row < rows_; ++row) {
-      double value = numbers_[row * width + place];
-      value = std::isnan(value) ? feature.missing[place] : value;
-      value = std::min(std::max(value, feature.least), feature.most);
-      values[place * rows_ + row] = in_32_bits(value, row);
+      values[place * rows_ + row] = in_32_bits(own[row * width], row);
     }
   }
 }

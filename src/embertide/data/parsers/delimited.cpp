@@ -157,8 +157,9 @@ std::vector<char*> lay_out(const CutText& cut, size_t rows, const DelimitedForma
 }
 
 // Appends `count` cells that lie `stride` apart to a column, whose size so far is `starts[0]`.
-void append_cells(const char* text, const CellSpan* cells, size_t stride, size_t count,
-                  int32_t* starts, char* bytes) {
+// Within its caller, it would have too few registers.
+[[gnu::noinline]] void append_cells(const char* text, const CellSpan* cells, size_t stride,
+                                    size_t count, int32_t* starts, char* bytes) {
   int32_t end = starts[0];
   for (size_t row = 0; row < count; ++row) {
     const CellSpan cell = cells[row * stride];
