@@ -14,6 +14,10 @@ from pyarrow import types
 from . import spark_vectors
 
 MAX_DEPTH = 32
+_LISTS = (
+    *(pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType),
+    *(pa.ListViewType, pa.LargeListViewType),
+)
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,7 @@ class Leaf:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    tests = (types.is_list, types.is_large_list, types.is_fixed_size_list, types.is_map)
-    return any(test(kind) for test in (*tests, types.is_list_view, types.is_large_list_view))
+    return isinstance(kind, _LISTS)
 
 
 def _inner(kind: pa.DataType) -> pa.DataType | None:

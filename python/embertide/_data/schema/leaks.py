@@ -22,6 +22,7 @@ class Target:
         groups = [known[values[known] == each] for each in (0, 1)] if self._binary else [known]
         self._usable = min(map(len, groups)) >= LEAST_ROWS and np.ptp(values[known]) > 0
         self._known = known
+        self._classes = {label: values == label for label in (1, 0)}
         self._rows = np.concatenate([each[:: len(each) // MOST_ROWS + 1] for each in groups])
 
     def given_away_by(self, column: ColumnSample, split: str | None, ids: bool) -> str | None:
@@ -54,12 +55,12 @@ class Target:
 
     def _only_label(self, marked: NDArray[np.bool_]) -> int | None:
         """The label of nearly all marked rows, if they are too many for that to be chance."""
-        labels = self._values[self._known]
-        chosen = labels[marked[self._known]]
-        for label in (1, 0) if len(chosen) >= LEAST_ROWS else ():
-            hits, total = int((chosen == label).sum()), int((labels == label).sum())
-            rate = total / len(labels)
-            pure = len(chosen) - hits <= 0.01 * (1 - rate) * len(chosen)
+        counts = {label: np.count_nonzero(marked & own) for label, own in self._classes.items()}
+        chosen = sum(counts.values())
+        for label, hits in counts.items() if chosen >= LEAST_ROWS else ():
+            total = np.count_nonzero(self._classes[label])
+            rate = total / len(self._known)
+            pure = chosen - hits <= 0.01 * (1 - rate) * chosen
             # Rows that are sure to have the usual label are common, and seldom a leak.
             wide = hits >= total * (0.05 if rate < 0.4 else 0.5 if rate < 0.6 else 0.95)
             if pure and wide and rate**hits < 1e-9:

@@ -102,8 +102,8 @@ class ColumnSample:
 
     def holds(self, *tests: Callable[[pa.DataType], bool]) -> bool:
         """Whether the type of any chunk's values passes one of these tests."""
-        kinds = {a.type.value_type if is_list(a.type) else a.type for a, _ in self.chunks}
-        return any(test(kind) for kind in kinds for test in tests)
+        kinds = {array.type for array, _ in self.chunks}
+        return any(test(k.value_type if is_list(k) else k) for k in kinds for test in tests)
 
     def is_numeric(self, but: float = 0) -> bool:
         """Whether all but a share of its values are numbers, for one decimal mark or the other."""
@@ -158,8 +158,9 @@ def _add_rows(split: Split, wanted: int, items: int, sample: Sample) -> None:
             count = min(int(np.searchsorted(ends, items)) + 1, len(ends))
             items -= int(ends[count - 1]) if count else 0
             for column, array in zip(sample.columns.values(), chunk.batch.columns, strict=True):
-                # A copy, since a slice would keep its whole chunk in memory.
-                column.chunks.append((pa.concat_arrays([array[:count]]), split.text))
+                # A slice would keep its whole chunk in memory, which only for text is small.
+                part = array[:count] if split.text.delimited else pa.concat_arrays([array[:count]])
+                column.chunks.append((part, split.text))
             sample.rows += count
             wanted -= count
             if wanted == 0 or items <= 0:
