@@ -4,6 +4,7 @@
 #include "embertide/base/fork.h"
 #include "embertide/base/stopwatch.h"
 #include "embertide/base/trace.h"
+#include "embertide/store/disk/key_list.h"
 
 namespace embertide {
 
@@ -68,18 +69,30 @@ std::shared_ptr<Segment> Disk::create_segment(size_t width) {
   if (diverted_ != nullptr) {
     auto segment = std::make_shared<Segment>(diverted_->create(name, Caching::direct), name, width);
     segment->saved_path = diverted_->path(name);
+    if (needs_key_list(segment->format)) {
+      segment->key_list = diverted_->create(key_list_of(name), Caching::direct);
+    }
     return segment;
   }
   if (!folder_) folder_ = SpillFolder::open(files(), "");
   const std::string path = join_path(folder_->path(), name);
   auto segment = std::make_shared<Segment>(files().create(path, Caching::direct), name, width);
   segment->scratch_path = path;
+  try {
+    if (needs_key_list(segment->format)) {
+      segment->key_list = files().create(key_list_of(path), Caching::direct);
+    }
+  } catch (...) {
+    discard(*segment);
+    throw;
+  }
   return segment;
 }
 
 void Disk::discard(const Segment& segment) const {
   if (segment.scratch_path.empty() || generation_ != fork_generation()) return;
   try_remove(files(), segment.scratch_path);
+  if (segment.key_list) try_remove(files(), key_list_of(segment.scratch_path));
 }
 
 Outcome Disk::in_background(std::function<void()> task) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "embertide/base/error.h"
+#include "embertide/store/disk/key_list.h"
 
 namespace embertide {
 
@@ -65,9 +66,14 @@ void RowLog::finish_block() {
 
 void RowLog::submit(Block& block) {
   const size_t size = block.segment->block_size(block.index);
+  const size_t most = format_.block_records();
+  const size_t count = std::min(most, block.segment->records - block.index * most);
   block.written = disk_.in_background(
-      [segment = block.segment, bytes = block.bytes, index = block.index, size] {
+      [segment = block.segment, bytes = block.bytes, index = block.index, size, count] {
         segment->file->write(segment->block_offset(index), {bytes->bytes(), size});
+        if (File* list = segment->key_list.get()) {
+          write_key_list(*list, *segment, index, bytes->bytes(), count);
+        }
       });
   disk_.stats.bytes_written += size;
 }

@@ -77,7 +77,8 @@ struct Segment {
   const std::unique_ptr<File> file;
   const std::string name;
   const RecordFormat format;
-  const uint64_t serial;  // larger for later segments
+  const uint64_t serial;           // larger for later segments
+  std::unique_ptr<File> key_list;  // if it has one; the thread that writes a block uses it
 
   size_t records = 0;
   size_t live_count = 0;

@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "embertide/base/error.h"
+#include "embertide/store/disk/key_list.h"
+#include "embertide/store/saved/restorer.h"
 
 namespace embertide {
 namespace {
@@ -45,6 +47,36 @@ Json describe_store(Store& store, const std::vector<Json>& shards) {
                        {"shards", Json::array(shards)}});
 }
 
+// A segment that an earlier release wrote gets its list at its first save.
+void include_key_list(Segment& segment, FolderWriter& folder) {
+  std::vector<std::string> paths = {key_list_of(segment.scratch_path),
+                                    key_list_of(segment.saved_path)};
+  if (!segment.key_list) {
+    const std::string draft = unique_file_name("tmp");
+    std::unique_ptr<File> list = folder.create(draft, Caching::direct);
+    rebuild_key_list(*list, segment);
+    list->sync();
+    segment.key_list = std::move(list);
+    paths = {folder.path(draft)};
+  }
+  folder.include(key_list_of(segment.name), *segment.key_list, paths);
+}
+
+// Returns its entry in the manifest.
+Json include_segment(Segment& segment, FolderWriter& folder) {
+  if (!segment.synced) segment.file->sync();
+  if (!segment.synced && segment.key_list) segment.key_list->sync();
+  segment.synced = true;
+  folder.include(segment.name, *segment.file, {segment.scratch_path, segment.saved_path});
+  Json entry = Json::object({{"file", segment.name},
+                             {"width", segment.format.width()},
+                             {"records", segment.records},
+                             {"live", segment.live_count}});
+  if (!needs_key_list(segment.format)) return entry;
+  include_key_list(segment, folder);
+  return entry.with("keys", key_list_of(segment.name));
+}
+
 Json write_shard(Store& store, FolderWriter& folder) {
   store.residence().compact();
   std::vector<Json> segments;
@@ -52,13 +84,7 @@ Json write_shard(Store& store, FolderWriter& folder) {
   for (Tiers* tiers : store.residence().tiers()) {
     tiers->write_changes();
     for (const auto& [serial, segment] : tiers->log().segments()) {
-      if (!segment->synced) segment->file->sync();
-      segment->synced = true;
-      folder.include(segment->name, *segment->file, {segment->scratch_path, segment->saved_path});
-      segments.push_back(Json::object({{"file", segment->name},
-                                       {"width", tiers->pool().width()},
-                                       {"records", segment->records},
-                                       {"live", segment->live_count}}));
+      segments.push_back(include_segment(*segment, folder));
       live_bits.push_back(std::as_bytes(std::span(segment->live.words)));
     }
   }
@@ -86,8 +112,10 @@ void commit_shards(Store& store, FolderWriter& folder, FunctionRef<Json(FolderWr
     if (!leads) return;
     for (size_t rank = 1; rank < others.size(); ++rank) {
       const Json& shard = shards.emplace_back(Json::parse(others[rank]));
-      for (const Json& segment : shard["segments"].items())
+      for (const Json& segment : shard["segments"].items()) {
         folder.take_over(segment["file"].text());
+        if (segment.has("keys")) folder.take_over(segment["keys"].text());
+      }
       folder.take_over(shard["live"]["file"].text());
     }
     folder.commit(content(folder).with("store", describe_store(store, shards)));
@@ -107,6 +135,10 @@ Segments open_segments(const FolderReader& folder, const Json& saved) {
     segment.records = records;
     segment.saved_path = folder.path(entry["file"]);
     segment.synced = true;
+    if (entry.has("keys")) {
+      segment.key_list =
+          folder.open(entry["keys"], key_list_bytes(segment.format, records), Caching::direct);
+    }
     segment.live.words.resize(ceil_div(records, 64));
     live_bits.push_back(std::as_writable_bytes(std::span(segment.live.words)));
   }
@@ -130,6 +162,11 @@ void move_to_spill_folder(Disk& disk, std::shared_ptr<Segment>& segment) {
   const std::shared_ptr<Segment> scratch = disk.create_segment(segment->format.width());
   try {
     copy_blocks(*segment->file, *scratch->file);
+    if (scratch->key_list && segment->key_list) {
+      copy_blocks(*segment->key_list, *scratch->key_list);
+    } else if (scratch->key_list) {
+      rebuild_key_list(*scratch->key_list, *segment);
+    }
   } catch (...) {
     disk.discard(*scratch);
     throw;
@@ -137,42 +174,13 @@ void move_to_spill_folder(Disk& disk, std::shared_ptr<Segment>& segment) {
   // It keeps its name, so that a save beside the original links that instead of copying it back.
   auto moved = std::make_shared<Segment>(files.open(scratch->scratch_path, Caching::direct),
                                          segment->name, segment->format.width());
+  moved->key_list = std::move(scratch->key_list);
   moved->records = segment->records;
   moved->live_count = segment->live_count;
   moved->live = std::move(segment->live);
   moved->scratch_path = scratch->scratch_path;
   moved->saved_path = segment->saved_path;
   segment = std::move(moved);
-}
-
-void restore_row(Store& store, const Segment& segment, const std::byte* record, size_t number,
-                 bool into_memory) {
-  RowHeader header = RecordFormat::header(record);
-  const TableList& tables = store.context().tables;
-  Table* table = header.table < tables.size() ? tables[header.table] : nullptr;
-  if (table == nullptr || table->pool().width() != segment.format.width() ||
-      header.step > store.steps()) {
-    fail(ErrorKind::damaged, segment.saved_path, " does not belong to its manifest");
-  }
-  const Location location = RowLog::location(segment, number);
-  const bool foreign = store.communicator() != nullptr && !store.communicator()->owns(header.key);
-  if (foreign || store.context().expired(header)) {
-    table->tiers().log().kill(location);
-    return;
-  }
-  table->ages.add(header.step, store.steps());
-  if (!into_memory) {
-    table->disk_index.insert(header.key, location);
-    ++table->tiers().disk_keys;
-    return;
-  }
-  RowPool& pool = table->pool();
-  Slot slot = no_row;
-  pool.allocate(1, &slot, store.threads());
-  std::memcpy(pool.row(slot), RecordFormat::values(record), pool.width() * sizeof(float));
-  pool.set_home(slot, location);
-  header.clean = 1;
-  table->link(slot, header);
 }
 
 // Adds the saved tables, and returns whether all of their rows fit in memory. The store will take
@@ -254,13 +262,12 @@ std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions optio
   const bool into_memory =
       restore_tables(*store, saved["tables"].items(), (alike ? shards[0] : saved)["tables"].items(),
                      alike ? 1 : ranks);
+  Restorer restorer(*store);
   for (const Json& shard : shards) {
     for (std::shared_ptr<Segment>& segment : open_segments(folder, shard)) {
       if (!into_memory) move_to_spill_folder(store->context().disk, segment);
       store->residence().tiers_of_width(segment->format.width()).log().adopt(segment);
-      segment->scan(segment->live, [&](const std::byte* record, size_t number) {
-        restore_row(*store, *segment, record, number, into_memory);
-      });
+      into_memory ? restorer.into_memory(*segment) : restorer.on_disk(*segment);
     }
   }
   return store;
@@ -302,6 +309,7 @@ void verify_store(const FolderReader& folder) {
   for (const Json& shard : folder.content()["store"]["shards"].items()) {
     for (const auto& segment : open_segments(folder, shard)) {
       segment->scan(segment->live, [](const std::byte*, size_t) {});
+      if (segment->key_list) scan_key_list(*segment, [](const RowHeader&, size_t) {});
     }
   }
 }

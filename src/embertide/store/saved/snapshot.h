@@ -15,9 +15,9 @@ namespace embertide {
 void save_store(Store& store, FileSystem& files, const std::string& folder, const std::string& kind,
                 FunctionRef<Json(FolderWriter&)> content);
 
-// Loads the store of any saved folder, and checks every record. If the rows do not all fit the
-// budget, they stay on disk. The seed in `options` gives way to the saved one. A sharded store
-// takes its own keys, from any number of saved shards.
+// Loads the store of any saved folder. If the rows do not all fit the budget, they stay on disk,
+// and each is checked when it is read. The seed in `options` gives way to the saved one. A sharded
+// store takes its own keys, from any number of saved shards.
 std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options);
 
 // Without loading, gives `visit` the weights of each row of the named tables that has not expired,

@@ -24,6 +24,39 @@ class Snapshot : public testing::Test {
     return contents(loaded, loaded.store().table("t"));
   }
 
+  // With too little memory for more than a few hundred rows.
+  std::shared_ptr<Store> load_on_disk(const std::string& from) {
+    return load(from, {.budget = {.bytes = 4'000'000}, .disk = {temp / "spill", &files}});
+  }
+
+  void flip_a_bit(const std::string& path, size_t at) {
+    std::vector<std::byte> bytes(files.open(path, Caching::normal)->size());
+    files.open(path, Caching::normal)->read(0, bytes);
+    bytes[at] ^= std::byte{4};
+    files.remove(path);
+    files.create(path, Caching::normal)->write(0, bytes);
+  }
+
+  std::vector<Json> saved_segments(const std::string& from) {
+    return FolderReader(files, from).content()["store"]["shards"].items()[0]["segments"].items();
+  }
+
+  // Makes the folder what a release without key lists writes.
+  void drop_key_lists() {
+    const Json content = FolderReader(files, folder).content();
+    const Json shard = content["store"]["shards"].items()[0];
+    FolderWriter writer(files, folder, "store");
+    writer.take_over(shard["live"]["file"].text());
+    std::vector<Json> segments;
+    for (const Json& each : shard["segments"].items()) {
+      writer.take_over(each["file"].text());
+      segments.push_back(Json::object(
+          {{"file", each["file"]}, {"width", each["width"]}, {"records", each["records"]}}));
+    }
+    const Json shards = Json::array({shard.with("segments", Json::array(segments))});
+    writer.commit(content.with("store", content["store"].with("shards", shards)));
+  }
+
   TempFolder temp;
   std::string folder = temp / "store";
   FaultyFiles files;
@@ -54,6 +87,51 @@ TEST_F(Snapshot, DamageAnywhereIsFound) {
     rewrite(bytes.size());
   }
   EXPECT_EQ(saved(), wanted);
+}
+
+TEST_F(Snapshot, RowsThatStayOnDiskAreCheckedWhenUsedAndNotRead) {
+  const Contents wanted = train(1000);
+  save(tables.store(), files, folder);
+  const Json segment = saved_segments(folder)[0];
+  const std::string rows = join_path(folder, segment["file"].text());
+  flip_a_bit(rows, 100);
+  {
+    EagerTables loaded(load_on_disk(folder));
+    Table& own = loaded.store().table("t");
+    EXPECT_EQ(own.disk_index.size(), 1000U);
+    size_t refused = 0;
+    for (const auto& [key, row] : wanted) {
+      const std::vector<Key> keys = {key};
+      const std::vector<float>& weights = row;
+      const std::string error =
+          error_of([&] { EXPECT_EQ(lookup(loaded, {&own, keys}, Access::train), weights); });
+      refused += error.starts_with(rows + " is damaged") ? 1 : 0;
+    }
+    EXPECT_EQ(refused, 1U);
+  }
+  flip_a_bit(rows, 100);
+  const std::string list = join_path(folder, segment["keys"].text());
+  flip_a_bit(list, 3);
+  EXPECT_ERROR(load_on_disk(folder), list + " is damaged");
+  EXPECT_ERROR(verify_store(FolderReader(files, folder)), list + " is damaged");
+}
+
+TEST_F(Snapshot, SegmentsWithoutKeyListsLoadAndGetThemAtTheNextSave) {
+  train(1000);
+  save(tables.store(), files, folder);
+  const Contents wanted = train(300);
+  save(tables.store(), files, folder);
+  for (const bool can_link : {true, false}) {
+    drop_key_lists();
+    files.can_link = can_link;
+    const std::shared_ptr<Store> store = load_on_disk(folder);
+    for (const std::string& next : {temp / cat("next", size_t{can_link}), folder}) {
+      save(*store, files, next);
+      for (const Json& segment : saved_segments(next)) EXPECT_TRUE(segment.has("keys"));
+      EagerTables loaded(load_on_disk(next));
+      EXPECT_EQ(contents(loaded, loaded.store().table("t")), wanted);
+    }
+  }
 }
 
 TEST_F(Snapshot, APowerCutAtAnyCallLeavesOneWholeState) {

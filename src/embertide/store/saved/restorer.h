@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "embertide/store/store.h"
+
+namespace embertide {
+
+// Gives a store that is being loaded the live rows of saved segments, but for those that have
+// expired or are another process's.
+class Restorer {
+ public:
+  explicit Restorer(Store& store);
+
+  // Both take a segment that its log has adopted. This one reads and checks every record.
+  void into_memory(const Segment& segment);
+  // This one only indexes the rows, and reads none if the segment has a key list.
+  void on_disk(const Segment& segment);
+
+ private:
+  struct Entry {
+    Key key;
+    Location location : 48;
+    uint64_t table : 16;
+  };
+
+  // The row's table, or null if the store does not take it.
+  Table* admit(const Segment& segment, const RowHeader& header, size_t number);
+  void index_waiting();
+
+  Store& store_;
+  std::vector<std::vector<Entry>> waiting_;  // each for its own shards
+  size_t waiting_count_ = 0;
+};
+
+}  // namespace embertide
