@@ -122,6 +122,7 @@ stubs: install
 bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/whole_process.py
+	$(BIN)/python benchmarks/cores.py
 	$(BIN)/python benchmarks/profiled.py
 	$(BIN)/python benchmarks/zoo.py
 	$(BIN)/python benchmarks/frameworks.py
@@ -149,6 +150,7 @@ bench-large: install
 	$(CXX) -std=c++20 -O3 -fno-math-errno benchmarks/rocksdb_peer.cpp -lrocksdb -o build/rocksdb_peer
 	$(BIN)/python benchmarks/spill.py
 	$(BIN)/python benchmarks/one_large_table.py
+	$(BIN)/python benchmarks/resuming.py
 
 clean:
 	rm -rf build $(VENV)

@@ -117,11 +117,33 @@ void bind_source(nb::module_& module) {
           nb::arg("skip_bad_rows"), nb::arg("cache").none(), nb::arg("frugal"));
 }
 
+// A bookmark is a list: its numbers in the order of their declaration, and then its place's.
+void bind_bookmarks(nb::module_& module) {
+  nb::class_<Bookmarks>(module, "Bookmarks")
+      .def(nb::init<>())
+      .def("add",
+           [](Bookmarks& self, const std::vector<uint64_t>& mark) {
+             if (mark.size() < 6) invalid("a bookmark has at least 6 numbers");
+             const Place place(mark.begin() + 6, mark.end());
+             self.add({mark[0], mark[1], {mark[2], mark[3], mark[4], mark[5], place}});
+           })
+      .def("advance_to", [](Bookmarks& self, uint64_t batch) {
+        std::vector<std::vector<uint64_t>> marks;
+        for (const auto& [stream, first, point] : self.advance_to(batch)) {
+          marks.push_back(
+              {stream, first, point.rows, point.turn, point.rows_seen, point.good_rows_seen});
+          marks.back().insert(marks.back().end(), point.place.begin(), point.place.end());
+        }
+        return marks;
+      });
+}
+
 }  // namespace
 
 void bind_data(nb::module_& module) {
   bind_batch(module);
   bind_source(module);
+  bind_bookmarks(module);
   nb::enum_<Targets>(module, "Targets")
       .value("none", Targets::none)
       .value("labels", Targets::labels)
@@ -139,11 +161,11 @@ void bind_data(nb::module_& module) {
   });
   nb::class_<ReadOrder>(module, "ReadOrder")
       .def(nb::init<size_t, size_t, uint64_t, uint64_t, bool, uint64_t, bool, size_t, size_t,
-                    size_t>(),
+                    size_t, std::shared_ptr<Bookmarks>>(),
            nb::arg("batch_size"), nb::arg("window") = 0, nb::arg("seed") = 0, nb::arg("epoch") = 0,
            nb::arg("drop_remainder") = false, nb::arg("first_batch") = 0,
            nb::arg("thin_negatives") = false, nb::arg("rank") = 0, nb::arg("ranks") = 1,
-           nb::arg("streams") = 1);
+           nb::arg("streams") = 1, nb::arg("bookmarks").none() = nb::none());
   // Its threads need the GIL to end, so the front closes a reader before it lets go of it.
   nb::class_<Reader>(module, "Reader", nb::is_weak_referenceable())
       .def("__init__", &start_reader)

@@ -18,6 +18,7 @@ void read_chunk(nb::handle given, Chunk& chunk) {
     import_arrow(batch, chunk.columns);
   }
   read_faults(given, chunk);
+  chunk.place = nb::cast<Place>(given.attr("place"));
 }
 
 class PythonSplit final : public SplitReader {
@@ -47,8 +48,8 @@ size_t check_chunk(nb::handle given, const SplitInfo& info, size_t rows_before,
   read_faults(given, chunk);
   const nb::object batch = given.attr("batch");
   const size_t good_rows = batch.is_none() ? 0 : nb::len(batch);
-  const LostRows::Skip skip = [&](size_t row, size_t rows, const std::string& message) {
-    skipped(row, rows, lenient_text(message));
+  const LostRows::Skip skip = [&](size_t rows, const std::string& message) {
+    skipped(rows, lenient_text(message));
   };
   LostRows::of(chunk).report(info, rows_before, good_rows, skipped.is_none() ? nullptr : skip);
   return rows_before + good_rows + chunk.bad_rows.size();
@@ -59,14 +60,14 @@ PythonSource::PythonSource(std::vector<SplitInfo> splits, nb::object open, nb::o
       open_(hold(std::move(open))),
       skipped_(hold(std::move(skipped))) {}
 
-std::unique_ptr<SplitReader> PythonSource::open(size_t split) {
+std::unique_ptr<SplitReader> PythonSource::open(size_t split, const Place& start) {
   const nb::gil_scoped_acquire gil;
-  return std::make_unique<PythonSplit>(nb::iter((*open_)(split)));
+  return std::make_unique<PythonSplit>(nb::iter((*open_)(split, start)));
 }
 
-void PythonSource::skipped(size_t split, size_t row, size_t rows, const std::string& message) {
+void PythonSource::skipped(size_t split, size_t before, size_t rows, const std::string& message) {
   const nb::gil_scoped_acquire gil;
-  (*skipped_)(split, row, rows, lenient_text(message));
+  (*skipped_)(split, before, rows, lenient_text(message));
 }
 
 }  // namespace embertide

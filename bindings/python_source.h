@@ -13,8 +13,8 @@ class PythonSource final : public Source {
 
   size_t splits() const override { return splits_.size(); }
   const SplitInfo& info(size_t split) const override { return splits_[split]; }
-  std::unique_ptr<SplitReader> open(size_t split) override;
-  void skipped(size_t split, size_t row, size_t rows, const std::string& message) override;
+  std::unique_ptr<SplitReader> open(size_t split, const Place& start) override;
+  void skipped(size_t split, size_t before, size_t rows, const std::string& message) override;
 
  private:
   std::vector<SplitInfo> splits_;

@@ -81,6 +81,12 @@ StreamReader::StreamReader(const std::shared_ptr<Source>& source, Schema schema,
                       share_start(order.batch_size, stream, order.streams);
   order_.window = ceil_div(order.window, order.batch_size) * order_.batch_size;
   coming_.reset(rows_.layout());
+  if (!order_.bookmarks) return;
+  rows_.passed = [this](const StreamPoint& point) {
+    const size_t read_together = std::max(order_.window, order_.batch_size);
+    order_.bookmarks->add(
+        {stream_, round_up(point.rows, read_together) / order_.batch_size, point});
+  };
 }
 
 bool StreamReader::next(Batch& batch, const std::atomic<bool>& cancelled) {
@@ -100,9 +106,11 @@ std::pair<size_t, size_t> StreamReader::slice(size_t rows) const {
 }
 
 void StreamReader::seek(const std::atomic<bool>& cancelled) {
-  const size_t rows = std::exchange(order_.first_batch, 0) * order_.batch_size;
+  const uint64_t batch = std::exchange(order_.first_batch, 0);
+  const size_t rows = batch * order_.batch_size;
   const size_t into_window = order_.window == 0 ? 0 : rows % order_.window;
-  rows_.skip(rows - into_window, cancelled);
+  rows_.seek(rows - into_window,
+             order_.bookmarks ? order_.bookmarks->find(stream_, batch) : std::nullopt, cancelled);
   if (order_.window == 0) return;
   windows_ = rows / order_.window;
   next_window(into_window, cancelled);

@@ -19,6 +19,8 @@ struct ReadOrder {
   // The splits are dealt to this many streams. Each is read and shuffled by itself, and fills its
   // own slice of every batch, so a rank reads only the streams that its slice overlaps.
   size_t streams = 1;
+  // If there are any, reading starts at the nearest, and adds its own. They change no batch.
+  std::shared_ptr<Bookmarks> bookmarks;
 };
 
 // One stream's batches. Its rows are cut into windows, and each window is permuted.

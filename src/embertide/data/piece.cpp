@@ -15,7 +15,7 @@ void LostRows::report(const SplitInfo& info, size_t rows_before, size_t good_row
         cat(info.name, ", ", info.unit, " ", row + 1,
             bad.column.empty() ? "" : cat(", column ", in_quotes(bad.column)), ": ", bad.cause);
     if (!skip) invalid(message);
-    skip(row, rows, message);
+    skip(rows, message);
   };
   if (bad_rows > 0) tell(first_bad, bad_rows);
   if (!damage.empty()) tell({good_rows + bad_rows, "", damage}, 0);
@@ -26,10 +26,12 @@ void Piece::reset(size_t new_split) {
   batch.reset(batch.layout);
   lost = {};
   last = false;
+  place.clear();
 }
 
 void Piece::fill(std::unique_ptr<Chunk> chunk, const TextRules& rules, Transformer& transformer) {
   lost = LostRows::of(*chunk);
+  place = std::move(chunk->place);
   if (chunk->columns.array.release == nullptr) return;
   Faults faults(static_cast<size_t>(chunk->columns.array.length));
   transformer.run(chunk->columns, rules, batch, faults);
@@ -53,7 +55,7 @@ void Piece::fill(std::unique_ptr<Chunk> chunk, const TextRules& rules, Transform
 }
 
 Piece Piece::copy() const {
-  Piece result = {split, {}, nullptr, lost, last};
+  Piece result = {split, {}, nullptr, lost, last, place};
   result.batch.reset(batch.layout);
   result.batch.append(batch, 0, batch.rows);
   return result;

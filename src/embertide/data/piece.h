@@ -9,8 +9,8 @@ namespace embertide {
 
 // The rows of a chunk that cannot be used.
 struct LostRows {
-  // Takes what Source::skipped() does, but for the split.
-  using Skip = std::function<void(size_t row, size_t rows, const std::string& message)>;
+  // Takes what Source::skipped() does, from `rows` on.
+  using Skip = std::function<void(size_t rows, const std::string& message)>;
 
   size_t bad_rows = 0;
   BadRow first_bad;
@@ -28,6 +28,7 @@ struct Piece {
   std::unique_ptr<Chunk> lender;  // if the batch borrows keys
   LostRows lost;
   bool last = false;  // an empty piece ends each split
+  Place place;
 
   void reset(size_t new_split);
   void fill(std::unique_ptr<Chunk> chunk, const TextRules& rules, Transformer& transformer);

@@ -12,8 +12,13 @@ size_t held_bytes(const Piece& piece) { return std::max<size_t>(piece.batch.byte
 
 }  // namespace
 
-PieceStream::PieceStream(Source& source, const Schema& schema, std::vector<uint32_t> splits)
-    : source_(source), schema_(schema), splits_(std::move(splits)) {
+PieceStream::PieceStream(Source& source, const Schema& schema, std::vector<uint32_t> splits,
+                         Place start)
+    : source_(source),
+      schema_(schema),
+      splits_(std::move(splits)),
+      start_(std::move(start)),
+      whole_split_(start_.empty()) {
   if (source.options.cache) recorder_.emplace(*source.options.cache);
   try {
     while (threads_.size() < std::max<size_t>(source.options.threads, 1)) {
@@ -54,9 +59,10 @@ const Piece* PieceStream::next(const std::atomic<bool>& cancelled) {
   work_came_.notify_all();
 
   if (delivered_->failure) std::rethrow_exception(std::exchange(delivered_->failure, nullptr));
-  if (delivered_->cached) return delivered_->cached.get();
-  if (recorder_) recorder_->add(delivered_->piece);
-  return &delivered_->piece;
+  const Piece& piece = delivered_->cached ? *delivered_->cached : delivered_->piece;
+  if (recorder_ && whole_split_ && !delivered_->cached) recorder_->add(piece);
+  whole_split_ |= piece.last;
+  return &piece;
 }
 
 void PieceStream::serve() {
@@ -92,7 +98,7 @@ void PieceStream::serve() {
 
 SplitReader::Task PieceStream::fetch(Lane& lane, Slot& slot) {
   try {
-    if (!lane.reader) lane.reader = source_.open(lane.split);
+    if (!lane.reader) lane.reader = source_.open(lane.split, lane.start);
     if (SplitReader::Task task = lane.reader->next()) return task;
   } catch (...) {
     slot.failure = std::current_exception();
@@ -128,9 +134,11 @@ bool PieceStream::may_open() const {
 
 void PieceStream::open_lane() {
   Lane& lane = lanes_.emplace_back();
+  if (opened_ == 0) lane.start = start_;
   lane.split = splits_[opened_++];
   if (!source_.options.cache) return;
   for (std::shared_ptr<const Piece>& piece : source_.options.cache->find(lane.split)) {
+    if (lane.slots.empty() && !lane.start.empty() && piece->place != lane.start) continue;
     lane.slots.push_back(std::make_unique<Slot>(Slot{.cached = std::move(piece), .ready = true}));
     lane.ended = true;
     ++held_;

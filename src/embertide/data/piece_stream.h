@@ -15,8 +15,8 @@ namespace embertide {
 // order. The threads block on files and on Python, which is why they are not the pool's.
 class PieceStream {
  public:
-  // The source and the schema must outlive it.
-  PieceStream(Source& source, const Schema& schema, std::vector<uint32_t> splits);
+  // The source and the schema must outlive it. The first split is read from `start`.
+  PieceStream(Source& source, const Schema& schema, std::vector<uint32_t> splits, Place start);
   PieceStream(const PieceStream&) = delete;
   PieceStream& operator=(const PieceStream&) = delete;
   ~PieceStream();
@@ -36,6 +36,7 @@ class PieceStream {
   // A split that is being read, or whose pieces are waiting.
   struct Lane {
     size_t split = 0;
+    Place start;
     std::unique_ptr<SplitReader> reader;  // belongs to the thread that set `busy`
     bool busy = false;
     bool ended = false;
@@ -53,7 +54,9 @@ class PieceStream {
   Source& source_;
   const Schema& schema_;
   const std::vector<uint32_t> splits_;
+  const Place start_;
   std::optional<PieceCache::Recorder> recorder_;
+  bool whole_split_;  // whether the one that is being delivered was read from its beginning
   std::unique_ptr<Slot> delivered_;
 
   std::mutex mutex_;

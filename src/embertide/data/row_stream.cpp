@@ -19,18 +19,16 @@ size_t RowStream::append(Batch& batch, size_t rows, const std::atomic<bool>& can
   return take(&batch, rows, cancelled);
 }
 
-size_t RowStream::skip(size_t rows, const std::atomic<bool>& cancelled) {
-  size_t passed = 0;
-  if (!pieces_ && !filters() && !source_->options.skip_bad_rows) {
-    auto split = splits_.begin();
-    for (; split != splits_.end(); ++split) {
-      const std::optional<size_t> known = source_->info(*split).rows;
-      if (!known || passed + *known > rows) break;
-      passed += *known;
-    }
-    splits_.erase(splits_.begin(), split);
+void RowStream::seek(size_t row, const std::optional<StreamPoint>& from,
+                     const std::atomic<bool>& cancelled) {
+  if (from && from->rows <= row && from->turn <= splits_.size()) next_ = *from;
+  const bool all_kept = !filters() && !source_->options.skip_bad_rows;
+  while (all_kept && next_.turn < splits_.size()) {
+    const std::optional<size_t> known = source_->info(splits_[next_.turn]).rows;
+    if (!known || next_.rows - next_.rows_seen + *known > row) break;
+    next_ = {.rows = next_.rows - next_.rows_seen + *known, .turn = next_.turn + 1};
   }
-  return passed + take(nullptr, rows - passed, cancelled);
+  take(nullptr, row - next_.rows, cancelled);
 }
 
 size_t RowStream::take(Batch* batch, size_t rows, const std::atomic<bool>& cancelled) {
@@ -49,28 +47,38 @@ size_t RowStream::take(Batch* batch, size_t rows, const std::atomic<bool>& cance
 }
 
 bool RowStream::next_piece(const std::atomic<bool>& cancelled) {
-  if (!pieces_) pieces_ = std::make_unique<PieceStream>(*source_, schema_, std::move(splits_));
+  if (!pieces_) {
+    std::vector<uint32_t> left(splits_.begin() + static_cast<ptrdiff_t>(next_.turn), splits_.end());
+    pieces_ = std::make_unique<PieceStream>(*source_, schema_, std::move(left), next_.place);
+  }
   used_ = available_ = 0;
   piece_ = pieces_->next(cancelled);
   if (piece_ == nullptr) return false;
+  next_.place = piece_->place;
+  if (passed && !next_.place.empty()) passed(next_);
   report_faults(*piece_);
   if (filters()) choose_rows(*piece_);
   available_ = filters() ? chosen_.size() : piece_->batch.rows;
-  rows_seen_ = piece_->last ? 0 : rows_seen_ + piece_->batch.rows + piece_->lost.bad_rows;
-  good_rows_seen_ = piece_->last ? 0 : good_rows_seen_ + piece_->batch.rows;
+  next_.rows += available_;
+  next_.rows_seen += piece_->batch.rows + piece_->lost.bad_rows;
+  next_.good_rows_seen += piece_->batch.rows;
+  if (piece_->last) next_ = {.rows = next_.rows, .turn = next_.turn + 1};
+  if (piece_->last && passed) passed(next_);
   return true;
 }
 
 void RowStream::report_faults(const Piece& piece) {
   LostRows::Skip skip;
-  if (source_->options.skip_bad_rows)
-    skip = std::bind_front(&Source::skipped, source_.get(), piece.split);
-  piece.lost.report(source_->info(piece.split), rows_seen_, piece.batch.rows, skip);
+  if (source_->options.skip_bad_rows) {
+    skip = std::bind_front(&Source::skipped, source_.get(), piece.split,
+                           next_.rows_seen - next_.good_rows_seen);
+  }
+  piece.lost.report(source_->info(piece.split), next_.rows_seen, piece.batch.rows, skip);
 }
 
 void RowStream::choose_rows(const Piece& piece) {
   const auto drawn = [&](uint64_t stream, size_t row, double share) {
-    const uint64_t bits = substream(substream(stream, piece.split), good_rows_seen_ + row);
+    const uint64_t bits = substream(substream(stream, piece.split), next_.good_rows_seen + row);
     return static_cast<double>(bits >> 11) * 0x1p-53 < share;
   };
   const Batch& batch = piece.batch;

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "embertide/data/batch.h"
+#include "embertide/data/bookmarks.h"
 #include "embertide/data/schema.h"
 
 namespace embertide {
 
 class PieceStream;
-class Source;
 struct Piece;
 
 // The rows of a list of splits as one sequence, hiding the pieces that they arrive in. A bad row
@@ -26,10 +26,13 @@ class RowStream {
   ~RowStream();
 
   BatchLayout layout() const { return schema_.layout(); }
-  // Both return how many rows they took: fewer only at the end, or once `cancelled` is set.
+  // Returns how many rows it took: fewer only at the end, or once `cancelled` is set.
   size_t append(Batch& batch, size_t rows, const std::atomic<bool>& cancelled);
-  // Before any other call, it passes over splits of known size without opening them.
-  size_t skip(size_t rows, const std::atomic<bool>& cancelled);
+  // Goes to this row, before any rows are taken. It reads neither what lies before a point that an
+  // equal stream has passed on its way there, nor splits of known size.
+  void seek(size_t row, const std::optional<StreamPoint>& from, const std::atomic<bool>& cancelled);
+
+  std::function<void(const StreamPoint&)> passed;  // may be empty
 
  private:
   size_t take(Batch* batch, size_t rows, const std::atomic<bool>& cancelled);
@@ -48,9 +51,7 @@ class RowStream {
   std::vector<uint32_t> chosen_;  // its rows that sampling and the division keep
   size_t used_ = 0;
   size_t available_ = 0;
-  // In the split, before the next piece.
-  size_t rows_seen_ = 0;
-  size_t good_rows_seen_ = 0;
+  StreamPoint next_;  // before the next piece, whose place is known only once it has come
 };
 
 }  // namespace embertide

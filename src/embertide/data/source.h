@@ -10,6 +10,9 @@
 
 namespace embertide {
 
+// Where in a split reading can start, in terms that only its source knows. Empty is its beginning.
+using Place = std::vector<uint64_t>;
+
 // Consecutive rows of a split.
 struct Chunk {
   // A record batch of the rows that could be parsed, or nothing. Its columns are the schema's, in
@@ -17,6 +20,7 @@ struct Chunk {
   ArrowData columns;
   std::vector<BadRow> bad_rows;  // the others, in order; their places count all rows
   std::string damage;            // why rows after these cannot be read, if so
+  Place place;  // unless empty, reading from here gives these rows and all after them
 };
 
 // One pass over one split, used by one thread at a time.
@@ -56,10 +60,10 @@ class Source {
   virtual size_t splits() const = 0;
   virtual const SplitInfo& info(size_t split) const = 0;
   // May be called from several threads.
-  virtual std::unique_ptr<SplitReader> open(size_t split) = 0;
-  // Hears that `rows` bad rows were skipped, the first of them at `row`, or with 0 rows that a
-  // damaged part was.
-  virtual void skipped(size_t split, size_t row, size_t rows, const std::string& message) = 0;
+  virtual std::unique_ptr<SplitReader> open(size_t split, const Place& start) = 0;
+  // Hears that `rows` bad rows were skipped, after `before` others in the split, or with 0 rows
+  // that a damaged part was.
+  virtual void skipped(size_t split, size_t before, size_t rows, const std::string& message) = 0;
 
   ReadOptions options;
 };

@@ -102,6 +102,31 @@ TEST(BatchReader, StartsAtAnyBatch) {
   }
 }
 
+// Each run takes one batch, as a job that is killed after every step would.
+TEST(BatchReader, BookmarksGiveTheSameBatchesAndSaveTheReading) {
+  for (const size_t window : {0U, 45U}) {
+    for (const size_t cache_bytes : {0U, 1'000'000U}) {
+      const auto source = counting(16, {.threads = 2, .skip_bad_rows = true});
+      source->bad_row = 500;
+      ReadOrder order = {.batch_size = 10, .window = window, .seed = 3};
+      const std::vector<size_t> all = read_all(source, order);
+      if (cache_bytes > 0) source->options.cache = std::make_shared<PieceCache>(cache_bytes);
+      order.bookmarks = std::make_shared<Bookmarks>();
+      for (; order.first_batch < 100; ++order.first_batch) {
+        const auto saved = std::make_shared<Bookmarks>();
+        for (const Bookmark& mark : order.bookmarks->advance_to(order.first_batch))
+          saved->add(mark);
+        order.bookmarks = saved;
+        source->rows_read = 0;
+        const std::vector<size_t> rest = read_all(source, order);
+        ASSERT_EQ(rest, std::vector(all.end() - std::ssize(rest), all.end()));
+        ASSERT_EQ(rest.size() + order.first_batch * 10, all.size());
+        EXPECT_LE(source->rows_read, rest.size() + window + 2 * size_t{16});
+      }
+    }
+  }
+}
+
 TEST(BatchReader, DropsOnlyTheRemainder) {
   EXPECT_EQ(read_all(64, {.batch_size = 10, .window = 100, .drop_remainder = true}).size(), 990U);
 }

@@ -37,17 +37,18 @@ class CountingSource final : public Source {
 
   size_t splits() const override { return sizes_.size(); }
   const SplitInfo& info(size_t split) const override { return infos_[split]; }
-  std::unique_ptr<SplitReader> open(size_t split) override {
+  std::unique_ptr<SplitReader> open(size_t split, const Place& start) override {
     ++opened;
     const size_t first = std::accumulate(sizes_.data(), &sizes_[split], size_t{0});
-    return std::make_unique<Reader>(*this, first, first + sizes_[split]);
+    return std::make_unique<Reader>(*this, start.empty() ? first : start[0], first + sizes_[split]);
   }
-  void skipped(size_t /*split*/, size_t /*row*/, size_t rows,
+  void skipped(size_t /*split*/, size_t /*before*/, size_t rows,
                const std::string& /*message*/) override {
     skipped_rows += rows;
   }
 
   std::atomic<size_t> opened{0};
+  mutable std::atomic<size_t> rows_read{0};
   size_t skipped_rows = 0;
   size_t bad_row = SIZE_MAX;  // its label is 2
 
@@ -83,6 +84,8 @@ class CountingSource final : public Source {
       table.keep_row();
     }
     table.finish(chunk.columns);
+    chunk.place = {first};
+    rows_read += end - first;
   }
 
   std::vector<size_t> sizes_;

@@ -13,7 +13,7 @@ from ..._base.extras import optional
 from .files import File
 from .in_memory import any_array
 from .leaves import MAX_DEPTH
-from .split import Chunk, DamagedFile, Request, Split, Task, chunk_rows, naming
+from .split import Chunk, DamagedFile, Place, Request, Split, Task, chunk_rows, naming
 
 MOST_FIELDS = 100_000
 
@@ -51,16 +51,20 @@ class AvroSplit(Split):
             if not pa.types.is_struct(kind):
                 raise DamagedFile(self.name, "its Avro values are not records")
             self.types = pa.schema(kind)
-        with contextlib.suppress(DamagedFile), self._opened(blocks=True) as blocks:
+        with contextlib.suppress(DamagedFile), self._opened() as blocks:
             for block in itertools.islice(blocks, 1):
                 self.rows = round(block.num_records * file.size / max(block.size, 1))
 
     @contextlib.contextmanager
-    def _opened(self, blocks: bool = False) -> Iterator[Any]:
+    def _opened(self, offset: int = 0) -> Iterator[Any]:
+        """A reader of its blocks, perhaps from that at `offset` on."""
         fastavro = optional("fastavro", "avro", f"{self.name} is an Avro file, which")
         # Damage makes fastavro raise errors of any type.
         with naming(self.name, Exception), self._file.open() as raw:
-            yield (fastavro.block_reader if blocks else fastavro.reader)(io.BufferedReader(raw))
+            blocks = fastavro.block_reader(stream := io.BufferedReader(raw))
+            if offset:
+                stream.seek(offset)
+            yield blocks
 
     def _type_of(self, schema: Any, within: tuple[str, ...]) -> pa.DataType:
         """`within` has the records around this one. One that holds itself is left out."""
@@ -95,20 +99,24 @@ class AvroSplit(Split):
     def raw_tasks(self, request: Request) -> Iterator[Task]:
         fields = [self.types.field(name) for name in request.roots or self.types.names]
         rows: list[dict[str, Any]] = []
+        place, most = request.start, chunk_rows(10 * len(self.types))
+        offset, passed = place or (0, 0)  # of a block, and of its records
         try:
-            with self._opened() as reader:
-                for row in reader:
-                    rows.append(row)
-                    if len(rows) == chunk_rows(10 * len(self.types)):
-                        yield functools.partial(_chunk_of, rows, fields)
-                        rows = []
+            with self._opened(offset) as blocks:
+                for block in blocks:
+                    for done, row in enumerate(itertools.islice(block, passed, None), passed + 1):
+                        rows.append(row)
+                        if len(rows) == most:
+                            yield functools.partial(_chunk_of, rows, fields, place)
+                            rows, place = [], (block.offset, done)
+                    passed = 0
         except DamagedFile:
-            yield functools.partial(_chunk_of, rows, fields)
+            yield functools.partial(_chunk_of, rows, fields, place)
             raise
-        yield functools.partial(_chunk_of, rows, fields)
+        yield functools.partial(_chunk_of, rows, fields, place)
 
 
-def _chunk_of(rows: list[dict[str, Any]], fields: list[pa.Field]) -> Chunk:
+def _chunk_of(rows: list[dict[str, Any]], fields: list[pa.Field], place: Place) -> Chunk:
     arrays = []
     for field in fields:
         values = [row[field.name] for row in rows]
@@ -116,4 +124,4 @@ def _chunk_of(rows: list[dict[str, Any]], fields: list[pa.Field]) -> Chunk:
             arrays.append(pa.array(values, field.type))
         except pa.ArrowException:  # such as a union's values, or UUIDs
             arrays.append(any_array(values))
-    return Chunk(pa.RecordBatch.from_arrays(arrays, [field.name for field in fields]))
+    return Chunk(pa.RecordBatch.from_arrays(arrays, [field.name for field in fields]), place=place)

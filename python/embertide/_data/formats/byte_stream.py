@@ -64,25 +64,30 @@ class ByteStream:
         self.codec: str | None = None  # known once reading has begun
         self.consumed = 0  # bytes of the file, as stored, behind the pieces read so far
 
-    def pieces(self, size: int) -> Generator[bytes, None, None]:
-        """Each has at most `size` bytes."""
+    def pieces(self, size: int, start: int = 0) -> Generator[bytes, None, None]:
+        """Each has at most `size` bytes. They end at the same places from any `start`."""
         # Once glibc has freed this much, it reuses the pieces' memory and does not map it anew.
         bytes(4 * size)
         with naming(self._file.name), self._file.open() as raw:
             self.codec = _codec(raw.read(SNIFFED_BYTES))
-            raw.seek(0)
+            unwanted = start if self.codec else start % size
+            raw.seek(start - unwanted)
+            read = self._inflated if self.codec in ("gzip", "zlib") else self._read
             try:
-                if self.codec in ("gzip", "zlib"):
-                    yield from self._inflated(raw, size)
-                    return
-                with self._opened(raw) as stream:
-                    while data := stream.read(size):
-                        self.consumed = raw.tell()
-                        yield data
+                for data in read(raw, size):
+                    if unwanted < len(data):
+                        yield data[unwanted:]
+                    unwanted = max(unwanted - len(data), 0)
             except _BAD_DATA as error:
                 raise DamagedFile(
                     self._file.name, f"its {self.codec} data is bad: {error}"
                 ) from None
+
+    def _read(self, raw: pa.NativeFile, size: int) -> Iterator[bytes]:
+        with self._opened(raw) as stream:
+            while data := stream.read(size):
+                self.consumed = raw.tell()
+                yield data
 
     def _inflated(self, raw: pa.NativeFile, size: int) -> Iterator[bytes]:
         """ISA-L inflates nearly twice as fast as the zlib in pyarrow."""

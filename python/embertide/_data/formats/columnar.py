@@ -1,6 +1,7 @@
 """Files that hold Arrow's types: Parquet, ORC and Arrow's own."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from .files import File
-from .split import Chunk, Request, Split, Task, chunk_rows, naming
+from .split import Chunk, Place, Request, Split, Task, chunk_rows, naming
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -17,11 +18,21 @@ if TYPE_CHECKING:
 FETCHED_BYTES = {True: 128 << 20, False: 32 << 20}
 
 
-def sliced(data: pa.Table | pa.RecordBatch) -> Iterator[Task]:
-    rows = chunk_rows(data.num_columns)
+def sliced(
+    data: pa.Table | pa.RecordBatch, part: int | None = None, start: Place = ()
+) -> Iterator[Task]:
+    """If it is a numbered part of its split, a chunk's place is that number and its first row."""
+    rows, done = chunk_rows(data.num_columns), 0
+    first = start[1] if start and start[0] == part else 0
     for batch in data.to_batches() if isinstance(data, pa.Table) else [data]:
-        for start in range(0, len(batch), rows):
-            yield functools.partial(Chunk, batch[start : start + rows])
+        for row in range(max(first - done, 0), len(batch), rows):
+            place = () if part is None else (part, done + row)
+            yield functools.partial(Chunk, batch[row : row + rows], place=place)
+        done += len(batch)
+
+
+def _first_part(start: Place) -> int:
+    return start[0] if start else 0
 
 
 class ParquetSplit(Split):
@@ -38,10 +49,14 @@ class ParquetSplit(Split):
 
     def raw_tasks(self, request: Request) -> Iterator[Task]:
         paths = {leaf.path[0] if leaf.in_list else leaf.name: 0 for leaf in request.leaves or ()}
-        for batch in self._batches(list(paths) or None, request):
-            yield functools.partial(Chunk, batch)
+        for row, batch in self._batches(list(paths) or None, request):
+            yield functools.partial(Chunk, batch, place=[row])
 
-    def _batches(self, columns: list[str] | None, request: Request) -> Iterator[pa.RecordBatch]:
+    def _batches(
+        self, columns: list[str] | None, request: Request
+    ) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Each with the number of its first row, which is its place."""
+        (first,), done = request.start or [0], 0
         with naming(self.name), self._file.open() as raw:
             # With a buffer size, a row group is read page by page and not whole.
             parquet = _parquet(raw, buffer_size=1 << 16)
@@ -52,6 +67,10 @@ class ParquetSplit(Split):
                 limit = FETCHED_BYTES[request.threaded]
                 runs = _runs_of_groups(footer, columns, 0 if request.peek else limit)
             for groups, size in runs:
+                total = sum(footer.row_group(group).num_rows for group in groups)
+                if done + total <= first:
+                    done += total
+                    continue
                 if self._file.system and size <= limit:
                     parquet = _parquet(raw, metadata=footer, pre_buffer=True)
                 elif self._file.system:
@@ -60,10 +79,12 @@ class ParquetSplit(Split):
                 rows = min(_rows_at_once(footer.row_group(group), width) for group in groups)
                 if request.threaded:
                     # pyarrow's threads meet after each batch, which takes a large one to repay.
-                    total = sum(footer.row_group(group).num_rows for group in groups)
                     batches = max(round(total / min(6 * rows, 65536)), 1)
                     rows = max(math.ceil(total / batches), 1)
-                yield from parquet.iter_batches(rows, groups, columns, request.threaded)
+                for batch in parquet.iter_batches(rows, groups, columns, request.threaded):
+                    if done + len(batch) > first:
+                        yield max(done, first), batch[first - done :] if done < first else batch
+                    done += len(batch)
 
 
 def _parquet(raw: pa.NativeFile, pre_buffer: bool = False, **options: Any) -> "pq.ParquetFile":
@@ -122,8 +143,9 @@ class OrcSplit(Split):
         with naming(self.name), self._file.open() as raw:
             orc = pa.orc.ORCFile(raw)
             dotted = any("." in name for name in request.roots or ())
-            for stripe in range(orc.nstripes):
-                yield from sliced(orc.read_stripe(stripe, None if dotted else request.roots))
+            for number in range(_first_part(request.start), orc.nstripes):
+                stripe = orc.read_stripe(number, None if dotted else request.roots)
+                yield from sliced(stripe, number, request.start)
 
 
 class ArrowFileSplit(Split):
@@ -140,19 +162,22 @@ class ArrowFileSplit(Split):
             self.types = (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(raw).schema
         self.rows = sum(map(len, self._batches([0])))
 
-    def _batches(self, fields: list[int]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, fields: list[int], first: int = 0) -> Iterator[pa.RecordBatch]:
         with naming(self.name), self._file.open() as raw:
             options = pa.ipc.IpcReadOptions(included_fields=fields)
+            batches: Iterator[pa.RecordBatch]
             if self._is_stream:
-                batches = pa.ipc.open_stream(raw, options=options)
+                batches = itertools.islice(pa.ipc.open_stream(raw, options=options), first, None)
             else:
                 reader = pa.ipc.open_file(raw, options=options)
-                batches = map(reader.get_batch, range(reader.num_record_batches))
+                batches = map(reader.get_batch, range(first, reader.num_record_batches))
             for batch in batches:
                 # The format holds offsets as they are, and the engine trusts those that it gets.
                 batch.validate(full=True)
                 yield batch
 
     def raw_tasks(self, request: Request) -> Iterator[Task]:
-        for batch in self._batches(list(map(self.types.get_field_index, request.roots or ()))):
-            yield from sliced(batch)
+        fields = list(map(self.types.get_field_index, request.roots or ()))
+        first = _first_part(request.start)
+        for number, batch in enumerate(self._batches(fields, first), first):
+            yield from sliced(batch, number, request.start)

@@ -12,9 +12,9 @@ from .leaves import Leaf
 from .options import Expected, TextOptions
 from .quotes import as_text, whole_rows
 from .separators import RARE_IN_CELLS
-from .split import Chunk, DamagedFile, Request, Split, Task
+from .split import Chunk, DamagedFile, Place, Request, Split, Task
 from .stand_ins import StandIns
-from .text_file import MAX_ROW_BYTES, TextFile
+from .text_file import MAX_ROW_BYTES, Text, TextFile
 
 # Takes the place of a cell whose quote would swallow the lines after it.
 _UNCLOSED = "\x02unclosed"
@@ -82,29 +82,35 @@ class DelimitedSplit(Split):
             wanted=[places[name] for name in request.roots or ()] or range(len(names)),
             header=self._header,
         )
-        for block in filter(None, self._whole_rows()):
-            yield functools.partial(self._parse, parser, block)
+        for block, place in self._whole_rows(request.start):
+            if block:
+                yield functools.partial(self._parse, parser, block, place)
 
-    def _lines(self) -> Iterator[bytes]:
-        lines_left = self._dialect.lines_before_data
-        for block in self._text.blocks():
-            start = 0
-            while lines_left and (line := re.compile(rb"\r\n?|\n").search(block, start)):
-                start, lines_left = line.end(), lines_left - 1
+    def _lines(self, start: Place) -> Iterator[Text]:
+        lines_left = 0 if start else self._dialect.lines_before_data
+        for block, place in self._text.blocks(start):
+            first = 0
+            while lines_left and (line := re.compile(rb"\r\n?|\n").search(block, first)):
+                first, lines_left = line.end(), lines_left - 1
             if b"\0" in block:
                 self.note(f"{self.name} has NUL bytes, which stay part of their cells")
-            yield self._stand_ins.put_in(block[start:])
+            yield self._stand_ins.put_in(block[first:]), () if first else place
 
-    def _whole_rows(self) -> Iterator[bytes]:
+    def _whole_rows(self, start: Place) -> Iterator[Text]:
+        """A place is how much a block of lines left over, then its own. With 0, it is all read."""
         if self._quotes is False:
-            yield from self._lines()
+            yield from ((lines, place and (0, *place)) for lines, place in self._lines(start[1:]))
             return
-        separator, rest = self._stand_ins.separator, b""
-        width = 0 if self._quotes else self._dialect.width
-        for lines in self._lines():
+        separator, width = self._stand_ins.separator, 0 if self._quotes else self._dialect.width
+        blocks, rest, place = self._lines(start[1:]), b"", start
+        if start and start[0]:
+            rest = next(blocks, (b"", ()))[0][-start[0] :]
+        for lines, origin in blocks:
+            place = place if rest else origin and (0, *origin)
             rows, rest = whole_rows(rest + lines, separator, width, MAX_ROW_BYTES, self._mended)
-            yield rows
-        yield whole_rows(rest, separator, width, 0, self._mended)[0]
+            yield rows, place
+            place = (len(rest), *origin) if origin and len(rest) <= len(lines) else ()
+        yield whole_rows(rest, separator, width, 0, self._mended)[0], ()
 
     def _mended(self, cell: bytes) -> bytes:
         """What stands for a cell with a stray quote: its text, or what makes its row a bad one."""
@@ -114,7 +120,7 @@ class DelimitedSplit(Split):
             return as_text(cell)
         return (_UNCLOSED + self._stand_ins.separator * self._dialect.width).encode()
 
-    def _parse(self, parser: _core.DelimitedParser, block: bytes) -> Chunk:
+    def _parse(self, parser: _core.DelimitedParser, block: bytes, place: Place) -> Chunk:
         rows = parser.parse(block if b"\n" in block else block.replace(b"\r", b"\n"))
         if rows.had_empty_rows:
             self.note(f"{self.name} has rows with no values, which are left out")
@@ -124,6 +130,7 @@ class DelimitedSplit(Split):
             self._stand_ins.taken_out(pa.record_batch(rows), block),
             [(row, self._fault(cells, text)) for row, cells, text in rows.ragged],
             _OTHER_HEADER if rows.ended_at_other_header else "",
+            place,
         )
 
     def _fault(self, cells: int, text: str) -> str:

@@ -52,10 +52,8 @@ class DeltaSplit(ParquetSplit):
         stored = [self._stored_as(each, list(self._stored)) for each in fields]
         # A column that was added to the table later is null. Any column tells the number of rows.
         names = [each.name for each in stored if each is not None] or self._stored.names[:1]
-        done = 0
-        for batch in self._batches(names, request):
-            yield functools.partial(self._chunk, batch, fields, stored, done)
-            done += len(batch)
+        for row, batch in self._batches(names, request):
+            yield functools.partial(self._chunk, batch, fields, stored, row)
 
     def _chunk(
         self, batch: pa.RecordBatch, fields: list[pa.Field], stored: list[pa.Field], first: int
@@ -69,7 +67,8 @@ class DeltaSplit(ParquetSplit):
             else batch[each.name].view(self._renamed(each.type, field.type))
             for field, each in zip(fields, stored, strict=True)
         ]
-        return Chunk(pa.RecordBatch.from_arrays(arrays, [field.name for field in fields]))
+        names = [field.name for field in fields]
+        return Chunk(pa.RecordBatch.from_arrays(arrays, names), place=[first])
 
     def _stored_as(self, field: pa.Field, among: list[pa.Field]) -> pa.Field | None:
         facts = field.metadata or {}

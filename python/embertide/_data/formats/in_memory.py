@@ -156,7 +156,8 @@ class TableSplit(Split):
         return _hashed(self._table[:100], self._table[max(self.rows - 100, 0) :]) + str(self.rows)
 
     def raw_tasks(self, request: Request) -> Iterator[Task]:
-        return sliced(self._table.select(request.roots) if request.roots else self._table)
+        table = self._table.select(request.roots) if request.roots else self._table
+        return sliced(table, 0, request.start)
 
 
 class StreamSplit(Split):

@@ -7,7 +7,7 @@ Python's parser, which is slower, but takes mixed types and finds the bad lines.
 import contextlib
 import json
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -15,10 +15,10 @@ import pyarrow.json
 
 from .in_memory import any_array
 from .leaves import MAX_DEPTH, Leaf
-from .named_rows import Block, LineSplit
+from .named_rows import Block, Blocks, LineSplit
 from .options import Expected
-from .split import Chunk, DamagedFile
-from .text_file import MAX_ROW_BYTES, TextFile
+from .split import Chunk, DamagedFile, Place
+from .text_file import MAX_ROW_BYTES, Text, TextFile, further
 
 MAX_COLUMNS = 10_000
 MAX_BLOCK_CELLS = 20_000_000
@@ -84,18 +84,19 @@ class JsonArraySplit(JsonLinesSplit):
         self.serial = True
 
     def _head(self) -> bytes:
-        lines = next(self._lines_of(iter([self._text.head]), whole=False), b"")
+        lines, _ = next(self._lines_of([(self._text.head, ())], (), whole=False), (b"", ()))
         self.rows = round(lines.count(b"\n") * self._text.size / len(self._text.head))
         return lines
 
-    def _blocks(self) -> Generator[Block, None, None]:
-        with contextlib.closing(self._text.pieces()) as pieces:
-            yield from self._lines_of(pieces, whole=True)
+    def _blocks(self, start: Place = ()) -> Blocks:
+        """A place is whether it is within an array, and then that of the text."""
+        with contextlib.closing(self._text.pieces(start[1:])) as pieces:
+            yield from self._lines_of(pieces, start, whole=True)
 
-    def _lines_of(self, pieces: Iterator[bytes], whole: bool) -> Iterator[bytes]:
+    def _lines_of(self, pieces: Iterable[Text], place: Place, whole: bool) -> Iterator[Text]:
         """Puts each element on a line. One that does not parse waits for the next piece."""
-        pending, inside, cause = "", False, ""
-        for piece in pieces:
+        pending, inside, cause = "", bool(place and place[0]), ""
+        for piece, origin in pieces:
             pending += piece.decode()
             lines, at = [], 0
             while (at := _past(pending, at)) < len(pending):
@@ -111,7 +112,9 @@ class JsonArraySplit(JsonLinesSplit):
                 at = end
             pending = pending[at:]
             if lines:
-                yield "".join(lines).encode()
+                yield "".join(lines).encode(), place
+                used = len(piece) - len(pending.encode())
+                place = (int(inside), *further(origin, used)) if origin and used >= 0 else ()
             if len(pending) > MAX_ROW_BYTES:
                 break
         if whole and pending:

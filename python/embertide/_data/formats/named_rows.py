@@ -13,7 +13,7 @@ from .byte_stream import ByteStream, as_array
 from .files import File
 from .foreign import most_match
 from .options import Expected
-from .split import Chunk, DamagedFile, Request, Split, Task, natural_order
+from .split import Chunk, DamagedFile, Place, Request, Split, Task, natural_order
 from .text_file import TextFile
 
 BLOCK_BYTES = 1 << 20
@@ -22,6 +22,7 @@ BLOCK_RECORDS = 4096
 SEARCHED_BLOCKS = 32
 
 Block = bytes | memoryview
+Blocks = Generator[tuple[Block, Place], None, None]
 
 
 class NamedRows(Split):
@@ -34,7 +35,7 @@ class NamedRows(Split):
         self._any_good = False
 
     @abstractmethod
-    def _blocks(self) -> Generator[Block, None, None]: ...
+    def _blocks(self, start: Place = ()) -> Blocks: ...
 
     @abstractmethod
     def _parse(self, block: Block, columns: list[str] | None) -> tuple[Chunk, list[str]]:
@@ -58,7 +59,7 @@ class NamedRows(Split):
         with contextlib.closing(self._blocks()) as source:
             for number in range(blocks):
                 try:
-                    block = next(source, None)
+                    block, _ = next(source, (None, ()))
                 except DamagedFile:
                     if not self.types:
                         raise
@@ -76,15 +77,16 @@ class NamedRows(Split):
         roots, known = request.roots, set(self.types.names)
         known.update(roots or ())
 
-        def run(block: Block) -> Chunk:
+        def run(block: Block, place: Place) -> Chunk:
             chunk, others = self._parse(block, roots)
+            chunk.place = place
             if roots is not None and (late := [name for name in others if name not in known]):
                 known.update(late)
                 self.note(f"{self.name}: only later rows have {listed(late)}, which is not read")
             return chunk
 
-        for block in self._blocks():
-            yield functools.partial(run, block)
+        for block, place in self._blocks(request.start):
+            yield functools.partial(run, block, place)
 
 
 def _chunk_of(parsed: _core.Parsed) -> tuple[Chunk, list[str]]:
@@ -102,9 +104,10 @@ class RecordSplit(NamedRows):
         self._file = file
         self._search(1)
 
-    def _blocks(self) -> Generator[Block, None, None]:
-        stream, pending, records = ByteStream(self._file), memoryview(b""), 0
-        for data in stream.pieces(BLOCK_BYTES):
+    def _blocks(self, start: Place = ()) -> Blocks:
+        stream, pending = ByteStream(self._file), memoryview(b"")
+        offset, records = start or (0, 0)
+        for data in stream.pieces(BLOCK_BYTES, offset):
             pending = memoryview(b"".join((pending, data)) if pending else data)
             if not self.rows:
                 self.serial |= stream.codec is not None
@@ -115,8 +118,8 @@ class RecordSplit(NamedRows):
             while pending:
                 count, size, damage = _core.frame_records(as_array(pending), BLOCK_RECORDS)
                 if count:
-                    yield pending[:size]
-                pending, records = pending[size:], records + count
+                    yield pending[:size], (offset, records)
+                pending, offset, records = pending[size:], offset + size, records + count
                 if damage:
                     raise DamagedFile(f"{self.name}, record {records + 1}", damage)
                 if count < BLOCK_RECORDS:
@@ -139,8 +142,8 @@ class LineSplit(NamedRows):
     def _head(self) -> bytes:
         return self._text.head
 
-    def _blocks(self) -> Generator[Block, None, None]:
-        return self._text.blocks()
+    def _blocks(self, start: Place = ()) -> Blocks:
+        return self._text.blocks(start)
 
 
 class LibsvmSplit(LineSplit):

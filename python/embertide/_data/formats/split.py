@@ -31,14 +31,21 @@ class DamagedFile(ValueError):
         return ValueError, self.args
 
 
+# Where in a split reading can start, in its format's own numbers. Empty is its beginning.
+# Checkpoints hold places, so a change to what one means needs a new `Position.VERSION`.
+Place: TypeAlias = Sequence[int]
+
+
 @dataclass
 class Chunk:
     """Consecutive rows. `bad_rows` has the place, among all of them, and the fault of each that
-    `batch` lacks. `damage` says why rows after these cannot be read."""
+    `batch` lacks. `damage` says why rows after these cannot be read. Reading from `place`, if it
+    has one, gives this chunk and those after it, cut as they are now."""
 
     batch: pa.RecordBatch | None = None
     bad_rows: Sequence[tuple[int, str]] = ()
     damage: str = ""
+    place: Place = ()
 
 
 # Tasks are made in order, and may run at once on several threads.
@@ -50,6 +57,7 @@ class Request:
     leaves: Sequence[Leaf] | None  # None asks for every column, those met on the way too
     threaded: bool = False  # whether pyarrow may use its own threads
     peek: bool = False  # whether a source that can be read once must keep what it gives
+    start: Place = ()  # that of a chunk of an earlier pass
 
     @property
     def roots(self) -> list[str] | None:
@@ -156,12 +164,17 @@ class Split(ABC):
         return Leaf((column,))
 
     def tasks(
-        self, columns: Sequence[str], *, threaded: bool = False, peek: bool = False
+        self,
+        columns: Sequence[str],
+        *,
+        threaded: bool = False,
+        peek: bool = False,
+        start: Place = (),
     ) -> Generator[Task, None, None]:
         """Their batches hold these columns, in this order and in types that the engine reads."""
         picker = _Picker(self.name, self.locate(columns))
         wanted = [each for each in picker.places if isinstance(each, Leaf)] or self.leaves[:1]
-        for task in self.guarded_tasks(Request(wanted, threaded, peek)):
+        for task in self.guarded_tasks(Request(wanted, threaded, peek, start)):
             yield functools.partial(_guarded, functools.partial(picker.run, task))
 
     def guarded_tasks(self, request: Request) -> Iterator[Task]:

@@ -4,15 +4,25 @@ import codecs
 import contextlib
 import json
 from collections.abc import Generator, Iterator
+from typing import TypeAlias
 
-from .byte_stream import ByteStream
+from .byte_stream import SNIFFED_BYTES, ByteStream
 from .files import File
-from .split import DamagedFile
+from .split import DamagedFile, Place
 
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 15
 MAX_ROW_BYTES = 16 << 20
 TOO_LONG = "a row is beyond the limit of 16 MiB"
+
+# UTF-8, and the place of its first byte. That is how many bytes of decoded text lie before it, from
+# an offset in the file; the offset; whether a line starts there; and the decoder's state.
+Text: TypeAlias = tuple[bytes, Place]
+
+
+def further(place: Place, count: int) -> Place:
+    """The place so many bytes into a piece of text."""
+    return (place[0] + count, *place[1:]) if place else ()
 
 
 def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
@@ -46,47 +56,58 @@ class TextFile:
         enough = _end_of_lines(self.head) >= HEAD_BYTES and not self.head.isspace()
         return enough or len(self.head) > MAX_ROW_BYTES
 
-    def _next_of_head(self, pieces: Iterator[bytes]) -> bytes:
+    def _next_of_head(self, pieces: Iterator[Text]) -> bytes:
         try:
-            return next(filter(None, pieces), b"")
+            return next((piece for piece, _ in pieces if piece), b"")
         except DamagedFile:
             if not self.head:
                 raise
             return b""  # reading reports it, with its row
 
-    def blocks(self) -> Generator[bytes, None, None]:
-        pending = b""
-        for piece in self.pieces():
+    def blocks(self, start: Place = ()) -> Generator[Text, None, None]:
+        pieces = self.pieces(start)
+        pending, place = next(pieces, (b"", ())) if start else (b"", ())
+        for piece, origin in pieces:
             if cut := _end_of_lines(piece):
-                yield b"".join((pending, memoryview(piece)[:cut]))
-                pending = b""
+                yield b"".join((pending, memoryview(piece)[:cut])), place
+                pending, place = b"", further(origin, cut)
             pending += piece[cut:]
             if len(pending) > MAX_ROW_BYTES:
                 raise DamagedFile(self.file.name, TOO_LONG)
         if pending.strip(b"\x1a"):
-            yield pending + b"\n"
+            yield pending + b"\n", place
 
-    def pieces(self) -> Generator[bytes, None, None]:
-        """Whole characters, cut anywhere else."""
-        return self._pieces(ByteStream(self.file))
+    def pieces(self, start: Place = ()) -> Generator[Text, None, None]:
+        """Whole characters, cut anywhere else, and at the same places from any `start`."""
+        unwanted = start[0] if start else 0
+        for piece, origin in self._pieces(ByteStream(self.file), start):
+            if unwanted <= len(piece):
+                yield piece[unwanted:], further(origin, unwanted)
+            unwanted = max(unwanted - len(piece), 0)
 
-    def _pieces(self, stream: ByteStream) -> Generator[bytes, None, None]:
-        decoder, line_start = None, "\n"
-        for data in stream.pieces(BLOCK_BYTES):
+    def _pieces(self, stream: ByteStream, start: Place = ()) -> Generator[Text, None, None]:
+        decoder = None
+        _, offset, new_line, flag, *undecoded = start or (0, 0, 1, 0)
+        for data in stream.pieces(BLOCK_BYTES, offset):
             if decoder is None:
-                encoding = self._encoding or json.detect_encoding(data).removesuffix("-sig")
+                first = next(ByteStream(self.file).pieces(SNIFFED_BYTES)) if offset else data
+                encoding = self._encoding or json.detect_encoding(first).removesuffix("-sig")
                 decoder = codecs.getincrementaldecoder(encoding)()
-            if encoding == "utf-8" and data.isascii() and not decoder.getstate()[0]:
-                line_start = chr(data[-1])
-                yield data
+                if offset:
+                    decoder.setstate((bytes(undecoded), flag))
+            held, flag = decoder.getstate()
+            origin, offset = (0, offset, int(new_line), flag, *held), offset + len(data)
+            if encoding == "utf-8" and data.isascii() and not held:
+                new_line = data.endswith(b"\n")
+                yield data, origin
             elif text := self._decoded(decoder, encoding, data):
                 # Files that were joined each bring their byte order mark.
                 if "\ufeff" in text:
-                    text = (line_start + text).replace("\n\ufeff", "\n")[1:]
-                line_start = text[-1:] or line_start
-                yield text.encode(errors="replace")
+                    text = ((" \n"[new_line]) + text).replace("\n\ufeff", "\n")[1:]
+                new_line = text.endswith("\n") if text else new_line
+                yield text.encode(errors="replace"), origin
         if decoder:
-            yield self._decoded(decoder, encoding, b"").encode()
+            yield self._decoded(decoder, encoding, b"").encode(), ()
 
     def _decoded(self, decoder: codecs.IncrementalDecoder, encoding: str, data: bytes) -> str:
         try:

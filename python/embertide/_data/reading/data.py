@@ -105,11 +105,15 @@ class Data:
             "drop_remainder": self.drop_remainder,
         }
 
-    def read_order(self, schema: Schema, epoch: int, start: int) -> _core.ReadOrder:
+    def read_order(
+        self, schema: Schema, epoch: int, start: int, bookmarks: _core.Bookmarks | None = None
+    ) -> _core.ReadOrder:
         if self.streams > (files := len(self.splits(schema))):
             raise ValueError(f"{self.streams} streams need as many files, and the data has {files}")
         order = self.order(schema) | self.share
-        return _core.ReadOrder(**order, epoch=epoch, first_batch=start, thin_negatives=True)
+        return _core.ReadOrder(
+            **order, epoch=epoch, first_batch=start, thin_negatives=True, bookmarks=bookmarks
+        )
 
     def evaluation_share(self, schema: Schema) -> dict[str, Any]:
         """The order does not matter, so with files enough each of a job's processes has its own."""

@@ -4,13 +4,14 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
 from ... import _core
 from ..._base.messages import Notes, printable
 from ..._dist.group import Group
-from ..formats.split import Split, Task
+from ..formats.split import Place, Split, Task
 
 MOST_MESSAGES = 5
 MOST_THREADS = 16
@@ -25,18 +26,17 @@ class Skipped:
     def clear(self) -> None:
         self._rows: Counter[int] = Counter()  # by split
         self._damaged: set[int] = set()
-        self._counted_to: dict[int, int] = {}
         self._messages = 0
         self._note = Notes()
 
-    def add(self, split: int, row: int, rows: int, message: str) -> None:
+    def add(self, split: int, before: int, rows: int, message: str) -> None:
+        """`rows` bad rows follow `before` others in the split. With 0, a part of it is damaged."""
         if rows == 0 and split not in self._damaged:
             self._damaged.add(split)
             self._note(f"skipped the damaged part of {message}")
-        if rows == 0 or row <= self._counted_to.get(split, -1):
+        if rows == 0 or before + rows <= self._rows[split]:
             return
-        self._counted_to[split] = row
-        self._rows[split] += rows
+        self._rows[split] = before + rows
         self._messages += 1
         if self._messages <= MOST_MESSAGES:
             more = f" (and {rows - 1:,} bad rows after it)" if rows > 1 else ""
@@ -44,15 +44,17 @@ class Skipped:
         else:
             self._note("further bad rows are only counted")
 
+    def record(self) -> dict[str, list[Any]]:
+        return {"rows": [*dict(self._rows).items()], "damaged": [*self._damaged]}
+
+    def take_in(self, record: dict[str, list[Any]]) -> None:
+        """What another process or run has met. All that read a split meet the same in it."""
+        self._rows |= Counter(dict(record["rows"]))
+        self._damaged.update(record["damaged"])
+
     def share(self, group: Group) -> None:
-        """Takes in what other processes have met. Those that read a split meet the same in it."""
-        for rows, counted_to, damaged in group.gather(
-            [[*self._rows.items()], [*self._counted_to.items()], [*self._damaged]]
-        ):
-            self._rows |= Counter(dict(rows))
-            for split, row in counted_to:
-                self._counted_to[split] = max(row, self._counted_to.get(split, -1))
-            self._damaged.update(damaged)
+        for record in group.gather(self.record()):
+            self.take_in(record)
 
     def counts(self) -> dict[str, int]:
         return {"skipped_rows": self._rows.total(), "damaged_files": len(self._damaged)}
@@ -92,8 +94,9 @@ def engine_source(
 ) -> _core.Source:
     """Without `skipped`, a bad row stops the reading."""
 
-    def start(number: int) -> Iterator[Task]:
-        return splits[number].tasks(columns, threaded=effort.threads > 1 and not effort.frugal)
+    def start(number: int, place: Place) -> Iterator[Task]:
+        threaded = effort.threads > 1 and not effort.frugal
+        return splits[number].tasks(columns, threaded=threaded, start=place)
 
     infos = [_info(split, split.serial and not effort.frugal) for split in splits]
     report = (skipped or Skipped()).add
@@ -106,9 +109,11 @@ def good_batches(
     number: int, split: Split, tasks: Iterable[Task], skipped: Skipped | None
 ) -> Iterator[pa.RecordBatch]:
     """Runs a split's tasks here. The engine refuses or reports the rows that cannot be parsed."""
-    done, report = 0, functools.partial(skipped.add, number) if skipped else None
+    done = bad = 0
     for chunk in (task() for task in tasks):
+        report = functools.partial(skipped.add, number, bad) if skipped else None
         done = _core.check_chunk(chunk, _info(split), done, report)
+        bad += len(chunk.bad_rows)
         if chunk.batch is not None:
             yield chunk.batch
 

@@ -40,6 +40,11 @@ class Job:
         job.watch = Watch(**saved["watch"])
         return job
 
+    @property
+    def epoch(self) -> int:
+        """The model's number for the one under way, which settles its order."""
+        return self.first_epoch + len(self.epochs)
+
     def epoch_result(self) -> dict[str, Any]:
         return {"rows": self.epoch_rows, "loss": self.epoch_loss / self.epoch_rows}
 

@@ -24,6 +24,7 @@ from ..scoring import Scoring, described, figure
 from .history import History, finite
 from .job import Job, Untold
 from .mistakes import label_mistakes, new_columns
+from .position import Position
 from .recipe import Recipe
 from .stop import StopRequest
 
@@ -91,7 +92,7 @@ class Training:
             data.check_repeatable()
         saved = json.loads(model.progress())
         self._job = new_job(schema, dataset, plan, saved.get("epochs", 0))
-        self._untold = Untold()
+        self._untold, self._position = Untold(), Position(data.skipped, group)
         if plan.resume and "job" in saved:
             self._resume(saved)
         self._job.decay_steps = self._job.decay_steps or self._decay_steps()
@@ -121,6 +122,7 @@ class Training:
         if self._plan.verbose:
             say(f"resuming after step {job.steps:,}")
         self._job, self._untold = job, Untold(**saved.get("untold", {}))
+        self._position.restore(saved.get("position", {}))
 
     def _decay_steps(self) -> int:
         """By default the decay ends with the run, as it was first planned."""
@@ -211,9 +213,8 @@ class Training:
 
     def _run_epoch(self, title: str) -> None:
         job, plan = self._job, self._plan
-        order = self._data.read_order(
-            self._schema, job.first_epoch + len(job.epochs), job.epoch_batches
-        )
+        bookmarks = self._position.bookmarks(job.epoch)
+        order = self._data.read_order(self._schema, job.epoch, job.epoch_batches, bookmarks)
         first_row = job.epoch_rows
         most_rows = (plan.last_step - job.steps) * self._data.batch_size * plan.recipe.accumulate
         periods: dict[Callable[[], object], int] = {
@@ -238,6 +239,7 @@ class Training:
                             action()
                 elif job.epoch_rows == first_row:
                     self._explain_wait(time.perf_counter() > started + LONG_WAIT_SECONDS)
+                bookmarks.advance_to(job.epoch_batches)
                 self._stop_if_asked()
                 if plan.poll:
                     rows = job.epoch_rows if feed.finished else self._epoch_rows
@@ -256,6 +258,7 @@ class Training:
             self._epoch_rows = job.epoch_rows
             job.finish_epoch()
             self._untold.epoch = True
+        self._position.settle(job.epoch, job.epoch_batches)
 
     def _explain_wait(self, wanted: bool) -> None:
         if wanted and self._data.waits_for_stream():
@@ -344,17 +347,18 @@ class Training:
 
     def _record(self) -> None:
         job = self._job
-        begun = job.first_epoch + len(job.epochs) + (job.epoch_batches > 0)
         progress = {
-            "epochs": begun,
+            "epochs": job.epoch + (job.epoch_batches > 0),
             "threads": self._threads,
             "processes": self._processes,
             "job": dataclasses.asdict(job),
             "untold": dataclasses.asdict(self._untold),
+            "position": self._position.saved,
         }
         self._model.set_progress(json.dumps(finite(progress)))
 
     def _before_save(self) -> None:
+        self._position.settle(self._job.epoch, self._job.epoch_batches)
         self._record()
         if self._history:
             self._history.flush()
