@@ -6,22 +6,27 @@
 #include "embertide/base/function_ref.h"
 #include "embertide/data/cells.h"
 #include "embertide/data/decode.h"
+#include "embertide/data/groups.h"
 
 namespace embertide {
 namespace {
 
-// Calls `read` without the GIL.
-void read_cells(nb::handle array, const TextRules& rules, const std::string& separator,
-                const Notation& notation, FunctionRef<void(const CellRange&)> read) {
-  ArrowData data;
-  import_arrow(array, data);
-  const auto rows = static_cast<size_t>(data.array.length);
-  Faults faults(rows);
-  without_gil([&] { read({{data.schema, data.array}, rows, rules, separator, faults, notation}); });
-}
-
 // Arrays, each with its rules.
 using Chunks = std::vector<std::pair<nb::object, TextRules>>;
+
+// Calls `read` for each chunk. It lets go of the GIL once, since getting it back may take long.
+void read_cells(const Chunks& chunks, const std::string& separator, const Notation& notation,
+                FunctionRef<void(const CellRange&)> read) {
+  std::vector<ArrowData> arrays(chunks.size());
+  for (size_t i = 0; i < chunks.size(); ++i) import_arrow(chunks[i].first, arrays[i]);
+  const nb::gil_scoped_release release;
+  for (size_t i = 0; i < chunks.size(); ++i) {
+    const auto rows = static_cast<size_t>(arrays[i].array.length);
+    Faults faults(rows);
+    read(
+        {{arrays[i].schema, arrays[i].array}, rows, chunks[i].second, separator, faults, notation});
+  }
+}
 
 // The values of all chunks, and how many each row has.
 template <typename Value>
@@ -52,12 +57,10 @@ class Joined {
 auto column_numbers(const Chunks& chunks, const std::string& separator, bool printed) {
   Joined<double> all(chunks);
   NumberLists lists;
-  for (const auto& [array, rules] : chunks) {
-    read_cells(array, rules, separator, {.printed = printed}, [&](const CellRange& cells) {
-      read_number_lists(cells, lists);
-      all.add(lists.values, lists.offsets);
-    });
-  }
+  read_cells(chunks, separator, {.printed = printed}, [&](const CellRange& cells) {
+    read_number_lists(cells, lists);
+    all.add(lists.values, lists.offsets);
+  });
   return all.take();
 }
 
@@ -65,13 +68,11 @@ auto column_keys(const Chunks& chunks, const std::string& separator, bool printe
   Joined<Key> all(chunks);
   IdColumn ids;
   const Notation notation = {.printed = printed, .exponents = true};
-  for (const auto& [array, rules] : chunks) {
-    read_cells(array, rules, separator, notation, [&](const CellRange& cells) {
-      read_ids(cells, by_value, nullptr, ids);
-      ids.ensure_offsets();
-      all.add(ids.keys, ids.offsets);
-    });
-  }
+  read_cells(chunks, separator, notation, [&](const CellRange& cells) {
+    read_ids(cells, by_value, nullptr, ids);
+    ids.ensure_offsets();
+    all.add(ids.keys, ids.offsets);
+  });
   return all.take();
 }
 
@@ -94,10 +95,11 @@ std::vector<nb::str> column_texts(nb::handle array) {
 auto column_times(nb::handle array, const TextRules& rules, bool counts,
                   const std::string& format) {
   Buffer<double> seconds;
-  read_cells(array, rules, "", {.time_format = format}, [&](const CellRange& cells) {
-    seconds.resize(cells.rows);
-    read_times(cells, counts, seconds);
-  });
+  read_cells({{nb::borrow(array), rules}}, "", {.time_format = format},
+             [&](const CellRange& cells) {
+               seconds.resize(cells.rows);
+               read_times(cells, counts, seconds);
+             });
   return to_numpy(std::move(seconds));
 }
 
@@ -105,7 +107,7 @@ auto column_times(nb::handle array, const TextRules& rules, bool counts,
 auto column_labels(nb::handle array, const TextRules& rules, const std::string& schema) {
   const LabelFeature label = Schema(Json::parse(schema), Targets::labels).labels.at(0);
   Buffer<double> labels;
-  read_cells(array, rules, "", {}, [&](const CellRange& cells) {
+  read_cells({{nb::borrow(array), rules}}, "", {}, [&](const CellRange& cells) {
     labels.resize(cells.rows);
     read_labels(cells, label, labels);
     for (size_t row = 0; row < cells.rows && cells.faults.any(); ++row) {
@@ -131,6 +133,12 @@ void bind_cells(nb::module_& module) {
   module.def("class_of_text", [](const std::string& text) { return class_of_text(text); });
   module.def("column_numbers", &column_numbers);
   module.def("column_keys", &column_keys);
+  module.def("group_equal",
+             [](const Vector<const uint64_t>& values, const Vector<int64_t>& groups) {
+               Buffer<int64_t> firsts;
+               without_gil([&] { firsts.append(group_equal(span_of(values), span_of(groups))); });
+               return to_numpy(std::move(firsts));
+             });
   module.def("column_texts", &column_texts);
   module.def("column_labels", &column_labels);
   module.def("column_times", &column_times, nb::arg("array"), nb::arg("rules"), nb::arg("counts"),

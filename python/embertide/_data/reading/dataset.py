@@ -123,7 +123,8 @@ class Dataset(Face[Data], Settled):
     @functools.cached_property
     def schema(self) -> Schema:
         """Inferred from a sample, on first use. A model reads any dataset by its own schema."""
-        return infer_schema(self._inner.source, self._inner.choices)
+        data = self._inner
+        return infer_schema(data.source, data.choices, data.threads or _core.usable_cores())
 
     @property
     def skipped(self) -> dict[str, int]:

@@ -4,20 +4,15 @@ Reading a count as an id costs a little accuracy, while reading an id as a numbe
 So whole numbers are ids unless they behave like counts, and are both if they behave like either.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
+
+from .tally import distinct_values, tally
 
 Floats = NDArray[np.float64]
 
 # With fewer values than this, each can be learned well as an id.
 MANY_VALUES = 200
-
-
-def distinct_values(values: NDArray[Any]) -> NDArray[Any]:
-    """Asked for counts too, NumPy sorts, which is several times as fast as its hash table."""
-    return np.unique(values, return_counts=True)[0]
 
 
 def skewness(values: Floats) -> float:
@@ -28,7 +23,7 @@ def skewness(values: Floats) -> float:
 
 
 def are_counts(values: Floats, labels: Floats | None) -> bool:
-    distinct, counts = np.unique(values, return_counts=True)
+    distinct, _, counts = tally(values)
     if len(distinct) < 3 or np.abs(distinct).max() >= 2**31:
         return False
     if len(distinct) < 10 and distinct[2] - distinct[0] > 2:
@@ -52,7 +47,7 @@ def may_be_codes(values: Floats) -> bool:
     Those get rarer as they grow too. But a count's values thin out until a few lie far apart,
     while codes run up to the last one and stop.
     """
-    distinct, counts = np.unique(values - values.min(), return_counts=True)
+    distinct, _, counts = tally(values - values.min())
     if values.min() < -1 or counts[counts >= 3].sum() < len(values) / 10:
         return False
     span = distinct[-1] + 1
@@ -70,7 +65,7 @@ def are_row_numbers(values: Floats) -> bool:
 
 
 def ranks(values: NDArray[np.generic]) -> Floats:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    _, inverse, counts = tally(values)
     middles: Floats = np.cumsum(counts) - counts / 2
     return middles[inverse]
 
@@ -95,7 +90,7 @@ def _label_jumps(values: Floats, labels: Floats) -> bool:
 
     Ids that were numbered by frequency fall off like counts, but their effects are not smooth.
     """
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    _, inverse, counts = tally(values)
     common = counts >= 20
     if common.sum() < 8:
         return False

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from .vector_roles import vector_roles
 _GIVEN = "as given"
 
 
-def infer_schema(source: Source, choices: Choices) -> Schema:
+def infer_schema(source: Source, choices: Choices, threads: int) -> Schema:
     columns = choices.select.names
     roles = _given_roles(choices)
     crosses = [each for each in choices.features if isinstance(each, Cross)]
@@ -56,7 +57,10 @@ def infer_schema(source: Source, choices: Choices) -> Schema:
     ordered = (each for each, label in zip(targets, labels, strict=True) if task_of(label).ordered)
     roles |= vectors
     free = [name for name in read if name not in roles]
-    roles |= _inferred_roles(free, sample, next(ordered, None), choices.first.unnamed)
+    with ThreadPoolExecutor(1) as pool:
+        for name in free if threads > 1 else ():
+            sample.columns[name].decode_ahead(pool)
+        roles |= _inferred_roles(free, sample, next(ordered, None), choices.first.unnamed)
     _drop_taken_names(roles, free)
     if not crosses and not any(role.features for role in roles.values()):
         for name in [name for name, role in roles.items() if role.reason == UNIQUE]:

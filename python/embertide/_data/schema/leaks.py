@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .counts import Floats, ranks
 from .sample import ColumnSample
+from .tally import groups_of, tally
 
 LEAST_ROWS = 20  # of each class
 MOST_ROWS = 2000  # of each class, for judging how well a column tells them apart
@@ -33,9 +34,10 @@ class Target:
         values, lengths = column.keys(split) if ids else column.numbers(split)
         if len(values) == 0:
             return None
-        cells = values[(np.cumsum(lengths) - lengths).clip(0, len(values) - 1)]
+        single, cells = lengths.max() == 1, values
+        if not single or len(values) < len(lengths):
+            cells = values.take(np.cumsum(lengths) - lengths, mode="clip")
         filled = (lengths > 0) & (cells == cells)
-        single = lengths.max() == 1
         for what, rows in self._marked(cells if single else None, filled) if self._binary else ():
             if (label := self._only_label(rows)) is not None:
                 return f"it is {what} only where the label is {label}"
@@ -49,7 +51,7 @@ class Target:
         yield "filled", filled
         yield "empty", ~filled
         if cells is not None:
-            distinct, counts = np.unique(cells[self._known[::8]], return_counts=True)
+            distinct, _, counts = tally(cells[self._known[::8]])
             if counts.max() > counts.sum() / 3:
                 yield "other than its usual value", filled & (cells != distinct[counts.argmax()])
 
@@ -71,7 +73,7 @@ class Target:
         labels = self._values[self._rows]
         if ids:
             # Each row is scored by the other rows with its id.
-            groups = np.where(filled, np.unique(cells, return_inverse=True)[1] + 1, 0)
+            groups = np.where(filled, groups_of(cells)[0] + 1, 0)
             others = np.bincount(groups)[groups] - 1
             sums = np.bincount(groups, labels)[groups] - labels
             scores = np.where(others > 0, sums / others.clip(1), labels.mean())

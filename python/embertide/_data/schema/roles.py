@@ -9,9 +9,10 @@ import pyarrow as pa
 from ... import _core
 from ...features import Hour, Ids, Number, Weekday
 from .choices import Feature
-from .counts import Floats, are_counts, are_row_numbers, distinct_values, may_be_codes
+from .counts import Floats, are_counts, are_row_numbers, may_be_codes
 from .sample import ColumnSample, Sample, is_text
 from .selection import TYPED_NAME
+from .tally import distinct_values
 from .text_lists import (
     Cut,
     find_cut,
@@ -70,7 +71,7 @@ def weighted_role(name: str, weights: str, sample: Sample) -> Role:
     values, lengths = sample.columns[weights].numbers()
     values = values[np.isfinite(values)]
     if len(distinct_values(values)) > 2 and not _has_fractions(values):
-        slots = len(distinct_values(sample.columns[name].keys()[0]))
+        slots = sample.columns[name].count_keys()
         if np.median(np.abs(values)) > 100 or slots <= 2 * lengths.mean():
             return _doubted(
                 f"weighted by {weights!r}, whose whole numbers look like ids, as in slot:id lines",
@@ -236,6 +237,6 @@ def _is_no_number(text: str) -> bool:
 def _is_unique(column: ColumnSample, sample: Sample) -> bool:
     """Real ids from a vast range may rarely repeat in a sample, so there any repeat counts."""
     keys = column.keys()[0]
-    repeats = len(keys) - len(distinct_values(keys))
+    repeats = len(keys) - column.count_keys()
     enough = len(keys) >= max(ROWS_TO_BE_UNIQUE, 0.9 * sample.rows)
     return enough and repeats <= (len(keys) / 200 if sample.whole else 0)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from ... import _core
 from ..formats.leaves import is_list, single_values
 from ..formats.split import Split
+from .tally import groups_of
 
 MAX_FILES = 32
 MAX_ROWS = 100_000
@@ -42,7 +44,16 @@ class ColumnSample:
         how = split or "", self.printed, *more
         if (decode, *how) not in self._decoded:
             self._decoded[decode, *how] = decode(self.chunks, *how)
-        return self._decoded[decode, *how]
+        found = self._decoded[decode, *how]
+        return found.result() if isinstance(found, Future) else found
+
+    def decode_ahead(self, pool: ThreadPoolExecutor) -> None:
+        """Starts on the text that the rules will surely ask for."""
+        if not self.holds(is_text) or self.printed:
+            return
+        wanted = [(_core.column_numbers, "", False), (_core.column_keys, "", False, False)]
+        for decode, *how in wanted[: 1 if self.shows(".,") else 2]:
+            self._decoded[decode, *how] = pool.submit(decode, self.chunks, *how)
 
     def numbers(self, split: str | None = None) -> tuple[NDArray[np.float64], Lengths]:
         """Every value, and how many each row has. NaN is missing, and infinity no number."""
@@ -61,6 +72,13 @@ class ColumnSample:
         """Bad ids are left out. Reading reports them, with their file and row."""
         keys, lengths = self._once(_core.column_keys, split, by_value)
         return keys, lengths
+
+    def count_keys(self, split: str | None = None, by_value: bool = False) -> int:
+        """The distinct ones."""
+        how = "count", split or "", self.printed, by_value
+        if how not in self._decoded:
+            self._decoded[how] = len(groups_of(self.keys(split, by_value)[0])[1])
+        return int(self._decoded[how])
 
     def times(self, counts: bool = False, format: str = "") -> NDArray[np.float64]:
         """Seconds, or NaN. With `counts`, numbers are times too."""

@@ -8,8 +8,9 @@ import pyarrow as pa
 from ...features import Buckets, Cross, Ids, Number
 from ..formats.split import folded, natural_order
 from .choices import Feature, kind_of
-from .counts import Floats, distinct_values, skewness
+from .counts import Floats, skewness
 from .sample import ColumnSample, Sample, is_text
+from .tally import distinct_values
 
 _SUFFIXES = {"buckets": ".bucket", "hour": ".hour", "weekday": ".weekday"}
 
@@ -99,11 +100,11 @@ def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
         settings |= _given(feature, "max_length", "keep", *["offset"] * bool(feature.offset))
         settings["by_value"] = _are_values(column, feature.split)
         settings |= _notation(feature, column) | {"exponents": settings["by_value"]}
-        keys, lengths = column.keys(feature.split, bool(settings["by_value"]))
+        lengths = column.keys(feature.split, bool(settings["by_value"]))[1]
         settings |= {
             "empty": round(float((lengths == 0).mean()), 4),
             "is_list": bool(lengths.max() > 1),
-            "distinct": len(distinct_values(keys)),
+            "distinct": column.count_keys(feature.split, bool(settings["by_value"])),
             "length": max(round(float(lengths.clip(0, feature.max_length).mean())), 1),
         }
     return settings
@@ -162,9 +163,7 @@ def _are_values(column: ColumnSample, split: str | None) -> bool:
     if len(spellings) == len(values):
         spellings = spellings[~np.isnan(values)]
     truths = set(distinct_values(known)) <= {0, 1} and any(map(str.isalpha, column.head[:200]))
-    if truths or len(distinct_values(spellings)) == len(
-        distinct_values(column.keys(split, True)[0])
-    ):
+    if truths or len(distinct_values(spellings)) == column.count_keys(split, True):
         return True
     # R and NumPy write one id as 100000 in one place and as 1e+05 in another.
     return any("e+" in cell.lower() for cell in column.head)

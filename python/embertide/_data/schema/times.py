@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .counts import Floats, distinct_values
+from .counts import Floats
 from .sample import ColumnSample
+from .tally import distinct_values
 
 _NAME = re.compile(r"time|date|epoch|(^|[\W_])(ts|at)$", re.IGNORECASE)
 _PERIOD_NAME = re.compile(r"hour|day|(^|[\W_])d[st]$", re.IGNORECASE)
