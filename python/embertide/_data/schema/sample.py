@@ -51,9 +51,13 @@ class ColumnSample:
         """Starts on the text that the rules will surely ask for."""
         if not self.holds(is_text) or self.printed:
             return
-        wanted = [(_core.column_numbers, "", False), (_core.column_keys, "", False, False)]
-        for decode, *how in wanted[: 1 if self.shows(".,") else 2]:
-            self._decoded[decode, *how] = pool.submit(decode, self.chunks, *how)
+        self._start(pool, _core.column_numbers)
+        if not self.shows(".,"):
+            self._start(pool, _core.column_keys, False)
+
+    def _start(self, pool: ThreadPoolExecutor, decode: Callable[..., Any], *more: bool) -> None:
+        how = "", self.printed, *more
+        self._decoded[decode, *how] = pool.submit(decode, self.chunks, *how)
 
     def numbers(self, split: str | None = None) -> tuple[NDArray[np.float64], Lengths]:
         """Every value, and how many each row has. NaN is missing, and infinity no number."""
