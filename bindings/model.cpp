@@ -2,6 +2,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
+#include "embertide/compute/levels.h"
 #include "embertide/data/source.h"
 #include "embertide/embedding/eager_tables.h"
 #include "embertide/train/scorer.h"
@@ -72,13 +73,13 @@ void bind_model_class(nb::module_& module) {
           WithoutGil())
       .def_static("load", &Model::load, WithoutGil())
       .def("save", &Model::save, WithoutGil())
-      .def("network_bytes",
-           [](Model& self, size_t rows) {
-             const Plan plan(self.graph(), Plan::Mode::training, self.store()->threads());
-             const size_t tensors =
-                 self.store()->device() == nullptr ? plan.bytes_a_row() * rows : 0;
-             return tensors + self.graph().weight_count() * sizeof(float);
+      .def("use_bfloat",
+           [](Model& self) {
+             const ProductKernels* products = faster_bfloat_products();
+             if (products != nullptr) self.use_products(*products);
+             return products != nullptr;
            })
+      .def("network_bytes", &Network::bytes)
       .def("outputs", [](Model& self) { return output_dims(self.graph()); })
       .def("tables", [](Model& self) { return std::make_shared<EagerTables>(self.store()); })
       .def("definition", [](Model& self) { return self.definition().dump(); })

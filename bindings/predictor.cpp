@@ -83,7 +83,7 @@ auto network_inputs(Predictor& predictor, const ArrowColumns& given, size_t rows
   predictor.with_inputs(
       ArrowRequest(predictor, given, rows).columns, rows, [&](const Workspace& space) {
         for (size_t node = 0; !nodes[node].layer; ++node) {
-          const Matrix value = space.plan().value(node);
+          const Matrix value = space.tensors().value(node);
           Buffer<float> copy(value.rows * value.cols);
           kernels().dense.copy(value, packed_matrix(copy.data(), value.rows, value.cols), false);
           found.first.emplace(nodes[node].name,

@@ -22,6 +22,16 @@ Trace& the_trace() {
   return *trace;
 }
 
+void record_span(Stage stage, int64_t begin, int64_t end) noexcept {
+  Trace& trace = the_trace();
+  // In a forked child the mutex may be held for ever.
+  if (trace.generation != fork_generation()) return;
+  const std::scoped_lock lock(trace.mutex);
+  if (!tracing()) return;
+  trace.spans.push_back({static_cast<int64_t>(stage), begin, end});
+  if (trace.spans.size() == trace.most_spans) trace_is_on = false;
+}
+
 }  // namespace
 
 int64_t trace_clock() {
@@ -47,14 +57,20 @@ Buffer<TracedSpan> take_trace() {
 }
 
 void Span::record() noexcept {
-  Trace& trace = the_trace();
   const int64_t begin = std::exchange(begin_, trace_clock());
-  // In a forked child the mutex may be held for ever.
-  if (trace.generation != fork_generation()) return;
-  const std::scoped_lock lock(trace.mutex);
-  if (!tracing()) return;
-  trace.spans.push_back({static_cast<int64_t>(stage_), begin, begin_});
-  if (trace.spans.size() == trace.most_spans) trace_is_on = false;
+  record_span(stage_, begin, begin_);
+}
+
+void MixedSpan::record() noexcept {
+  const auto length = static_cast<double>(trace_clock() - begin_);
+  double all = 0;
+  for (const auto& each : spent_) all += static_cast<double>(each);
+  for (const Stage stage : {Stage::lookup, Stage::forward, Stage::backward}) {
+    const auto spent = static_cast<double>(spent_[static_cast<size_t>(stage)]);
+    if (spent == 0) continue;
+    const int64_t end = begin_ + static_cast<int64_t>(length * spent / all);
+    record_span(stage, std::exchange(begin_, end), end);
+  }
 }
 
 }  // namespace embertide

@@ -67,4 +67,42 @@ class Span {
   int64_t begin_;
 };
 
+// A time in which threads go back and forth between stages. It is recorded as a span of each, in
+// proportion to what the threads spent on them.
+class MixedSpan {
+ public:
+  // The clock of one task, or of work that keeps several `threads` busy.
+  class Laps {
+   public:
+    explicit Laps(MixedSpan& span, size_t threads = 1)
+        : span_(span),
+          threads_(static_cast<int64_t>(threads)),
+          last_(span.begin_ != 0 ? trace_clock() : 0) {}
+    // Gives the time since the last call to this stage.
+    void end(Stage stage) {
+      if (last_ == 0) return;
+      const int64_t now = trace_clock();
+      span_.spent_[static_cast<size_t>(stage)] += threads_ * (now - std::exchange(last_, now));
+    }
+
+   private:
+    MixedSpan& span_;
+    int64_t threads_;
+    int64_t last_;
+  };
+
+  MixedSpan() : begin_(tracing() ? trace_clock() : 0) {}
+  MixedSpan(const MixedSpan&) = delete;
+  MixedSpan& operator=(const MixedSpan&) = delete;
+  ~MixedSpan() {
+    if (begin_ != 0) record();
+  }
+
+ private:
+  void record() noexcept;
+
+  int64_t begin_;
+  std::array<std::atomic<int64_t>, static_cast<size_t>(Stage::lookup) + 1> spent_{};
+};
+
 }  // namespace embertide

@@ -36,19 +36,12 @@ int narrow(size_t size) { return static_cast<int>(size); }
 
 void multiply(const Factor& a, const Factor& b, Matrix out, bool accumulate) {
   static std::counting_semaphore<max_callers> callers(max_callers);
-  const ProductTally tallied(a, out);
+  const ProductTally tallied(out, a.cols());
   use_one_thread();
   callers.acquire();
-  // For one row, sgemm would spend most of its time on packing b.
-  if (out.rows == 1 && !a.transposed && a.cols() > 0) {
-    ET_BLAS(cblas_sgemv)(CblasRowMajor, layout({b.matrix, !b.transposed}), narrow(b.matrix.rows),
-                         narrow(b.matrix.cols), 1, b.matrix.data, narrow(b.matrix.stride),
-                         a.matrix.data, 1, accumulate ? 1 : 0, out.data, 1);
-  } else {
-    ET_BLAS(cblas_sgemm)(CblasRowMajor, layout(a), layout(b), narrow(out.rows), narrow(out.cols),
-                         narrow(a.cols()), 1, a.matrix.data, narrow(a.matrix.stride), b.matrix.data,
-                         narrow(b.matrix.stride), accumulate ? 1 : 0, out.data, narrow(out.stride));
-  }
+  ET_BLAS(cblas_sgemm)(CblasRowMajor, layout(a), layout(b), narrow(out.rows), narrow(out.cols),
+                       narrow(a.cols()), 1, a.matrix.data, narrow(a.matrix.stride), b.matrix.data,
+                       narrow(b.matrix.stride), accumulate ? 1 : 0, out.data, narrow(out.stride));
   callers.release();
 }
 

@@ -7,26 +7,11 @@
 
 namespace embertide {
 
-// A factor of a product: a matrix or its transpose.
-struct Factor {
-  ConstMatrix matrix;
-  bool transposed = false;
-
-  size_t rows() const { return transposed ? matrix.cols : matrix.rows; }
-  size_t cols() const { return transposed ? matrix.rows : matrix.cols; }
-  Factor row_range(size_t begin, size_t end) const {
-    return {transposed ? matrix.col_range(begin, end) : matrix.row_range(begin, end), transposed};
-  }
-  Factor col_range(size_t begin, size_t end) const {
-    return {transposed ? matrix.row_range(begin, end) : matrix.col_range(begin, end), transposed};
-  }
-};
-
 // Adds a product's operations to the trace, and the time for which it lives.
 class ProductTally {
  public:
-  ProductTally(const Factor& a, Matrix out) : begin_(tracing() ? trace_clock() : 0) {
-    tally(Tally::product_operations, 2 * out.rows * out.cols * a.cols());
+  ProductTally(Matrix out, size_t depth) : begin_(tracing() ? trace_clock() : 0) {
+    tally(Tally::product_operations, 2 * out.rows * out.cols * depth);
   }
   ~ProductTally() {
     if (begin_ != 0)

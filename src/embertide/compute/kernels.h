@@ -1,14 +1,15 @@
 #pragma once
 
 // The engine's inner loops. They are written once, in cpu/, and compiled for each instruction-set
-// level. No level fuses or reorders arithmetic, so all levels give the same bits.
+// level. No level reorders arithmetic, and only `products` fuse it, so the others give the same
+// bits at every level.
 //
 // Kernels run on the calling thread, check nothing and never throw.
 
 #include <cstddef>
 #include <cstdint>
 
-#include "embertide/compute/matrix.h"
+#include "embertide/compute/panels.h"
 #include "embertide/compute/row_coding.h"
 #include "embertide/compute/row_header.h"
 #include "embertide/compute/update_math.h"
@@ -118,6 +119,7 @@ struct Kernels {
   size_t vector_bits;
   SparseKernels sparse;
   DenseKernels dense;
+  ProductKernels products;
 };
 
 // The kernels in use: at first, those of the best level that this CPU has.

@@ -32,4 +32,25 @@ ET_INLINE MatrixView<T> packed_matrix(T* data, size_t rows, size_t cols) {
   return {data, rows, cols, cols};
 }
 
+// Rows start on cache lines, and an odd number of them apart, so a column spreads over all of a
+// cache's sets.
+ET_INLINE size_t padded_stride(size_t width) {
+  return width < 16 ? width : ((width + 15) / 16 | 1) * 16;
+}
+
+// A factor of a product: a matrix or its transpose.
+struct Factor {
+  ConstMatrix matrix;
+  bool transposed = false;
+
+  ET_INLINE size_t rows() const { return transposed ? matrix.cols : matrix.rows; }
+  ET_INLINE size_t cols() const { return transposed ? matrix.rows : matrix.cols; }
+  ET_INLINE Factor row_range(size_t begin, size_t end) const {
+    return {transposed ? matrix.col_range(begin, end) : matrix.row_range(begin, end), transposed};
+  }
+  ET_INLINE Factor col_range(size_t begin, size_t end) const {
+    return {transposed ? matrix.row_range(begin, end) : matrix.col_range(begin, end), transposed};
+  }
+};
+
 }  // namespace embertide

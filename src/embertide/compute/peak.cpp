@@ -3,6 +3,7 @@
 #include "embertide/base/buffer.h"
 #include "embertide/base/stopwatch.h"
 #include "embertide/compute/device_memory.h"
+#include "embertide/compute/kernels.h"
 
 namespace embertide {
 namespace {
@@ -22,17 +23,21 @@ double shortest_seconds(double within, FunctionRef<void()> work) {
 }  // namespace
 
 double peak_rate(ThreadPool& threads) {
-  constexpr size_t side = 768;
-  Buffer<float> factor;
-  factor.assign(side * side, 0.5F);
-  const ConstMatrix square = packed_matrix(factor.data(), side, side);
-  Buffer<float> products(side * side * threads.threads());
+  // The factors and the output take 28 KiB.
+  constexpr size_t rows = 24;
+  constexpr size_t side = 64;
+  constexpr size_t repeats = 1000;
   const double seconds = shortest_seconds(0.4, [&] {
-    threads.run(threads.threads(), [&](size_t i) {
-      multiply({square}, {square}, packed_matrix(&products[i * side * side], side, side), false);
+    threads.run(threads.threads(), [&](size_t) {
+      Buffer<float> values;
+      values.assign((side + 2 * rows) * side, 0.5F);
+      const Matrix all = packed_matrix(values.data(), side + 2 * rows, side);
+      const PanelProduct product = {all.row_range(0, rows), all.row(2 * rows), side * panel_width,
+                                    all.row_range(rows, 2 * rows)};
+      for (size_t i = 0; i < repeats; ++i) kernels().products.multiply(product);
     });
   });
-  return operations(side) * static_cast<double>(threads.threads()) / seconds;
+  return 2 * static_cast<double>(rows * side * side * repeats * threads.threads()) / seconds;
 }
 
 double peak_rate(Device& device) {

@@ -5,7 +5,8 @@
 
 namespace embertide {
 
-// Each measures, in under a second, the best rate of large matrix products, in operations a second.
+// Each measures the best rate of matrix products in under a second, in operations a second: on
+// factors in the first-level cache, or on large ones.
 double peak_rate(ThreadPool& threads);
 double peak_rate(Device& device);
 

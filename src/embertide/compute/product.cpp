@@ -2,28 +2,93 @@
 
 #include <algorithm>
 
-#include "embertide/base/buffer.h"
+#include "embertide/compute/blas.h"
 #include "embertide/compute/kernels.h"
 
 namespace embertide {
+
 namespace {
 
-// Spare tiles let the other threads take over while one shares its core with the reader.
-constexpr size_t tiles_per_thread = 2;
-// Below this many multiplications, handing a tile over costs more than it saves.
-constexpr size_t least_tile_work = size_t{1} << 20;
-
-// Whole cache lines, so that no two threads write to one.
-size_t tile_side(size_t size, size_t tiles) { return round_up(ceil_div(size, tiles), 16); }
+size_t depth_in_cells(const ProductKernels& kernels, size_t values) {
+  return round_up(ceil_div(values, kernels.cell_values), kernels.depth_unit);
+}
 
 }  // namespace
+
+void PackedRows::assign(const ProductKernels& kernels, const Factor& values) {
+  const size_t depth = depth_in_cells(kernels, values.cols());
+  room_.clear();
+  cells_ = {room_.extend(values.rows() * padded_stride(depth)), values.rows(), depth,
+            padded_stride(depth)};
+  kernels.pack_rows(values, cells_);
+}
+
+void PackedPanels::resize(const ProductKernels& kernels, const Factor& values) {
+  kernels_ = &kernels;
+  values_deep_ = values.rows();
+  depth_ = depth_in_cells(kernels, values_deep_);
+  cells_.clear();
+  cells_.resize(ceil_div(values.cols(), panel_width) * panel_step());
+}
+
+// A few rows at a time, so that neighbouring panels find their values in the cache.
+void PackedPanels::pack(const Factor& values, size_t first_column, size_t end_column) {
+  constexpr size_t slice = 32;
+  const auto values_before = [&](size_t cell) {
+    return std::min(cell * kernels_->cell_values, values_deep_);
+  };
+  for (size_t begin = 0; begin < depth_; begin += slice) {
+    const size_t end = std::min(begin + slice, depth_);
+    const Factor rows = values.row_range(values_before(begin), values_before(end));
+    for (size_t column = first_column; column < end_column; column += panel_width) {
+      const Matrix panel = packed_matrix(&cells_[panel_of(column)], depth_, panel_width);
+      kernels_->pack(rows.col_range(column, std::min(column + panel_width, end_column)),
+                     panel.row_range(begin, end));
+    }
+  }
+}
+
+void PackedPanels::multiply(ConstMatrix a, Matrix out, bool accumulate) const {
+  if (kernels_->cell_values == 1) return multiply_cells(a, 0, out, accumulate);
+  thread_local PackedRows rows;
+  rows.assign(*kernels_, {a});
+  multiply_cells(rows.cells(), 0, out, accumulate);
+}
+
+void PackedPanels::multiply_cells(ConstMatrix a, size_t first_column, Matrix out,
+                                  bool accumulate) const {
+  const ProductTally tallied(out, values_deep_);
+  kernels_->multiply({a, &cells_[panel_of(first_column)], panel_step(), out, accumulate});
+}
+
+void multiply_transposed(const ProductKernels& kernels, ConstMatrix a, ConstMatrix b, Matrix out,
+                         bool accumulate) {
+  constexpr size_t cached_columns = 480;
+  thread_local PackedRows left;
+  thread_local PackedPanels right;
+  left.assign(kernels, {a, true});
+  // Floats that fill whole panels are read where they are.
+  const size_t plain = kernels.cell_values == 1 ? b.cols / panel_width * panel_width : 0;
+  if (plain > 0) {
+    const ProductTally tallied(out.col_range(0, plain), b.rows);
+    kernels.multiply(
+        {left.cells(), b.data, panel_width, out.col_range(0, plain), accumulate, b.stride});
+  }
+  for (size_t begin = plain; begin < b.cols; begin += cached_columns) {
+    const size_t end = std::min(begin + cached_columns, b.cols);
+    right.assign(kernels, {b.col_range(begin, end)});
+    // The panels end in zeros, which the output's padding can take.
+    const size_t padded = std::min(round_up(end, panel_width), out.cols);
+    right.multiply_cells(left.cells(), 0, out.col_range(begin, padded), accumulate);
+  }
+}
 
 void multiply_small(const Factor& a, const Factor& b, Matrix out, bool accumulate) {
   if (out.rows * out.cols * a.cols() > size_t{1} << 17) {
     multiply(a, b, out, accumulate);
     return;
   }
-  const ProductTally tallied(a, out);
+  const ProductTally tallied(out, a.cols());
   ConstMatrix right = b.matrix;
   if (b.transposed) {
     thread_local Buffer<float> turned;
@@ -35,36 +100,6 @@ void multiply_small(const Factor& a, const Factor& b, Matrix out, bool accumulat
   }
   kernels().dense.small_product({a.matrix.data, a.transposed ? 1 : a.matrix.stride,
                                  a.transposed ? a.matrix.stride : 1, right, out, accumulate});
-}
-
-TiledProduct::TiledProduct(const Factor& a, const Factor& b, Matrix out, bool accumulate,
-                           size_t threads)
-    : a_(a), b_(b), out_(out), accumulate_(accumulate) {
-  if (out.rows == 0 || out.cols == 0) return;
-  const size_t wanted = std::clamp<size_t>(out.rows * out.cols * a.cols() / least_tile_work, 1,
-                                           threads == 1 ? 1 : threads * tiles_per_thread);
-  // The BLAS repacks a factor for every tile that reads it, which square tiles do least.
-  size_t best = SIZE_MAX;
-  for (size_t down = wanted; down > 0; --down) {
-    const size_t across = wanted / down;
-    const size_t packing = down * out.cols + across * out.rows;
-    if (down * across != wanted || packing >= best) continue;
-    best = packing;
-    tile_rows_ = tile_side(out.rows, down);
-    tile_cols_ = tile_side(out.cols, across);
-  }
-  row_tiles_ = ceil_div(out.rows, tile_rows_);
-  col_tiles_ = ceil_div(out.cols, tile_cols_);
-}
-
-Tile TiledProduct::compute(size_t index) const {
-  const size_t row = index / col_tiles_ * tile_rows_;
-  const size_t col = index % col_tiles_ * tile_cols_;
-  const Tile tile = {row, std::min(out_.rows, row + tile_rows_), col,
-                     std::min(out_.cols, col + tile_cols_)};
-  multiply(a_.row_range(tile.row_begin, tile.row_end), b_.col_range(tile.col_begin, tile.col_end),
-           tile.of(out_), accumulate_);
-  return tile;
 }
 
 }  // namespace embertide

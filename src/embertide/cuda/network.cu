@@ -13,24 +13,21 @@ class DeviceRunner final : public Runner {
       : layer_(Registry<Block>::get().layers.at(node.settings["type"].text())(node.settings,
                                                                               node.input_shapes)),
         room_(backend),
-        saved_(backend),
         table_(backend) {}
 
   void forward(Frame& frame) override {
-    if (frame.table == nullptr && !layer_->table().empty()) {
-      frame.table = table_.put(layer_->table());
+    if (sent_table_ == nullptr && !layer_->table().empty()) {
+      sent_table_ = table_.put(layer_->table());
       table_.send();
     }
-    if (const size_t width = layer_->saved_width(); width > 0) {
-      const size_t rows = layer_->needs_whole_batch() ? 1 : frame.inputs[0].rows;
-      frame.saved = packed_matrix(saved_.floats(rows * width), rows, width);
-    }
+    frame.table = sent_table_;
     if (layer_->follows_product())
       multiply({frame.inputs[0]}, {frame.parameters[0], true}, {frame.output});
     layer_->forward(Block(frame, room_));
   }
 
   void backward(Frame& frame) override {
+    frame.table = sent_table_;
     const Block block(frame, room_);
     layer_->backward(block);
     if (!layer_->follows_product()) return;
@@ -50,8 +47,8 @@ class DeviceRunner final : public Runner {
 
   std::unique_ptr<BlockLayer> layer_;
   DeviceRoom room_;
-  DeviceMemory saved_;
   Parcel table_;
+  const uint32_t* sent_table_ = nullptr;
 };
 
 }  // namespace

@@ -47,24 +47,25 @@ void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads,
     const size_t block = task % blocks;
     for (size_t field = first; field < std::min(fields_.size(), first + task_fields); ++field) {
       const size_t bags = fields_[field].bags();
-      gather_bags(field, bags * block / blocks, bags * (block + 1) / blocks, outputs[field],
+      const size_t begin = bags * block / blocks;
+      if (outputs[field].data == nullptr) continue;
+      gather_bags(field, begin, outputs[field].row_range(begin, bags * (block + 1) / blocks),
                   values);
     }
   });
 }
 
-void PackedLookup::gather_bags(size_t index, size_t begin, size_t end, Matrix output,
+void PackedLookup::gather_bags(size_t index, size_t first, Matrix output,
                                const float* values) const {
-  if (output.data == nullptr) return;
   const FieldIds& field = fields_[index];
   IdRows rows = {field.table->pool().rows(), keys_.slots(), key_numbers(index),
                  values == nullptr && field.table->settings().layout.half()};
   if (values != nullptr) rows.rows = {values, 0, output.cols, 1};
   if (field.offsets.empty()) {
-    rows.unique += begin;
-    kernels().sparse.gather(rows, output.row_range(begin, end));
+    rows.unique += first;
+    kernels().sparse.gather(rows, output);
   } else {
-    kernels().sparse.pool(rows, &field.offsets[begin], scales(index), output.row_range(begin, end));
+    kernels().sparse.pool(rows, &field.offsets[first], scales(index), output);
   }
 }
 

@@ -24,6 +24,9 @@ class PackedLookup {
   void gather(std::span<const Matrix> outputs, ThreadPool& threads,
               const float* values = nullptr) const;
 
+  // The same for one field's bags from `first` on, which fill `output`, on the calling thread.
+  void gather_bags(size_t field, size_t first, Matrix output, const float* values = nullptr) const;
+
   // Sums the gradients of those outputs by key, into `sums`, points the parts at them, and marks
   // those that pass the check.
   void sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,
@@ -43,8 +46,6 @@ class PackedLookup {
  private:
   void describe_bags(size_t field);
   void sum_part(size_t part, std::span<const ConstMatrix> gradients);
-  void gather_bags(size_t field, size_t begin, size_t end, Matrix output,
-                   const float* values) const;
 
   std::vector<FieldIds> fields_;
   DistinctKeys keys_;

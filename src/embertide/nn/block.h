@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "embertide/compute/blas.h"
+#include "embertide/compute/matrix.h"
 
 namespace embertide {
 
@@ -21,7 +21,7 @@ struct Target {
   }
 };
 
-// One layer's tensors for a whole batch, in the memory of the side that runs it.
+// One layer's tensors for some samples, in the memory of the side that runs it.
 struct Frame {
   bool training = false;
   uint64_t stream = 0;     // random numbers for this layer and step
@@ -36,8 +36,6 @@ struct Frame {
   Matrix output_gradient;
   std::vector<Target> input_gradients;
   std::vector<Matrix> parameter_gradients;
-
-  // The runner sets these two.
   Matrix saved;
   const uint32_t* table = nullptr;
 };
@@ -45,6 +43,8 @@ struct Frame {
 struct Range {
   size_t begin = 0;
   size_t end = 0;
+
+  size_t size() const { return end - begin; }
 };
 
 // A block's samples, and the rows that each has in its ragged tensors.
@@ -93,25 +93,20 @@ struct RowFactors {
 // Some rows of a frame. Each of its matrices starts at the block's first row.
 class BlockView {
  public:
-  // The whole batch.
+  // All of them.
   explicit BlockView(const Frame& frame)
       : frame_(&frame),
         samples_{0, frame.offsets.empty() ? frame.output.rows : frame.offsets.size() - 1},
-        ragged_{0, frame.inputs[0].rows},
-        columns_{0, frame.output.cols} {}
+        ragged_{0, frame.inputs[0].rows} {}
 
   size_t rows() const { return output().rows; }
   bool training() const { return frame_->training; }
   uint64_t stream() const { return frame_->stream; }
   uint64_t first_row() const { return frame_->first_row + range(frame_->inputs.size()).begin; }
-  // Not 0 only after a product, whose output may come in tiles.
-  size_t first_column() const { return columns_.begin; }
 
   ConstMatrix input(size_t index) const { return cut(frame_->inputs[index], index); }
   ConstMatrix parameter(size_t index) const { return frame_->parameters[index]; }
-  Matrix output() const {
-    return cut(frame_->output, frame_->inputs.size()).col_range(columns_.begin, columns_.end);
-  }
+  Matrix output() const { return cut(frame_->output, frame_->inputs.size()); }
   // See Layer::saved_width(). The second is for a layer that needs the whole batch.
   Matrix saved() const { return cut(frame_->saved, 0); }
   float* saved_once() const { return frame_->saved.data; }
@@ -124,19 +119,12 @@ class BlockView {
     return whole.wanted() ? Target{cut(whole.matrix, index), whole.accumulate} : whole;
   }
   // Where sum_columns() puts this block's share. Only a whole batch may write it otherwise.
-  float* parameter_gradient(size_t index) const {
-    return sums_ != nullptr ? sums_ + places_[index] : frame_->parameter_gradients[index].data;
-  }
+  float* parameter_gradient(size_t index) const { return frame_->parameter_gradients[index].data; }
 
-  // For runners. The second range is that of the ragged tensors.
+  // For plans. The second range is that of the ragged tensors.
   void narrow(Range samples, Range ragged) {
     samples_ = samples;
     ragged_ = ragged;
-  }
-  void narrow_output(Range columns) { columns_ = columns; }
-  void sum_into(float* sums, const size_t* places) {
-    sums_ = sums;
-    places_ = places;
   }
 
  protected:
@@ -155,9 +143,6 @@ class BlockView {
   const Frame* frame_;
   Range samples_;
   Range ragged_;
-  Range columns_;
-  float* sums_ = nullptr;
-  const size_t* places_ = nullptr;  // of each parameter in `sums_`
 };
 
 }  // namespace embertide

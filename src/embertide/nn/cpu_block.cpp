@@ -4,10 +4,10 @@
 
 namespace embertide {
 
-void RowCutter::bind(const Frame& frame, bool by_sample) {
-  rows_ = by_sample ? frame.offsets.size() - 1 : frame.output.rows;
+void RowCutter::bind(const Frame& frame) {
+  rows_ = frame.output.rows;
   const size_t width = std::max(frame.output.cols, frame.inputs[0].cols);
-  block_rows_ = by_sample ? 64 : std::max(ceil_div(16384, width), ceil_div(rows_, 64));
+  block_rows_ = std::max(ceil_div(16384, width), ceil_div(rows_, 128));
 }
 
 void RowCutter::each_block(FunctionRef<void(Range)> task) const {

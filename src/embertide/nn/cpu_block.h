@@ -10,14 +10,13 @@ namespace embertide {
 
 class Device;
 
-// Cuts a frame's rows into blocks for the threads. The cut depends on shapes alone, and the blocks'
-// sums are added in order, so results repeat exactly.
+// Cuts the loops of a layer that needs the whole batch into blocks for the threads. The cut depends
+// on shapes alone, and the blocks' sums are added in order, so results repeat exactly.
 class RowCutter {
  public:
   explicit RowCutter(ThreadPool& threads) : threads_(threads) {}
 
-  // With `by_sample` it cuts the samples of the first input, which is ragged.
-  void bind(const Frame& frame, bool by_sample);
+  void bind(const Frame& frame);
   void each_block(FunctionRef<void(Range)> task) const;
   // Runs `task` on each block with `width` zeros to add to, and returns the totals.
   const float* sum_blocks(size_t width, FunctionRef<void(Range, float* sums)> task);

@@ -38,9 +38,9 @@ class Layer {
   // An input that is not read only lends its shape, and gets no gradient.
   virtual bool reads_input(size_t /*input*/) const { return true; }
 
-  // Whether a row's result depends on other samples. Its one block is then the batch.
+  // Whether a row's result in training depends on other samples. Its one block is then the batch.
   virtual bool needs_whole_batch() const { return false; }
-  // Whether the runner makes the output input(0) times parameter(0) transposed before forward(),
+  // Whether the plan makes the output input(0) times parameter(0) transposed before forward(),
   // and takes the output's gradient back through that product after backward().
   virtual bool follows_product() const { return false; }
   // How many values it keeps from forward() to backward() for each row of its first input. A layer

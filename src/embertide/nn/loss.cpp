@@ -1,7 +1,5 @@
 #include "embertide/nn/loss.h"
 
-#include <numeric>
-
 #include "embertide/data/schema.h"
 #include "embertide/nn/runner.h"
 
@@ -29,16 +27,6 @@ void find_losses(std::span<const LabelFeature> labels, const LossJob& job, Devic
                       : find_loss(labels[i].loss).add(nullptr, own);
     begin = end;
   }
-}
-
-double batch_loss(std::span<const LabelFeature> labels, ConstMatrix outputs, const Batch& batch,
-                  float scale, Matrix gradient) {
-  thread_local std::vector<double> losses;
-  losses.resize(outputs.rows);
-  const float* weights = batch.weights.empty() ? nullptr : batch.weights.data();
-  find_losses(labels, {batch.label_matrix(), weights, outputs, scale, gradient, losses.data()},
-              nullptr);
-  return std::accumulate(losses.begin(), losses.end(), 0.0);
 }
 
 }  // namespace embertide

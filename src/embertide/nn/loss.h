@@ -9,7 +9,6 @@
 namespace embertide {
 
 class Device;
-struct Batch;
 struct LabelFeature;
 
 // A batch's losses, and the gradient of their sum times `scale`.
@@ -59,9 +58,5 @@ size_t output_width(std::span<const LabelFeature> labels);
 // Gives each row the sum of its labels' weighted losses. With a `device` the job's memory is the
 // device's, and the work is only queued.
 void find_losses(std::span<const LabelFeature> labels, const LossJob& job, Device* device);
-
-// The same on the CPU, summed over the rows.
-double batch_loss(std::span<const LabelFeature> labels, ConstMatrix outputs, const Batch& batch,
-                  float scale, Matrix gradient);
 
 }  // namespace embertide

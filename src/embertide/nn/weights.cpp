@@ -3,7 +3,7 @@
 namespace embertide {
 namespace {
 
-constexpr size_t task_values = 32768;
+constexpr size_t task_values = 2048;
 
 }  // namespace
 
@@ -42,7 +42,7 @@ void Weights::apply(std::span<const float> gradients, const StepScale& scale, Th
     return;
   }
   const size_t to_state = buffer_.size() > count_ ? count_ : 0;
-  threads.run_ranges(trained_, task_values, [&](size_t begin, size_t end) {
+  threads.for_items(trained_ / 16).run_ranges(trained_, task_values, [&](size_t begin, size_t end) {
     kernels().dense.update(update, &buffer_[begin], &buffer_[to_state + begin], trained_,
                            &gradients[begin], end - begin);
   });

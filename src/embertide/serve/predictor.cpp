@@ -5,10 +5,10 @@ namespace {
 
 constexpr size_t least_block_rows = 256;
 
-// A block's tensors should stay in the cache, and its products repay the packing of the weights.
+// A workspace's inputs should stay in the cache.
 size_t rows_in_a_block(const Structure& structure) {
-  ThreadPool serial(1);
-  const size_t row_bytes = Plan(structure.graph(), Plan::Mode::inference, serial).bytes_a_row();
+  const Layout layout(structure.graph(), Mode::inference, Whole::inputs);
+  const size_t row_bytes = layout.row_values(true) * sizeof(float);
   return std::clamp<size_t>((size_t{512} << 10) / row_bytes, least_block_rows, 2048);
 }
 

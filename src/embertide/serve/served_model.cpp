@@ -21,7 +21,7 @@ ServedModel::ServedModel(const std::string& folder, bool serving) {
     structure_ = std::make_shared<Structure>(content["definition"]);
     coding_ = parse_coding(content["coding"]);
     revision_ = Revision::of(content["revision"]);
-    weights_ = read_weights(saved, structure_->graph().weight_count());
+    take_weights(saved);
     uint64_t bytes = 0;
     for (const char* array : {"hashes", "rows"}) bytes += content["rows"][array]["bytes"].integer();
     Reading reading = bytes <= small_export ? Reading::densely : Reading::sparsely;
@@ -30,6 +30,14 @@ ServedModel::ServedModel(const std::string& folder, bool serving) {
         map_tables(saved, content["rows"], row_sizes(content["definition"], coding_), reading);
   });
   changes_.resize(tables_.size());
+}
+
+void ServedModel::take_weights(const FolderReader& saved) {
+  const Graph& graph = structure_->graph();
+  weights_ = read_weights(saved, graph.weight_count());
+  ThreadPool serial(1);
+  plan_weights_ = std::make_unique<PlanWeights>(graph, Mode::inference, &kernels().products);
+  plan_weights_->take(weights_, serial);
 }
 
 void ServedModel::check_follows(const FolderReader& delta) const {
@@ -64,7 +72,7 @@ ServedModel ServedModel::after(const std::string& delta) const {
   understand(saved, [&] {
     const Json& content = saved.content();
     next.revision_ = Revision::of(content["revision"]);
-    next.weights_ = read_weights(saved, weights_.size());
+    next.take_weights(saved);
     const std::vector<size_t> sizes = row_sizes(structure_->definition(), coding_);
     const SlotTables changed = map_tables(saved, content["rows"], sizes, Reading::in_order);
     const SlotTables removed =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "embertide/nn/plan_weights.h"
 #include "embertide/serve/export_folder.h"
 #include "embertide/train/structure.h"
 
@@ -20,6 +21,7 @@ class ServedModel {
   RowCoding coding() const { return coding_; }
   const Revision& revision() const { return revision_; }
   std::span<const float> weights() const { return weights_; }
+  const PlanWeights& plan_weights() const { return *plan_weights_; }
   // As exported, before any delta.
   const SlotTable& table(size_t place) const { return *tables_.at(place); }
 
@@ -29,12 +31,14 @@ class ServedModel {
 
  private:
   ServedModel() = default;
+  void take_weights(const FolderReader& saved);
   void check_follows(const FolderReader& delta) const;
 
   std::shared_ptr<const Structure> structure_;
   RowCoding coding_ = RowCoding::fp32;
   Revision revision_;
   Buffer<float> weights_;
+  std::unique_ptr<PlanWeights> plan_weights_;
   SlotTables tables_;
   SlotTables changes_;  // null for a table that no delta has touched
 };

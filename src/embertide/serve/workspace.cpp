@@ -12,7 +12,7 @@ Workspace::Workspace(const Structure& structure, const Schema& features)
     : structure_(structure),
       features_(features),
       transformer_(features),
-      plan_(structure.graph(), Plan::Mode::inference, serial_) {}
+      plan_(structure.graph(), Mode::inference, Whole::inputs, serial_) {}
 
 void Workspace::take(const ServedModel& model, std::span<const RawColumn> columns, size_t begin,
                      size_t end, KnownIds* known) {
@@ -52,7 +52,8 @@ void Workspace::narrow_shared_fields() {
 
 void Workspace::fill_inputs(const ServedModel& model, KnownIds* known) {
   plan_.bind(fields_.extents);
-  structure_.fill_dense(batch_, [this](size_t input) { return plan_.value(input); });
+  structure_.fill_dense(batch_.dense_matrix(),
+                        [this](size_t input) { return tensors().value(input); });
   const std::vector<Field>& fields = structure_.fields();
   const std::vector<FieldIds>& ids = fields_.ids;
   for (size_t first = 0, end = 0; first < fields.size(); first = end) {
@@ -76,7 +77,7 @@ void Workspace::fill_inputs(const ServedModel& model, KnownIds* known) {
 void Workspace::pool_rows(const ServedModel& model, size_t index, const std::byte* const* rows) {
   const Field& field = structure_.fields()[index];
   const FieldIds& ids = fields_.ids[index];
-  const Matrix all = field.in(plan_.value(field.input));
+  const Matrix all = field.in(tensors().value(field.input));
   const Matrix out = all.row_range(0, ids.bags());
   if (ids.offsets.empty()) {
     kernels().sparse.decode(model.coding(), rows, out);
@@ -97,9 +98,9 @@ void Workspace::pool_rows(const ServedModel& model, size_t index, const std::byt
 }
 
 Matrix Workspace::forward(const ServedModel& model, size_t output, uint64_t rows_before) {
-  plan_.forward(model.weights());
-  structure_.settle(output, plan_.output(output), rows_before);
-  return plan_.output(output);
+  plan_.forward(model.plan_weights(), output, [](const Tensors&) {});
+  structure_.settle(output, tensors().output(output), rows_before);
+  return tensors().output(output);
 }
 
 }  // namespace embertide

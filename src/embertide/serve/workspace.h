@@ -1,6 +1,7 @@
 #pragma once
 
 #include "embertide/data/transformer.h"
+#include "embertide/nn/cpu_plan.h"
 #include "embertide/serve/served_model.h"
 #include "embertide/train/known_ids.h"
 
@@ -22,7 +23,7 @@ class Workspace {
   // Returns the settled values of an output, which last until the next call.
   Matrix forward(const ServedModel& model, size_t output, uint64_t rows_before);
 
-  const Plan& plan() const { return plan_; }
+  const Tensors& tensors() const { return plan_.batch(); }
   const Extents& extents() const { return fields_.extents; }
 
  private:
@@ -34,7 +35,7 @@ class Workspace {
   const Schema& features_;
   ThreadPool serial_{1};
   Transformer transformer_;
-  Plan plan_;
+  CpuPlan plan_;
   std::vector<RawColumn> columns_;
   Batch batch_;
   BatchFields fields_;

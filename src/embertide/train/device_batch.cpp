@@ -19,8 +19,8 @@ void DeviceBatch::bind(const Batch& batch, Extents extents, Plan& plan) {
   for (const auto& [name, offsets] : extents.ragged) extents.on_device[name] = inputs_.put(offsets);
   plan.bind(extents);
   std::vector<std::pair<ConstMatrix, Matrix>> dense;
-  model_.fill_dense(batch, [&](size_t input) {
-    const Matrix value = plan.value(input);
+  model_.fill_dense(batch.dense_matrix(), [&](size_t input) {
+    const Matrix value = plan.batch().value(input);
     const Twin<float> twin = inputs_.make<float>(value.rows * value.cols);
     dense.emplace_back(packed_matrix(twin.device, value.rows, value.cols), value);
     return packed_matrix(twin.host, value.rows, value.cols);
@@ -32,15 +32,15 @@ void DeviceBatch::bind(const Batch& batch, Extents extents, Plan& plan) {
   for (const auto& [sent, value] : dense) device_.scale(sent, 1, value);
 }
 
-void DeviceBatch::start_loss(Plan& plan, float scale) {
+void DeviceBatch::start_loss(const Tensors& tensors, float scale) {
   results_.reset();
-  const Twin<double> losses = results_.make<double>(plan.output().rows);
-  loss_.outputs = plan.output();
+  const Twin<double> losses = results_.make<double>(tensors.output().rows);
+  loss_.outputs = tensors.output();
   loss_.scale = scale;
-  loss_.gradient = plan.output_gradient();
+  loss_.gradient = tensors.output_gradient();
   loss_.losses = losses.device;
   find_losses(model_.schema().labels, loss_, &device_);
-  losses_ = {losses.host, plan.output().rows};
+  losses_ = {losses.host, tensors.output().rows};
   losses_came_ = results_.receive();
 }
 

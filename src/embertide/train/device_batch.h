@@ -1,7 +1,7 @@
 #pragma once
 
 #include "embertide/compute/device_memory.h"
-#include "embertide/nn/loss.h"
+#include "embertide/nn/plan.h"
 #include "embertide/train/model.h"
 
 namespace embertide {
@@ -18,8 +18,8 @@ class DeviceBatch {
   // Sizes the plan, and sends all of the batch but its ids.
   void bind(const Batch& batch, Extents extents, Plan& plan);
 
-  // As batch_loss(), which loss() then waits for.
-  void start_loss(Plan& plan, float scale);
+  // Gives the output its gradient. loss() then waits for the sum over the rows.
+  void start_loss(const Tensors& tensors, float scale);
   double loss();
   // Waits for one of the plan's outputs, and returns a copy on the host.
   Matrix to_host(Matrix output);

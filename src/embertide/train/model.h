@@ -23,6 +23,11 @@ class Model : public Structure {
   const std::shared_ptr<Store>& store() const { return store_; }
   Table& table(const Field& field) const { return *tables_[field.table]; }
   Weights& weights() { return weights_; }
+  // Those of the CPU's plans. Null if the network runs on a device.
+  const ProductKernels* products() const {
+    return store_->device() == nullptr ? products_ : nullptr;
+  }
+  void use_products(const ProductKernels& products) { products_ = &products; }
 
   // How the model was trained and how far, saved for the front end.
   const Json& progress() const { return progress_; }
@@ -32,6 +37,7 @@ class Model : public Structure {
   std::shared_ptr<Store> store_;
   std::vector<Table*> tables_;
   Weights weights_;
+  const ProductKernels* products_ = &kernels().products;
   Json progress_ = Json::object({});
 };
 

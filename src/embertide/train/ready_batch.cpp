@@ -12,46 +12,27 @@ void ReadyBatch::prepare(const Model& model) {
       if (model.fields()[i].frozen != is_frozen) continue;
       fields.emplace_back(fields_.ids[i]).table = &model.table(model.fields()[i]);
     }
-    (is_frozen ? frozen_ : trained).prepare(*model.store(), fields, !is_frozen);
+    (is_frozen ? frozen : trained).prepare(*model.store(), fields, !is_frozen);
     if (is_frozen) any_frozen_ = !fields.empty();
   }
 }
 
 std::vector<uint64_t> ReadyBatch::send_keys(uint64_t tag) {
-  if (any_frozen_) frozen_.send_keys(tag);
+  if (any_frozen_) frozen.send_keys(tag);
   return trained.send_keys(tag);
 }
 
 void ReadyBatch::hint(Store& store) {
   if (std::exchange(hinted_, true)) return;
   std::vector<KeyPart> parts;
-  for (Lookup* lookup : {&trained, &frozen_}) {
+  for (Lookup* lookup : {&trained, &frozen}) {
     std::ranges::copy(lookup->keys().parts(), std::back_inserter(parts));
   }
   store.prefetch(parts);
 }
 
-void ReadyBatch::fill_inputs(const Model& model, Plan& plan, Access access, Placements& placements,
-                             DeviceBatch* device) {
-  if (device != nullptr) {
-    device->bind(batch, fields_.extents, plan);
-  } else {
-    plan.bind(fields_.extents);
-    model.fill_dense(batch, [&plan](size_t input) { return plan.value(input); });
-  }
-  for (const bool is_frozen : {true, false}) {
-    std::vector<Matrix> outputs;
-    for (const Field& field : model.fields()) {
-      if (field.frozen == is_frozen) outputs.push_back(field.in(plan.value(field.input)));
-    }
-    if (outputs.empty()) continue;
-    is_frozen ? frozen_.gather(Access::read, outputs, *placements.frozen)
-              : trained.gather(access, outputs, *placements.trained);
-  }
-}
-
 void ReadyBatch::count_known(KnownIds& known) {
-  for (Lookup* lookup : {&trained, &frozen_}) {
+  for (Lookup* lookup : {&trained, &frozen}) {
     for (const KeyPart& part : lookup->keys().parts()) {
       const auto found = std::ranges::count_if(
           part.ids, [&part](uint32_t id) { return part.slots[id - part.first_key] != no_row; });

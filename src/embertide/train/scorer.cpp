@@ -5,12 +5,7 @@
 namespace embertide {
 
 Scorer::Scorer(std::shared_ptr<Model> model)
-    : model_(std::move(model)),
-      plan_(model_->graph(), Plan::Mode::inference, model_->store()->threads(),
-            model_->store()->device()),
-      placements_(*model_->store()),
-      device_(DeviceBatch::of(*model_)),
-      known_(model_->table_count()) {
+    : model_(std::move(model)), network_(*model_, Mode::inference), known_(model_->table_count()) {
   for (const LabelFeature& label : model_->schema().labels) metrics_.emplace_back(label);
 }
 
@@ -20,14 +15,14 @@ void Scorer::run(Feed& feed, double seconds, size_t output,
   while (ReadyBatch* ready = feed.next()) {
     const std::scoped_lock lock(*model_->store());
     Span span(Stage::lookup);
-    ready->fill_inputs(*model_, plan_, Access::read, placements_, device_.get());
+    network_.take(*ready);
     ready->count_known(known_);
-    if (!device_) feed.look_ahead();
+    if (!network_.on_device()) feed.look_ahead();
     span.enter(Stage::forward);
     all_rows_ += ready->all_rows;
-    if (ready->batch.rows > 0) plan_.forward(model_->weights().in_use());
-    if (device_) feed.look_ahead();
-    const Matrix outputs = device_ ? device_->to_host(plan_.output(output)) : plan_.output(output);
+    network_.forward(output);
+    if (network_.on_device()) feed.look_ahead();
+    const Matrix outputs = network_.output(output);
     model_->settle(output, outputs, rows_);
     rows_ += ready->batch.rows;
     take(ready->batch, outputs);

@@ -4,6 +4,7 @@
 
 #include "embertide/train/feed.h"
 #include "embertide/train/metrics.h"
+#include "embertide/train/network.h"
 
 namespace embertide {
 
@@ -31,9 +32,7 @@ class Scorer {
   void run(Feed& feed, double seconds, size_t output, FunctionRef<void(const Batch&, Matrix)> take);
 
   std::shared_ptr<Model> model_;
-  Plan plan_;
-  Placements placements_;
-  std::unique_ptr<DeviceBatch> device_;
+  Network network_;
   KnownIds known_;
   std::vector<Metrics> metrics_;
   uint64_t rows_ = 0;

@@ -99,9 +99,8 @@ void Structure::find_fields(Batch& batch, BatchFields& fields) const {
   }
 }
 
-void Structure::fill_dense(const Batch& batch, FunctionRef<Matrix(size_t)> place_of) const {
+void Structure::fill_dense(ConstMatrix given, FunctionRef<Matrix(size_t)> place_of) const {
   for (const auto& [input, sources] : dense_inputs_) {
-    const ConstMatrix given = batch.dense_matrix();
     const Matrix out = place_of(input);
     for (size_t row = 0; row < given.rows; ++row) {
       for (size_t i = 0; i < sources.size(); ++i) out.row(row)[i] = given.row(row)[sources[i]];

@@ -6,7 +6,7 @@
 #include "embertide/data/schema.h"
 #include "embertide/embedding/field_ids.h"
 #include "embertide/nn/loss.h"
-#include "embertide/nn/plan.h"
+#include "embertide/nn/tensors.h"
 
 namespace embertide {
 
@@ -49,8 +49,9 @@ class Structure {
 
   // `fields` borrows from `batch`.
   void find_fields(Batch& batch, BatchFields& fields) const;
-  // Copies the dense features to the matrix that `place_of` gives for each of their inputs.
-  void fill_dense(const Batch& batch, FunctionRef<Matrix(size_t input)> place_of) const;
+  // Copies rows of a batch's dense matrix to the one that `place_of` gives for each of their
+  // inputs.
+  void fill_dense(ConstMatrix given, FunctionRef<Matrix(size_t input)> place_of) const;
   // Checks the values of one of the graph's outputs. It corrects those of the trained one if
   // training thinned the negative rows. `rows_before` is for the message.
   void settle(size_t output, Matrix values, uint64_t rows_before) const;

@@ -1,7 +1,6 @@
 #include "embertide/train/trainer.h"
 
 #include "embertide/base/trace.h"
-#include "embertide/nn/loss.h"
 
 namespace embertide {
 namespace {
@@ -22,10 +21,7 @@ Trainer::Trainer(std::shared_ptr<Model> model, const Json& settings)
       clip_norm_(settings.get("clip_norm", 0.0).number()),
       accumulate_(settings.get("accumulate", uint64_t{1}).integer(1)),
       first_step_(settings.get("first_step", uint64_t{0}).integer()),
-      plan_(model_->graph(), Plan::Mode::training, model_->store()->threads(),
-            model_->store()->device()),
-      placements_(*model_->store()),
-      device_(DeviceBatch::of(*model_)),
+      network_(*model_, Mode::training),
       step_(*model_->store(), model_->graph().weight_count(), model_->graph().trained_count()),
       labels_(label_means(*model_)) {}
 
@@ -70,40 +66,24 @@ void Trainer::step(Feed& feed, ReadyBatch& first) {
 void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale) {
   const Store& store = *model_->store();
   Span span(Stage::lookup);
-  ready.fill_inputs(*model_, plan_, Access::train, placements_, device_.get());
+  network_.take(ready);
   // The host looks ahead while a device computes, and otherwise the disk reads while the host does.
-  if (!device_) feed.look_ahead();
-
-  double loss = 0;
-  if (ready.batch.rows > 0) {
-    span.enter(Stage::forward);
-    plan_.forward(model_->weights().in_use(),
-                  {store.seed(), store.steps(), rows_before + ready.first_row});
-    if (device_) {
-      device_->start_loss(plan_, scale);
-    } else {
-      loss = batch_loss(model_->schema().labels, plan_.output(), ready.batch, scale,
-                        plan_.output_gradient());
-    }
-    span.enter(Stage::backward);
-    plan_.backward(step_.dense().written());
-  }
-  if (device_) {
+  if (!network_.on_device()) feed.look_ahead();
+  span.enter(Stage::forward);
+  network_.train({store.seed(), store.steps(), rows_before + ready.first_row}, scale,
+                 step_.dense().written());
+  if (network_.on_device()) {
     span.enter(Stage::lookup);
     feed.look_ahead();
     span.enter(Stage::forward);
-    loss = ready.batch.rows > 0 ? device_->loss() : 0;
   }
+  const double loss = network_.loss();
 
   span.enter(Stage::update);
   labels_.add(ready.batch);
-  std::vector<ConstMatrix> outputs;
-  outputs.reserve(model_->fields().size());
-  for (const Field& field : model_->fields()) {
-    if (!field.frozen) outputs.push_back(field.in(plan_.gradient(field.input)));
-  }
   const float fraction = static_cast<float>(ready.batch.rows) / static_cast<float>(ready.all_rows);
-  step_.add(ready.trained, outputs, *placements_.trained, {loss, fraction, accumulate_ > 1});
+  step_.add(ready.trained, network_.field_gradients(), network_.placement(),
+            {loss, fraction, accumulate_ > 1});
 }
 
 void Trainer::update(size_t rows, size_t batches) {

@@ -5,6 +5,7 @@
 #include "embertide/embedding/sparse_step.h"
 #include "embertide/train/feed.h"
 #include "embertide/train/label_tally.h"
+#include "embertide/train/network.h"
 #include "embertide/train/schedule.h"
 
 namespace embertide {
@@ -49,9 +50,7 @@ class Trainer {
   size_t accumulate_;
   uint64_t first_step_;
   double rate_ = 1;
-  Plan plan_;
-  Placements placements_;
-  std::unique_ptr<DeviceBatch> device_;
+  Network network_;
   SparseStep step_;
   TrainingTotals totals_;
   LabelTally labels_;

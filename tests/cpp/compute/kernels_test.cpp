@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "embertide/compute/optimizer.h"
-#include "embertide/compute/product.h"
 #include "embertide/compute/scalar_math.h"
 #include "support/helpers.h"
 
@@ -44,13 +43,17 @@ std::vector<float> exercise_kernels(size_t width) {
   keep(b);
 
   const std::vector<Slot> slots = {3, 0, 2};
-  for (const UpdateRule rule : {UpdateRule::sgd, UpdateRule::momentum, UpdateRule::adagrad,
-                                UpdateRule::rowwise_adagrad, UpdateRule::adam, UpdateRule::ftrl, UpdateRule::rowwise_adam}) {
+  for (const UpdateRule rule :
+       {UpdateRule::sgd, UpdateRule::momentum, UpdateRule::adagrad, UpdateRule::rowwise_adagrad,
+        UpdateRule::adam, UpdateRule::ftrl, UpdateRule::rowwise_adam}) {
     std::vector<float> table(12 * width, 0.25F);
     const Update update = {rule, 0.1F, 0.01F, 1e-8F, 0.9F, true, 0.1F, 0.001F, 2, 0.99F, 0.1F, 1};
     std::vector<RowHeader> headers(4);
-    kernels().sparse.update_rows(update, {packed_matrix(table.data(), 4, 3 * width), headers.data(),
-                                          slots.data(), packed_matrix(in.data, 3, width)});
+    kernels().sparse.update_rows(update, {packed_matrix(table.data(), 4, 3 * width),
+                                          headers.data(),
+                                          slots.data(),
+                                          packed_matrix(in.data, 3, width),
+                                          {1, true}});
     keep(table);
   }
   return results;
@@ -84,28 +87,6 @@ TEST_P(Kernel, DrawsFrozenValues) {
   std::vector<float> values(2);
   kernels().dense.draw({.bell = true, .scale = 1}, 42, values.data(), values.size());
   EXPECT_EQ(cat(values[0], " ", values[1]), "0.42478895 -0.1330141");
-}
-
-TEST(TiledProduct, MatchesThreeLoopsForAnyCut) {
-  constexpr size_t m = 301;
-  constexpr size_t k = 170;
-  constexpr size_t n = 211;
-  Random random(1);
-  const std::vector<float> a = random.floats(k * m);
-  const std::vector<float> b = random.floats(k * n);
-  std::vector<double> wanted(m * n, 1);
-  for (size_t i = 0; i < m * n; ++i) {
-    for (size_t j = 0; j < k; ++j) wanted[i] += double{a[j * m + i / n]} * b[j * n + i % n];
-  }
-  for (const size_t threads : {1U, 2U, 3U, 64U}) {
-    std::vector<float> out(m * n, 1);
-    const TiledProduct product({packed_matrix(a.data(), k, m), true},
-                               {packed_matrix(b.data(), k, n)}, packed_matrix(out.data(), m, n),
-                               true, threads);
-    EXPECT_EQ(product.tiles() > 1, threads > 1);
-    for (size_t tile = 0; tile < product.tiles(); ++tile) product.compute(tile);
-    for (size_t i = 0; i < out.size(); ++i) ASSERT_NEAR(out[i], wanted[i], 1e-4);
-  }
 }
 
 }  // namespace

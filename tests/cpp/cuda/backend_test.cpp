@@ -25,7 +25,8 @@ void expect_near(std::span<const float> found, std::span<const float> wanted, fl
 std::vector<float> both_passes(Device* device, const std::vector<uint32_t>& offsets) {
   ThreadPool threads(1);
   const Graph graph = graph_of(all_layers);
-  Plan plan(graph, Plan::Mode::training, threads, device);
+  const auto plan = Plan::of(graph, Mode::training, Whole::all, threads, device);
+  const Tensors& batch = plan->batch();
   std::vector<float> weights(graph.weight_count());
   graph.initialise(1, weights);
   std::optional<Parcel> parcel;
@@ -40,14 +41,15 @@ std::vector<float> both_passes(Device* device, const std::vector<uint32_t>& offs
   std::vector<std::pair<ConstMatrix, Matrix>> before;
   std::vector<std::pair<ConstMatrix, Matrix>> after;
   std::vector<std::span<const float>> results;
-  plan.bind({offsets.size() - 1,
-             {{"h", offsets}},
-             {{"h", parcel ? parcel->put<uint32_t>(offsets) : nullptr}}});
-  for (const Matrix given : {plan.value(0), plan.value(1), plan.value(2), plan.output_gradient()}) {
+  Extents extents = {offsets.size() - 1, {{"h", offsets}}};
+  if (parcel) extents.on_device["h"] = parcel->put<uint32_t>(offsets);
+  plan->bind(extents);
+  for (const Matrix given :
+       {batch.value(0), batch.value(1), batch.value(2), batch.output_gradient()}) {
     const Twin<float> values = place(Random(given.cols).floats(given.rows * given.cols));
     before.emplace_back(packed_matrix(values.device, given.rows, given.cols), given);
   }
-  for (const Matrix wanted : {plan.output(), plan.gradient(0), plan.gradient(2)}) {
+  for (const Matrix wanted : {batch.output(), batch.gradient(0), batch.gradient(2)}) {
     const Twin<float> values = place(std::vector<float>(wanted.rows * wanted.cols));
     after.emplace_back(wanted, packed_matrix(values.device, wanted.rows, wanted.cols));
     results.emplace_back(values.host, wanted.rows * wanted.cols);
@@ -61,11 +63,14 @@ std::vector<float> both_passes(Device* device, const std::vector<uint32_t>& offs
       device != nullptr ? device->scale(from, 1, to) : kernels().dense.copy(from, to, false);
   };
   if (parcel) parcel->send();
+  PlanWeights packed(graph, Mode::training, device != nullptr ? nullptr : &kernels().products);
+  packed.take({used.device, weights.size()}, threads);
+  const auto given = [](const Tensors&) {};
   // The second pass finds every buffer dirty.
   for (int pass = 0; pass < 2; ++pass) {
     copy(before);
-    plan.forward({used.device, weights.size()}, {.seed = 1, .step = 2, .first_row = 3});
-    plan.backward({gradients.device, weights.size()});
+    plan->train(packed, {.seed = 1, .step = 2, .first_row = 3}, given, given,
+                {gradients.device, weights.size()});
   }
   copy(after);
   if (parcel) device->wait(parcel->receive());

@@ -1,5 +1,6 @@
 #include "embertide/nn/plan.h"
 
+#include "embertide/compute/vector_loops.h"
 #include "support/all_layers.h"
 #include "support/helpers.h"
 
@@ -10,27 +11,36 @@ class Network : public AtEachLevel {
  protected:
   Network() { graph.initialise(1, weights); }
 
-  // The sum of the outputs.
+  std::unique_ptr<Plan> new_plan(Mode mode = Mode::training) {
+    return Plan::of(graph, mode, Whole::inputs, threads);
+  }
+
+  // The sum of the outputs, whose gradients it finds.
   double run(Plan& plan) {
     plan.bind({4, {{"h", offsets}}});
     const float* next = inputs.data();
     for (size_t input = 0; input < 3; ++input) {
-      const Matrix value = plan.value(input);
+      const Matrix value = plan.batch().value(input);
       kernels().dense.copy(packed_matrix(next, value.rows, value.cols), value, false);
       next += value.rows * value.cols;
     }
-    plan.forward(weights, {.seed = 1, .step = 2});
+    PlanWeights packed(graph, Mode::training, &kernels().products);
+    packed.take(weights, threads);
+    const auto ones = [](const Tensors& block) {
+      fill_matrix(block.output_gradient(), [](size_t, size_t) { return 1.0F; });
+    };
+    plan.train(packed, {.seed = 1, .step = 2}, [](const Tensors&) {}, ones, found);
     double total = 0;
-    for (size_t row = 0; row < 4; ++row) total += *plan.output().row(row);
+    for (size_t row = 0; row < 4; ++row) total += *plan.batch().output().row(row);
     return total;
   }
 
   double slope(float& value) {
-    Plan plan(graph, Plan::Mode::training, threads);
+    const auto plan = new_plan();
     const float original = std::exchange(value, value + 0.01F);
-    const double above = run(plan);
+    const double above = run(*plan);
     value = original - 0.01F;
-    const double below = run(plan);
+    const double below = run(*plan);
     value = original;
     return (above - below) / 0.02;
   }
@@ -39,70 +49,73 @@ class Network : public AtEachLevel {
   Graph graph = graph_of(all_layers);
   std::vector<uint32_t> offsets = {0, 0, 3, 4, 6};
   std::vector<float> weights = std::vector<float>(graph.weight_count());
+  std::vector<float> found = weights;
   std::vector<float> inputs = Random(2).floats(4 * 5 + 4 * 3 + 6 * 2);
 };
 RUN_AT_EACH_LEVEL(Network);
 
 TEST_P(Network, GradientsMatchFiniteDifferences) {
-  Plan plan(graph, Plan::Mode::training, threads);
-  std::vector<float> gradients(weights.size());
+  const auto plan = new_plan();
   // The second pass finds every buffer dirty.
-  for (int pass = 0; pass < 2; ++pass) {
-    run(plan);
-    for (size_t row = 0; row < 4; ++row) *plan.output_gradient().row(row) = 1;
-    plan.backward(gradients);
-  }
+  for (int pass = 0; pass < 2; ++pass) run(*plan);
+  const std::vector<float> gradients = found;
   for (size_t i = 0; i < graph.trained_count(); ++i)
     ASSERT_NEAR(gradients[i], slope(weights[i]), 3e-4) << i;
   for (size_t i = 0; i < 20; ++i) {
-    ASSERT_NEAR(plan.gradient(0).row(i / 5)[i % 5], slope(inputs[i]), 3e-4) << i;
+    ASSERT_NEAR(plan->batch().gradient(0).row(i / 5)[i % 5], slope(inputs[i]), 3e-4) << i;
   }
   for (size_t i = 0; i < 12; ++i) {
-    ASSERT_NEAR(plan.gradient(2).row(i / 2)[i % 2], slope(inputs[32 + i]), 3e-4) << i;
+    ASSERT_NEAR(plan->batch().gradient(2).row(i / 2)[i % 2], slope(inputs[32 + i]), 3e-4) << i;
   }
-  EXPECT_EQ(plan.gradient(1).data, nullptr);
+  EXPECT_EQ(plan->batch().gradient(1).data, nullptr);
 }
 
-TEST_P(Network, GivesTheBaselinesBits) {
+TEST_P(Network, HasTheBitsOfEveryLevelThatFusesProducts) {
   const auto passes = [&] {
-    Plan plan(graph, Plan::Mode::training, threads);
-    const double total = run(plan);
-    std::vector<float> gradients(weights.size());
-    for (size_t row = 0; row < 4; ++row) *plan.output_gradient().row(row) = 1;
-    plan.backward(gradients);
-    return std::pair(total, gradients);
+    const double total = run(*new_plan());
+    return std::pair(total, found);
   };
-  const auto found = passes();
-  use_level("baseline");
-  EXPECT_EQ(found, passes());
+  const auto first = passes();
+  use_level(supported_levels().back());
+  const auto best = passes();
+  if (GetParam() != "baseline") {
+    EXPECT_EQ(first, best);
+  }
+  for (size_t i = 0; i < found.size(); ++i) ASSERT_NEAR(first.second[i], best.second[i], 1e-5);
 }
 
 TEST_P(Network, InputsLieInsideTheirConcatAndInferenceHasNoGradients) {
-  Plan plan(graph, Plan::Mode::inference, threads);
-  run(plan);
-  EXPECT_EQ(plan.value(0).data, plan.value(6).data);
-  EXPECT_EQ(plan.value(1).data, plan.value(6).data + 5);
+  const auto plan = new_plan(Mode::inference);
+  plan->bind({4, {{"h", offsets}}});
+  const Tensors& batch = plan->batch();
+  EXPECT_NE(batch.value(0).data, nullptr);
+  EXPECT_EQ(batch.value(0).data, batch.value(6).data);
+  EXPECT_EQ(batch.value(1).data, batch.value(6).data + 5);
   for (size_t node = 0; node < graph.nodes().size(); ++node) {
-    EXPECT_EQ(plan.gradient(node).data, nullptr);
+    EXPECT_EQ(batch.gradient(node).data, nullptr);
   }
 }
 
-std::vector<float> dropout_mask(Plan::Mode mode, size_t rows, const StepPlace& place) {
+std::vector<float> dropout_mask(Mode mode, size_t rows, const StepPlace& place) {
   ThreadPool threads(2);
   const Graph graph(
       {{"x", {"", {100}}, true}},
       {Json::parse(R"({"name": "d", "type": "dropout", "inputs": ["x"], "rate": 0.2})")});
-  Plan plan(graph, mode, threads);
-  plan.bind({rows, {}});
-  for (size_t row = 0; row < rows; ++row) std::fill_n(plan.value(0).row(row), 100, 1.0F);
-  plan.forward({}, place);
+  const auto plan = Plan::of(graph, mode, Whole::needed, threads);
+  const PlanWeights weights(graph, mode, &kernels().products);
+  const auto one = [](size_t, size_t) { return 1.0F; };
+  const auto fill = [&](const Tensors& block) { fill_matrix(block.value(0), one); };
+  const auto loss = [&](const Tensors& block) { fill_matrix(block.output_gradient(), one); };
+  plan->bind({rows, {}});
+  mode == Mode::training ? plan->train(weights, place, fill, loss, {})
+                         : plan->forward(weights, 0, fill);
   std::vector<float> mask(rows * 100);
-  kernels().dense.copy(plan.output(), packed_matrix(mask.data(), rows, 100), false);
+  kernels().dense.copy(plan->batch().output(), packed_matrix(mask.data(), rows, 100), false);
   return mask;
 }
 
 TEST(Dropout, FollowsSeedStepAndPlaceInTheGlobalBatch) {
-  const auto training = Plan::Mode::training;
+  const auto training = Mode::training;
   const std::vector<float> mask = dropout_mask(training, 1000, {1, 2, 0});
   const auto dropped = std::ranges::count(mask, 0.0F);
   EXPECT_NEAR(static_cast<double>(dropped), 20'000, 500);
@@ -111,7 +124,7 @@ TEST(Dropout, FollowsSeedStepAndPlaceInTheGlobalBatch) {
             std::vector(mask.begin() + 60'000, mask.end()));
   EXPECT_NE(dropout_mask(training, 1000, {1, 3, 0}), mask);
   EXPECT_NE(dropout_mask(training, 1000, {2, 2, 0}), mask);
-  EXPECT_EQ(dropout_mask(Plan::Mode::inference, 2, {}), std::vector<float>(200, 1));
+  EXPECT_EQ(dropout_mask(Mode::inference, 2, {}), std::vector<float>(200, 1));
 }
 
 TEST(Plan, ANamedOutputKeepsBuffersOfItsOwn) {
@@ -120,13 +133,13 @@ TEST(Plan, ANamedOutputKeepsBuffersOfItsOwn) {
     {"name": "all", "type": "concat", "inputs": ["rows", "dense", "mean"]},
     {"name": "mean", "type": "output", "inputs": ["mean"]}])");
   ThreadPool threads(1);
-  Plan plan(graph, Plan::Mode::inference, threads);
+  const auto plan = Plan::of(graph, Mode::inference, Whole::all, threads);
   const std::vector<uint32_t> offsets = {0, 1, 2};
-  plan.bind({2, {{"h", offsets}}});
+  plan->bind({2, {{"h", offsets}}});
   EXPECT_EQ(graph.outputs().at(1).name, "mean");
-  EXPECT_EQ(plan.output().cols, 10U);
-  EXPECT_EQ(plan.output(1).cols, 2U);
-  EXPECT_NE(plan.output(1).data, plan.output().data + 8);
+  EXPECT_EQ(plan->batch().output().cols, 10U);
+  EXPECT_EQ(plan->batch().output(1).cols, 2U);
+  EXPECT_NE(plan->batch().output(1).data, plan->batch().output().data + 8);
 }
 
 TEST(Graph, ANamedOutputHasOneNameAndARowASampleAndLeadsToTheTrainedOne) {

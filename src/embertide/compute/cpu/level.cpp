@@ -1,6 +1,7 @@
 // Compiled once for each level. The build defines ET_LEVEL_NAME and ET_LEVEL_KERNELS.
 
 #include "embertide/compute/cpu/dense_loops.h"
+#include "embertide/compute/cpu/float_product.h"
 #include "embertide/compute/cpu/small_product.h"
 #include "embertide/compute/cpu/sparse_loops.h"
 
@@ -30,6 +31,10 @@ extern constinit const Kernels ET_LEVEL_KERNELS = {
               .dot_rows = dot_rows,
               .small_product = small_product,
               .standardise = standardise},
+    .products = {.name = ET_LEVEL_NAME,
+                 .pack = pack_floats,
+                 .pack_rows = pack_floats,
+                 .multiply = dense_or_sparse_product<FloatUnit>},
 };
 
 }  // namespace embertide

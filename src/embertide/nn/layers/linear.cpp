@@ -32,7 +32,7 @@ struct Linear final : BlockLayer {
   void forward(const Block& block) const override {
     const Matrix y = block.output();
     if (has_bias) {
-      const float* bias = block.parameter(1).data + block.first_column();
+      const float* bias = block.parameter(1).data;
       block.fill(
           y, ET_KERNEL(size_t r, size_t c) { return activated(kind, y.row(r)[c] + bias[c]); });
     } else if (kind != Activation::none) {
