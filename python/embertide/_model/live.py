@@ -26,6 +26,7 @@ from .scoring import Scoring
 class LiveModel:
     def __init__(self, core: _core.Model, link: Link, schema: Schema | None = None) -> None:
         self.core, self.link, self.group = core, link, link.group
+        link.device.set_products(core)
         self.store = around(Store, link)
         self.schema = schema or Schema(self.definition()["schema"])
 
@@ -68,6 +69,7 @@ class LiveModel:
         del self.core, link.core
         self.core = _core.Model.load(folder, options)
         link.core = self.core.tables()
+        link.device.set_products(self.core)
 
     def keys(self) -> int:
         return sum(gathered(self.group, sum(len(self.store[name]) for name in self.store)))

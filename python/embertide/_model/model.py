@@ -37,7 +37,7 @@ class Model(Face[LiveModel], Settled):
     maps names or globs to `TableOptions`. With `rows="fp16"` the tables take about half the memory.
     `seed` settles the starting weights and dropout.
     `memory`, `path`, `threads`, `device` and `device_memory` are a `Store`'s, and `min_count` and
-    `expire_after` its tables'. On a GPU the matrix products' `precision` may be "tf32" or "bf16".
+    `expire_after` its tables'. The matrix products' `precision` may be "bf16", or on a GPU "tf32".
 
     Wherever a method takes data, it takes a `Dataset`, anything that one is made from, a list of
     dicts for rows or one row of a data frame, and reads it by the model's own schema.

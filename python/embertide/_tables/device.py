@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from .. import _core
+from .._base.messages import note
 from .._base.options import Choice, Option, check_fields
 from .._base.sizes import Bytes, Size, size_in_bytes
 from .._dist.group import Group
@@ -29,8 +30,8 @@ class Device:
         if not re.fullmatch(r"cpu|(cuda|emulated)(:[0-9]{1,4})?", str(self.name)):
             raise ValueError(f"device must be 'cpu', 'cuda' or such as 'cuda:1', not {self.name!r}")
         check_fields(self)
-        if self.kind == "cpu" and (self.memory is not None or self.precision != "fp32"):
-            raise ValueError("a device memory or a precision needs the device 'cuda'")
+        if self.kind == "cpu" and (self.memory is not None or self.precision == "tf32"):
+            raise ValueError("a device memory or the precision 'tf32' needs the device 'cuda'")
         if self.kind not in ("cpu", _core.device_kind()):
             raise ValueError(
                 f"this Embertide was built without the device {self.kind!r}; install it with: "
@@ -56,6 +57,11 @@ class Device:
         if self.kind != "cpu":
             memory = 0 if self.memory is None else size_in_bytes(self.memory)
             options.use_device(self.index(group), memory, PRECISIONS.index(self.precision))
+
+    def set_products(self, model: _core.Model) -> None:
+        """A GPU has had its precision since it was opened."""
+        if (self.kind, self.precision) == ("cpu", "bf16") and not model.use_bfloat():
+            note("bf16 is faster only with AMX or AMD's AVX-512 BF16, so this CPU keeps float32")
 
 
 CPU = Device()
