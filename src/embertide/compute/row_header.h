@@ -19,7 +19,8 @@ struct RowHeader {
   uint64_t uses : 2 = 0;
   uint64_t on_trial : 1 = 0;
   uint64_t pinned : 1 = 0;
-  uint64_t spare : 2 = 0;
+  uint64_t early : 1 = 0;  // it was read for a later batch, and has not been used since
+  uint64_t spare : 1 = 0;
 
   ET_INLINE void note_use() { uses = (uses + (uses < 3 ? 1U : 0U)) & 3U; }
   ET_INLINE void note_change(uint64_t now) {
