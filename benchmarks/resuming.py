@@ -95,7 +95,7 @@ def load(folder: Path, keys: int, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["seek", "load"], help="seek, load or both")
-    parser.add_argument("--rows", type=int, default=8_000_000)
+    parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--keys", type=int, default=8_000_000)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--dir", default="build", help="a folder on the disk to measure")

@@ -63,25 +63,41 @@ class ByteStream:
         self._file = file
         self.codec: str | None = None  # known once reading has begun
         self.consumed = 0  # bytes of the file, as stored, behind the pieces read so far
+        self.unused = 0  # how many of a piece's last bytes the next one is to repeat
 
     def pieces(self, size: int, start: int = 0) -> Generator[bytes, None, None]:
-        """Each has at most `size` bytes. They end at the same places from any `start`."""
+        """Each has at most `size` new bytes. They end at the same places from any `start`."""
         # Once glibc has freed this much, it reuses the pieces' memory and does not map it anew.
         bytes(4 * size)
         with naming(self._file.name), self._file.open() as raw:
             self.codec = _codec(raw.read(SNIFFED_BYTES))
             unwanted = start if self.codec else start % size
             raw.seek(start - unwanted)
-            read = self._inflated if self.codec in ("gzip", "zlib") else self._read
+            if self.codec is None and self._file.system is None:
+                yield from self._local(raw, size, start)
+                return
+            read, piece = self._inflated if self.codec in ("gzip", "zlib") else self._read, b""
             try:
                 for data in read(raw, size):
                     if unwanted < len(data):
-                        yield data[unwanted:]
+                        piece = piece[len(piece) - self.unused :] + data[unwanted:]
+                        yield piece
                     unwanted = max(unwanted - len(data), 0)
             except _BAD_DATA as error:
                 raise DamagedFile(
                     self._file.name, f"its {self.codec} data is bad: {error}"
                 ) from None
+
+    def _local(self, raw: pa.NativeFile, size: int, start: int) -> Iterator[bytes]:
+        """Reading a few bytes again saves copying all the others to join them."""
+        self.consumed = start
+        while True:
+            first, wanted = self.consumed - self.unused, size - self.consumed % size
+            data = raw.read_at(self.unused + wanted, first)
+            if len(data) <= self.unused:
+                return
+            self.consumed = first + len(data)
+            yield data
 
     def _read(self, raw: pa.NativeFile, size: int) -> Iterator[bytes]:
         with self._opened(raw) as stream:

@@ -108,7 +108,7 @@ class RecordSplit(NamedRows):
         stream, pending = ByteStream(self._file), memoryview(b"")
         offset, records = start or (0, 0)
         for data in stream.pieces(BLOCK_BYTES, offset):
-            pending = memoryview(b"".join((pending, data)) if pending else data)
+            pending = memoryview(data)
             if not self.rows:
                 self.serial |= stream.codec is not None
                 count, size, _ = _core.frame_records(as_array(pending), len(pending))
@@ -124,6 +124,7 @@ class RecordSplit(NamedRows):
                     raise DamagedFile(f"{self.name}, record {records + 1}", damage)
                 if count < BLOCK_RECORDS:
                     break
+            stream.unused = len(pending)
         if pending:
             raise DamagedFile(f"{self.name}, record {records + 1}", "the file is cut off")
 
