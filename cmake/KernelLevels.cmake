@@ -14,10 +14,12 @@ function(add_kernel_level level)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_kernel_level(baseline)
-  add_kernel_level(avx2 -mavx2 -mfma -mf16c)
+  # GCC 12 may pass short vectors through MMX registers, and leave all x87 arithmetic broken.
+  set(no_mmx $<$<CXX_COMPILER_ID:GNU>:-mno-mmx>)
+  add_kernel_level(baseline ${no_mmx})
+  add_kernel_level(avx2 ${no_mmx} -mavx2 -mfma -mf16c)
   set(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mf16c -mprefer-vector-width=512)
-  add_kernel_level(avx512 ${avx512})
+  add_kernel_level(avx512 ${no_mmx} ${avx512})
   add_kernels(bfloat bfloat_products.cpp ${avx512} -mavx512bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Every such CPU has NEON, so the baseline is the same source left scalar.

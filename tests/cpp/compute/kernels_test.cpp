@@ -43,18 +43,31 @@ std::vector<float> exercise_kernels(size_t width) {
   keep(b);
 
   const std::vector<Slot> slots = {3, 0, 2};
+  const std::vector<uint64_t> keys = {7, 8, 9};
+  const std::vector<uint32_t> ids = {2, 1, 0};
   for (const UpdateRule rule :
        {UpdateRule::sgd, UpdateRule::momentum, UpdateRule::adagrad, UpdateRule::rowwise_adagrad,
         UpdateRule::adam, UpdateRule::ftrl, UpdateRule::rowwise_adam}) {
     std::vector<float> table(12 * width, 0.25F);
     const Update update = {rule, 0.1F, 0.01F, 1e-8F, 0.9F, true, 0.1F, 0.001F, 2, 0.99F, 0.1F, 1};
     std::vector<RowHeader> headers(4);
-    kernels().sparse.update_rows(update, {packed_matrix(table.data(), 4, 3 * width),
-                                          headers.data(),
-                                          slots.data(),
-                                          packed_matrix(in.data, 3, width),
-                                          {1, true}});
+    RowUpdates job = {packed_matrix(table.data(), 4, 3 * width),
+                      headers.data(),
+                      slots.data(),
+                      packed_matrix(in.data, 3, width),
+                      {1, true},
+                      false,
+                      keys.data(),
+                      5};
+    kernels().sparse.update_rows(update, job);
     keep(table);
+
+    std::ranges::fill(table, 0.0F);
+    job.half = true;
+    EXPECT_EQ(kernels().sparse.find_overflow(update, job), slots.size());
+    for (int step = 0; step < 3; ++step) kernels().sparse.update_rows(update, job);
+    kernels().sparse.gather({job.rows, slots.data(), ids.data(), true}, out.row_range(0, 3));
+    keep(b);
   }
   return results;
 }
@@ -68,6 +81,15 @@ TEST_P(Kernel, GivesTheBaselinesBits) {
     const std::vector<float> results = exercise_kernels(width);
     use_level("baseline");
     ASSERT_EQ(results, exercise_kernels(width)) << width;
+  }
+}
+
+// It would not after a stray MMX instruction, and some hash tables size themselves by it.
+TEST_P(Kernel, LeavesLongDoublesWorking) {
+  for (size_t width = 1; width <= 32; ++width) {
+    exercise_kernels(width);
+    const volatile long double three = 3;
+    ASSERT_EQ(three * three, 9) << width;
   }
 }
 

@@ -22,7 +22,7 @@ ET_INLINE void widen(const Half* in, float* out, FixedWidth<Count> /*count*/) {
   }
 #endif
 #if defined(__F16C__)
-  for (size_t i = 0; Count == 16 && i < Count; i += 8) {
+  for (size_t i = 0; Count >= 8 && i < Count; i += 8) {
     const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(in + i));
     _mm256_storeu_ps(out + i, _mm256_cvtph_ps(halves));
   }
@@ -41,7 +41,7 @@ ET_INLINE void widen(const Half* in, float* out, FixedWidth<Count> /*count*/) {
 // Calls body(first, count, floats) for runs of a row's weights.
 template <typename Body>
 ET_INLINE void each_widened(const void* row, size_t width, const Body& body) {
-  in_chunks(width, [&](size_t first, auto count) __attribute__((always_inline)) {
+  in_runs(width, [&](size_t first, auto count) __attribute__((always_inline)) {
     float values[16];
     widen(static_cast<const Half*>(row) + first, values, count);
     body(first, count, values);
@@ -49,7 +49,7 @@ ET_INLINE void each_widened(const void* row, size_t width, const Body& body) {
 }
 
 ET_INLINE void copy_halves(const void* row, float* out, size_t width) {
-  in_chunks(width, [&](size_t first, auto count) {
+  in_runs(width, [&](size_t first, auto count) {
     widen(static_cast<const Half*>(row) + first, out + first, count);
   });
 }
@@ -129,9 +129,8 @@ template <bool Keep>
 ET_INLINE size_t step_halves(const Update& update, const RowUpdates& job) {
   size_t end = 0;
   with_row_math(update.rule, [&]<typename Math>(Math) {
-    const size_t width = job.gradients.cols;
-    end = width == 16 ? step_half_rows<Keep, Math>(update, job, FixedWidth<16>{})
-                      : step_half_rows<Keep, Math>(update, job, width);
+    with_width(job.gradients.cols,
+               [&](auto width) { end = step_half_rows<Keep, Math>(update, job, width); });
   });
   return end;
 }

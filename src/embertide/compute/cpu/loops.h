@@ -41,6 +41,17 @@ ET_INLINE void with_width(size_t width, const Body& body) {
   }
 }
 
+// Covers a row with calls of body(first, count), whose counts are compile-time constants. No run
+// crosses a multiple of 16.
+template <typename Body>
+ET_INLINE void in_runs(size_t width, const Body& body) {
+  size_t first = 0;
+  for (; first + 16 <= width; first += 16) body(first, FixedWidth<16>{});
+  if ((width & 8) != 0) body(first, FixedWidth<8>{});
+  if ((width & 4) != 0) body(width & ~size_t{7}, FixedWidth<4>{});
+  for (first = width & ~size_t{3}; first < width; ++first) body(first, FixedWidth<1>{});
+}
+
 ET_INLINE void copy_values(const float* __restrict in, float* __restrict out, size_t count) {
 #pragma omp simd
   for (size_t i = 0; i < count; ++i) out[i] = in[i];

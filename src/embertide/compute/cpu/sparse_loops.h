@@ -12,19 +12,21 @@ ET_INLINE const float* row_of(const IdRows& ids, size_t id) {
 }
 
 template <bool Halves>
-ET_INLINE void prefetch_weights(const float* row, size_t width) {
-  if constexpr (Halves) return prefetch_unaligned(row, floats_for_halves(width));
-  prefetch_values(row, width);
+ET_INLINE void prefetch_weights(const IdRows& ids, size_t id, size_t width) {
+  const size_t count = Halves ? floats_for_halves(width) : width;
+  prefetch_values(row_of(ids, id), count);
+  // Rows with one moment each do not start on lines.
+  if (count > 1 && ids.rows.stride % 2 == 1) __builtin_prefetch(row_of(ids, id) + count - 1);
 }
 
 template <bool Halves>
 ET_INLINE void gather_rows(const IdRows& given, Matrix out) {
   with_width(out.cols, [ids = given, out](auto width) {
     for (size_t i = 0; i < out.rows && i < fetch_ahead; ++i)
-      prefetch_weights<Halves>(row_of(ids, i), width);
+      prefetch_weights<Halves>(ids, i, width);
     for (size_t i = 0; i < out.rows; ++i) {
       if (i + fetch_ahead < out.rows) {
-        prefetch_weights<Halves>(row_of(ids, i + fetch_ahead), width);
+        prefetch_weights<Halves>(ids, i + fetch_ahead, width);
         prefetch_values(out.row(i + fetch_ahead), width);
       }
       if constexpr (Halves) {
@@ -52,7 +54,7 @@ ET_INLINE void pool_rows(const IdRows& given, const uint32_t* offsets, const flo
       if (bag + fetch_ahead < out.rows) prefetch_values(out.row(bag + fetch_ahead), width);
       zero_values(out.row(bag), width);
       for (size_t i = offsets[bag]; i < offsets[bag + 1]; ++i) {
-        if (i + fetch_ahead < end) prefetch_weights<Halves>(row_of(ids, i + fetch_ahead), width);
+        if (i + fetch_ahead < end) prefetch_weights<Halves>(ids, i + fetch_ahead, width);
         const float scale = scales != nullptr ? scales[i] : 1;
         if constexpr (Halves) {
           add_scaled_halves(scale, row_of(ids, i), out.row(bag), width);
@@ -170,7 +172,7 @@ template <typename Math>
 ET_INLINE void update_by_row(const Update& update, float* __restrict row,
                              const float* __restrict gradient, size_t width) {
   typename Math::Squares squares;
-  in_chunks(width, [&](size_t first, auto count) {
+  in_runs(width, [&](size_t first, auto count) {
     squares.add(first, count,
                 [&](size_t i) { return gradient[first + i] + update.l2 * row[first + i]; });
   });
