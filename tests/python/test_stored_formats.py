@@ -24,7 +24,9 @@ def expected(request, tmp_path, monkeypatch):
 
 
 def test_every_version_up_to_this_one_has_a_folder(tmp_path):
-    et.Store().save(tmp_path)
+    store = et.Store()
+    store.table("t", 1, rows="fp16")
+    store.save(tmp_path)
     newest = json.loads((tmp_path / "embertide.json").read_text())["version"]
     assert all((FIXTURES / f"format-{number}").is_dir() for number in range(1, newest + 1))
 
@@ -59,7 +61,8 @@ def test_a_sharded_store_keeps_each_optimizers_state(expected):
 
 
 def test_a_pytorch_save_loads(expected):
-    layers = torch.nn.Sequential(ett.Embedding(et.Store().table("ids", 2)), torch.nn.Linear(2, 1))
+    table = et.Store().table("ids", 2, rows=et.inspect("torch")["tables"][0]["rows"])
+    layers = torch.nn.Sequential(ett.Embedding(table), torch.nn.Linear(2, 1))
     optimizer = torch.optim.Adam(layers.parameters())
     ett.load("torch", layers, optimizer)
     assert_close(layers.eval()(torch.tensor(expected["ids"])).detach().numpy(), expected["torch"])

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -116,6 +117,12 @@ class ColumnSample:
     @functools.cached_property
     def _head_text(self) -> str:
         return "".join(self.head)
+
+    def has_exponent(self) -> bool:
+        """Whether any text holds a number such as 1e+05."""
+        values = (array.values if is_list(array.type) else array for array, _ in self.chunks)
+        texts = (bytes(each.buffers()[2] or b"").lower() for each in values if is_text(each.type))
+        return any(b"e" in text and re.search(rb"\de[+-]?\d", text) for text in texts)
 
     def first(self, rows: int) -> "ColumnSample":
         return ColumnSample(

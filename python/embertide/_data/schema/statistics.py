@@ -100,6 +100,8 @@ def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
         settings |= _given(feature, "max_length", "keep", *["offset"] * bool(feature.offset))
         settings["by_value"] = _are_values(column, feature.split)
         settings |= _notation(feature, column) | {"exponents": settings["by_value"]}
+        if settings["by_value"] and column.has_exponent():
+            settings["exponents_seen"] = True  # which makes a saved model need format version 2
         lengths = column.keys(feature.split, bool(settings["by_value"]))[1]
         settings |= {
             "empty": round(float((lengths == 0).mean()), 4),

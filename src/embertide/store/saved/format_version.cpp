@@ -20,8 +20,10 @@ bool is_newer_table(const Json& table) {
   return settings.get("rows", "fp32").text() != "fp32" || has_newer_optimizer(settings);
 }
 
+// Every column of whole numbers has `exponents`, but few have an id that it changes.
 bool is_newer_feature(const Json& feature) {
-  return feature.get("printed", false).boolean() || feature.get("exponents", false).boolean() ||
+  return feature.get("printed", false).boolean() ||
+         feature.get("exponents_seen", false).boolean() ||
          !feature.get("format", "").text().empty() || any_in(feature, "crossed", is_newer_feature);
 }
 
