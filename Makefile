@@ -130,6 +130,7 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/translated.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/table_memory.py
+	$(BIN)/python benchmarks/compact_rows.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/reading_memory.py
 

@@ -48,10 +48,11 @@ def command_line(train: str, label: str, test: str, *flags: object) -> float:
         return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["auc"]
 
 
-def criteo() -> None:
-    def auc(*flags: object) -> float:
-        return command_line("criteo/train.tsv.gz", "c0", "criteo/test.tsv.gz", *flags)
+def auc(*flags: object) -> float:
+    return command_line("criteo/train.tsv.gz", "c0", "criteo/test.tsv.gz", *flags)
 
+
+def criteo() -> None:
     show("Criteo, default flags", found := auc(), "0.755", found >= 0.755, "PyTorch DCN 0.7585")
     found = auc("--config", ROOT / "examples" / "criteo.toml")
     show(
@@ -63,6 +64,19 @@ def criteo() -> None:
     )
     for name in CRITEO_MODELS:
         show(f"Criteo, {name}", found := auc("--model", name), "0.745", found >= 0.745)
+
+
+def compact(seeds: int = 3) -> None:
+    """Criteo's mean AUC with each saving and with both, against rows of floats with Adam."""
+
+    def mean(*flags: object) -> float:
+        return float(np.mean([auc("--seed", seed, *flags) for seed in range(seeds)]))
+
+    half, by_row = ("--rows", "fp16"), ("--table-optimizer", "rowwise_adam")
+    full = mean()
+    for name, flags in {"fp16": half, "rowwise_adam": by_row, "both": half + by_row}.items():
+        found = mean(*flags)
+        show(f"Criteo, {name}", found, f"at most 0.001 under {full:.4f}", found >= full - 0.001)
 
 
 def adult() -> None:
@@ -144,7 +158,7 @@ def beauty(epochs: int = 3) -> None:
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (criteo, adult, census, beauty)}
+    parts = {each.__name__: each for each in (criteo, compact, adult, census, beauty)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     warnings.filterwarnings("ignore", "Sparse invariant")

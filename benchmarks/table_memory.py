@@ -1,40 +1,44 @@
-"""Resident memory a key, beyond its row and optimizer state, in a fresh process for each size."""
+"""Resident memory a key, in a fresh process for each size and kind of row."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from embertide import Adam, Store  # here, so that their import is not counted
+from embertide import Adam, Optimizer, RowWiseAdam, Store  # here, so their import is not counted
 from processes import status_bytes
 
 DIM = 16
-ROW_BYTES = 3 * 4 * DIM  # Adam
-TARGET = 32
 BATCH = 20_000
+# The bytes of a row with its optimizer state, and the target for all that a key takes.
+KINDS = [("fp32", Adam(), 192, 192 + 32), ("fp16", RowWiseAdam(), 68, 100)]
 
 
-def overhead(keys: int) -> tuple[float, float]:
+def bytes_a_key(keys: int, rows: str, optimizer: Optimizer) -> tuple[float, float]:
     """At the end and at the peak. Scratch buffers and the pool's threads are counted in."""
     gradient = np.ones((BATCH, DIM), np.float32)
     before = status_bytes("VmRSS")
     store = Store()
-    table = store.table("t", DIM, Adam())
+    table = store.table("t", DIM, optimizer, rows=rows)
     for start in range(0, keys, BATCH):
         ids = np.arange(start, start + BATCH)
         table.lookup(ids)
         table.add_gradients(ids, gradient)
         store.step()
     end, peak = ((status_bytes(name) - before) / len(table) for name in ("VmRSS", "VmHWM"))
-    return end - ROW_BYTES, peak - ROW_BYTES
+    return end, peak
 
 
 def main() -> None:
-    for keys in (1_000_000, 10_000_000):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
-            end, peak = worker.submit(overhead, keys).result()
-        verdict = "met" if peak <= TARGET else "MISSED"
-        print(f"{keys:,} keys: {end:.1f} bytes a key, peak {peak:.1f}, target {TARGET}, {verdict}")
+    for rows, optimizer, row_bytes, target in KINDS:
+        for keys in (1_000_000, 10_000_000):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+                end, peak = worker.submit(bytes_a_key, keys, rows, optimizer).result()
+            print(
+                f"{rows}, {type(optimizer).__name__}, {keys:,} keys: {end:.1f} bytes a key, of "
+                f"which {row_bytes} are the row; peak {peak:.1f}, target {target}, "
+                + ("met" if peak <= target else "MISSED")
+            )
 
 
 if __name__ == "__main__":

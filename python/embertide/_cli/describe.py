@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._tools.row_sizes import savings_text
 from .report import print_table, report
 
 
@@ -10,7 +11,10 @@ def print_description(result: dict[str, Any]) -> None:
         result["rows"] = f"about {result['rows']:,}"
     shown = ["kind", "model", "files", "rows", "rows_read", "skipped_rows", "damaged_files", "path"]
     shown += ["checksums", "coding", "since_steps", "steps", "keys", "removed_keys"]
-    report(result, as_json=False, shown=[*shown, "bytes", "dead_bytes", "checkpoint_bytes"])
+    shown += ["bytes", "dead_bytes", "checkpoint_bytes", "compact_rows"]
+    if "compact_rows" in result:
+        result["compact_rows"] = savings_text(result["compact_rows"])
+    report(result, as_json=False, shown=shown)
     if "columns" in result:
         facts = "values" if result["kind"] == "data" else "in the sample"
         print_table(["column", "role", "why", facts], map(_column_row, result["columns"]))
@@ -20,8 +24,8 @@ def print_description(result: dict[str, Any]) -> None:
         headings = ["name", "keys", "dim", *["removed_keys"] * (result["kind"] == "delta")]
         print_table(headings, ([table[name] for name in headings] for table in result["tables"]))
     elif "tables" in result:
-        headings = ["table", "keys", "dim", "optimizer", "steps", "bytes in RAM", "bytes on disk"]
-        print_table(headings, map(_table_row, result["tables"]))
+        headings = ["table", "keys", "dim", "rows", "optimizer", "steps"]
+        print_table([*headings, "bytes in RAM", "bytes on disk"], map(_table_row, result["tables"]))
     if result.get("checkpoints"):
         rows = ([each["path"], each["steps"], each["held_bytes"]] for each in result["checkpoints"])
         print_table(["checkpoint", "step", "bytes that nothing newer holds"], rows)
@@ -51,6 +55,7 @@ def _table_row(table: dict[str, Any]) -> list[object]:
         table["name"],
         table["keys"],
         table["dim"],
+        table["rows"],
         table["optimizer"]["type"],
         table["clock"],
         *tiers,

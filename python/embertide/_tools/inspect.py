@@ -8,7 +8,10 @@ from .._data.reading.dataset import Dataset
 from .._data.schema.description import Description
 from .._model.checkpoints import checkpoints, is_saved, manifest
 from .._model.export import describe
+from .._tables.table import table_settings
+from .row_sizes import savings
 from .survey import SURVEYED_ROWS, survey
+from .training.named_model import MODEL_OPTIONS
 from .training.options import COLUMN_OPTIONS, Config, with_config, with_labels
 
 
@@ -30,7 +33,19 @@ def inspect(
     options = with_labels(with_config(options, config, COLUMN_OPTIONS))
     if isinstance(source, str | os.PathLike) and (is_saved(source) or checkpoints(source)):
         return _saved(os.fspath(source))
-    return survey(source if isinstance(source, Dataset) else Dataset(source, **options), max_rows)
+    found = survey(source if isinstance(source, Dataset) else Dataset(source, **options), max_rows)
+    return found | _data_savings(found["columns"])
+
+
+def _data_savings(columns: list[dict[str, Any]]) -> dict[str, Any]:
+    """For the ids that were read, in the tables that `train` makes by default."""
+    default = MODEL_OPTIONS["dim"].default
+    return savings(
+        (table_settings("", each.get("dim", default), None, None, 1, None, "fp32"), keys)
+        for each in columns
+        if each["role"] == "sparse"
+        if (keys := min(each.get("distinct", 0), each.get("hash_size") or 2**64))
+    )
 
 
 def _file_sizes(folder: str) -> dict[str, int]:
@@ -42,7 +57,8 @@ def _table(saved: dict[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = saved.pop("settings")
     size = saved.pop("record_bytes")
     return (
-        settings
+        {"rows": "fp32"}
+        | settings
         | saved
         | {
             "bytes_in_memory": saved["keys_in_memory"] * size,
@@ -85,6 +101,7 @@ def _saved(folder: str) -> dict[str, Any]:
             for each in shard["segments"]
         ),
         "tables": tables,
+        **savings((table, table["keys"]) for table in tables),
         **_checkpoints(kept, sizes),
     }
     return result | _model(content["definition"]) if content["kind"] == "model" else result

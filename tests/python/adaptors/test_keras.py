@@ -63,6 +63,18 @@ def test_other_optimizers_are_the_same_if_each_batch_has_each_id_once(make, mess
     assert caplog.text.count(message) == 1
 
 
+def test_rows_of_16_bits_stay_near_the_originals():
+    plain, fast = plain_model(optimizers.SGD(2.0)), plain_model(optimizers.SGD(2.0))
+    first = scores(fast)
+    ettf.accelerate(fast, rows="fp16")
+    for model in (plain, fast):
+        fit(model, 3)
+    assert np.abs(scores(fast) - first).mean() > 0.01
+    assert_allclose(scores(fast), scores(plain), atol=2e-3)
+    rows = fast.get_layer("item").get_weights()[0]
+    assert_array_equal(rows, rows.astype(np.float16))
+
+
 class Decoder(keras.Model):
     def __init__(self):
         super().__init__()

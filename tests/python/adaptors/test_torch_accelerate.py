@@ -54,6 +54,21 @@ def test_the_numbers_equal_the_originals(make, sparse, caplog):
     assert not caplog.text
 
 
+def test_rows_of_16_bits_stay_near_the_originals():
+    plain, fast = (seeded(Ranker, True) for _ in range(2))
+    own, ours = two_adams(plain), two_adams(fast)
+    train(plain, own, range(3))
+    train(fast, ours, range(3))
+    ett.accelerate(fast, ours, rows="fp16")
+    first = scores(fast)
+    train(plain, own, range(3, 20))
+    train(fast, ours, range(3, 20))
+    assert (scores(fast) - first).abs().mean() > 0.05
+    assert_close(scores(fast), scores(plain), atol=0.02, rtol=0)
+    weight = fast.state_dict()["item.weight"]
+    assert torch.equal(weight, weight.half().float())
+
+
 def clipped(model, optimizer, step):
     loss_of(model, step).backward()
     norm = nn.utils.clip_grad_norm_(model.parameters(), 0.1, [2, 1, "inf"][step % 3])

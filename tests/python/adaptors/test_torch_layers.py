@@ -157,9 +157,10 @@ def test_a_compiled_collection():
     assert_close(scores(model), scores(twin))
 
 
+@pytest.mark.parametrize("rows", ["fp32", "fp16"])
 @pytest.mark.parametrize("way", ["state_dict", "folder"])
-def test_a_restored_run_goes_on_bit_for_bit(way, tmp_path):
-    options = {"min_count": 2, "expire_after": 3} if way == "folder" else {}
+def test_a_restored_run_goes_on_bit_for_bit(way, rows, tmp_path):
+    options = {"rows": rows} | ({"min_count": 2, "expire_after": 3} if way == "folder" else {})
     model, optimizer = started(**options)
     train(model, optimizer, range(5))
     other, others = started(1, et.Store(memory="20MB"), **options)

@@ -6,6 +6,8 @@ from typing import Any
 
 from ... import _core
 from ..._tables.link import Link
+from ..._tables.stored import StoredTable
+from ..row_sizes import savings
 from .recording import Recording
 from .timeline import MEANINGS, shown
 
@@ -27,9 +29,10 @@ _ADVICE = {
         "num_parallel_calls, or files read by embertide.Dataset",
     ),
     "disk": (
-        "raise --memory, put --spill-dir on a local SSD, or keep rare ids out with --min-count",
-        "raise the store's memory, put its path on a local SSD, or tell it the coming ids with "
-        "prefetch",
+        "raise --memory, take --rows fp16, put --spill-dir on a local SSD, or keep rare ids out "
+        "with --min-count",
+        "raise the store's memory, give its tables rows='fp16', put its path on a local SSD, or "
+        "tell it the coming ids with prefetch",
     ),
     "embedding": (
         "lower --dim, take --table-optimizer rowwise_adagrad, or raise --batch-size, in which more "
@@ -94,6 +97,14 @@ def _memory(recording: Recording, stores: Sequence[Link], network_bytes: int) ->
     }
 
 
+def _tables(stores: Sequence[Link]) -> list[tuple[dict[str, Any], int]]:
+    return [
+        (StoredTable(link, number).settings, link.core.table_size(number))
+        for link in stores
+        for number in range(link.core.table_count())
+    ]
+
+
 def _gpus(recording: Recording) -> list[dict[str, float]]:
     readings = [each.gpus for each in recording.gauges if each.gpus]
     return [
@@ -122,6 +133,7 @@ def find(
     if counts["product_operations"] and stores:
         result |= _products(counts, wall, stores[0])
     result["memory"] = _memory(recording, stores, network_bytes)
+    result |= savings(_tables(stores))
     if gpus := _gpus(recording):
         result["gpus"] = gpus
 

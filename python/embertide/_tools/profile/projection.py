@@ -9,9 +9,8 @@ import numpy as np
 from ..._base.face import inner
 from ..._model.live import LiveModel
 from ..._tables.table import Table
+from ..row_sizes import MEMORY_BYTES, RECORD_BYTES, savings, size_of
 
-# Beyond a row's floats: its header and index in memory, and its header and checksum on disk.
-MEMORY_BYTES, RECORD_BYTES = 31, 20
 # Compaction keeps a spill folder within about this many times its live records.
 SPILL_FACTOR = 1.55
 
@@ -58,10 +57,10 @@ def project(
         )
         keys[table.name] = _keys_at(rows, [p.rows for p in points], [p.keys[i] for p in points])
 
+    settings = [inner(each).settings for each in tables]
+
     def size(counts: list[int], extra: int) -> int:
-        return sum(
-            n * (4 * inner(each).width + extra) for n, each in zip(counts, tables, strict=True)
-        )
+        return size_of(zip(settings, counts, strict=True), extra)
 
     stats = model.store.stats()
     held = stats["keys_in_memory"] / max(stats["keys_in_memory"] + stats["keys_on_disk"], 1)
@@ -81,4 +80,5 @@ def project(
         "saved": saved,
         "spills": spills,
         "tables": {name: count * processes for name, count in keys.items()},
+        **savings(zip(settings, counts, strict=True)),
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from ... import _core
+from ..row_sizes import savings_text
 from .timeline import MEANINGS
 
 Rows: TypeAlias = list[tuple[str, str]]
@@ -49,6 +50,11 @@ def _work(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from ((name, f"{result[name]:.4f}") for name in ("auc", "logloss") if name in result)
 
 
+def _compact_rows(result: Mapping[str, Any]) -> Rows:
+    found = result.get("compact_rows")
+    return [("compact rows", savings_text(found))] if found else []
+
+
 def _whole_job(job: Mapping[str, Any], spilled: bool) -> Rows:
     size = _core.size_text
     caveat = ", or more once rows spill" if job["spills"] and not spilled else ""
@@ -59,6 +65,7 @@ def _whole_job(job: Mapping[str, Any], spilled: bool) -> Rows:
         ("keys", f"{job['keys']:,}"),
         ("memory of a process", size(job["memory"]) + enough),
         ("disk", f"{size(job['disk'])}; the saved model takes {size(job['saved'])}"),
+        *_compact_rows(job),
     ]
 
 
@@ -68,6 +75,7 @@ def sections(result: Mapping[str, Any]) -> dict[str, Rows]:
         "Work": list(_work(result)),
         "Memory": [(_PARTS[name], _core.size_text(n)) for name, n in result["memory"].items()],
     }
+    found["Memory"] += [] if "projection" in result else _compact_rows(result)
     if job := result.get("projection"):
         found["The whole job, projected"] = _whole_job(job, result.get("hit_rate", 1) < 1)
     return {title: rows for title, rows in found.items() if rows}
