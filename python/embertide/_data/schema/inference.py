@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,12 @@ _GIVEN = "as given"
 
 
 def infer_schema(source: Source, choices: Choices, threads: int) -> Schema:
+    """A second thread works on columns beside this one, as far as the GIL lets it."""
+    with ThreadPoolExecutor(1) as pool:
+        return _infer(source, choices, pool if threads > 1 else None)
+
+
+def _infer(source: Source, choices: Choices, helper: Executor | None) -> Schema:
     columns = choices.select.names
     roles = _given_roles(choices)
     crosses = [each for each in choices.features if isinstance(each, Cross)]
@@ -38,8 +44,10 @@ def infer_schema(source: Source, choices: Choices, threads: int) -> Schema:
     splits = source.splits(choices.expected, read)
     forms = [name for role in vectors.values() for f in role.features for name in used_columns(f)]
     sample = take_sample(splits, list(dict.fromkeys(read + forms)))
-    for column in sample.columns.values():
+    for name, column in sample.columns.items():
         column.printed = is_printed(column)
+        if helper and name not in roles:
+            column.decode_ahead(helper)
     for name, role in roles.items():
         listed = name in choices.roles
         role.features = [
@@ -57,10 +65,7 @@ def infer_schema(source: Source, choices: Choices, threads: int) -> Schema:
     ordered = (each for each, label in zip(targets, labels, strict=True) if task_of(label).ordered)
     roles |= vectors
     free = [name for name in read if name not in roles]
-    with ThreadPoolExecutor(1) as pool:
-        for name in free if threads > 1 else ():
-            sample.columns[name].decode_ahead(pool)
-        roles |= _inferred_roles(free, sample, next(ordered, None), choices.first.unnamed)
+    roles |= _inferred_roles(free, sample, next(ordered, None), choices.first.unnamed)
     _drop_taken_names(roles, free)
     if not crosses and not any(role.features for role in roles.values()):
         for name in [name for name, role in roles.items() if role.reason == UNIQUE]:
@@ -76,10 +81,11 @@ def infer_schema(source: Source, choices: Choices, threads: int) -> Schema:
     _check_names([*plain, *crosses])
     tell_rounded_ids(plain, sample, source.note)
     by_name = {label["name"]: each for label, each in zip(labels, targets, strict=True)}
+    numbers = [(f, why) for f, why in features if isinstance(f, Number)]
+    dense = (helper.map if helper else map)(
+        lambda each: dense_settings(each[0], sample) | {"reason": each[1]}, numbers
+    )
     tell_leaks(plain, by_name, sample, source.note)
-    dense = [
-        dense_settings(f, sample) | {"reason": why} for f, why in features if isinstance(f, Number)
-    ]
     sparse = [
         sparse_settings(f, sample) | {"reason": why}
         for f, why in features
@@ -97,7 +103,7 @@ def infer_schema(source: Source, choices: Choices, threads: int) -> Schema:
             "labels": labels,
             "weight": choices.weight,
             "negative_rate": choices.negative_rate,
-            "dense": dense,
+            "dense": list(dense),
             "sparse": sparse,
             "ignored": ignored,
             "decimal": source.text.decimal,

@@ -5,7 +5,7 @@ import functools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,7 +48,7 @@ class ColumnSample:
         found = self._decoded[decode, *how]
         return found.result() if isinstance(found, Future) else found
 
-    def decode_ahead(self, pool: ThreadPoolExecutor) -> None:
+    def decode_ahead(self, pool: Executor) -> None:
         """Starts on the text that the rules will surely ask for."""
         if not self.holds(is_text) or self.printed:
             return
@@ -56,7 +56,7 @@ class ColumnSample:
         if not self.shows(".,"):
             self._start(pool, _core.column_keys, False)
 
-    def _start(self, pool: ThreadPoolExecutor, decode: Callable[..., Any], *more: bool) -> None:
+    def _start(self, pool: Executor, decode: Callable[..., Any], *more: bool) -> None:
         how = "", self.printed, *more
         self._decoded[decode, *how] = pool.submit(decode, self.chunks, *how)
 
