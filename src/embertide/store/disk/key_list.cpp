@@ -12,7 +12,7 @@ constexpr size_t list_sum_bytes = 8;
 constexpr size_t list_read_bytes = size_t{512} << 10;
 
 size_t part_bytes(size_t records) {
-  return records == 0 ? 0 : round_up(records * listed_bytes + list_sum_bytes, disk_block);
+  return round_up(records * listed_bytes + list_sum_bytes, disk_block);
 }
 
 size_t records_in(const Segment& segment, size_t block) {
@@ -42,7 +42,7 @@ std::string key_list_of(const std::string& segment) {
 
 uint64_t key_list_bytes(const RecordFormat& format, size_t records) {
   const size_t most = format.block_records();
-  return records / most * part_bytes(most) + part_bytes(records % most);
+  return records / most * part_bytes(most) + (records % most == 0 ? 0 : part_bytes(records % most));
 }
 
 void write_key_list(File& list, const Segment& segment, size_t block, const std::byte* records,

@@ -33,31 +33,69 @@ Table* Restorer::admit(const Segment& segment, const RowHeader& header, size_t n
   return table;
 }
 
+bool Restorer::wait(const RowHeader& header, uint64_t place) {
+  waiting_[shard_of(header.key) & (waiting_.size() - 1)].push_back(
+      {header.key, place, header.table});
+  return ++waiting_count_ == indexed_at_once;
+}
+
+// The indexes are far larger than any cache, so threads share the waiting.
+template <bool in_memory>
+void Restorer::index_waiting() {
+  const TableList& tables = store_.context().tables;
+  ThreadPool& threads = store_.threads().for_items(4 * std::exchange(waiting_count_, 0));
+  threads.run(waiting_.size(), [&](size_t group) {
+    const std::span<const Entry> entries = waiting_[group];
+    for (size_t i = 0; i < entries.size(); ++i) {
+      const Entry& coming = entries[std::min(i + entries_ahead, entries.size() - 1)];
+      Table& table = *tables[entries[i].table];
+      if constexpr (in_memory) {
+        tables[coming.table]->index.prefetch(coming.key);
+        const auto slot = static_cast<Slot>(entries[i].place);
+        table.link(slot, table.pool().header(slot));
+      } else {
+        tables[coming.table]->disk_index.prefetch(coming.key);
+        table.disk_index.insert(entries[i].key, entries[i].place);
+      }
+    }
+    waiting_[group].clear();
+  });
+}
+
 void Restorer::into_memory(const Segment& segment) {
   // The next save would pass a damaged list on.
   if (segment.key_list) scan_key_list(segment, [](const RowHeader&, size_t) {});
+  RowPool& pool = store_.residence().tiers_of_width(segment.format.width()).pool();
+  std::vector<Slot> slots;
+  size_t taken = 0;
+  size_t left = segment.live_count;
   segment.scan(segment.live, [&](const std::byte* record, size_t number) {
     RowHeader header = RecordFormat::header(record);
-    Table* table = admit(segment, header, number);
-    if (table == nullptr) return;
-    RowPool& pool = table->pool();
-    Slot slot = no_row;
-    pool.allocate(1, &slot, store_.threads());
+    --left;
+    if (admit(segment, header, number) == nullptr) return;
+    if (taken == slots.size()) {
+      // Threads share the clearing of many slots' pages. The budget has this much to spare.
+      slots.resize(std::min(left, pool.used() / 64) + 1);
+      pool.allocate(slots.size(), slots.data(), store_.threads());
+      taken = 0;
+    }
+    const Slot slot = slots[taken++];
     std::memcpy(pool.row(slot), RecordFormat::values(record), pool.width() * sizeof(float));
     pool.set_home(slot, RowLog::location(segment, number));
     header.clean = 1;
-    table->link(slot, header);
+    pool.header(slot) = header;
+    if (wait(header, slot)) index_waiting<true>();
   });
+  index_waiting<true>();
+  for (const Slot slot : std::span(slots).subspan(taken)) pool.release(slot);
 }
 
 void Restorer::on_disk(const Segment& segment) {
   const auto add = [&](const RowHeader& header, size_t number) {
     Table* table = admit(segment, header, number);
     if (table == nullptr) return;
-    waiting_[shard_of(header.key) & (waiting_.size() - 1)].push_back(
-        {header.key, RowLog::location(segment, number), header.table});
     ++table->tiers().disk_keys;
-    if (++waiting_count_ == indexed_at_once) index_waiting();
+    if (wait(header, RowLog::location(segment, number))) index_waiting<false>();
   };
   if (segment.key_list) {
     scan_key_list(segment, add);
@@ -66,24 +104,7 @@ void Restorer::on_disk(const Segment& segment) {
       add(RecordFormat::header(record), number);
     });
   }
-  index_waiting();
-}
-
-// The indexes are far larger than any cache, so threads share the waiting.
-void Restorer::index_waiting() {
-  const TableList& tables = store_.context().tables;
-  ThreadPool& threads = store_.threads().for_items(4 * std::exchange(waiting_count_, 0));
-  threads.run(waiting_.size(), [&](size_t group) {
-    const std::span<const Entry> entries = waiting_[group];
-    for (size_t i = 0; i < entries.size(); ++i) {
-      if (i + entries_ahead < entries.size()) {
-        const Entry& coming = entries[i + entries_ahead];
-        tables[coming.table]->disk_index.prefetch(coming.key);
-      }
-      tables[entries[i].table]->disk_index.insert(entries[i].key, entries[i].location);
-    }
-    waiting_[group].clear();
-  });
+  index_waiting<false>();
 }
 
 }  // namespace embertide

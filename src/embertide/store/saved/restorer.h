@@ -20,12 +20,15 @@ class Restorer {
  private:
   struct Entry {
     Key key;
-    Location location : 48;
+    uint64_t place : 48;  // a slot, or a location on disk
     uint64_t table : 16;
   };
 
   // The row's table, or null if the store does not take it.
   Table* admit(const Segment& segment, const RowHeader& header, size_t number);
+  // Returns whether enough are waiting to be indexed.
+  bool wait(const RowHeader& header, uint64_t place);
+  template <bool in_memory>
   void index_waiting();
 
   Store& store_;
