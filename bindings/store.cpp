@@ -84,6 +84,8 @@ std::string statistics(Store& store) {
                                   {"memory_hits", stats.memory_hits},
                                   {"disk_hits", stats.disk_hits},
                                   {"fetched_ahead", stats.fetched_ahead},
+                                  {"disk_reads", stats.reads},
+                                  {"bytes_read", stats.bytes_read},
                                   {"bytes_written", stats.bytes_written},
                                   {"disk_wait_seconds", stats.wait_seconds}});
   return Json::array({host, device_statistics(store)}).dump();

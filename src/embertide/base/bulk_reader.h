@@ -16,17 +16,25 @@ struct ReadRequest {
   std::span<std::byte> out;
 };
 
+// What a disk was asked for.
+struct ReadCounts {
+  uint64_t reads = 0;
+  uint64_t bytes = 0;
+};
+
 // Keeps many small reads under way at once, through io_uring or else a pool of threads. Neighbours
 // in a file become one read. One thread uses it at a time.
 class BulkReader {
  public:
-  static constexpr size_t longest_run = 8192;
+  // Reading through this many unwanted bytes costs about as much as another read.
+  static constexpr size_t longest_gap = 16384;
+  static constexpr size_t bytes_a_read = 8192;
 
-  // Its buffers take up to `depth` * `longest_run` bytes.
+  // Its buffers take `depth` * `bytes_a_read` bytes, which longer reads share.
   BulkReader(unsigned depth, bool allow_ring, ReadRing::Users users);
 
   // The requests must be sorted by file and offset.
-  void read(std::span<const ReadRequest> requests);
+  ReadCounts read(std::span<const ReadRequest> requests);
 
  private:
   using Run = std::span<const ReadRequest>;
@@ -36,6 +44,7 @@ class BulkReader {
 
   unsigned depth_;
   Memory bounce_;
+  size_t longest_run_ = 0;
   std::unique_ptr<ReadRing> ring_;
   std::unique_ptr<ThreadPool> pool_;
 };

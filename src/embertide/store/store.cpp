@@ -42,6 +42,7 @@ void link_new_rows(Table& table, std::span<const Slot> fresh, uint64_t now) {
     const Slot slot = fresh[next - gap];
     table.link(slot, {.key = headers[slot].key, .step = now & max_steps});
   }
+  table.tiers().foresight().recall(fresh, false);
 }
 
 bool is_lookup(Access access) { return access != Access::update && access != Access::assign; }

@@ -13,14 +13,11 @@ constexpr size_t batches_ahead = 3;
 constexpr uint64_t time_is_up = uint64_t{1} << 63;
 
 Prefetcher<ReadyBatch>::Producer producer(std::shared_ptr<const Model> model,
-                                          const std::shared_ptr<Source>& source,
-                                          const ReadOrder& order, const Schema& schema) {
-  auto reader = std::make_shared<BatchReader>(source, schema, order, &model->store()->threads());
+                                          const std::shared_ptr<FarReader>& shared) {
+  // The reader's threads may wait for the GIL, so they end with the producer, on its thread.
+  const std::shared_ptr<FarReader> reader(shared.get(), [shared](FarReader*) { shared->close(); });
   return [model = std::move(model), reader](ReadyBatch& ready, const std::atomic<bool>& cancelled) {
-    // A rank's slice of the last batch may be empty.
-    do {
-      if (!reader->next(ready.batch, cancelled)) return false;
-    } while (ready.batch.rows == 0);
+    if (!reader->next(ready.batch, cancelled)) return false;
     ready.prepare(*model);
     return true;
   };
@@ -32,7 +29,11 @@ Feed::Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& so
            const ReadOrder& order, const Schema& schema)
     : model_(std::move(model)),
       store_(*model_->store()),
-      batches_(batches_ahead, producer(model_, source, order, schema)) {
+      reader_(std::make_shared<FarReader>(
+          std::make_unique<BatchReader>(source, schema, order, &store_.threads()),
+          store_.budget().look_ahead)),
+      far_(*model_),
+      batches_(batches_ahead, producer(model_, reader_)) {
   for (ReadyBatch& each : empty_) each.batch.reset(schema.layout());
 }
 
@@ -49,9 +50,9 @@ bool Feed::run_is_over() const {
 ReadyBatch* Feed::next() {
   const Span span(Stage::input);
   if (store_.communicator() == nullptr) {
-    ReadyBatch* ready = batches_.next(seconds_);
+    current_ = batches_.next(seconds_);
     finished_ = batches_.finished();
-    return ready;
+    return current_;
   }
   if (finished_) return nullptr;
   if (announced_ == nullptr) {
@@ -88,6 +89,7 @@ void Feed::look_ahead() {
     announced_->hint(store_);
     return;
   }
+  far_.advance(current_->batch, *reader_);
   for (size_t distance = 1; distance <= batches_hinted; ++distance) {
     if (ReadyBatch* coming = batches_.peek(distance)) coming->hint(store_);
   }

@@ -4,7 +4,7 @@
 
 #include "embertide/base/prefetcher.h"
 #include "embertide/base/stopwatch.h"
-#include "embertide/data/batch_reader.h"
+#include "embertide/train/look_ahead.h"
 #include "embertide/train/ready_batch.h"
 
 namespace embertide {
@@ -38,7 +38,10 @@ class Feed {
 
   std::shared_ptr<const Model> model_;
   Store& store_;
+  std::shared_ptr<FarReader> reader_;
+  LookAhead far_;
   Prefetcher<ReadyBatch> batches_;
+  ReadyBatch* current_ = nullptr;
   bool finished_ = false;
   Stopwatch clock_;
   double seconds_ = 1;

@@ -75,11 +75,21 @@ class RandomCalls : public testing::TestWithParam<Case> {
       tables->remove(table, keys);
       model.remove(keys);
     } else if (kind < 99) {
+      foresee(table);
       tables->prefetch(std::vector<FieldIds>{{&table, keys}});
     } else {
       save_and_maybe_reopen();
     }
     ASSERT_EQ(tables->store().tables()[which]->size(), model.size());
+  }
+
+  // Most of these keys never come.
+  void foresee(Table& table) {
+    Random own(tables->store().steps());
+    std::vector<Key> coming(500);
+    for (Key& key : coming) key = own.below(20'000);
+    tables->store().budget().want_look_ahead(1000);
+    tables->store().residence().foresee(std::vector<ComingKeys>{{&table, coming}}, own.below(40));
   }
 
   void save_and_maybe_reopen() {

@@ -46,6 +46,18 @@ TEST(Trainer, FetchingAheadUnderATinyBudgetChangesNoBit) {
   EXPECT_GT(tight->store()->context().disk.stats.disk_hits, 2000U);
 }
 
+TEST(Trainer, LookingFarAheadChangesNoBit) {
+  const auto roomy = new_model(adam(), 256);
+  const auto tight = new_model(adam(), 256, 9'000'000);
+  for (const auto& model : {roomy, tight}) {
+    for (uint64_t epoch = 0; epoch < 3; ++epoch) train(model, epoch, 5000);
+  }
+  EXPECT_GT(tight->store()->budget().look_ahead.allowed, 0U);
+  EXPECT_EQ(tight->store()->budget().look_ahead.held, 0U);
+  EXPECT_TRUE(std::ranges::equal(roomy->weights().whole(), tight->weights().whole()));
+  EXPECT_EQ(evaluate(roomy, 5000)["logloss"], evaluate(tight, 5000)["logloss"]);
+}
+
 TEST(Trainer, ADivergingRunStopsWithFiniteWeights) {
   const auto model = new_model(sgd(1e6));
   EXPECT_ERROR(train(model, 0), "step");

@@ -18,9 +18,8 @@ size_t Compactor::unexpired_records() const {
 bool Compactor::exceeds(size_t percent) const {
   const RowLog& log = tiers_.log();
   size_t records = log.records();
-  for (auto last = log.segments().rbegin(); last != log.segments().rend(); ++last) {
-    if (log.is_complete(*last->second)) break;
-    records -= last->second->records;
+  for (const auto& [serial, segment] : log.segments()) {
+    if (!RowLog::is_complete(*segment)) records -= segment->records;
   }
   return records > 0 && records * 100 > unexpired_records() * percent;
 }
@@ -36,12 +35,15 @@ bool Compactor::choose_victim() {
            static_cast<double>(wasteful ? segment.records : 1);
   };
   for (const auto& [serial, segment] : log.segments()) {
-    if (log.is_complete(*segment) && (!victim_ || cost(*segment) < cost(*victim_))) {
+    if (RowLog::is_complete(*segment) && (!victim_ || cost(*segment) < cost(*victim_))) {
       victim_ = segment;
     }
   }
   // If few records are dead, the waste is expired ones, and the oldest segment has most of those.
-  if (wasteful && cost(*victim_) > 0.75) victim_ = log.segments().begin()->second;
+  if (wasteful && cost(*victim_) > 0.75) {
+    const auto complete = [](const auto& entry) { return RowLog::is_complete(*entry.second); };
+    victim_ = std::ranges::find_if(log.segments(), complete)->second;
+  }
   next_block_ = 0;
   return victim_ != nullptr;
 }
@@ -70,7 +72,7 @@ void Compactor::start_reads() {
   const size_t block_bytes = victim_->format.block_bytes();
   const size_t window = std::max<size_t>(context_.disk.compaction_bytes() / block_bytes, 1);
   for (; reads_.size() < window && next_block_ < victim_->blocks(); ++next_block_) {
-    auto bytes = std::make_shared<Memory>(block_bytes);
+    auto bytes = spare_ ? std::move(spare_) : std::make_shared<Memory>(block_bytes);
     const auto read = [segment = victim_, bytes, block = next_block_,
                        size = victim_->block_size(next_block_)] {
       segment->file->read(segment->block_offset(block), {bytes->bytes(), size});
@@ -92,6 +94,7 @@ void Compactor::take_block() {
                          live.emplace_back(record, number);
                        });
   for (const auto& [record, number] : live) move_record(record, number);
+  spare_ = std::move(read.bytes);
 }
 
 void Compactor::move_record(const std::byte* record, size_t number) {
@@ -105,7 +108,13 @@ void Compactor::move_record(const std::byte* record, size_t number) {
   if (context_.expired(header)) {
     --tiers_.disk_keys;
   } else {
-    table.disk_index.insert(header.key, tiers_.log().append(header, RecordFormat::values(record)));
+    RowLog& log = tiers_.log();
+    const Location moved = log.append(header, RecordFormat::values(record));
+    table.disk_index.insert(header.key, moved);
+    if (log.wanted().take(location)) {
+      log.wanted().cover(log.locations());
+      log.wanted().add({&moved, 1});
+    }
   }
   table.disk_index.erase(header.key, location);
   tiers_.log().kill(location);

@@ -41,6 +41,7 @@ class Compactor {
   std::shared_ptr<Segment> victim_;
   size_t next_block_ = 0;
   std::deque<Read> reads_;
+  std::shared_ptr<Memory> spare_;
 };
 
 }  // namespace embertide

@@ -43,7 +43,7 @@ Disk::Threads& Disk::threads() {
     invalid("a store cannot use the disk after a fork; start processes with the 'spawn' method");
   }
   if (!threads_) {
-    const size_t depth = std::clamp<size_t>(io_bytes_ / 16 / BulkReader::longest_run, 16, 256);
+    const size_t depth = std::clamp<size_t>(io_bytes_ / 16 / BulkReader::bytes_a_read, 16, 256);
     threads_ = std::make_unique<Threads>(static_cast<unsigned>(depth), options_.allow_ring);
   }
   return *threads_;

@@ -25,8 +25,15 @@ struct TierStats {
   uint64_t memory_hits = 0;
   uint64_t disk_hits = 0;
   uint64_t fetched_ahead = 0;  // those disk hits that a hint had asked for
+  uint64_t reads = 0;          // of rows that were needed, and the bytes that those covered
+  uint64_t bytes_read = 0;
   uint64_t bytes_written = 0;
   double wait_seconds = 0;
+
+  void add(const ReadCounts& counts) {
+    reads += counts.reads;
+    bytes_read += counts.bytes;
+  }
 };
 
 // A store's spill folder and I/O threads, each made when first needed.

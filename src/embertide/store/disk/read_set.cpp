@@ -10,11 +10,20 @@ constexpr uint32_t vacant = UINT32_MAX;
 
 }  // namespace
 
+void ReadSet::clear() {
+  kept_bytes_ = bytes();
+  segments_.clear();
+  entries_.clear();
+  records_.clear();
+  counts_ = {};
+}
+
 void ReadSet::add(const RowLog& log, const RecordAddress& address) {
   std::shared_ptr<Segment>& segment = segments_[address.segment->serial];
   if (!segment) segment = log.segments().at(address.segment->serial);
   const std::byte* buffered = log.buffered(address);
-  entries_.push_back({address.id(), address, records_.size(), buffered != nullptr});
+  entries_.push_back(
+      {address.id(), buffered == nullptr ? address.segment : nullptr, records_.size()});
   std::byte* record = records_.extend(log.format().bytes());
   if (buffered != nullptr) std::copy_n(buffered, log.format().bytes(), record);
 }
@@ -30,19 +39,21 @@ void ReadSet::close() {
 }
 
 void ReadSet::read(BulkReader& reader) {
-  Buffer<ReadRequest> requests;
-  requests.reserve(size());
-  for (const auto& [id, address, offset, copied] : entries_) {
-    if (copied) continue;
-    const RecordFormat& format = address.segment->format;
-    requests.push_back({address.segment->file.get(),
-                        format.offset(address.number),
-                        {&records_[offset], format.bytes()}});
+  requests_.clear();
+  for (const Entry& entry : entries_) {
+    if (entry.segment == nullptr) continue;
+    const RecordFormat& format = entry.segment->format;
+    requests_.push_back({entry.segment->file.get(),
+                         format.offset(entry.number()),
+                         {&records_[entry.offset], format.bytes()}});
   }
-  std::ranges::sort(requests, {}, [](const ReadRequest& request) {
+  std::ranges::sort(requests_, {}, [](const ReadRequest& request) {
     return std::pair(reinterpret_cast<uintptr_t>(request.file), request.offset);
   });
-  reader.read(requests);
+  counts_ = reader.read(requests_);
+  for (const Entry& entry : entries_) {
+    if (entry.segment != nullptr) entry.segment->check(&records_[entry.offset], entry.number());
+  }
 }
 
 const std::byte* ReadSet::find(const RecordAddress& address) const {

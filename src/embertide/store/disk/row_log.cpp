@@ -13,21 +13,25 @@ size_t RowLog::segment_records() const {
   return round_up(std::max<size_t>(wanted, 1), format_.block_records());
 }
 
-bool RowLog::is_complete(const Segment& segment) const {
-  return &segment != open_.get() &&
-         (blocks_.empty() || segment.serial < blocks_.front().segment->serial);
+bool RowLog::keeps_heats_apart() const { return most_blocks() >= 2 * heat_count; }
+
+Heat RowLog::heat(Location home) const {
+  if (home == nowhere || !keeps_heats_apart()) return Heat::cold;
+  return appended_ - address(home).segment->made_at < live_ / 4 ? Heat::hot : Heat::warm;
 }
 
 Location RowLog::append(const RowHeader& header, const void* values) {
-  const Blanks blank = append_blanks(1);
+  const Blanks blank = append_blanks(1, Heat::cold);
   format_.encode(header, values, blank.first, blank.records);
   return location(blank.segment, blank.first);
 }
 
-RowLog::Blanks RowLog::append_blanks(size_t most) {
-  if (filling_ && open_->records % format_.block_records() == 0) finish_block();
-  if (!filling_) start_block();
-  Segment& segment = *open_;
+RowLog::Blanks RowLog::append_blanks(size_t most, Heat heat) {
+  Stream& stream = streams_[static_cast<size_t>(heat)];
+  if (stream.filling && stream.segment->records % format_.block_records() == 0)
+    finish_block(stream);
+  if (!stream.filling) start_block(stream);
+  Segment& segment = *stream.segment;
   const size_t first = segment.records;
   const size_t in_block = first % format_.block_records();
   const size_t count = std::min(most, format_.block_records() - in_block);
@@ -37,31 +41,42 @@ RowLog::Blanks RowLog::append_blanks(size_t most) {
   segment.live_count += count;
   records_ += count;
   live_ += count;
-  return {segment, first, count, blocks_.back().bytes->bytes() + in_block * format_.bytes()};
+  appended_ += count;
+  return {segment, first, count, stream.filling->bytes() + in_block * format_.bytes()};
 }
 
-void RowLog::start_block() {
-  retire_blocks(std::max<size_t>(disk_.write_bytes() / format_.block_bytes(), 1));
-  if (open_ && open_->records >= segment_records()) {
-    const std::shared_ptr<Segment> full = std::exchange(open_, nullptr);
-    if (full->live_count == 0) drop(*full);
+void RowLog::start_block(Stream& stream) {
+  retire_blocks(keeps_heats_apart() ? most_blocks() - (heat_count - 1)
+                                    : std::max<size_t>(most_blocks(), 1));
+  if (stream.segment && stream.segment->records >= segment_records()) close(stream);
+  if (!stream.segment) {
+    stream.segment = disk_.create_segment(format_.width());
+    stream.segment->open = true;
+    stream.segment->made_at = appended_;
+    segments_[stream.segment->serial] = stream.segment;
   }
-  if (!open_) {
-    open_ = disk_.create_segment(format_.width());
-    segments_[open_->serial] = open_;
-  }
-  if (!spare_) spare_ = std::make_shared<Memory>(format_.block_bytes());
-  blocks_.push_back({open_, open_->records / format_.block_records(), std::move(spare_)});
-  filling_ = true;
+  if (spares_.empty()) spares_.push_back(std::make_shared<Memory>(format_.block_bytes()));
+  stream.filling = std::move(spares_.back());
+  spares_.pop_back();
+  ++stream.segment->buffered_blocks;
 }
 
-void RowLog::finish_block() {
-  Block& block = blocks_.back();
-  const size_t used = (open_->records - block.index * format_.block_records()) * format_.bytes();
-  std::fill(block.bytes->bytes() + used, block.bytes->bytes() + format_.block_bytes(),
-            std::byte{0});
-  filling_ = false;
-  submit(block);
+void RowLog::finish_block(Stream& stream) {
+  const size_t index = stream.segment->blocks() - 1;
+  const size_t used = (stream.segment->records - index * format_.block_records()) * format_.bytes();
+  std::byte* bytes = stream.filling->bytes();
+  std::fill(bytes + used, bytes + format_.block_bytes(), std::byte{0});
+  blocks_.push_back({stream.segment, index, stream.filling});
+  stream.filling = nullptr;
+  submit(blocks_.back());
+}
+
+void RowLog::close(Stream& stream) {
+  if (stream.filling) finish_block(stream);
+  const std::shared_ptr<Segment> full = std::exchange(stream.segment, nullptr);
+  if (!full) return;
+  full->open = false;
+  if (full->live_count == 0) drop(*full);
 }
 
 void RowLog::submit(Block& block) {
@@ -90,25 +105,30 @@ void RowLog::retire_blocks(size_t most_left) {
       submit(block);
       disk_.wait(block.written);
     }
-    spare_ = std::move(block.bytes);
+    --block.segment->buffered_blocks;
+    spares_.push_back(std::move(block.bytes));
     blocks_.pop_front();
   }
 }
 
 void RowLog::flush() {
-  if (filling_) finish_block();
-  if (const std::shared_ptr<Segment> last = std::exchange(open_, nullptr)) {
-    if (last->live_count == 0) drop(*last);
-  }
+  for (Stream& stream : streams_) close(stream);
   retire_blocks(0);
+  spares_.clear();
 }
 
 const std::byte* RowLog::buffered(const RecordAddress& address) const {
-  if (is_complete(*address.segment)) return nullptr;
+  const Segment* segment = address.segment;
+  if (segment->buffered_blocks == 0) return nullptr;
   const size_t index = address.number / format_.block_records();
+  if (index + segment->buffered_blocks < segment->blocks()) return nullptr;
+  const size_t offset = address.number % format_.block_records() * format_.bytes();
   for (const Block& block : blocks_) {
-    if (block.segment.get() != address.segment || block.index != index) continue;
-    return block.bytes->bytes() + address.number % format_.block_records() * format_.bytes();
+    if (block.segment.get() == segment && block.index == index)
+      return block.bytes->bytes() + offset;
+  }
+  for (const Stream& stream : streams_) {
+    if (stream.segment.get() == segment) return stream.filling->bytes() + offset;
   }
   return nullptr;
 }
@@ -117,7 +137,7 @@ void RowLog::kill(Location location) {
   const auto [segment, number] = address(location);
   segment->live.clear(number);
   --live_;
-  if (--segment->live_count == 0 && segment != open_.get()) drop(*segment);
+  if (--segment->live_count == 0 && !segment->open) drop(*segment);
 }
 
 void RowLog::add_page(Segment& segment) {
@@ -129,6 +149,7 @@ void RowLog::add_page(Segment& segment) {
     pages_.emplace_back();
   }
   pages_[free_pages_.back()] = {&segment, segment.pages.size() * page_records};
+  wanted_.clear_page(free_pages_.back());
   segment.pages.push_back(free_pages_.back());
   free_pages_.pop_back();
 }
@@ -150,8 +171,7 @@ void RowLog::drop(Segment& segment) {
 
 void RowLog::clear() {
   blocks_.clear();
-  filling_ = false;
-  open_ = nullptr;
+  streams_ = {};
   while (!segments_.empty()) drop(*segments_.begin()->second);
 }
 

@@ -1,13 +1,24 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <map>
 #include <memory>
 #include <vector>
 
 #include "embertide/store/disk/disk.h"
+#include "embertide/store/disk/wanted_records.h"
 
 namespace embertide {
+
+// How likely a row is to be read back. Each kind goes to segments of its own, so that the records
+// that are wanted together lie close.
+enum class Heat : uint8_t {
+  cold,  // it never came back, or outlived its segment
+  warm,  // it came back
+  hot,   // and soon after it was written
+};
+inline constexpr size_t heat_count = 3;
 
 // The segments that hold rows of one size. Records are appended through buffers that a background
 // thread writes. A buffer whose write failed is kept and tried again, so a full disk throws but
@@ -27,7 +38,14 @@ class RowLog {
   // The records after which a segment is closed. It grows with the data, to keep files few.
   size_t segment_records() const;
   // Whether all of a segment is in its file.
-  bool is_complete(const Segment& segment) const;
+  static bool is_complete(const Segment& segment) {
+    return !segment.open && segment.buffered_blocks == 0;
+  }
+  // Of a row in memory whose last record was at `home`.
+  Heat heat(Location home) const;
+  WantedRecords& wanted() { return wanted_; }
+  // All locations are below this.
+  size_t locations() const { return pages_.size() * page_records; }
 
   // If it throws, nothing was appended.
   Location append(const RowHeader& header, const void* values);
@@ -39,14 +57,15 @@ class RowLog {
     size_t count;
     std::byte* records;
   };
-  Blanks append_blanks(size_t most);
+  Blanks append_blanks(size_t most, Heat heat);
   // Marks a record as no longer its key's latest. A segment goes when its last record does.
   void kill(Location location);
   void prefetch(Location location) const {
     const auto [segment, number] = address(location);
     prefetch_line(&segment->live.words[number / 64]);
   }
-  // Closes the open segment, and waits until everything is written.
+  void prefetch_page(Location location) const { prefetch_line(&pages_[location / page_records]); }
+  // Closes the open segments, and waits until everything is written.
   void flush();
   // Takes over a complete segment, with its liveness bits set.
   void adopt(const std::shared_ptr<Segment>& segment);
@@ -63,9 +82,6 @@ class RowLog {
   const std::byte* buffered(const RecordAddress& address) const;
 
  private:
-  // Locations are handed to segments in pages, and used again once those have gone.
-  static constexpr size_t page_records = 1024;
-
   struct Page {
     Segment* segment = nullptr;
     size_t first = 0;
@@ -75,11 +91,20 @@ class RowLog {
     std::shared_ptr<Segment> segment;
     size_t index = 0;
     std::shared_ptr<Memory> bytes;
-    Outcome written;  // not valid while it is being filled, or after a failure
+    Outcome written;  // not valid after a failure
   };
 
-  void start_block();
-  void finish_block();
+  struct Stream {
+    std::shared_ptr<Segment> segment;
+    std::shared_ptr<Memory> filling;  // its last block, if that takes more records
+  };
+
+  size_t most_blocks() const { return disk_.write_bytes() / format_.block_bytes(); }
+  // Each stream holds a buffer.
+  bool keeps_heats_apart() const;
+  void start_block(Stream& stream);
+  void finish_block(Stream& stream);
+  void close(Stream& stream);
   void submit(Block& block);
   void retire_blocks(size_t most_left);
   void add_page(Segment& segment);
@@ -88,14 +113,15 @@ class RowLog {
   Disk& disk_;
   RecordFormat format_;
   std::map<uint64_t, std::shared_ptr<Segment>> segments_;
-  std::shared_ptr<Segment> open_;
-  std::deque<Block> blocks_;  // not known to be written, oldest first
-  bool filling_ = false;      // whether the last of them takes more records
-  std::shared_ptr<Memory> spare_;
+  std::array<Stream, heat_count> streams_;
+  std::deque<Block> blocks_;  // finished but not known to be written, oldest first
+  std::vector<std::shared_ptr<Memory>> spares_;
   std::vector<Page> pages_ = {Page{}};  // page 0 holds `nowhere`
   std::vector<uint32_t> free_pages_;
   size_t records_ = 0;
   size_t live_ = 0;
+  uint64_t appended_ = 0;
+  WantedRecords wanted_;
 };
 
 }  // namespace embertide

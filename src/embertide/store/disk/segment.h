@@ -87,6 +87,9 @@ struct Segment {
   std::string scratch_path;  // if the store owns a name for the file
   std::string saved_path;    // the latest saved folder's name for it, if any
   bool synced = false;
+  bool open = false;           // whether it takes more records
+  size_t buffered_blocks = 0;  // the last ones, which are not known to be in the file
+  uint64_t made_at = 0;        // how many records its log had appended by then
 };
 
 struct RecordAddress {

@@ -57,12 +57,13 @@ void DiskIndex::reserve(size_t keys) {
   for (Shard& shard : shards_) shard.rebuild(homes_at_load(keys / shard_count, 88));
 }
 
-void DiskIndex::prefetch(Key key) const {
+void DiskIndex::prefetch_lines(Key key, size_t count) const {
   const Shard& shard = shards_[shard_of(key)];
   if (shard.homes == 0) return;
   const size_t home = shard.home(entry_of(key, nowhere));
-  prefetch_line(&shard.entries[home]);
-  prefetch_line(&shard.entries[std::min(home + 8, shard.homes)]);
+  for (size_t line = 0; line < count; ++line) {
+    prefetch_line(&shard.entries[std::min(home + 8 * line, shard.homes)]);
+  }
 }
 
 void DiskIndex::find(Key key, FunctionRef<void(Location)> visit) const {
@@ -72,6 +73,23 @@ void DiskIndex::find(Key key, FunctionRef<void(Location)> visit) const {
   for (const uint64_t* entry = &shard.entries[shard.lower_bound(fingerprint)];
        *entry != 0 && (*entry & ~location_mask) == fingerprint; ++entry) {
     visit(*entry & location_mask);
+  }
+}
+
+// The misses of a block's keys overlap, since no branch on an entry comes between them.
+void DiskIndex::find(std::span<const Key> keys, const Slot* slots,
+                     FunctionRef<void(size_t, Location)> visit) const {
+  std::array<uint32_t, 128> places{};
+  for (uint32_t next = 0; next < keys.size();) {
+    size_t count = 0;
+    for (; next < keys.size() && count < places.size(); ++next) {
+      places[count] = next;
+      count += slots[next] == no_row ? 1 : 0;
+    }
+    for (const uint32_t place : std::span(places).first(count)) prefetch(keys[place]);
+    for (const uint32_t place : std::span(places).first(count)) {
+      find(keys[place], [&](Location location) { visit(place, location); });
+    }
   }
 }
 

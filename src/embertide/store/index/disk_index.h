@@ -21,9 +21,14 @@ class DiskIndex {
   size_t bytes() const;
   void reserve(size_t keys);
 
-  void prefetch(Key key) const;
+  void prefetch(Key key) const { prefetch_lines(key, 2); }
+  // A change moves the entries up to the next free place, which is some lines away.
+  void prefetch_to_change(Key key) const { prefetch_lines(key, 5); }
   // Calls `visit` with every location that may hold the key.
   void find(Key key, FunctionRef<void(Location)> visit) const;
+  // The same for each key whose slot is `no_row`, with its place among the keys.
+  void find(std::span<const Key> keys, const Slot* slots,
+            FunctionRef<void(size_t, Location)> visit) const;
   void insert(Key key, Location location);
   // The entry must be present.
   void erase(Key key, Location location);
@@ -39,6 +44,8 @@ class DiskIndex {
     size_t lower_bound(uint64_t entry) const;
     void rebuild(size_t new_homes);
   };
+
+  void prefetch_lines(Key key, size_t count) const;
 
   std::array<Shard, shard_count> shards_;
 };

@@ -13,6 +13,8 @@ constexpr size_t least_io_bytes = size_t{512} << 10;
 constexpr size_t most_io_bytes = size_t{48} << 20;
 constexpr size_t io_share = 16;
 constexpr size_t headroom_share = 128;  // for pages that the pools clear ahead
+// How long the look-ahead keeps its share unused, so that it outlasts the pause between epochs.
+constexpr size_t look_ahead_calls = 256;
 // A table's shards, when they are too small to be compact.
 constexpr size_t table_bytes = size_t{24} << 10;
 // A budget that could hold no table is refused before it has one.
@@ -25,6 +27,10 @@ size_t slot_bytes(Tiers& tiers) {
 // While a key is being fetched and trained: its record's copy, its gradient, and lists of it.
 size_t working_bytes(Tiers& tiers) {
   return tiers.log().format().bytes() + tiers.pool().width() * 2 + ReadSet::overhead + 64;
+}
+
+size_t foresight_bytes(Tiers& tiers) {
+  return tiers.log().wanted().bytes() + tiers.foresight().bytes();
 }
 
 size_t total_bytes(std::span<Tiers* const> tiers, FunctionRef<size_t(size_t)> slots) {
@@ -52,8 +58,11 @@ size_t Budget::slice_keys(Tiers& tiers) const {
 size_t Budget::outside(std::span<Tiers* const> tiers, size_t expected) {
   if (given_ && outside_ == 0) return expected;
   if (since_measured_.seconds() > 0.01) {
-    size_t own = 0;
+    look_ahead_touched_ =
+        std::min(std::max<size_t>(look_ahead_touched_, look_ahead.held), look_ahead_aside_);
+    size_t own = look_ahead_touched_;
     for (Tiers* each : tiers) {
+      own += foresight_bytes(*each);
       own +=
           each->pool().slots() * slot_bytes(*each) + each->disk_keys * DiskIndex::most_bytes_a_key;
     }
@@ -118,9 +127,39 @@ void Budget::fit(const StoreContext& context, std::span<Tiers* const> tiers,
   }
   // A derived budget is a guess, and gives way.
   const size_t room = std::max(bytes_ - std::min(bytes_, spent), given_ ? 0 : 4 * batch_bytes);
+  const size_t allowed = set_look_ahead_aside(tiers, room);
+  set_limits(tiers, demand, room - look_ahead_aside_);
+  look_ahead.allowed = allowed;
+}
 
+// Rows keep the room for a few batches, so looking ahead never makes a budget too small.
+size_t Budget::set_look_ahead_aside(std::span<Tiers* const> tiers, size_t room) {
+  if (++calls_since_wanted_ > look_ahead_calls) look_ahead_wanted_ = 0;
+  size_t notes = 0;
+  size_t held = look_ahead.held;
+  for (Tiers* each : tiers) {
+    if (look_ahead_wanted_ == 0) {
+      each->log().wanted().clear();
+      each->foresight().clear();
+    }
+    held += foresight_bytes(*each);
+    notes += std::max(foresight_bytes(*each), WantedRecords::bytes_for(each->log().locations()) +
+                                                  each->pool().slots() * Foresight::bytes_a_slot);
+  }
+  const size_t batch =
+      total_bytes(tiers, [&](size_t i) { return static_cast<size_t>(shares_[i].peak); });
+  const size_t spare = room - std::min(room, 4 * batch);
+  size_t share = std::min(look_ahead_wanted_ + notes, spare / 3);
+  if (look_ahead_wanted_ == 0 || share <= notes) share = notes = 0;
+  look_ahead_aside_ = std::min(std::max(share, held), room - std::min(room, batch));
+  return share - notes;
+}
+
+void Budget::set_limits(std::span<Tiers* const> tiers, std::span<const size_t> demand,
+                        size_t room) {
   const auto unbounded = [&](size_t i) {
-    return std::max(tiers[i]->pool().slots(), tiers[i]->pool().used() + demand[i]);
+    const RowPool& pool = tiers[i]->pool();
+    return std::max(pool.slots(), pool.used() + demand[i] + tiers[i]->coming_rows);
   };
   if (total_bytes(tiers, unbounded) <= room) {
     for (size_t i = 0; i < tiers.size(); ++i) tiers[i]->set_limit(unbounded(i));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,12 @@ struct BudgetOptions {
   size_t bytes = 0;  // 0 derives a budget from the machine, for the whole process
   // If not 0, the budget is for the whole process, of which the rest is expected to take this much.
   size_t outside = 0;
+};
+
+// The bytes of batches that are read far ahead. Their readers keep to it without the store's lock.
+struct LookAheadShare {
+  std::atomic<size_t> allowed{0};
+  std::atomic<size_t> held{0};
 };
 
 // Shares a store's memory out. The indexes and the buffers are paid for first, and the rest holds
@@ -35,6 +42,13 @@ class Budget {
   bool holds(const StoreContext& context, std::span<Tiers* const> tiers,
              std::span<const size_t> keys);
 
+  // For a while, fit() sets up to this much aside from the rows, if they can spare it.
+  void want_look_ahead(size_t bytes) {
+    look_ahead_wanted_ = bytes;
+    calls_since_wanted_ = 0;
+  }
+  LookAheadShare look_ahead;
+
  private:
   struct Share {
     double peak = 0;     // of recent demands, in keys
@@ -43,6 +57,9 @@ class Budget {
 
   size_t overhead(const StoreContext& context, std::span<Tiers* const> tiers, size_t more_keys);
   size_t outside(std::span<Tiers* const> tiers, size_t expected);
+  // Returns what batches may take of it.
+  size_t set_look_ahead_aside(std::span<Tiers* const> tiers, size_t room);
+  void set_limits(std::span<Tiers* const> tiers, std::span<const size_t> demand, size_t room);
   bool limits_stand(std::span<Tiers* const> tiers, std::span<const size_t> demand, size_t room);
   std::vector<size_t> share_out(std::span<Tiers* const> tiers, std::span<const size_t> demand,
                                 size_t room) const;
@@ -54,6 +71,10 @@ class Budget {
   Stopwatch since_measured_;
   size_t calls_since_shared_ = 0;
   std::vector<Share> shares_;
+  size_t look_ahead_wanted_ = 0;
+  size_t calls_since_wanted_ = 0;
+  size_t look_ahead_aside_ = 0;
+  size_t look_ahead_touched_ = 0;  // of that; the allocator may keep what batches have freed
 };
 
 }  // namespace embertide

@@ -5,6 +5,8 @@ namespace {
 
 // Neighbouring slots go to one lane, so that lanes share no cache line of headers.
 constexpr uint32_t lane_run = 16;
+// After this many rows that could go but for being needed, one of them does.
+constexpr size_t most_passed_over = 32;
 
 }  // namespace
 
@@ -44,20 +46,24 @@ Slot Eviction::end_trial(Lane& lane) {
   lane.trial.pop_front();
   if (lane.trial.size() > 16 && lane.trial[16] <= pool_.slots()) {
     prefetch_line(&pool_.header(lane.trial[16]));
+    foresight_.prefetch(lane.trial[16]);
   }
   if (slot > pool_.slots() || pool_.header(slot).on_trial == 0) return no_row;
   RowHeader& header = pool_.header(slot);
   header.on_trial = 0;
-  return header.uses == 0 && header.pinned == 0 ? slot : no_row;
+  return header.uses == 0 && header.pinned == 0 && foresight_.needed_in(slot) == 0 ? slot : no_row;
 }
 
 Slot Eviction::next_victim(size_t index) {
   Lane& lane = lanes_[index];
-  while (lane.trial.size() * lanes_.size() > pool_.used() / 10) {
+  // Where the future is known, a long trial has little to add.
+  const size_t on_trial = pool_.used() / (foresight_.active() ? 50 : 10);
+  while (lane.trial.size() * lanes_.size() > on_trial) {
     if (const Slot slot = end_trial(lane); slot != no_row) return slot;
   }
   const size_t round = ceil_div(pool_.slots() + 1, lanes_.size() * lane_run) * lane_run;
-  for (size_t seen = 0; seen < 8 * round; ++seen) {
+  Slot latest = no_row;
+  for (size_t seen = 0, passed_over = 0; seen < 8 * round; ++seen) {
     // Four rounds without a victim mean that all others are pinned, so every trial ends.
     while (seen == 4 * round && !lane.trial.empty()) drop_trial(lane);
     lane.hand = lane.hand + 1 >= round ? 0 : lane.hand + 1;
@@ -66,10 +72,17 @@ Slot Eviction::next_victim(size_t index) {
     if (slot > pool_.slots()) continue;
     RowHeader& header = pool_.header(static_cast<Slot>(slot));
     if (header.used == 0 || header.pinned != 0 || header.on_trial != 0) continue;
-    if (header.uses == 0) return static_cast<Slot>(slot);
-    header.uses = (header.uses - 1U) & 3U;
+    if (header.uses != 0) {
+      header.uses = (header.uses - 1U) & 3U;
+      continue;
+    }
+    const size_t distance = foresight_.needed_in(static_cast<Slot>(slot));
+    if (distance == 0) return static_cast<Slot>(slot);
+    if (latest == no_row || distance > foresight_.needed_in(latest))
+      latest = static_cast<Slot>(slot);
+    if (++passed_over == most_passed_over) break;
   }
-  return no_row;
+  return latest;
 }
 
 std::vector<Slot> Eviction::choose(size_t count) {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "embertide/store/memory/row_pool.h"
+#include "embertide/store/memory/foresight.h"
 
 namespace embertide {
 
@@ -14,6 +14,9 @@ namespace embertide {
 // counts uses down goes round the others, but only to make room for those that stay. A scan
 // therefore passes through the queue and displaces nothing else.
 //
+// Rows that a foreseen lookup needs are passed over. Among too many of those, the one that is
+// needed latest goes.
+//
 // Slots are dealt to one lane for each thread. A lane has its own queue and clock, and gives an
 // equal share of the victims.
 class Eviction {
@@ -21,8 +24,12 @@ class Eviction {
   static constexpr size_t bytes_a_slot = 1;
 
   Eviction(RowPool& pool, ThreadPool& threads)
-      : pool_(pool), threads_(threads), lanes_(std::min<size_t>(threads.threads(), 64)) {}
+      : pool_(pool),
+        threads_(threads),
+        foresight_(pool),
+        lanes_(std::min<size_t>(threads.threads(), 64)) {}
 
+  Foresight& foresight() { return foresight_; }
   // A row that was last trained within one turnover of the memory skips its trial.
   void admit(std::span<const Slot> slots, bool from_disk, uint64_t now);
   // Used slots that are not pinned, of which there must be enough.
@@ -43,6 +50,7 @@ class Eviction {
 
   RowPool& pool_;
   ThreadPool& threads_;
+  Foresight foresight_;
   std::vector<Lane> lanes_;
   size_t first_lane_ = 0;  // which gives a victim more, where the count does not divide
   size_t admitted_ = 0;    // since `turn_start_`

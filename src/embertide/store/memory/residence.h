@@ -11,6 +11,12 @@
 
 namespace embertide {
 
+// Keys that a later lookup will ask a table for. They may repeat.
+struct ComingKeys {
+  Table* table;
+  std::span<const Key> keys;
+};
+
 // Decides which rows are in memory. Nothing here creates, counts or changes one.
 class Residence {
  public:
@@ -28,6 +34,9 @@ class Residence {
   std::vector<size_t> bring_in(std::span<const KeyPart> parts, bool use);
   // Starts to read the rows that bring_in would need. Writes to the parts' slots.
   void hint(std::span<const KeyPart> parts);
+  // Notes what the lookup `distance` after the last one will need: its rows in memory then tend to
+  // stay, and hints read those on disk with their neighbours.
+  void foresee(std::span<const ComingKeys> coming, size_t distance);
   // Drops the records of changed rows, and reclaims what space is worth reclaiming.
   void compact();
 
@@ -38,7 +47,10 @@ class Residence {
     Compactor compactor;
   };
 
-  std::vector<size_t> probe(std::span<const KeyPart> parts, FunctionRef<void(RowHeader&)> touch);
+  // Calls `touch` with the number of each part whose tiers spill, once it has its slots.
+  std::vector<size_t> probe(std::span<const KeyPart> parts, FunctionRef<void(size_t)> touch);
+  // Returns how many there were.
+  size_t admit_early(std::span<const KeyPart> parts, std::span<const std::vector<Slot>> early);
   void make_room(Tiers& tiers, std::span<const KeyPart> parts, std::span<const size_t> missing);
 
   StoreContext& context_;

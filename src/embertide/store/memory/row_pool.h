@@ -19,6 +19,8 @@ inline constexpr Slot no_row = 0;
 using Location = uint64_t;
 inline constexpr Location nowhere = 0;
 inline constexpr unsigned location_bits = 34;
+// Locations are handed to segments in pages, and used again once those have gone.
+inline constexpr size_t page_records = 1024;
 
 // The rows in memory of every table whose rows, with their optimizer state, have one size.
 // Growth moves addresses but never slots. Not thread-safe, except that threads may write to
@@ -47,8 +49,14 @@ class RowPool {
     if (!homes_.empty()) std::memcpy(&location, &homes_[slot], sizeof(Home));
     return location;
   }
-  void prefetch(Slot slot) const {
+  // A row's header and home.
+  void prefetch_notes(Slot slot) const {
     if (!homes_.empty()) prefetch_line(&homes_[slot]);
+    prefetch_line(&headers_[slot]);
+  }
+  void prefetch(Slot slot) const {
+    prefetch_notes(slot);
+    prefetch_line(&values_[(slot + 1) * width_ - 1]);
     for (size_t i = 0; i < width_ && i < 64; i += 16) prefetch_line(&values_[slot * width_ + i]);
   }
   void set_home(Slot slot, Location location) {

@@ -5,6 +5,8 @@
 
 #include "embertide/store/memory/device_tier.h"
 
+#include "embertide/base/run_ahead.h"
+
 namespace embertide {
 namespace {
 
@@ -67,6 +69,9 @@ void Tiers::make_room(size_t count, std::span<const std::span<const Slot>> pinne
   size_t keys = 0;
   for (const std::span<const Slot> run : pinned) keys += run.size();
   const Pins pins(pool_, pinned, context_.threads.for_items(keys / 2));
+  // Pinning and sharing out the work cost as much for a few rows as for thousands.
+  if (keys + count <= limit_ / 2)
+    count = std::max(count, std::min(victims_at_once(), limit_ / 128));
   while (pool_.used() + count > limit_) {
     evict(eviction_.choose(std::min(victims_at_once(), pool_.used() + count - limit_)));
   }
@@ -84,6 +89,7 @@ void Tiers::evict(std::vector<Slot> slots) {
   if (context_.device != nullptr) context_.device->bring_back(pool_, slots);
   start_spilling();
   write(slots);
+  if (foresight().active()) log_.wanted().cover(log_.locations());
   release(slots, true);
   const size_t segments = log_.segments().size();
   if (std::exchange(checked_segments_, segments) < segments) context_.disk.check_volume();
@@ -107,6 +113,7 @@ void Tiers::release(std::span<const Slot> slots, bool to_disk) {
       for (const Slot slot : std::span(group.slots).first(group.unlinked)) {
         if (!to_disk) table_of(slot).ages.remove(pool_.header(slot).step, context_.steps);
         ++table_of(slot).layout;
+        early_rows -= pool_.header(slot).early;
         pool_.release(slot);
       }
       if (to_disk) disk_keys += group.unlinked;
@@ -123,29 +130,45 @@ void Tiers::release(std::span<const Slot> slots, bool to_disk) {
 }
 
 void Tiers::unlink(std::span<const Slot> slots, bool to_disk, size_t& done) {
-  for (size_t i = 0; i < slots.size(); done = ++i) {
-    if (i + lead < slots.size()) {
-      const Table& coming = table_of(slots[i + lead]);
-      coming.index.prefetch(pool_.header(slots[i + lead]).key);
-      if (to_disk) coming.disk_index.prefetch(pool_.header(slots[i + lead]).key);
-    }
+  const auto ask = [&](size_t i) {
+    if (i + lead < slots.size()) pool_.prefetch_notes(slots[i + lead]);
+    const Table& table = table_of(slots[i]);
+    table.index.prefetch(pool_.header(slots[i]).key);
+    if (to_disk) table.disk_index.prefetch_to_change(pool_.header(slots[i]).key);
+  };
+  run_ahead(slots.size(), lead, ask, [&](size_t i) {
     const Key key = pool_.header(slots[i]).key;
-    if (to_disk) table_of(slots[i]).disk_index.insert(key, pool_.home(slots[i]));
+    const Location home = pool_.home(slots[i]);
+    if (to_disk) table_of(slots[i]).disk_index.insert(key, home);
     table_of(slots[i]).index.erase(key, slots[i]);
-  }
+    if (to_disk && foresight().active() && foresight().needed_in(slots[i]) > 0)
+      log_.wanted().add({&home, 1});
+    done = i + 1;
+  });
 }
 
-void Tiers::write(std::vector<Slot> slots) {
-  std::erase_if(slots, [this](Slot slot) { return pool_.header(slot).clean != 0; });
+void Tiers::write(std::span<const Slot> slots) {
+  std::array<std::vector<Slot>, heat_count> by_heat;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (i + 2 * lead < slots.size()) pool_.prefetch_notes(slots[i + 2 * lead]);
+    if (i + lead < slots.size()) log_.prefetch_page(pool_.home(slots[i + lead]));
+    if (pool_.header(slots[i]).clean != 0) continue;
+    by_heat[static_cast<size_t>(log_.heat(pool_.home(slots[i])))].push_back(slots[i]);
+  }
+  for (size_t heat = 0; heat < heat_count; ++heat) append(by_heat[heat], static_cast<Heat>(heat));
+}
+
+void Tiers::append(std::span<const Slot> slots, Heat heat) {
   const RecordFormat& format = log_.format();
   for (std::span<const Slot> left = slots; !left.empty();) {
-    const RowLog::Blanks blanks = log_.append_blanks(left.size());
+    const RowLog::Blanks blanks = log_.append_blanks(left.size(), heat);
     const auto encode = [&](size_t begin, size_t end) {
-      for (size_t i = begin; i < end; ++i) {
-        if (i + lead < end) pool_.prefetch(left[i + lead]);
+      const auto ask = [&](size_t i) { pool_.prefetch(left[begin + i]); };
+      run_ahead(end - begin, lead, ask, [&](size_t turn) {
+        const size_t i = begin + turn;
         format.encode(pool_.header(left[i]), pool_.row(left[i]), blanks.first + i,
                       blanks.records + i * format.bytes());
-      }
+      });
     };
     ThreadPool& threads = context_.threads.for_items(blanks.count * format.bytes() / 16);
     threads.run_ranges(blanks.count, ceil_div(blanks.count, 2 * threads.threads()), encode);

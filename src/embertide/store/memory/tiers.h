@@ -39,6 +39,7 @@ class Tiers {
   RowPool& pool() { return pool_; }
   RowLog& log() { return log_; }
   Eviction& eviction() { return eviction_; }
+  Foresight& foresight() { return eviction_.foresight(); }
   // Expired rows count until they are reclaimed.
   size_t keys() const { return pool_.used() + disk_keys; }
   // Whether a row has ever been on disk alone. Until then, little is spent on choosing victims.
@@ -62,13 +63,16 @@ class Tiers {
   // Drops all records. Every row must be in memory.
   void forget_disk();
 
-  size_t disk_keys = 0;  // those in the tables' disk indexes
+  size_t disk_keys = 0;    // those in the tables' disk indexes
+  size_t early_rows = 0;   // those that were brought in for a later batch, and not used since
+  size_t coming_rows = 0;  // early ones that are being read
 
  private:
   Table& table_of(Slot slot) { return *context_.tables[pool_.header(slot).table]; }
   void evict(std::vector<Slot> slots);
   // Writes those that have changed.
-  void write(std::vector<Slot> slots);
+  void write(std::span<const Slot> slots);
+  void append(std::span<const Slot> slots, Heat heat);
   // Rows that go `to_disk` must have been written.
   void release(std::span<const Slot> slots, bool to_disk);
   void unlink(std::span<const Slot> slots, bool to_disk, size_t& done);
