@@ -17,7 +17,8 @@ FRONT = -q --no-build-isolation --no-deps -Cbuild-dir=build/python -Cinstall.str
 STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
-	test-cuda test-floors test-fuzz googletest lint format stubs bench bench-large bench-gpu quality clean
+	test-cuda test-floors test-fuzz test-kills googletest lint format stubs bench bench-large bench-gpu \
+	quality clean
 
 demo: install
 	rm -rf build/demo
@@ -95,8 +96,12 @@ test-install:
 test-fuzz: $(VENV)/dev.installed
 	tests/fuzz/run 300
 
+test-kills: install $(VENV)/test.installed
+	$(BIN)/python tests/python/model/random_kills.py 200
+
 test-full: ANALYZED_STATES = 225000
-test-full: lint test test-floors test-sanitize test-cuda test-threads test-fuzz test-arm test-install
+test-full: lint test test-floors test-sanitize test-cuda test-threads test-fuzz test-kills test-arm \
+	test-install
 
 lint: install $(VENV)/test.installed $(VENV)/cuda.installed googletest
 	ruff format --check .
@@ -150,6 +155,7 @@ bench-large: install
 	tests/install-packages /usr/bin/fio fio
 	$(CXX) -std=c++20 -O3 -fno-math-errno benchmarks/rocksdb_peer.cpp -lrocksdb -o build/rocksdb_peer
 	$(BIN)/python benchmarks/spill.py
+	$(BIN)/python benchmarks/capped.py
 	$(BIN)/python benchmarks/one_large_table.py
 	$(BIN)/python benchmarks/resuming.py
 

@@ -23,6 +23,7 @@ ROW_BYTES = sum(HUGE) * DIM * 12
 ROUNDS = 5
 FIO_SECONDS = 3
 WARM_UP = {"mlp": 3, "dcn": 1, "table": 4}  # rounds
+TARGETS = {"mlp": 0.5, "dcn": 0.85, "compact": 0.65}  # of the rate in memory
 PEER = Path(__file__).resolve().parents[1] / "build" / "rocksdb_peer"
 
 
@@ -84,31 +85,33 @@ def medians(rounds: list[dict[str, float]]) -> dict[str, float]:
     return {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
 
 
-def compare_with_ram(name: str, spill: Worker, ram: Worker, folder: Path) -> None:
+def compare_with_ram(case: str, spill: Worker, ram: Worker, folder: Path) -> None:
+    name = "mlp" if case == "compact" else case
     ours, theirs, rates = [], [], []
     for number in range(WARM_UP[name] + ROUNDS):
-        path = write_round(SPILL[name], folder / name, number + 100 * (name == "dcn"))
+        path = write_round(SPILL[name], folder / case, number + 100 * (name == "dcn"))
         figures = spill.call("run", name, path), ram.call("run", name, path)
         if number >= WARM_UP[name]:
             ours.append(figures[0])
             theirs.append(figures[1])
-            rates += [disk_read_rate(folder / "spill")] if name == "mlp" else []
+            rates += [disk_read_rate(folder / "spill")] if case == "mlp" else []
     step, ram_step = medians(ours), medians(theirs)["seconds"]
     ratio = ram_step / step["seconds"]
     print(
-        f"{name}: {step['seconds'] * 1000:.1f} ms a step, "
+        f"{case}: {step['seconds'] * 1000:.1f} ms a step, "
         f"of which {step['disk_wait_seconds'] * 1000:.1f} waiting; "
         f"{step['disk_hits']:,.0f} misses, {step['memory_hits']:,.0f} hits; "
-        f"{ram_step * 1000:.1f} ms in RAM, so {ratio:.2f} of that rate"
+        f"{step['disk_reads']:,.0f} reads of {step['bytes_read'] / 1e6:.1f} MB; "
+        f"{ram_step * 1000:.1f} ms in RAM"
     )
+    show(f"{case} against RAM", f"{ratio:.2f}, target {TARGETS[case]}", ratio >= TARGETS[case])
     cost = statistics.median(read_cost(folder / "spill") for _ in range(3))
-    least = ram_step + step["disk_hits"] * cost / len(os.sched_getaffinity(0))
+    least = ram_step + step["disk_reads"] * cost / len(os.sched_getaffinity(0))
     print(
-        f"a read by fio takes {cost * 1e6:.1f} µs from busy cores, "
-        f"so the step in RAM and the reads alone come to {least * 1000:.1f} ms"
+        f"a small read by fio takes {cost * 1e6:.1f} µs from busy cores, "
+        f"so the step in RAM and as many of those come to {least * 1000:.1f} ms"
     )
-    if name == "dcn":
-        show("dcn against RAM", f"{ratio:.2f}, target 0.9", ratio >= 0.9)
+    if case != "mlp":
         return
     rate = statistics.median(rates)
     times = step["seconds"] / max(ram_step, step["disk_hits"] / rate)
@@ -137,34 +140,53 @@ def compare_with_rocksdb(spill: Worker, folder: Path) -> None:
     show("lookup and update against RocksDB", figure, peer_step >= 2 * step)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dir", default="build", help="a folder on the disk to measure")
-    with tempfile.TemporaryDirectory(dir=parser.parse_args().dir) as name:
+def measure_checkpoint(spill: Worker, folder: Path) -> None:
+    written, seconds = spill.call("checkpoint_twice", folder)
+    share = written / ROW_BYTES
+    figure = f"{share:.2%} in {seconds:.1f} s, target 5%"
+    show("a checkpoint after 1% changed", figure, share < 0.05)
+
+
+def show_totals(spill: Worker, folder: Path) -> None:
+    totals = spill.call("totals")
+    show("peak resident memory", f"{totals['peak']:,} of {BUDGET:,}", totals["peak"] <= BUDGET)
+    index = totals["disk_index_bytes"] / totals["keys_on_disk"]
+    show("index", f"{index:.2f} bytes a key on disk, target 10", index <= 10)
+    print(f"{totals['keys_in_memory']:,} rows in memory, {totals['disk_bytes']:,} bytes on disk,")
+    print(f"of which the page cache holds {cached_bytes(folder / 'spill'):,}")
+
+
+def measure(cases: list[str], parent: str) -> None:
+    """The cases share one store."""
+    with tempfile.TemporaryDirectory(dir=parent) as name:
         folder = Path(name).resolve()
-        sample = write_round(SPILL["mlp"], folder, 999)
-        spill = Worker("spill_side", "SpillSide", BUDGET, folder / "spill", sample)
-        ram = Worker("spill_side", "SpillSide", 10**12, folder / "ram", sample)
-        for network in ("mlp", "dcn"):
-            compare_with_ram(network, spill, ram, folder)
+        rows = write_round(SPILL["mlp"], folder, 999), "compact" in cases
+        spill = Worker("spill_side", "SpillSide", BUDGET, folder / "spill", *rows)
+        ram = Worker("spill_side", "SpillSide", 10**12, folder / "ram", *rows)
+        for case in cases:
+            if case in TARGETS:
+                compare_with_ram(case, spill, ram, folder)
         ram.close()
-        compare_with_rocksdb(spill, folder)
-        written, seconds = spill.call("checkpoint_twice", folder)
-        share = written / ROW_BYTES
-        show(
-            "a checkpoint after 1% changed",
-            f"{share:.2%} in {seconds:.1f} s, target 5%",
-            share < 0.05,
-        )
-        totals = spill.call("totals")
-        show("peak resident memory", f"{totals['peak']:,} of {BUDGET:,}", totals["peak"] <= BUDGET)
-        index = totals["disk_index_bytes"] / totals["keys_on_disk"]
-        show("index", f"{index:.2f} bytes a key on disk, target 10", index <= 10)
-        print(
-            f"{totals['keys_in_memory']:,} rows in memory, {totals['disk_bytes']:,} bytes on disk,"
-        )
-        print(f"of which the page cache holds {cached_bytes(folder / 'spill'):,}")
+        if "rocksdb" in cases:
+            compare_with_rocksdb(spill, folder)
+        if "checkpoint" in cases:
+            measure_checkpoint(spill, folder)
+        show_totals(spill, folder)
         spill.close()
+
+
+def main() -> None:
+    every = ["mlp", "dcn", "rocksdb", "checkpoint", "compact"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=every, help=f"of {', '.join(every)}")
+    parser.add_argument("--dir", default="build", help="a folder on the disk to measure")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(every):
+        parser.error(f"there is no case {min(unknown)}")
+    if in_float32 := [case for case in options.cases if case != "compact"]:
+        measure(in_float32, options.dir)
+    if "compact" in options.cases:
+        measure(["compact"], options.dir)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ from workloads import DIM, HUGE, SPILL, fill, new_model
 
 
 class SpillSide:
-    def __init__(self, memory: int, folder: Path, sample: Path) -> None:
+    def __init__(self, memory: int, folder: Path, sample: Path, compact: bool) -> None:
+        options = {"rows": "fp16", "table_optimizer": et.RowWiseAdam()} if compact else {}
         resources = Resources(memory=memory)
         data = et.Dataset(sample, "click", SPILL["mlp"].batch)
 
@@ -27,7 +28,9 @@ class SpillSide:
                 mock.patch("embertide._model.definition.Link", return_value=link),
                 mock.patch.object(link, "create"),
             ):
-                self.models = {name: new_model(SPILL[name], data.schema) for name in ("mlp", "dcn")}
+                self.models = {
+                    name: new_model(SPILL[name], data.schema, **options) for name in ("mlp", "dcn")
+                }
             return self.models["dcn"]
 
         resources.open(make, data.schema, data, shuffled=True, metrics=False)
