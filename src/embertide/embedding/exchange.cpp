@@ -16,12 +16,13 @@ static_assert(sizeof(Exchange::Note) <= note_values * sizeof(float));
 struct RunHeader {
   uint32_t keys;
   uint16_t table;
-  uint8_t check;      // of the table's name and width, since its number may differ by mistake
+  uint8_t check;      // of the table's name and rows, since its number may differ by mistake
   uint8_t sightings;  // 1 if the keys repeat earlier ones, only to be counted
 };
 
 uint8_t check_of(const Table& table) {
-  return static_cast<uint8_t>(hash_text(table.name()) + table.dim());
+  return static_cast<uint8_t>(hash_text(table.name()) + table.dim() +
+                              (table.settings().layout.half() ? 128 : 0));
 }
 
 // Where a run of one part goes in one parcel.
