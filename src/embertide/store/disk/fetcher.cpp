@@ -139,7 +139,8 @@ void Fetcher::add_neighbours(Hint& hint, Tiers& tiers, std::span<const Candidate
     if (candidate.record != nullptr) continue;
     log.wanted().take_around(candidate.location, gap, [&](Location location) {
       const RecordAddress address = log.address(location);
-      if (!full() && address.number < address.segment->records) records.add(log, address);
+      // Live records have distinct keys, as a part must.
+      if (!full() && address.segment->live.test(address.number)) records.add(log, address);
     });
   }
   if (records.size() > before) hint.early.emplace_back(&tiers, records.size() - before);
