@@ -15,7 +15,9 @@ bool LookAhead::is_worthwhile() {
   const uint64_t from_memory = stats.memory_hits - std::exchange(memory_hits_, stats.memory_hits);
   const uint64_t from_disk = stats.disk_hits - std::exchange(disk_hits_, stats.disk_hits);
   if (from_disk * 100 > from_memory) patience_ = FarReader::most_batches;
-  return patience_ > 0 && --patience_ > 0;
+  if (patience_ == 0) return false;
+  --patience_;
+  return true;
 }
 
 void LookAhead::advance(const Batch& current, FarReader& reader) {

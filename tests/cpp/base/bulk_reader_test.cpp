@@ -1,5 +1,8 @@
 #include "embertide/base/bulk_reader.h"
 
+#include <cstring>
+
+#include "embertide/base/hash.h"
 #include "support/faulty_files.h"
 #include "support/helpers.h"
 

@@ -75,9 +75,8 @@ size_t Fetcher::retire_hints() {
   size_t held = 0;
   for (Hint& hint : hints_) {
     const bool busy = !hint.early.empty() || (hint.done.valid() && !is_ready(hint.done));
-    if (++hint.age > oldest || 2 * hint.taken > hint.asked) {
-      if (!busy) spare_ = std::move(hint.records);
-    }
+    const bool over = ++hint.age > oldest || 2 * hint.taken > hint.asked;
+    if (over && !busy) spare_ = std::move(hint.records);
     if (hint.records) held += hint.records->bytes();
   }
   std::erase_if(hints_, [](const Hint& hint) { return !hint.records; });
