@@ -28,6 +28,8 @@ struct Distribution {
   float reach = 1;
 };
 
+inline constexpr size_t most_gathered = 16;
+
 // The rows of a run of ids: id i has row slots[unique[i]] of `rows`.
 struct IdRows {
   ConstMatrix rows;
@@ -84,6 +86,8 @@ struct SmallProduct {
 struct SparseKernels {
   // Row i of `out` becomes the row of id i.
   void (*gather)(const IdRows& ids, Matrix out);
+  // The same for up to `most_gathered` fields of one width and precision, which lie side by side.
+  void (*gather_fields)(const IdRows* fields, size_t count, Matrix out);
   // Row b of `out` becomes the sum of ids offsets[b] to offsets[b + 1], times `scales` if given.
   void (*pool)(const IdRows& ids, const uint32_t* offsets, const float* scales, Matrix out);
   // Row i of `out` becomes the values that rows[i] codes.

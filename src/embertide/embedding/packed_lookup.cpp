@@ -1,6 +1,8 @@
 #include "embertide/embedding/packed_lookup.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 namespace embertide {
 namespace {
@@ -49,24 +51,52 @@ void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads,
       const size_t bags = fields_[field].bags();
       const size_t begin = bags * block / blocks;
       if (outputs[field].data == nullptr) continue;
-      gather_bags(field, begin, outputs[field].row_range(begin, bags * (block + 1) / blocks),
+      gather_bags(field, {begin, outputs[field].row_range(begin, bags * (block + 1) / blocks)},
                   values);
     }
   });
 }
 
-void PackedLookup::gather_bags(size_t index, size_t first, Matrix output,
-                               const float* values) const {
+IdRows PackedLookup::rows_of(size_t field) const {
+  Table& table = *fields_[field].table;
+  return {table.pool().rows(), keys_.slots(), key_numbers(field), table.settings().layout.half()};
+}
+
+void PackedLookup::gather_bags(size_t index, const Bags& bags, const float* values) const {
   const FieldIds& field = fields_[index];
-  IdRows rows = {field.table->pool().rows(), keys_.slots(), key_numbers(index),
-                 values == nullptr && field.table->settings().layout.half()};
-  if (values != nullptr) rows.rows = {values, 0, output.cols, 1};
+  IdRows rows = rows_of(index);
+  if (values != nullptr) rows = {{values, 0, bags.output.cols, 1}, rows.slots, rows.unique};
   if (field.offsets.empty()) {
-    rows.unique += first;
-    kernels().sparse.gather(rows, output);
+    rows.unique += bags.first;
+    kernels().sparse.gather(rows, bags.output);
   } else {
-    kernels().sparse.pool(rows, &field.offsets[first], scales(index), output);
+    kernels().sparse.pool(rows, &field.offsets[bags.first], scales(index), bags.output);
   }
+}
+
+// Fields of single ids go together while their outputs lie side by side.
+void PackedLookup::gather_block(FunctionRef<Bags(size_t)> bags_of) const {
+  std::array<IdRows, most_gathered> run;
+  size_t count = 0;
+  Matrix joined;
+  for (size_t field = 0; field < fields_.size(); ++field) {
+    const auto [first, output] = bags_of(field);
+    if (!fields_[field].offsets.empty() || output.cols == 1) {
+      gather_bags(field, {first, output}, nullptr);
+      continue;
+    }
+    IdRows rows = rows_of(field);
+    rows.unique += first;
+    const bool joins = count < run.size() && output.data == joined.data + joined.cols &&
+                       output.cols * count == joined.cols && output.rows == joined.rows &&
+                       output.stride == joined.stride && rows.half == run[0].half;
+    if (count > 0 && !joins)
+      kernels().sparse.gather_fields(run.data(), std::exchange(count, 0), joined);
+    if (count == 0) joined = output.col_range(0, 0);
+    joined.cols += output.cols;
+    run[count++] = rows;
+  }
+  if (count > 0) kernels().sparse.gather_fields(run.data(), count, joined);
 }
 
 void PackedLookup::sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,

@@ -24,8 +24,12 @@ class PackedLookup {
   void gather(std::span<const Matrix> outputs, ThreadPool& threads,
               const float* values = nullptr) const;
 
-  // The same for one field's bags from `first` on, which fill `output`, on the calling thread.
-  void gather_bags(size_t field, size_t first, Matrix output, const float* values = nullptr) const;
+  // The same on the calling thread, for the bags of each field from `first` on that fill `output`.
+  struct Bags {
+    size_t first = 0;
+    Matrix output;
+  };
+  void gather_block(FunctionRef<Bags(size_t field)> bags_of) const;
 
   // Sums the gradients of those outputs by key, into `sums`, points the parts at them, and marks
   // those that pass the check.
@@ -45,6 +49,8 @@ class PackedLookup {
 
  private:
   void describe_bags(size_t field);
+  IdRows rows_of(size_t field) const;
+  void gather_bags(size_t field, const Bags& bags, const float* values) const;
   void sum_part(size_t part, std::span<const ConstMatrix> gradients);
 
   std::vector<FieldIds> fields_;

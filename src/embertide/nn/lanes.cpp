@@ -7,8 +7,8 @@
 namespace embertide {
 namespace {
 
-// Enough rows to repay fetching the weights, and a multiple of every kernel's tile.
-constexpr size_t usual_block = 96;
+// Enough rows to repay fetching the weights.
+constexpr size_t usual_block = 128;
 constexpr size_t most_lanes = 256;
 
 size_t block_samples(const Lanes::Sizes& sizes) {

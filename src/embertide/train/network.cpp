@@ -62,11 +62,11 @@ void Network::fill(const Tensors& block) const {
   const auto [begin, end] = block.samples();
   model_.fill_dense(ready_->batch.dense_matrix().row_range(begin, end),
                     [&](size_t input) { return block.value(input); });
-  for (size_t i = 0; gathers_by_block_ && i < model_.fields().size(); ++i) {
-    const Field& field = model_.fields()[i];
-    ready_->trained.keys().gather_bags(i, block.rows(field.input).begin,
-                                       field.in(block.value(field.input)));
-  }
+  if (!gathers_by_block_) return;
+  ready_->trained.keys().gather_block([&](size_t index) {
+    const Field& field = model_.fields()[index];
+    return PackedLookup::Bags{block.rows(field.input).begin, field.in(block.value(field.input))};
+  });
 }
 
 void Network::forward(size_t output) {

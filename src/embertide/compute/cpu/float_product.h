@@ -21,7 +21,7 @@ namespace {
 struct FloatUnit {
 #if defined(__AVX512F__)
   using Vector = __m512;
-  static constexpr size_t panels = 4, row_panels = 8, sparse_percent = 65;
+  static constexpr size_t panels = 4, row_panels = 8, sparse_percent = 70;
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = _mm512_fmadd_ps(_mm512_set1_ps(a), b, sum);
   }

@@ -17,6 +17,7 @@ extern constinit const Kernels ET_LEVEL_KERNELS = {
     .vector_bits = 128,
 #endif
     .sparse = {.gather = gather,
+               .gather_fields = gather_fields,
                .pool = pool,
                .decode = decode,
                .narrow = narrow,

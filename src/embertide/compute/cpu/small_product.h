@@ -1,6 +1,6 @@
 #pragma once
 
-// Products of matrices too small to repay a call to the BLAS, such as one for each sample.
+// Products of matrices too small to repay packing, such as one for each sample.
 
 #include "embertide/compute/cpu/loops.h"
 

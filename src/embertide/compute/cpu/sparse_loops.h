@@ -12,11 +12,16 @@ ET_INLINE const float* row_of(const IdRows& ids, size_t id) {
 }
 
 template <bool Halves>
-ET_INLINE void prefetch_weights(const IdRows& ids, size_t id, size_t width) {
+ET_INLINE void prefetch_weights(const float* row, size_t stride, size_t width) {
   const size_t count = Halves ? floats_for_halves(width) : width;
-  prefetch_values(row_of(ids, id), count);
+  prefetch_values(row, count);
   // Rows with one moment each do not start on lines.
-  if (count > 1 && ids.rows.stride % 2 == 1) __builtin_prefetch(row_of(ids, id) + count - 1);
+  if (count > 1 && stride % 2 == 1) __builtin_prefetch(row + count - 1);
+}
+
+template <bool Halves>
+ET_INLINE void prefetch_weights(const IdRows& ids, size_t id, size_t width) {
+  prefetch_weights<Halves>(row_of(ids, id), ids.rows.stride, width);
 }
 
 template <bool Halves>
@@ -43,6 +48,41 @@ inline void gather(const IdRows& ids, Matrix out) {
   if (out.cols > 1) return gather_rows<false>(ids, out);
   // For single values, the processor runs far enough ahead by itself.
   for (size_t i = 0; i < out.rows; ++i) *out.row(i) = *row_of(ids, i);
+}
+
+// All rows are located first, so that fetching never pauses between fields, and the output is
+// written in order.
+template <bool Halves>
+ET_INLINE void gather_side_by_side(const IdRows* fields, size_t count, Matrix out) {
+  constexpr size_t most_rows = 144;
+  const size_t stride = fields->rows.stride;
+  const float* sources[most_rows * most_gathered + fetch_ahead];
+  with_width(out.cols / count, [&](auto width) {
+    for (size_t first = 0; first < out.rows; first += most_rows) {
+      const size_t rows = out.rows - first < most_rows ? out.rows - first : most_rows;
+      for (size_t r = first; r < first + rows; r += 16) {
+        for (size_t field = 0; field < count; ++field) __builtin_prefetch(fields[field].unique + r);
+      }
+      for (size_t field = 0; field < count; ++field) {
+        const IdRows ids = fields[field];
+        for (size_t r = 0; r < rows; ++r) sources[r * count + field] = row_of(ids, first + r);
+      }
+      for (size_t i = 0; i < fetch_ahead; ++i) sources[rows * count + i] = sources[0];
+      for (size_t i = 0; i < fetch_ahead; ++i) prefetch_weights<Halves>(sources[i], stride, width);
+      const float* const* next = &sources[0];
+      for (size_t r = first; r < first + rows; ++r) {
+        for (float* to = out.row(r); to < out.row(r) + out.cols; to += width, ++next) {
+          prefetch_weights<Halves>(next[fetch_ahead], stride, width);
+          Halves ? copy_halves(*next, to, width) : copy_values(*next, to, width);
+        }
+      }
+    }
+  });
+}
+
+inline void gather_fields(const IdRows* fields, size_t count, Matrix out) {
+  if (fields->half) return gather_side_by_side<true>(fields, count, out);
+  gather_side_by_side<false>(fields, count, out);
 }
 
 template <bool Halves>
