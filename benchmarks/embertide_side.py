@@ -11,8 +11,11 @@ from workloads import DIM, Workload, new_model, read_round
 
 
 class EmbertideSide:
-    def __init__(self, workload: Workload, optimizer: str = "Adam") -> None:
+    def __init__(
+        self, workload: Workload, optimizer: str = "Adam", precision: str = "fp32"
+    ) -> None:
         self.workload, self.optimizer = workload, getattr(et, optimizer)()
+        self.options = {"optimizer": self.optimizer, "precision": precision}
         self.model: et.Model | None = None
         self.store = et.Store()
         self.table = self.store.table("all", DIM, self.optimizer)
@@ -23,7 +26,7 @@ class EmbertideSide:
     def train(self, path: Path) -> float:
         """Opening, reading and shuffling the Parquet files are timed too."""
         data = et.Dataset(path, "click", self.workload.batch)
-        self.model = self.model or new_model(self.workload, data.schema, optimizer=self.optimizer)
+        self.model = self.model or new_model(self.workload, data.schema, **self.options)
         started = time.perf_counter()
         self.model.fit(data, verbose=False)
         return time.perf_counter() - started

@@ -1,4 +1,4 @@
-"""How near each network's step comes to the BLAS's peak, and what the profiler's spans cost."""
+"""How near each network's step comes to the limit, and what the profiler's spans cost."""
 
 import argparse
 import statistics

@@ -53,7 +53,7 @@ def auc(*flags: object) -> float:
 
 
 def criteo() -> None:
-    show("Criteo, default flags", found := auc(), "0.755", found >= 0.755, "PyTorch DCN 0.7585")
+    show("Criteo, default flags", exact := auc(), "0.755", exact >= 0.755, "PyTorch DCN 0.7585")
     found = auc("--config", ROOT / "examples" / "criteo.toml")
     show(
         "Criteo, examples/criteo.toml",
@@ -62,6 +62,8 @@ def criteo() -> None:
         found > 0.76,
         "scikit-learn logistic regression 0.7599",
     )
+    found = auc("--precision", "bf16")
+    show("Criteo, bf16", found, f"within 0.001 of {exact:.4f}", abs(found - exact) <= 0.001)
     for name in CRITEO_MODELS:
         show(f"Criteo, {name}", found := auc("--model", name), "0.745", found >= 0.745)
 

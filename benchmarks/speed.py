@@ -30,9 +30,10 @@ SIDES = {
     "PyTorch": ("pytorch_peer", "PyTorchSide"),
     "Embertide, Adagrad": ("embertide_side", "EmbertideSide", "Adagrad"),
     "the best stack": ("best_stack", "BestStackSide"),
+    "Embertide, bf16": ("embertide_side", "EmbertideSide", "Adam", "bf16"),
     "the limit": ("embertide_side", "LimitSide"),
 }
-FLAGS = dict(zip(("ours", "pytorch", "adagrad", "best", "limit"), SIDES, strict=True))
+FLAGS = dict(zip(("ours", "pytorch", "adagrad", "best", "bf16", "limit"), SIDES, strict=True))
 
 
 def with_both_allocators(*side: object) -> list[Worker]:
@@ -101,6 +102,8 @@ def compare_workload(name: str, labels: list[str], rounds: int) -> None:
     for peer, (ours, targets) in PEERS.items():
         if {peer, ours} <= best.keys():
             print_ratio(name, best[peer] / best[ours], peer, targets.get(name))
+    if {"Embertide, bf16", "Embertide"} <= best.keys():
+        print_ratio(f"{name} in bf16", best["Embertide"] / best["Embertide, bf16"], "float32", None)
     if {"the limit", "Embertide"} <= best.keys():
         limit = best["the limit"]
         rate = workload.operations() / limit / 1e6

@@ -114,7 +114,9 @@ class Training:
         job = Job.of(saved["job"])
         if differences := job.differences(self._job):
             raise ValueError(f"cannot resume: {'; '.join(differences)}")
-        if (saved["threads"], saved["processes"]) != (self._threads, self._processes):
+        # Threads change no sum but that of the gradients' norm.
+        clipped = self._plan.recipe.clip_norm and saved["threads"] != self._threads
+        if clipped or saved["processes"] != self._processes:
             what = "thread" if saved["processes"] == self._processes else "process"
             note(
                 "the %s count has changed, so the rounding will differ from an unbroken run's", what
