@@ -79,6 +79,9 @@ void PackedLookup::gather_block(FunctionRef<Bags(size_t)> bags_of) const {
   std::array<IdRows, most_gathered> run;
   size_t count = 0;
   Matrix joined;
+  const auto end_run = [&] {
+    if (count > 0) kernels().sparse.gather_fields(run.data(), std::exchange(count, 0), joined);
+  };
   for (size_t field = 0; field < fields_.size(); ++field) {
     const auto [first, output] = bags_of(field);
     if (!fields_[field].offsets.empty() || output.cols == 1) {
@@ -87,16 +90,16 @@ void PackedLookup::gather_block(FunctionRef<Bags(size_t)> bags_of) const {
     }
     IdRows rows = rows_of(field);
     rows.unique += first;
-    const bool joins = count < run.size() && output.data == joined.data + joined.cols &&
+    const bool joins = count > 0 && count < run.size() &&
+                       output.data == joined.data + joined.cols &&
                        output.cols * count == joined.cols && output.rows == joined.rows &&
                        output.stride == joined.stride && rows.half == run[0].half;
-    if (count > 0 && !joins)
-      kernels().sparse.gather_fields(run.data(), std::exchange(count, 0), joined);
+    if (!joins) end_run();
     if (count == 0) joined = output.col_range(0, 0);
     joined.cols += output.cols;
     run[count++] = rows;
   }
-  if (count > 0) kernels().sparse.gather_fields(run.data(), count, joined);
+  end_run();
 }
 
 void PackedLookup::sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,

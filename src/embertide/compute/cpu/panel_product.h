@@ -16,6 +16,9 @@ inline constexpr size_t most_depth = 256;
 ET_INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
 template <typename Vector>
+inline constexpr size_t lanes_of = sizeof(Vector) / sizeof(float);
+
+template <typename Vector>
 ET_INLINE void copy_vector(const void* from, void* to) {
   __builtin_memcpy(to, from, sizeof(Vector));
 }
@@ -25,7 +28,7 @@ ET_INLINE void load_sums(const float* out, bool accumulate, Vector (&sums)[count
 #pragma GCC unroll 32
   for (size_t v = 0; v < count; ++v) {
     Vector sum = {};
-    if (accumulate) copy_vector<Vector>(out + v * sizeof sum / sizeof(float), &sum);
+    if (accumulate) copy_vector<Vector>(out + v * lanes_of<Vector>, &sum);
     sums[v] = sum;
   }
 }
@@ -35,15 +38,15 @@ ET_INLINE void store_sums(const Vector (&sums)[count], float* out) {
 #pragma GCC unroll 32
   for (size_t v = 0; v < count; ++v) {
     const Vector sum = sums[v];
-    copy_vector<Vector>(&sum, out + v * sizeof sum / sizeof(float));
+    copy_vector<Vector>(&sum, out + v * lanes_of<Vector>);
   }
 }
 
 // The sums of `height` rows and some `panels` stay in registers while the inner dimension passes.
 template <typename Unit, size_t height, size_t panels>
 ET_INLINE void multiply_tile(const PanelProduct& p, size_t row) {
-  using Vector = typename Unit::Vector;
-  constexpr size_t lanes = sizeof(Vector) / sizeof(float);
+  using Vector = Unit::Vector;
+  constexpr size_t lanes = lanes_of<Vector>;
   constexpr size_t vectors = panels * panel_width / lanes;
   Vector sums[height][vectors];
 #pragma GCC unroll 16

@@ -50,6 +50,20 @@ inline void gather(const IdRows& ids, Matrix out) {
   for (size_t i = 0; i < out.rows; ++i) *out.row(i) = *row_of(ids, i);
 }
 
+// Lists the rows of some ids of each field, id by id. What is fetched ahead of the last is valid.
+ET_INLINE void locate_rows(const IdRows* fields, size_t count, size_t first, size_t ids,
+                           const float** rows) {
+  for (size_t i = 0; i < ids; i += 16) {
+    for (size_t field = 0; field < count; ++field)
+      __builtin_prefetch(fields[field].unique + first + i);
+  }
+  for (size_t field = 0; field < count; ++field) {
+    const IdRows own = fields[field];
+    for (size_t i = 0; i < ids; ++i) rows[i * count + field] = row_of(own, first + i);
+  }
+  for (size_t i = 0; i < fetch_ahead; ++i) rows[ids * count + i] = rows[0];
+}
+
 // All rows are located first, so that fetching never pauses between fields, and the output is
 // written in order.
 template <bool Halves>
@@ -57,27 +71,21 @@ ET_INLINE void gather_side_by_side(const IdRows* fields, size_t count, Matrix ou
   constexpr size_t most_rows = 144;
   const size_t stride = fields->rows.stride;
   const float* sources[most_rows * most_gathered + fetch_ahead];
-  with_width(out.cols / count, [&](auto width) {
-    for (size_t first = 0; first < out.rows; first += most_rows) {
-      const size_t rows = out.rows - first < most_rows ? out.rows - first : most_rows;
-      for (size_t r = first; r < first + rows; r += 16) {
-        for (size_t field = 0; field < count; ++field) __builtin_prefetch(fields[field].unique + r);
-      }
-      for (size_t field = 0; field < count; ++field) {
-        const IdRows ids = fields[field];
-        for (size_t r = 0; r < rows; ++r) sources[r * count + field] = row_of(ids, first + r);
-      }
-      for (size_t i = 0; i < fetch_ahead; ++i) sources[rows * count + i] = sources[0];
-      for (size_t i = 0; i < fetch_ahead; ++i) prefetch_weights<Halves>(sources[i], stride, width);
+  for (size_t first = 0; first < out.rows; first += most_rows) {
+    const Matrix part =
+        out.row_range(first, first + most_rows < out.rows ? first + most_rows : out.rows);
+    locate_rows(fields, count, first, part.rows, &sources[0]);
+    with_width(out.cols / count, [&](auto width) {
       const float* const* next = &sources[0];
-      for (size_t r = first; r < first + rows; ++r) {
-        for (float* to = out.row(r); to < out.row(r) + out.cols; to += width, ++next) {
+      for (size_t i = 0; i < fetch_ahead; ++i) prefetch_weights<Halves>(next[i], stride, width);
+      for (size_t r = 0; r < part.rows; ++r) {
+        for (float* to = part.row(r); to < part.row(r) + part.cols; to += width, ++next) {
           prefetch_weights<Halves>(next[fetch_ahead], stride, width);
           Halves ? copy_halves(*next, to, width) : copy_values(*next, to, width);
         }
       }
-    }
-  });
+    });
+  }
 }
 
 inline void gather_fields(const IdRows* fields, size_t count, Matrix out) {

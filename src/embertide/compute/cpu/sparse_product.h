@@ -21,7 +21,7 @@ inline constexpr size_t most_marked_rows = 144;
 // Of at most 64 values.
 template <typename Unit>
 ET_INLINE uint64_t marks_of(const float* values, size_t count) {
-  constexpr size_t lanes = sizeof(typename Unit::Vector) / sizeof(float);
+  constexpr size_t lanes = lanes_of<typename Unit::Vector>;
   uint64_t marks = 0;
   size_t k = 0;
 #pragma GCC unroll 8
@@ -34,8 +34,8 @@ ET_INLINE uint64_t marks_of(const float* values, size_t count) {
 template <typename Unit, size_t panels>
 [[gnu::noinline]] void multiply_slab(const PanelProduct& given, const uint64_t* marks,
                                      const float* next) {
-  using Vector = typename Unit::Vector;
-  constexpr size_t lanes = sizeof(Vector) / sizeof(float);
+  using Vector = Unit::Vector;
+  constexpr size_t lanes = lanes_of<Vector>;
   constexpr size_t vectors = panels * panel_width / lanes;
   const PanelProduct p = given;
   const float* starts[panels];
