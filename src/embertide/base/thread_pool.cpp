@@ -108,7 +108,7 @@ class alignas(64) Board {
     for (int64_t left = unclaimed_--; left > 0; left = unclaimed_--, ++done) {
       loop_->run(loop_->tasks() - static_cast<size_t>(left));
     }
-    if (done > 0 && (unfinished_ -= done) == 0) finished_.notify(1);
+    if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.notify(1);
   }
   void wait() {
     finished_.wait_until([this] { return unfinished_ == 0; });

@@ -130,7 +130,7 @@ class CudaDevice final : public Backend {
 
   // To cuBLAS, which is column-major, each matrix is its transpose. So it computes out' = b' a'.
   void multiply(const Factor& a, const Factor& b, Matrix out, bool accumulate) override {
-    const ProductTally tallied(a, out);
+    const ProductTally tallied(out, a.cols());
     constexpr std::array computations = {CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32,
                                          CUBLAS_COMPUTE_32F_FAST_16BF};
     const auto layout = [](const Factor& each) {

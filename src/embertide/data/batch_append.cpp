@@ -97,7 +97,9 @@ class Appending {
     const auto has_bags = [](const IdColumn& column) { return !column.offsets.empty(); };
     if (std::ranges::any_of(source_.ids, has_bags)) each_part([this](Part& part) { count(part); });
     make_room();
-    each_part([this](const Part& part) { part.column ? copy_ids(part) : copy_numbers(part); });
+    each_part([this](const Part& part) {
+      part.column ? copy_ids(part, *part.column) : copy_numbers(part);
+    });
     target_.rows += rows_.size();
   }
 
@@ -177,9 +179,9 @@ class Appending {
     copy(source_.late, source_.late.empty() ? 0 : 1, target_.late);
   }
 
-  void copy_ids(const Part& part) const {
-    const IdColumn& from = source_.ids[*part.column];
-    IdColumn& to = target_.ids[*part.column];
+  void copy_ids(const Part& part, size_t column) const {
+    const IdColumn& from = source_.ids[column];
+    IdColumn& to = target_.ids[column];
     const std::span keys(to.keys.data() + part.first_key, part.keys);
     uint32_t* ends = to.offsets.empty() ? nullptr : &to.offsets[target_.rows + part.first + 1];
     const auto start = static_cast<uint32_t>(part.first_key);

@@ -93,7 +93,11 @@ class CellCutter {
   size_t unquote(size_t begin) {
     size_t from = begin + 1;
     size_t to = begin;
-    for (; from < size_ && (text_[from] != '"' || text_[++from] == '"'); ++from) {
+    for (; from < size_; ++from) {
+      if (text_[from] == '"') {
+        ++from;
+        if (text_[from] != '"') break;
+      }
       text_[to++] = text_[from];
     }
     if (from >= window_ && from - window_ < 64) {
