@@ -10,7 +10,7 @@ namespace embertide {
 namespace {
 
 struct BfloatUnit {
-  using Vector = __m512;
+  using Vector [[gnu::vector_size(64)]] = float;
   static constexpr size_t panels = 4;
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = _mm512_dpbf16_ps(sum, __builtin_bit_cast(__m512bh, _mm512_set1_ps(a)),

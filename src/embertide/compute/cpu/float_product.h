@@ -20,7 +20,7 @@ namespace {
 // values that are not zero.
 struct FloatUnit {
 #if defined(__AVX512F__)
-  using Vector = __m512;
+  using Vector [[gnu::vector_size(64)]] = float;
   static constexpr size_t panels = 4, row_panels = 8, sparse_percent = 70;
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = _mm512_fmadd_ps(_mm512_set1_ps(a), b, sum);
@@ -29,7 +29,7 @@ struct FloatUnit {
     return _mm512_cmp_ps_mask(_mm512_loadu_ps(values), _mm512_setzero_ps(), _CMP_NEQ_UQ);
   }
 #elif defined(__FMA__)
-  using Vector = __m256;
+  using Vector [[gnu::vector_size(32)]] = float;
   static constexpr size_t panels = 1, row_panels = 6, sparse_percent = 65;
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = _mm256_fmadd_ps(_mm256_set1_ps(a), b, sum);

@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t indexed_at_once = 16384;
 constexpr size_t entries_ahead = 12;
+constexpr uint64_t place_mask = (uint64_t{1} << 48) - 1;
 
 }  // namespace
 
@@ -35,7 +36,7 @@ Table* Restorer::admit(const Segment& segment, const RowHeader& header, size_t n
 
 bool Restorer::wait(const RowHeader& header, uint64_t place) {
   waiting_[shard_of(header.key) & (waiting_.size() - 1)].push_back(
-      {header.key, place, header.table});
+      {header.key, place & place_mask, header.table});
   return ++waiting_count_ == indexed_at_once;
 }
 
