@@ -15,11 +15,6 @@ size_t part_bytes(size_t records) {
   return round_up(records * listed_bytes + list_sum_bytes, disk_block);
 }
 
-size_t records_in(const Segment& segment, size_t block) {
-  const size_t most = segment.format.block_records();
-  return std::min(most, segment.records - block * most);
-}
-
 // The seed ties a part to its place and to its segment.
 uint64_t part_checksum(const Segment& segment, size_t block, const std::byte* part, size_t count) {
   return hash_bytes(part, part_bytes(count) - list_sum_bytes, hash_text(segment.name) + block);
@@ -64,7 +59,7 @@ void rebuild_key_list(File& list, const Segment& segment) {
   for (size_t block = 0; block < segment.blocks(); ++block) {
     segment.file->read(segment.block_offset(block), {bytes.bytes(), segment.block_size(block)});
     segment.each_record(block, bytes.bytes(), segment.live, [](const std::byte*, size_t) {});
-    write_key_list(list, segment, block, bytes.bytes(), records_in(segment, block));
+    write_key_list(list, segment, block, bytes.bytes(), segment.records_in(block));
   }
 }
 
@@ -78,7 +73,7 @@ void scan_key_list(const Segment& segment, FunctionRef<void(const RowHeader&, si
       segment.key_list->read(offset, {bytes.bytes(), std::min(at_once * stride, size - offset)});
     }
     const std::byte* part = bytes.bytes() + block % at_once * stride;
-    const size_t count = records_in(segment, block);
+    const size_t count = segment.records_in(block);
     check_part(segment, block, part, count);
     for (size_t i = 0, first = block * segment.format.block_records(); i < count; ++i) {
       if (segment.live.test(first + i))

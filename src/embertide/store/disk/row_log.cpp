@@ -63,7 +63,7 @@ void RowLog::start_block(Stream& stream) {
 
 void RowLog::finish_block(Stream& stream) {
   const size_t index = stream.segment->blocks() - 1;
-  const size_t used = (stream.segment->records - index * format_.block_records()) * format_.bytes();
+  const size_t used = stream.segment->records_in(index) * format_.bytes();
   std::byte* bytes = stream.filling->bytes();
   std::fill(bytes + used, bytes + format_.block_bytes(), std::byte{0});
   blocks_.push_back({stream.segment, index, stream.filling});
@@ -81,8 +81,7 @@ void RowLog::close(Stream& stream) {
 
 void RowLog::submit(Block& block) {
   const size_t size = block.segment->block_size(block.index);
-  const size_t most = format_.block_records();
-  const size_t count = std::min(most, block.segment->records - block.index * most);
+  const size_t count = block.segment->records_in(block.index);
   block.written = disk_.in_background(
       [segment = block.segment, bytes = block.bytes, index = block.index, size, count] {
         segment->file->write(segment->block_offset(index), {bytes->bytes(), size});

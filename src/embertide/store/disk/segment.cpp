@@ -49,6 +49,10 @@ RowHeader RecordFormat::header(const std::byte* record) {
 Segment::Segment(std::unique_ptr<File> opened, std::string file_name, size_t width)
     : file(std::move(opened)), name(std::move(file_name)), format(width), serial(next_serial()) {}
 
+size_t Segment::records_in(size_t block) const {
+  return std::min(format.block_records(), records - block * format.block_records());
+}
+
 size_t Segment::block_size(size_t block) const {
   return std::min(format.block_bytes(), format.file_bytes(records) - block_offset(block));
 }
@@ -62,7 +66,7 @@ void Segment::check(const std::byte* record, size_t number) const {
 void Segment::each_record(size_t block, const std::byte* bytes, const RecordBits& wanted,
                           FunctionRef<void(const std::byte*, size_t)> visit) const {
   const size_t first = block * format.block_records();
-  const size_t count = std::min(format.block_records(), records - first);
+  const size_t count = records_in(block);
   for (size_t i = 0; i < count; ++i) {
     check(bytes + i * format.bytes(), first + i);
     if (wanted.test(first + i)) visit(bytes + i * format.bytes(), first + i);

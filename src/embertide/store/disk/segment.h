@@ -60,6 +60,7 @@ struct Segment {
   Segment(std::unique_ptr<File> opened, std::string file_name, size_t width);
 
   size_t blocks() const { return ceil_div(records, format.block_records()); }
+  size_t records_in(size_t block) const;
   // A block's place in the file. The last may be short.
   uint64_t block_offset(size_t block) const { return block * format.block_bytes(); }
   size_t block_size(size_t block) const;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "embertide/base/error.h"
+#include "embertide/base/run_ahead.h"
 #include "embertide/store/disk/key_list.h"
 
 namespace embertide {
@@ -47,18 +48,19 @@ void Restorer::index_waiting() {
   ThreadPool& threads = store_.threads().for_items(4 * std::exchange(waiting_count_, 0));
   threads.run(waiting_.size(), [&](size_t group) {
     const std::span<const Entry> entries = waiting_[group];
-    for (size_t i = 0; i < entries.size(); ++i) {
-      const Entry& coming = entries[std::min(i + entries_ahead, entries.size() - 1)];
+    const auto ask = [&](size_t i) {
+      const Table& table = *tables[entries[i].table];
+      in_memory ? table.index.prefetch(entries[i].key) : table.disk_index.prefetch(entries[i].key);
+    };
+    run_ahead(entries.size(), entries_ahead, ask, [&](size_t i) {
       Table& table = *tables[entries[i].table];
       if constexpr (in_memory) {
-        tables[coming.table]->index.prefetch(coming.key);
         const auto slot = static_cast<Slot>(entries[i].place);
         table.link(slot, table.pool().header(slot));
       } else {
-        tables[coming.table]->disk_index.prefetch(coming.key);
         table.disk_index.insert(entries[i].key, entries[i].place);
       }
-    }
+    });
     waiting_[group].clear();
   });
 }
