@@ -109,6 +109,9 @@ void bind_predictor(nb::module_& module) {
       .def_ro_static("counted_rows", &Predictor::counted_rows)
       .def("take_known", [](Predictor& self) { return self.known().take(); })
       .def("apply", &Predictor::apply, WithoutGil())
+      .def(
+          "save", [](Predictor& self, const std::string& folder) { self.model()->save(folder); },
+          WithoutGil())
       .def("predict_plain", &predict_plain)
       .def("predict_arrow", &predict_arrow)
       .def("network_inputs", &network_inputs);

@@ -20,6 +20,7 @@ Prefix: TypeAlias = Literal[
     "embertide-best-",
     "embertide-call-",
     "embertide-delta-",
+    "embertide-pickle-",
     "embertide-profile-",
 ]
 

@@ -1,21 +1,24 @@
 """A model: tables, a network and the schema that feeds them."""
 
 import contextlib
+import os
 from collections.abc import Sequence
-from typing import Any, ClassVar, NoReturn, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _core
 from .._base.arguments import PathLike, absolute
 from .._base.face import Face, around
+from .._base.messages import note
 from .._base.options import checked, declared
 from .._base.settled import Settled, rate_ways
-from .._base.sizes import Size
+from .._base.sizes import Size, size_in_bytes
 from .._data.schema.schema import Schema
 from .._dist.group import by_leader
 from .._graph.graph import Graph, graph_of
-from .._tables.device import Device
+from .._tables.device import CPU, Device
 from .._tables.optimizers import Adam, Optimizer
 from .._tables.store import Store
 from .checkpoints import CheckpointFolder, manifest, model_folder
@@ -24,6 +27,7 @@ from .export import Format, Rows, export, scratch_beside
 from .fit.recipe import Recipe
 from .fit.training import Callback, Plan
 from .live import LiveModel
+from .pickles import packed, unpacked
 
 # By kind, each ready-made model and its default optimizer.
 READY_MADE: dict[str, tuple[type["Model"], Optimizer]] = {}
@@ -205,8 +209,41 @@ class Model(Face[LiveModel], Settled):
     def _ship(self, _: str) -> tuple[Any, ...]:
         return around, (type(self), self._inner)
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a Model cannot be pickled or copied; use save() and embertide.load()")
+    def __getstate__(self) -> dict[str, Any]:
+        live, link = self._inner, self._inner.link
+        if live.group and live.group.size > 1:
+            raise TypeError(
+                "a Model that is sharded over a job cannot be pickled or copied; let all processes "
+                "call save(), or return it from embertide.parallel"
+            )
+        return packed(live.save, link.core.threads, link.path) | {
+            "memory": None if link.memory is None else size_in_bytes(link.memory),
+            "path": None if link.path is None else absolute(link.path),
+            "device": [str(link.device.name), link.device.memory, link.device.precision],
+            "attributes": {name: each for name, each in vars(self).items() if name != "_inner"},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with unpacked(state) as folder:
+            path, device = _path_here(state["path"]), _device_here(*state["device"])
+            self._inner = LiveModel.loaded(folder, state["memory"], path, device, state["threads"])
+        vars(self).update(state["attributes"])
+
+
+def _path_here(path: str | None) -> str | None:
+    if path is None or os.access(path, os.W_OK):
+        return path
+    note("the model's folder %s is not here, so rows that do not fit go to a temporary one", path)
+    return None
+
+
+def _device_here(name: str, memory: Size | None, precision: str) -> Device:
+    with contextlib.suppress(ValueError, RuntimeError):
+        device = Device(name, memory, precision)
+        if device.kind == "cpu" or device.index(None) < _core.device_count():
+            return device
+    note("the model was pickled on the device %r, which is not here, so it is on the CPU", name)
+    return CPU
 
 
 def read_saved_model(folder: str) -> dict[str, Any]:

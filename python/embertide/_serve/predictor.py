@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from .._data.formats.in_memory import as_columns
 from .._data.reading.dataset import Dataset, for_one_call
 from .._data.reading.request import Request, as_data, as_records
 from .._data.schema.schema import Schema
+from .._model.pickles import packed, unpacked
 from .._model.scoring import Scoring, find_output
 from .._model.unknown_ids import UnknownIds
 
@@ -24,6 +25,8 @@ BATCH_SIZE = 4096  # for data from files
 COUNTED_ROWS = _core.Predictor.counted_rows
 LARGE_REQUEST = 256
 NOTHING: dict[str, Any] = {}
+# What a predictor has from its folder, and a pickle need not repeat.
+_OPENED = ("_inner", "_schema", "_columns", "_lists", "_holds_lists", "_unknown", "_counted")
 
 
 class Predictor(Face[_core.Predictor], Settled):
@@ -138,5 +141,11 @@ class Predictor(Face[_core.Predictor], Settled):
             data = for_one_call(Dataset(as_data(data, self._schema), batch_size=BATCH_SIZE))
         return Scoring(self._inner, self._schema, data, None, **options)
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a Predictor cannot be pickled or copied; open its folder again")
+    def __getstate__(self) -> dict[str, Any]:
+        added = {name: each for name, each in vars(self).items() if name not in _OPENED}
+        return packed(self._inner.save, self._inner.threads, None) | {"attributes": added}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with unpacked(state) as folder:
+            Predictor.__init__(self, folder, threads=state["threads"])
+        vars(self).update(state["attributes"])

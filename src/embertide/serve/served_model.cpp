@@ -34,6 +34,7 @@ ServedModel::ServedModel(const std::string& folder, bool serving) {
 
 void ServedModel::take_weights(const FolderReader& saved) {
   const Graph& graph = structure_->graph();
+  content_ = saved.content();
   weights_ = read_weights(saved, graph.weight_count());
   ThreadPool serial(1);
   plan_weights_ = std::make_unique<PlanWeights>(graph, Mode::inference, &kernels().products);
@@ -92,6 +93,32 @@ ServedModel ServedModel::after(const std::string& delta) const {
     }
   });
   return next;
+}
+
+void ServedModel::save(const std::string& folder) const {
+  FolderWriter out(local_file_system(), folder, "export");
+  ExportWriter rows(out);
+  const std::vector<size_t> sizes = row_sizes(structure_->definition(), coding_);
+  for (size_t table = 0; table < sizes.size(); ++table) {
+    const auto all_rows = [&] {
+      RowCursors cursors;
+      for (const auto& each : {tables_[table], changes_[table]}) {
+        if (each) cursors.push_back(each->cursor());
+      }
+      return merged(std::move(cursors));
+    };
+    uint64_t count = 0;
+    for (const auto each = all_rows(); each->next();) ++count;
+    SlotWriter writer = rows.begin(sizes[table], count);
+    for (const auto each = all_rows(); each->next();) writer.add(each->hash, each->row);
+    rows.add(writer.finish());
+  }
+  const Json network = Json::object({{"weights", out.write_blob({std::as_bytes(weights())})}});
+  out.commit(Json::object({{"rows", rows.finish()},
+                           {"definition", content_["definition"]},
+                           {"coding", content_["coding"]},
+                           {"revision", content_["revision"]},
+                           {"network", network}}));
 }
 
 void ServedModel::hint(size_t table, std::span<const Key> keys) const {

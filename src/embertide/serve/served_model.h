@@ -16,6 +16,8 @@ class ServedModel {
   // The state after a delta, which is checked whole. It shares all that has not changed. The rows
   // of deltas are held in memory, merged, so a lookup makes two searches at most.
   ServedModel after(const std::string& delta) const;
+  // Writes this state as an export of the same revision, so that the next delta follows it too.
+  void save(const std::string& folder) const;
 
   const std::shared_ptr<const Structure>& structure() const { return structure_; }
   RowCoding coding() const { return coding_; }
@@ -35,6 +37,7 @@ class ServedModel {
   void check_follows(const FolderReader& delta) const;
 
   std::shared_ptr<const Structure> structure_;
+  Json content_;  // of the export's manifest, or the last delta's
   RowCoding coding_ = RowCoding::fp32;
   Revision revision_;
   Buffer<float> weights_;
