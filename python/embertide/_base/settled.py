@@ -29,5 +29,5 @@ class Settled:
 
 def rate_ways(owner: str) -> dict[str, str]:
     """For the names that frameworks give to an optimizer's settings."""
-    names = ("lr", "learning_rate", "momentum", "weight_decay", "l2")
+    names = ("lr", "learning_rate", "momentum", "weight_decay", "l2", "row_decay")
     return dict.fromkeys(names, f"give {owner} an optimizer, such as optimizer=et.Adam(lr=0.01)")

@@ -1,15 +1,18 @@
 """Optimizers. In tables they are lazy: only rows with a gradient move, decay or are penalised.
 
 `l2` adds `l2 * weight` to a gradient, as PyTorch's `weight_decay` does outside AdamW.
+
+`row_decay` is the exception. Each step of a table first scales all of its rows by
+`1 - lr * row_decay`, whether they have a gradient or not. It does not reach a network's weights.
 """
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, TypeAlias
 
 from .._base.arguments import LEAST_POSITIVE, real
 from .._base.options import Option, Real
-from .settings import Settings, as_json
+from .settings import LEFT_OUT_AT_DEFAULT, Settings, as_json
 
 _Amount: TypeAlias = Annotated[float, Real()]
 _Positive: TypeAlias = Annotated[float, Real(least=LEAST_POSITIVE)]
@@ -25,6 +28,15 @@ class _Betas(Option):
 class Optimizer(Settings):
     """The base of the optimizers below."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        lr, decay = getattr(self, "lr", 0), getattr(self, "row_decay", 0)
+        if lr * decay >= 1:
+            raise ValueError(
+                f"row_decay={decay:g} with lr={lr:g} would erase every row in each step; "
+                "their product must be below 1"
+            )
+
 
 @dataclass(frozen=True)
 class SGD(Optimizer, type="sgd"):
@@ -35,6 +47,7 @@ class SGD(Optimizer, type="sgd"):
     _: KW_ONLY
     nesterov: bool = False
     l2: _Amount = 0.0
+    row_decay: _Amount = field(default=0.0, metadata=LEFT_OUT_AT_DEFAULT)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,6 +65,7 @@ class Adagrad(Optimizer, type="adagrad"):
     initial_accumulator_value: _Amount = 0.0
     eps: _Positive = 1e-10
     l2: _Amount = 0.0
+    row_decay: _Amount = field(default=0.0, metadata=LEFT_OUT_AT_DEFAULT)
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,7 @@ class Adam(Optimizer, type="adam"):
     eps: _Positive = 1e-8
     _: KW_ONLY
     l2: _Amount = 0.0
+    row_decay: _Amount = field(default=0.0, metadata=LEFT_OUT_AT_DEFAULT)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ from typing import Any
 
 from .._base.options import check_fields
 
+# For a field that earlier releases lack: their settings, which are compared as text, stay the same.
+LEFT_OUT_AT_DEFAULT = {"optional": True}
+
 _constants: dict[type, dict[str, Any]] = {}
 
 
@@ -21,4 +24,8 @@ class Settings:
 
 
 def as_json(settings: Settings) -> dict[str, Any]:
-    return _constants[type(settings)] | dataclasses.asdict(settings)
+    values = dataclasses.asdict(settings)
+    for each in dataclasses.fields(settings):
+        if each.metadata == LEFT_OUT_AT_DEFAULT and values[each.name] == each.default:
+            del values[each.name]
+    return _constants[type(settings)] | values

@@ -24,7 +24,7 @@ OPTIMIZERS = (
     Adam(0.01, l2=0.01),
     AdamW(0.01),
     FTRL(l1=0.1),
-    RowWiseAdam(0.01, l2=0.01),
+    RowWiseAdam(0.01, l2=0.01, row_decay=1),
 )
 SMALL = {"dim": 4, "hidden": [16, 8]}
 SPECIAL: dict[str, Any] = {"lr": {"optimizer": None}, "mlp": {"batch_norm": True, "dropout": 0.2}}

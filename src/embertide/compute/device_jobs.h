@@ -28,6 +28,7 @@ struct DeviceField {
 struct DeviceGather {
   Runs<DeviceField> fields;
   const float* const* rows = nullptr;  // by key number; null stands for zeros
+  const float* kept = nullptr;         // by key number, what decay has left of a row; null: all 1
 };
 
 // An item is a value of a key's sum.
@@ -58,6 +59,7 @@ struct DeviceRowUpdate {
   uint64_t noise = 0;
   // If given, no row changes, and this gets the place of some row that could not hold its update.
   size_t* overflow = nullptr;
+  const float* kept = nullptr;  // if rows decay: what the earlier steps have left of each
 };
 
 // Values past `trained` are statistics, and their gradients are added to them.

@@ -35,7 +35,8 @@ struct IdRows {
   ConstMatrix rows;
   const Slot* slots = nullptr;
   const uint32_t* unique = nullptr;
-  bool half = false;  // whether their weights have 16 bits
+  bool half = false;            // whether their weights have 16 bits
+  const float* kept = nullptr;  // if rows decay: like `slots`, what multiplies each
 };
 
 // Adds the gradients of `count` ids to their keys' sums, in order. Entry i is the id at place
@@ -71,6 +72,7 @@ struct RowUpdates {
   bool half = false;
   const uint64_t* keys = nullptr;
   uint64_t noise = 0;
+  const float* kept = nullptr;  // if rows decay: what the earlier steps have left of each
 };
 
 // out = a b, or out += a b. Element (i, k) of a is a[i * a_row_stride + k * a_col_stride].

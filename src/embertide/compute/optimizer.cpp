@@ -18,6 +18,7 @@ Optimizer::Optimizer(const Json& settings, OptimizerUse use)
   update_.l2 = number("l2");
   // A network has no rows to share a moment.
   const bool has_rows = use == OptimizerUse::table;
+  if (has_rows) row_decay_ = settings.get("row_decay", 0.0).number();
   if (type == sgd) {
     update_.momentum = number("momentum");
     update_.nesterov = settings["nesterov"].boolean();
@@ -74,6 +75,7 @@ Update Optimizer::at(uint64_t clock, const StepScale& scale) const {
   update.pace = static_cast<float>(scale.rate);
   update.rate = static_cast<float>(scaled);
   update.keep = static_cast<float>(1 - scaled * weight_decay_);
+  update.row_decay = static_cast<float>(std::min(scaled * row_decay_, 1.0));
   update.rows = static_cast<float>(scale.rows);
   if (update.rule != UpdateRule::adam && update.rule != UpdateRule::rowwise_adam) return update;
   const auto steps = static_cast<double>(clock);

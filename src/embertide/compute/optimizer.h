@@ -27,6 +27,7 @@ class Optimizer {
   Optimizer(const Json& settings, OptimizerUse use);
 
   UpdateRule rule() const { return update_.rule; }
+  bool decays_rows() const { return row_decay_ > 0; }
   // Values of state for `count` weights.
   size_t state_size(size_t count) const;
   void reset_state(float* state, size_t count) const;
@@ -39,6 +40,7 @@ class Optimizer {
   Update update_;
   double rate_;
   double weight_decay_ = 0;
+  double row_decay_ = 0;
   double beta1_ = 0;
   double beta2_ = 0;
   bool eps_after_correction_;

@@ -35,11 +35,18 @@ struct Update {
   float square_rate = 0;  // Adam: 1 - beta2
   float root_scale = 1;   // Adam: multiplies the root of the second moment, before eps
   float keep = 1;         // AdamW: what decoupled decay leaves of a weight
+  float row_decay = 0;    // the share that every row of a table loses, with or without a gradient
   float l1 = 0;           // FTRL
   float beta = 0;         // FTRL
   float rows = 1;         // FTRL: multiplies the gradient
   float pace = 1;         // FTRL: multiplies what the gradient moves a weight by
 };
+
+// What the weights of row i are multiplied by before its update, if `kept` is what the steps before
+// this one have left of each.
+ET_INLINE float kept_by_now(const Update& update, const float* kept, size_t i) {
+  return kept != nullptr ? kept[i] * (1 - update.row_decay) : 1;
+}
 
 // Each rule updates a weight `w` and its `states` values of state, `a` and `b`, from gradient `g`.
 struct ByValue {

@@ -35,6 +35,8 @@ template <typename Math>
 ET_ON_DEVICE void step_floats(const DeviceRowUpdate& part, size_t place, size_t begin, size_t end) {
   float* row = part.rows[place];
   const float* gradient = part.gradients + place * part.dim;
+  for (size_t i = begin; part.kept != nullptr && i < end; ++i)
+    row[i] *= kept_by_now(part.update, part.kept, place);
   float shared = 0;
   if constexpr (Math::by_row) {
     const auto weight = [&](size_t i) { return row[i]; };
@@ -48,7 +50,8 @@ template <typename Math>
 ET_ON_DEVICE void step_halves(const DeviceRowUpdate& part, size_t place, size_t begin, size_t end) {
   const HalfRow<Math> row = {part.rows[place], part.dim};
   const float* gradient = part.gradients + place * part.dim;
-  const auto weight = [&](size_t i) { return float_of_half(row.halves()[i]); };
+  const float kept = kept_by_now(part.update, part.kept, place);
+  const auto weight = [&](size_t i) { return float_of_half(row.halves()[i]) * kept; };
   const bool keep = part.overflow == nullptr;
   bool fits = true;
   float shared = 0;
@@ -106,13 +109,16 @@ void Backend::gather(const DeviceGather& job) {
           return field.half ? float_of_half(reinterpret_cast<const Half*>(row)[column])
                             : row[column];
         };
+        const auto kept = [&](size_t id) {
+          return job.kept != nullptr ? job.kept[field.keys[id]] : 1.0F;
+        };
         if (field.offsets == nullptr) {
-          field.out.row(bag)[column] = value(bag);
+          field.out.row(bag)[column] = value(bag) * kept(bag);
           return;
         }
         float sum = 0;
         for (size_t id = field.offsets[bag]; id < field.offsets[bag + 1]; ++id) {
-          sum += (field.scales != nullptr ? field.scales[id] : 1) * value(id);
+          sum += (field.scales != nullptr ? field.scales[id] : 1) * kept(id) * value(id);
         }
         field.out.row(bag)[column] = sum;
       });

@@ -48,6 +48,19 @@ void point_at(std::span<KeyPart> parts, float* sums) {
   }
 }
 
+// What decay has left of each key's row, or null if no table decays.
+const float* put_kept(PackedLookup& lookup, Parcel& parcel) {
+  const std::span<const KeyPart> parts = lookup.parts();
+  if (std::ranges::none_of(parts, &Table::decays, &KeyPart::table)) return nullptr;
+  const Twin<float> kept = parcel.make<float>(lookup.ids());
+  std::fill_n(kept.host, lookup.ids(), 1.0F);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (parts[i].table->decays())
+      std::copy_n(parts[i].kept, parts[i].keys.size(), kept.host + lookup.first_key(i));
+  }
+  return kept.device;
+}
+
 // A counting sort of one part's terms by key, which keeps their order.
 void sort_terms(PackedLookup& lookup, size_t part, std::span<const ConstMatrix> gradients,
                 uint32_t* ends, const float** sources, float* scales) {
@@ -95,7 +108,8 @@ void DevicePlacement::gather(PackedLookup& lookup, std::span<const Matrix> outpu
                       !values && field.table->settings().layout.half()});
     items += field.bags() * outputs[i].cols;
   }
-  const DeviceGather job = {ids_.put(fields, items), rows.device};
+  const DeviceGather job = {ids_.put(fields, items), rows.device,
+                            values ? nullptr : put_kept(lookup, ids_)};
   ids_.send();
   device_.gather(job);
 }

@@ -89,7 +89,7 @@ void DistinctKeys::plan(std::span<const FieldIds> fields, size_t threads) {
     plan_table(fields, first, last, place);
   }
   const auto fit = [total](auto&... buffers) { ((buffers.clear(), buffers.resize(total)), ...); };
-  fit(keys_, slots_, place_keys_);
+  fit(keys_, slots_, kept_, place_keys_);
   if (!chunks_.empty()) fit(order_, entry_keys_);
 }
 
@@ -214,6 +214,7 @@ void DistinctKeys::deduplicate(size_t part, std::span<const FieldIds> fields) {
   parts_[part].ids = {numbers + begin, end - begin};
   parts_[part].first_key = begin;
   parts_[part].slots = slots_.data() + begin;
+  parts_[part].kept = kept_.data() + begin;
   if (scratch.size() > most_part_ids * 16) scratch = {};
 }
 

@@ -44,6 +44,7 @@ class DistinctKeys {
   const uint32_t* place_keys() const { return place_keys_.data(); }
   // By key number. A part's keys are numbered from its first entry.
   const Slot* slots() const { return slots_.data(); }
+  const float* kept() const { return kept_.data(); }
 
  private:
   // A run of one field's ids, in a table of several parts.
@@ -77,6 +78,7 @@ class DistinctKeys {
   Buffer<uint32_t> cursors_;  // by chunk and part: a count, then the first entry
   Buffer<Key> keys_;
   Buffer<Slot> slots_;
+  Buffer<float> kept_;  // touched only for tables that decay
   Buffer<uint32_t> order_;
   Buffer<uint32_t> entry_keys_;
   Buffer<uint32_t> place_keys_;

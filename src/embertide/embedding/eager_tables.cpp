@@ -291,6 +291,8 @@ size_t EagerTables::read_present(Table& table, std::span<Key> keys, Matrix outpu
       const Slot slot = lookup_.slot(0, i - begin);
       if (slot == no_row) continue;
       table.settings().layout.read(table.pool().row(slot), {output.row(count), output.cols});
+      const float kept = lookup_.kept(0, i - begin);
+      for (float& weight : std::span(output.row(count), table.dim())) weight *= kept;
       keys[count++] = keys[i];
     }
   });

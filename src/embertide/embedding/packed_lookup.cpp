@@ -59,7 +59,8 @@ void PackedLookup::gather(std::span<const Matrix> outputs, ThreadPool& threads,
 
 IdRows PackedLookup::rows_of(size_t field) const {
   Table& table = *fields_[field].table;
-  return {table.pool().rows(), keys_.slots(), key_numbers(field), table.settings().layout.half()};
+  return {table.pool().rows(), keys_.slots(), key_numbers(field), table.settings().layout.half(),
+          table.decays() ? keys_.kept() : nullptr};
 }
 
 void PackedLookup::gather_bags(size_t index, const Bags& bags, const float* values) const {

@@ -18,6 +18,10 @@ class PackedLookup {
   std::span<KeyPart> parts() { return keys_.parts(); }
   // The resolved slot of one id of a field.
   Slot slot(size_t field, size_t id) const { return keys_.slots()[key_numbers(field)[id]]; }
+  // What decay has left of its row.
+  float kept(size_t field, size_t id) const {
+    return fields_[field].table->decays() ? keys_.kept()[key_numbers(field)[id]] : 1;
+  }
 
   // Writes one row for each bag of field i to outputs[i]. With `values`, a key's slot is the place
   // of its row among those. Here and below, a field whose matrix has no data is passed over.

@@ -17,6 +17,7 @@ struct KeyPart {
   std::span<const uint32_t> ids;
   uint32_t first_key = 0;
   Slot* slots = nullptr;       // one for each key, written by Store::resolve
+  float* kept = nullptr;       // likewise if the table decays: what multiplies the row's weights
   float* gradients = nullptr;  // a summed row for each key, read by Store::apply
   // The table's layout when every key last had its slot here. While that lasts, none is looked up.
   uint64_t layout = 0;
@@ -34,7 +35,8 @@ struct KeyPart {
             .mark = mark,
             .half = table->settings().layout.half(),
             .keys = keys.data(),
-            .noise = table->noise()};
+            .noise = table->noise(),
+            .kept = table->decays() ? kept : nullptr};
   }
 };
 

@@ -156,7 +156,17 @@ void Store::resolve(std::span<KeyPart> parts, Access access, Side reader) {
   for (size_t i = 0; i < parts.size(); ++i) {
     if (left[i] == 0) parts[i].layout = parts[i].table->layout;
   }
+  if (access != Access::assign) find_kept(parts);
   if (device_ && !on_device) device_tier_->bring_back(parts, access == Access::assign);
+}
+
+void Store::find_kept(std::span<const KeyPart> parts) {
+  if (std::ranges::none_of(parts, &Table::decays, &KeyPart::table)) return;
+  threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
+    const Table& table = *parts[i].table;
+    if (table.decays())
+      table.decay.find_kept(table.pool().headers(), parts[i].slot_span(), parts[i].kept);
+  });
 }
 
 // The last `counted` parts are counts. Returns how many of each part's keys stay without a row.
@@ -231,6 +241,7 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
   }
   if (has_halves_) check_range(parts, updates, gradients);
   ++context_.steps;
+  record_decay(updates);
   for (Table* table : context_.expiring) {
     table->ages.advance();
     ++table->layout;
@@ -240,6 +251,15 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
   });
   if (device_) device_tier_->update(parts, updates, gradients);
   sweep();
+}
+
+void Store::record_decay(std::span<const Update> updates) {
+  context_.decay_bytes = 0;
+  for (Table* table : tables_) {
+    if (!table->decays()) continue;
+    table->decay.add(steps(), updates[table->number()].row_decay);
+    context_.decay_bytes += table->decay.bytes();
+  }
 }
 
 // A refusal takes back the clocks' ticks, and the rows that were made only for this step.

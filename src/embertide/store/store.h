@@ -90,8 +90,10 @@ class Store {
   std::vector<size_t> make_rows(std::span<const KeyPart> all, size_t counted, Access access,
                                 std::span<size_t> missing);
   void drop_expired(std::span<const KeyPart> parts, std::span<size_t> missing);
+  void find_kept(std::span<const KeyPart> parts);
   void create_missing(std::span<const KeyPart> parts, std::span<const size_t> missing);
   void check_range(std::span<const KeyPart> parts, std::span<const Update> updates, Side gradients);
+  void record_decay(std::span<const Update> updates);
   void update_part(const KeyPart& part, const Update& update) const;
   void sweep();
 

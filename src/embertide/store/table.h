@@ -9,6 +9,7 @@
 #include "embertide/compute/row_layout.h"
 #include "embertide/store/index/ages.h"
 #include "embertide/store/index/disk_index.h"
+#include "embertide/store/row_decay.h"
 
 namespace embertide {
 
@@ -50,6 +51,8 @@ class Table {
   uint16_t number() const { return number_; }
   // Rows that have not expired.
   size_t size() const { return ages.limited() ? ages.live() : index.size() + disk_index.size(); }
+  // Whether a row's weights are less than those that it holds, or may come to be.
+  bool decays() const { return settings_.optimizer.decays_rows() || decay.begun(); }
   Tiers& tiers() const { return tiers_; }
   RowPool& pool() const { return pool_; }
 
@@ -63,6 +66,7 @@ class Table {
   KeyIndex index;
   DiskIndex disk_index;
   Ages ages;
+  RowDecay decay;
   Table* counts = nullptr;  // if min_count is above 1
   uint64_t clock = 0;       // the steps in which it had gradients
   uint64_t layout = 1;      // changes whenever a resolved slot may have gone stale

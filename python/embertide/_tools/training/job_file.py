@@ -17,6 +17,7 @@ _TABLE_SETTINGS: dict[str, tuple[type, ...]] = {
     "optimizer": (str,),
     "lr": (int, float),
     "l2": (int, float),
+    "row_decay": (int, float),
     "pretrained": (str,),
     "frozen": (bool,),
     "rows": (str,),

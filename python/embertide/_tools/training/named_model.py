@@ -57,6 +57,7 @@ class Naming:
     table_optimizer: Annotated[str | None, _optimizer_name("default: --optimizer")] = None
     table_lr: Annotated[float | None, Real("default: --lr, for the same optimizer")] = None
     table_l2: Annotated[float | None, Real("penalty on the rows in each batch")] = None
+    row_decay: Annotated[float | None, Real("every row shrinks by lr * X a step")] = None
 
 
 def _shape(model: str) -> dict[str, Option]:
@@ -115,7 +116,13 @@ def _table_optimizer(values: Values, own: Values) -> Optimizer:
         (own.get("optimizer"), own.get("lr")),
     ]:
         name, lr = kind or name, rate if rate is not None or kind not in (None, name) else lr
-    return _optimizer(name, lr=lr, l2=own.get("l2", values["table_l2"]))
+    decay = own.get("row_decay", values["row_decay"]) or None
+    if decay and name == "ftrl":
+        raise ValueError(
+            "--row-decay does not apply to ftrl, which makes each weight anew from its sums; "
+            "use --table-l2, or --table-optimizer adam"
+        )
+    return _optimizer(name, lr=lr, l2=own.get("l2", values["table_l2"]), row_decay=decay)
 
 
 def new_model(values: Values, schema: Schema, **options: Any) -> Model:

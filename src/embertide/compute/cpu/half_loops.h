@@ -68,31 +68,33 @@ inline void narrow(const float* values, uint16_t* out, size_t count) {
 
 // The sum of a row's squared gradients, in the order that `Math` has.
 template <typename Math>
-ET_INLINE float half_row_squares(const Update& update, HalfRow<Math> row, const float* gradient) {
+ET_INLINE float half_row_squares(const Update& update, HalfRow<Math> row, float kept,
+                                 const float* gradient) {
   typename Math::Squares squares;
   each_widened(row.data, row.dim, [&](size_t first, auto count, const float* weights) {
     squares.add(first, count,
-                [&](size_t i) { return gradient[first + i] + update.l2 * weights[i]; });
+                [&](size_t i) { return gradient[first + i] + update.l2 * (weights[i] * kept); });
   });
   return squares.total();
 }
 
 // Without `Keep` it changes nothing, and returns whether the row could hold the results.
 template <bool Keep, typename Math>
-ET_INLINE bool step_half_row(const Update& update, HalfRow<Math> row, const float* gradient,
-                             uint32_t noise) {
+ET_INLINE bool step_half_row(const Update& update, HalfRow<Math> row, float kept,
+                             const float* gradient, uint32_t noise) {
   float shared = 0;
   unsigned faults = 0;
   if constexpr (Math::by_row) {
     float moment = *row.floats();
-    shared = Math::share(update, half_row_squares(update, row, gradient), row.dim, moment);
+    shared = Math::share(update, half_row_squares(update, row, kept, gradient), row.dim, moment);
     faults = moment <= largest_bfloat ? 0 : 1;
     if constexpr (Keep) *row.floats() = moment;
   }
   each_widened(row.data, row.dim, [&](size_t first, auto count, const float* weights) {
     unsigned found = 0;
     const auto step = [&](size_t i) {
-      const Stepped to = row.step(update, first + i, weights[i], gradient[first + i], shared);
+      const Stepped to =
+          row.step(update, first + i, weights[i] * kept, gradient[first + i], shared);
       if constexpr (Keep) row.store(first + i, to.w, to.a, to.b, noise);
       return Keep || to.fits() ? 0U : 1U;
     };
@@ -119,7 +121,8 @@ template <bool Keep, typename Math, typename Width>
     if (slot == 0) continue;
     const uint32_t noise = Keep ? row_noise(job.noise, job.keys[i]) : 0;
     const HalfRow<Math> row = {job.rows.row(slot), width};
-    if (!step_half_row<Keep>(update, row, job.gradients.row(i), noise)) return i;
+    const float kept = kept_by_now(update, job.kept, i);
+    if (!step_half_row<Keep>(update, row, kept, job.gradients.row(i), noise)) return i;
     if constexpr (Keep) job.mark.put_on(job.headers[slot]);
   }
   return count;

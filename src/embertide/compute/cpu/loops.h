@@ -62,6 +62,11 @@ ET_INLINE void zero_values(float* out, size_t count) {
   for (size_t i = 0; i < count; ++i) out[i] = 0;
 }
 
+ET_INLINE void scale_values(float factor, float* values, size_t count) {
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) values[i] *= factor;
+}
+
 ET_INLINE void add_scaled(float scale, const float* __restrict in, float* __restrict out,
                           size_t count) {
 #pragma omp simd

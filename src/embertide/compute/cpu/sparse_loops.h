@@ -43,11 +43,24 @@ ET_INLINE void gather_rows(const IdRows& given, Matrix out) {
   });
 }
 
+// A pass of its own, over rows that are in the cache, so that other tables pay nothing.
+inline void decay_gathered(const IdRows& ids, Matrix out) {
+  if (ids.kept == nullptr) return;
+  with_width(out.cols, [kept = ids.kept, unique = ids.unique, out](auto width) {
+    for (size_t i = 0; i < out.rows; ++i) scale_values(kept[unique[i]], out.row(i), width);
+  });
+}
+
 inline void gather(const IdRows& ids, Matrix out) {
-  if (ids.half) return gather_rows<true>(ids, out);
-  if (out.cols > 1) return gather_rows<false>(ids, out);
-  // For single values, the processor runs far enough ahead by itself.
-  for (size_t i = 0; i < out.rows; ++i) *out.row(i) = *row_of(ids, i);
+  if (ids.half) {
+    gather_rows<true>(ids, out);
+  } else if (out.cols > 1) {
+    gather_rows<false>(ids, out);
+  } else {
+    // For single values, the processor runs far enough ahead by itself.
+    for (size_t i = 0; i < out.rows; ++i) *out.row(i) = *row_of(ids, i);
+  }
+  decay_gathered(ids, out);
 }
 
 // Lists the rows of some ids of each field, id by id. What is fetched ahead of the last is valid.
@@ -89,8 +102,11 @@ ET_INLINE void gather_side_by_side(const IdRows* fields, size_t count, Matrix ou
 }
 
 inline void gather_fields(const IdRows* fields, size_t count, Matrix out) {
-  if (fields->half) return gather_side_by_side<true>(fields, count, out);
-  gather_side_by_side<false>(fields, count, out);
+  fields->half ? gather_side_by_side<true>(fields, count, out)
+               : gather_side_by_side<false>(fields, count, out);
+  const size_t width = out.cols / count;
+  for (size_t i = 0; i < count; ++i)
+    decay_gathered(fields[i], out.col_range(i * width, (i + 1) * width));
 }
 
 template <bool Halves>
@@ -103,7 +119,8 @@ ET_INLINE void pool_rows(const IdRows& given, const uint32_t* offsets, const flo
       zero_values(out.row(bag), width);
       for (size_t i = offsets[bag]; i < offsets[bag + 1]; ++i) {
         if (i + fetch_ahead < end) prefetch_weights<Halves>(ids, i + fetch_ahead, width);
-        const float scale = scales != nullptr ? scales[i] : 1;
+        float scale = scales != nullptr ? scales[i] : 1;
+        if (ids.kept != nullptr) scale *= ids.kept[ids.unique[i]];
         if constexpr (Halves) {
           add_scaled_halves(scale, row_of(ids, i), out.row(bag), width);
         } else {
@@ -194,6 +211,8 @@ ET_INLINE void update_single_weights(const Update& update, const RowUpdates& job
       if (i + block < left) fetch_row(job, slots[i + block], 1);
       for (size_t k = 0; k <= Math::states; ++k) values[k * block + i] = job.rows.row(slots[i])[k];
     }
+    for (size_t i = 0; job.kept != nullptr && i < count; ++i)
+      values[i] *= kept_by_now(update, job.kept, first + i);
     update_values<Math>(update, values, values + block, block, job.gradients.row(first), count);
     for (size_t i = 0; i < count; ++i) {
       if (slots[i] == 0) continue;
@@ -204,13 +223,16 @@ ET_INLINE void update_single_weights(const Update& update, const RowUpdates& job
 }
 
 template <typename Body>
-ET_INLINE void each_updated_row(const RowUpdates job, size_t row_values, const Body& body) {
+ET_INLINE void each_updated_row(const Update update, const RowUpdates job, size_t width,
+                                size_t row_values, const Body& body) {
   // A row and its header are several lines, so fewer are asked for at once.
   constexpr size_t ahead = fetch_ahead / 2;
   for (size_t i = 0; i < job.gradients.rows; ++i) {
     if (i + ahead < job.gradients.rows) fetch_row(job, job.slots[i + ahead], row_values);
     const Slot slot = job.slots[i];
     if (slot == 0) continue;
+    if (job.kept != nullptr)
+      scale_values(kept_by_now(update, job.kept, i), job.rows.row(slot), width);
     body(job.rows.row(slot), job.gradients.row(i));
     job.mark.put_on(job.headers[slot]);
   }
@@ -237,14 +259,14 @@ inline void update_rows(const Update& given, const RowUpdates& updates) {
     with_row_math(given.rule, [&]<typename Math>(Math) {
       const size_t values = width * (1 + Math::states);
       if constexpr (Math::by_row) {
-        each_updated_row(updates, values + 1,
+        each_updated_row(given, updates, width, values + 1,
                          [update = given, width](float* row, const float* gradient) {
                            update_by_row<Math>(update, row, gradient, width);
                          });
       } else if (width == 1) {
         update_single_weights<Math>(Update(given), RowUpdates(updates));
       } else {
-        each_updated_row(updates, values,
+        each_updated_row(given, updates, width, values,
                          [update = given, width](float* row, const float* gradient) {
                            update_values<Math>(update, row, row + width, width, gradient, width);
                          });

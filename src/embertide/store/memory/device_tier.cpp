@@ -306,7 +306,8 @@ void DeviceTier::queue_step(std::span<const KeyPart> parts, std::span<const Upda
     runs.push_back({items, table.dim(), update, rows.device,
                     gradients == Side::host ? updates_.put(given) : given.data(),
                     table.settings().layout.half() ? updates_.put(part.keys) : nullptr,
-                    table.noise(), overflows != nullptr ? overflows + runs.size() : nullptr});
+                    table.noise(), overflows != nullptr ? overflows + runs.size() : nullptr,
+                    table.decays() ? updates_.put<float>({part.kept, part.keys.size()}) : nullptr});
     items += is_by_row(update.rule) ? part.keys.size() : given.size();
   }
   const Runs<DeviceRowUpdate> job = updates_.put(runs, items);

@@ -20,6 +20,7 @@ struct StoreContext {
   size_t table_count = 0;  // those that are not null
   TableList expiring;      // those whose rows expire
   DeviceTier* device = nullptr;
+  size_t decay_bytes = 0;  // of all tables' records of their decay
 
   bool expired(const RowHeader& header) const {
     return tables[header.table]->ages.expired(header.step, steps);

@@ -17,7 +17,8 @@ bool has_newer_optimizer(const Json& owner) {
 
 bool is_newer_table(const Json& table) {
   const Json settings = table["settings"];
-  return settings.get("rows", "fp32").text() != "fp32" || has_newer_optimizer(settings);
+  return settings.get("rows", "fp32").text() != "fp32" || has_newer_optimizer(settings) ||
+         table.has("decay") || member(settings, "optimizer").has("row_decay");
 }
 
 // Every column of whole numbers has `exponents`, but few have an id that it changes.

@@ -15,6 +15,8 @@ using Segments = std::vector<std::shared_ptr<Segment>>;
 
 constexpr std::array key_counts = {"keys", "counted_keys", "keys_in_memory"};
 
+RowDecay decay_of(const Json& table) { return RowDecay(table.get("decay", Json::array({}))); }
+
 Json count_keys(const Table& table) {
   return Json::object({{"keys", table.size()},
                        {"counted_keys", table.counts != nullptr ? table.counts->size() : 0},
@@ -28,6 +30,7 @@ Json describe_store(Store& store, const std::vector<Json>& shards) {
     tables.push_back(Json::object({{"settings", table->settings().json},
                                    {"clock", table->clock},
                                    {"record_bytes", record_bytes}}));
+    if (table->decay.begun()) tables.back() = tables.back().with("decay", table->decay.json());
   }
   std::vector<std::array<uint64_t, key_counts.size()>> totals(tables.size());
   for (const Json& shard : shards) {
@@ -191,6 +194,7 @@ bool restore_tables(Store& store, const std::vector<Json>& saved, const std::vec
   for (size_t i = 0; i < saved.size() && i < counts.size(); ++i) {
     Table& table = store.add_table(saved[i]["settings"]);
     table.clock = saved[i]["clock"].integer();
+    table.decay = decay_of(saved[i]);
     sizes.emplace_back(&table, counts[i]["keys"].integer() / share);
     if (table.counts == nullptr) continue;
     sizes.emplace_back(table.counts, counts[i]["counted_keys"].integer() / share);
@@ -278,10 +282,12 @@ void scan_rows(const FolderReader& folder, const std::vector<std::string>& names
   const Json saved = folder.content()["store"];
   const uint64_t steps = saved["steps"].integer();
   std::vector<std::pair<TableSettings, size_t>> tables;
+  std::vector<RowDecay> decays;
   std::vector<float> weights;
   for (const Json& table : saved["tables"].items()) {
     const TableSettings settings(table["settings"]);
     tables.emplace_back(settings, std::ranges::find(names, settings.name) - names.begin());
+    decays.push_back(decay_of(table));
   }
   for (const Json& shard : saved["shards"].items()) {
     for (const auto& segment : open_segments(folder, shard)) {
@@ -299,6 +305,8 @@ void scan_rows(const FolderReader& folder, const std::vector<std::string>& names
         if (expired || place == names.size()) return;
         weights.resize(settings.dim);
         settings.layout.read(reinterpret_cast<const float*>(RecordFormat::values(record)), weights);
+        const float kept = decays[number].kept_since(header.step);
+        for (float& weight : weights) weight *= kept;
         visit(place, header.key, weights);
       });
     }
