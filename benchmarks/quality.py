@@ -34,6 +34,10 @@ CRITEO_MODELS = (
     "dlrm",
     "shared_bottom",
     "mmoe",
+    "ple",
+    "xdeepfm",
+    "autoint",
+    "final_mlp",
 )
 
 

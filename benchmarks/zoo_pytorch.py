@@ -1,6 +1,5 @@
 """The zoo in PyTorch at its best: packed sparse tables, fused optimizers, batches in memory."""
 
-import itertools
 import time
 from pathlib import Path
 
@@ -10,16 +9,8 @@ from torch import nn
 from torch.nn import functional
 
 from workloads import DIM
+from zoo_networks import LATER, tower
 from zoo_workloads import ZOO, ZooWorkload
-
-
-def tower(*widths: int, last: int | None = None) -> nn.Sequential:
-    layers = [
-        each
-        for a, b in itertools.pairwise(widths)
-        for each in (nn.Linear(a, b), nn.ReLU(inplace=True))
-    ]
-    return nn.Sequential(*layers, *([nn.Linear(widths[-1], last)] if last else []))
 
 
 class Dice(nn.Module):
@@ -43,7 +34,7 @@ class Network(nn.Module):
         self.rows = nn.Embedding(sum(sizes), DIM, sparse=True) if name != "lr" else None
         self.wide = (
             nn.Embedding(sum(sizes), 1, sparse=True)
-            if name in ("lr", "fm", "wide_deep", "deepfm")
+            if name in ("lr", "fm", "wide_deep", "deepfm", "xdeepfm")
             else None
         )
         for table in filter(None, (self.rows, self.wide)):
@@ -78,6 +69,8 @@ class Network(nn.Module):
                 f"expert{i}": tower(128, 64) for i in range(4)
             }
             parts |= {f"task{i}": tower(64, 64, last=1) for i in range(2)}
+        elif name in LATER:
+            parts["whole"] = LATER[name](len(sizes), dense)
         self.parts = nn.ModuleDict(parts)
 
     def forward(
@@ -90,6 +83,8 @@ class Network(nn.Module):
         if self.name == "lr":
             return logit
         rows = self.rows(ids)
+        if "whole" in part:
+            return logit + part["whole"](rows, dense)
         if self.name in ("fm", "deepfm"):
             logit = logit + (rows.sum(1).square().sum(1) - rows.square().sum((1, 2)))[:, None] / 2
         if self.name == "fm":

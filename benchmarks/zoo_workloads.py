@@ -49,6 +49,10 @@ ZOO = {
     ),
     "shared_bottom": ZooWorkload(25, labels=2),
     "mmoe": ZooWorkload(20, labels=2),
+    "ple": ZooWorkload(15, labels=2),
+    "xdeepfm": ZooWorkload(3),
+    "autoint": ZooWorkload(3),
+    "final_mlp": ZooWorkload(15),
     "taobao": ZooWorkload(3, batch=16_000, fields=_TAOBAO, dense=1),
 }
 

@@ -5,13 +5,14 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal, TypeAlias, Unpack, cast
 
+from ._base.arguments import text
 from ._base.options import Choice, Commas, Switch, Whole, Wholes
 from ._data.formats.split import natural_order
 from ._data.schema.schema import Schema
-from ._graph import blocks
+from ._graph import architectures, blocks
 from ._graph.blocks import Tower
 from ._graph.graph import Graph
 from ._model.definition import ModelOptions
@@ -26,11 +27,15 @@ __all__ = [
     "FM",
     "LR",
     "MLP",
+    "PLE",
+    "AutoInt",
     "DCNv2",
     "DeepFM",
+    "FinalMLP",
     "MMoE",
     "SharedBottom",
     "WideDeep",
+    "XDeepFM",
 ]
 
 HIDDEN = (256, 128)
@@ -49,9 +54,21 @@ class _Pairs(Commas):
         return {history: target for history, _, target in pairs}
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class _Names(Commas):
+    metavar: str = "NAME,NAME"
+
+    def check(self, name: str, value: Any) -> list[str]:
+        names = value.split(",") if isinstance(value, str) else value
+        if not isinstance(names, Sequence):
+            raise TypeError(f"{name} must be a list of features' names, not {value!r}")
+        return [text(name, each) for each in names]
+
+
 _Hidden: TypeAlias = Annotated[Sequence[int], _widths("layer widths")]
 _Towers: TypeAlias = Annotated[Sequence[int], _widths("each label's layers")]
 _CrossLayers: TypeAlias = Annotated[int, Whole(most=64)]
+_Heads: TypeAlias = Annotated[int, Whole(most=1024)]
 
 
 class _Options(ModelOptions, total=False):
@@ -293,3 +310,108 @@ class MMoE(Model, kind="mmoe"):
             graph.output(blocks.task_towers(graph, blocks.cut(mixed, tasks), tower, towers)),
             options,
         )
+
+
+class PLE(Model, kind="ple"):
+    """Progressive layered extraction (Tang et al., 2020). With one level it is that paper's CGC.
+
+    Each of the `levels` has shared `experts`, and `task_experts` for each label, which all have the
+    `hidden` layers. A label's gate mixes its own and the shared ones. Then come its `towers`.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: Dim = 16,
+        hidden: _Hidden = (128,),
+        *,
+        experts: Annotated[int, Whole(most=1024)] = 2,
+        task_experts: Annotated[int, Whole("each label's own experts", most=1024)] = 1,
+        levels: Annotated[int, Whole("levels of experts", most=64)] = 2,
+        towers: _Towers = (64,),
+        **options: Unpack[_Options],
+    ) -> None:
+        graph, tower = Graph(schema), _tower(options)
+        x = blocks.all_features(graph, dim)
+        mixed = architectures.layered_extraction(
+            graph, x, tower, hidden, levels=levels, shared=experts, each=task_experts
+        )
+        self._build(graph.output(blocks.task_towers(graph, mixed, tower, towers)), options)
+
+
+class XDeepFM(Model, kind="xdeepfm"):
+    """xDeepFM (Lian et al., 2018): linear terms, a compressed interaction network and an MLP.
+
+    `cin` has the count of feature maps in each of that network's layers.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
+        *,
+        cin: Annotated[Sequence[int], _widths("each interaction layer's maps")] = (16, 16),
+        **options: Unpack[_Options],
+    ) -> None:
+        graph = Graph(schema)
+        x = architectures.field_vectors(graph, dim, "xdeepfm")
+        deep = _tower(options)(graph.reshape(x, [-1]), hidden)
+        both = graph.concat([deep, architectures.compressed_interactions(graph, x, cin)])
+        self._build(graph.output(blocks.linear_terms(graph) + blocks.logits(graph, both)), options)
+
+
+class AutoInt(Model, kind="autoint"):
+    """AutoInt (Song et al., 2019): layers of self-attention among the features' vectors.
+
+    With `hidden` layers beside them it is that paper's AutoInt+.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
+        *,
+        attention_layers: Annotated[int, Whole(most=64)] = 3,
+        heads: _Heads = 2,
+        head_dim: Annotated[int, Whole("floats in each head", most=65536)] = 16,
+        **options: Unpack[_Options],
+    ) -> None:
+        graph, tower = Graph(schema), _tower(options)
+        x = architectures.field_vectors(graph, dim, "autoint")
+        deep = [tower(graph.reshape(x, [-1]), hidden)] if hidden else []
+        for i in range(attention_layers):
+            x = architectures.interacting_layer(graph, x, heads, head_dim, f"attention{i}")
+        both = graph.concat([*deep, graph.reshape(x, [-1])], name="joined")
+        self._build(graph.output(blocks.logits(graph, both)), options)
+
+
+class FinalMLP(Model, kind="final_mlp"):
+    """FinalMLP (Mao et al., 2023): two MLPs over gated features, fused by bilinear `heads`.
+
+    The streams have the `hidden` and the `second_hidden` layers. Each has a gate with the `gate`
+    layers, which reads the features in `context` or `second_context`, or else a learned condition.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: Dim = 16,
+        hidden: _Hidden = HIDDEN,
+        *,
+        second_hidden: Annotated[Sequence[int], _widths("the second stream's layers")] = (128, 64),
+        gate: Annotated[Sequence[int], _widths("the layers of each stream's gate")] = (32,),
+        context: Annotated[Sequence[str] | None, _Names("the first gate's features")] = None,
+        second_context: Annotated[Sequence[str] | None, _Names("the second gate's")] = None,
+        heads: _Heads = 2,
+        **options: Unpack[_Options],
+    ) -> None:
+        graph, tower = Graph(schema), _tower(options)
+        if not hidden or not second_hidden:
+            raise ValueError("each of final_mlp's streams needs a hidden layer")
+        x = blocks.all_features(graph, dim)
+        first = architectures.selected(graph, x, context or (), dim, gate, "gate")
+        second = architectures.selected(graph, x, second_context or (), dim, gate, "second_gate")
+        streams = tower(first, hidden), tower(second, second_hidden, "second_hidden")
+        self._build(graph.output(architectures.bilinear_fusion(graph, *streams, heads)), options)

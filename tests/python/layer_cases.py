@@ -57,6 +57,23 @@ LAYERS = {
     "number_vectors": lambda g, x: g.number_vectors(x, 3),
     "fm": lambda g, x: g.fm(g.reshape(x, [4, 5])),
     "dot interaction": lambda g, x: g.dot_interaction(g.reshape(g.linear(x, 19 * 21), [19, 21])),
+    "project": lambda g, x: g.project(g.reshape(x, [4, 5]), 19),
+    "self-attention": lambda g, x: g.self_attention(
+        *(g.reshape(g.linear(x * 3, 18 * 6), [18, 6]) for _ in range(3)), heads=2
+    ),
+    "self-attention of one tensor": lambda g, x: g.self_attention(
+        y := g.reshape(x, [5, 4]), y, y, scale=2
+    ),
+    "compressed interaction": lambda g, x: g.compressed_interaction(
+        g.compressed_interaction(y := g.reshape(x, [4, 5]), y, 3), y, 2
+    ),
+    "vectors of a list's ids": lambda g, x: g.pool(
+        g.compressed_interaction(
+            y := g.project(g.reshape(g.sequence("seen", 6), [2, 3]), 4),
+            g.self_attention(y, y, y, 2),
+            3,
+        )
+    ),
     "pool": lambda g, x: g.pool(g.linear(g.sequence("seen", 6), 3, "prelu")),
     "attention": attend(False),
     "attention with softmax": attend(True),

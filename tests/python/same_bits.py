@@ -73,7 +73,7 @@ def trained(model, data, rows, **recipe):
 def of_models(rows):
     kinds = [each for each in vars(models).values() if getattr(each, "__base__", 0) is et.Model]
     for kind, place, recipe in itertools.product(kinds, PLACES, RECIPES):
-        data = data_of(rows, several=kind in (models.SharedBottom, models.MMoE))
+        data = data_of(rows, several=kind in (models.SharedBottom, models.MMoE, models.PLE))
         model = kind(data.schema, threads=2, **PLACES[place])
         yield f"{kind.__name__} {place} {recipe}", trained(model, data, rows, **RECIPES[recipe])
 

@@ -185,6 +185,18 @@ class Twin:
     def _number_vectors(self, layer, x):
         return x[:, :, None] * self.weights[layer["name"] + ".weight"]
 
+    def _project(self, layer, x):
+        return x @ self.weights[layer["name"] + ".weight"]
+
+    def _self_attention(self, layer, *inputs):
+        by_head = (x.unflatten(2, (layer["heads"], -1)).transpose(1, 2) for x in inputs)
+        mixed = functional.scaled_dot_product_attention(*by_head, scale=layer["scale"])
+        return mixed.transpose(1, 2)
+
+    def _compressed_interaction(self, layer, a, b):
+        weight = self.weights[layer["name"] + ".weight"].unflatten(0, (a.shape[1], -1))
+        return torch.einsum("bid,bjd,ijh->bhd", a, b, weight)
+
     def _fm(self, layer, x):
         return self._dot_interaction(layer, x).sum(1)
 

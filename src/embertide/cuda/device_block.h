@@ -104,6 +104,16 @@ class DeviceBlock : public BlockView {
           return a.at(r, c / cols, k) * b.at(r, k, c % cols);
         });
   }
+  void sum_products(float* out, const RowFactors& a, const RowFactors& b) const {
+    const size_t cols = b.first.cols();
+    const size_t depth = a.first.cols();
+    sum_columns(
+        out, a.first.rows() * cols, ET_KERNEL(size_t r, size_t c) {
+          float sum = 0;
+          for (size_t k = 0; k < depth; ++k) sum += a.at(r, c / cols, k) * b.at(r, k, c % cols);
+          return sum;
+        });
+  }
 
   Matrix scratch(size_t rows, size_t cols) const {
     return packed_matrix(room_->scratch.floats(rows * cols), rows, cols);

@@ -71,6 +71,8 @@ struct FixedTerms {
 struct RowFactors {
   RowFactors(ConstMatrix all, size_t rows, size_t cols, bool transposed = false)
       : first{packed_matrix(all.data, rows, cols), transposed}, step(all.stride) {}
+  // The same one for every row.
+  explicit RowFactors(ConstMatrix shared) : first{shared}, step(0) {}
 
   Factor of_row(size_t r) const {
     Factor factor = first;
@@ -83,6 +85,11 @@ struct RowFactors {
   RowFactors turned() const {
     RowFactors other = *this;
     other.first.transposed = !first.transposed;
+    return other;
+  }
+  RowFactors col_range(size_t begin, size_t end) const {
+    RowFactors other = *this;
+    other.first = first.col_range(begin, end);
     return other;
   }
 

@@ -41,6 +41,10 @@ void CpuBlock::multiply_rows(const RowFactors& a, const RowFactors& b, const Tar
   }
 }
 
+void CpuBlock::sum_products(float* out, const RowFactors& a, const RowFactors& b) const {
+  multiply_rows(a, b, {{out, rows(), a.first.rows() * b.first.cols(), 0}, true});
+}
+
 Matrix CpuBlock::scratch(size_t rows, size_t cols) const {
   thread_local Buffer<float> values;
   values.resize(std::max<size_t>(rows * cols, 1));

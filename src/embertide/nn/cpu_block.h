@@ -116,6 +116,8 @@ class CpuBlock : public BlockView {
   }
   // Each row of the target starts with the product of that row's factors.
   void multiply_rows(const RowFactors& a, const RowFactors& b, const Target& target) const;
+  // Sums those products over the block's rows, into a parameter_gradient().
+  void sum_products(float* out, const RowFactors& a, const RowFactors& b) const;
 
   // Each is valid until it is next called, or the pass ends.
   Matrix scratch(size_t rows, size_t cols) const;

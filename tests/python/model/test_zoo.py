@@ -28,12 +28,16 @@ CASES = [
     (models.DIN, SMALL | {"softmax": False, "history": {"seen": "item_id"}}),
     (models.SharedBottom, SMALL),
     (models.MMoE, SMALL),
+    (models.PLE, SMALL | {"hidden": [16]}),
+    (models.XDeepFM, SMALL),
+    (models.AutoInt, SMALL | {"head_dim": 4}),
+    (models.FinalMLP, SMALL | {"second_hidden": [6], "context": ["user_id", "x"]}),
 ]
 
 
 @pytest.mark.parametrize(("kind", "options"), CASES, ids=[kind.__name__ for kind, _ in CASES])
 def test_fifty_steps_match_pytorch_and_the_export_serves(visits, kind, options, tmp_path):
-    several = kind in (models.SharedBottom, models.MMoE)
+    several = kind in (models.SharedBottom, models.MMoE, models.PLE)
     labels = ["click", Label("buy", loss_weight=2)] if several else "click"
     data = et.Dataset(visits, labels, 64, ignore="spend,shelf" + ",buy" * (not several))
     batches = list(data)

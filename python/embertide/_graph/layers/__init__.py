@@ -9,11 +9,12 @@ from .base import LAYER_TYPES, Name
 from .products import Products
 from .ragged import Ragged
 from .shapes import Shapes
+from .vectors import Vectors
 
 __all__ = ["ACTIVATIONS", "LAYER_TYPES", "Layers", "Name", "graph_of"]
 
 
-class Layers(Products, Activations, Arithmetic, Shapes, Ragged):
+class Layers(Products, Activations, Arithmetic, Shapes, Ragged, Vectors):
     """A layer's `name` defaults to its type and a number. It settles the starting weights."""
 
 

@@ -73,7 +73,8 @@ def _shared(takers: dict[str, Option]) -> Option:
         by_default[each.default].append(model)
     help = option.help
     if len(takers) < len(MODELS) / 2:
-        whom = f"for {' and '.join(takers)}"
+        *firsts, last = takers
+        whom = f"for {', '.join(firsts)}{' and ' * bool(firsts)}{last}"
         help = f"{whom} ({help})" if "default" in help else f"{whom}: {help}" if help else whom
     if others := [f", or for {' and '.join(m)} {spelled(d)}" for d, m in by_default.items()][1:]:
         help += f" (default: {spelled(option.default)}{''.join(others)})"
