@@ -7,6 +7,7 @@
 #include <climits>
 #include <exception>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -90,24 +91,33 @@ class Loop {
 
 // Hands out the tasks of one loop after another. A thread touches the loop only while it holds a
 // task, so one that comes late does no harm, and the caller waits for no thread that has none.
+//
+// Tasks are dealt round into hands. A thread plays its own before it helps with the others, so a
+// task of a given number usually finds in its cache what the last loop's left there.
 class alignas(64) Board {
  public:
   bool try_take() { return !taken_ && !taken_.exchange(true); }
   void give_back() { taken_ = false; }
 
-  void post(Loop& loop) {
+  void post(Loop& loop, size_t threads) {
+    const size_t hands = std::min({threads, loop.tasks(), hands_.size()});
     loop_ = &loop;
+    dealt_ = hands;
     unfinished_ = loop.tasks();
-    unclaimed_ = static_cast<int64_t>(loop.tasks());
+    for (size_t hand = hands; hand-- > 0;) hands_[hand].left = static_cast<int64_t>(size_of(hand));
   }
-  int64_t unclaimed() const { return unclaimed_; }
+  int64_t unclaimed() const {
+    int64_t count = 0;
+    for (const Hand& hand : std::span(hands_).first(taken_ ? dealt_.load() : 0)) {
+      count += std::max<int64_t>(hand.left, 0);
+    }
+    return count;
+  }
 
-  void work() {
+  void work(size_t thread) {
     const FlushDenormals flush;
     size_t done = 0;
-    for (int64_t left = unclaimed_--; left > 0; left = unclaimed_--, ++done) {
-      loop_->run(loop_->tasks() - static_cast<size_t>(left));
-    }
+    for (size_t turn = 0, hands = dealt_; turn < hands; ++turn) done += play((thread + turn) % hands);
     if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.notify(1);
   }
   void wait() {
@@ -115,11 +125,26 @@ class alignas(64) Board {
   }
 
  private:
+  struct alignas(64) Hand {
+    std::atomic<int64_t> left{0};  // a thread that comes too late may take it below 0
+  };
+
+  size_t size_of(size_t hand) const { return ceil_div(loop_->tasks() - hand, dealt_); }
+
+  size_t play(size_t hand) {
+    for (size_t done = 0;; ++done) {
+      const int64_t left = hands_[hand].left > 0 ? hands_[hand].left-- : 0;
+      if (left <= 0) return done;
+      loop_->run(hand + (size_of(hand) - static_cast<size_t>(left)) * dealt_);
+    }
+  }
+
   std::atomic<bool> taken_{false};
   Loop* loop_ = nullptr;
-  std::atomic<int64_t> unclaimed_{0};  // each thread that comes too late takes it further below 0
+  std::atomic<size_t> dealt_{0};  // how many hands
   std::atomic<size_t> unfinished_{0};
   Wakeup finished_;
+  std::array<Hand, 32> hands_;
 };
 
 // Its address tells threads apart.
@@ -140,20 +165,21 @@ class ThreadPool::OpenMp {
     if (loaded == nullptr) return;
     parallel_ = reinterpret_cast<Parallel>(dlsym(loaded, "GOMP_parallel"));
     team_size_ = reinterpret_cast<int (*)()>(dlsym(loaded, "omp_get_max_threads"));
+    thread_number_ = reinterpret_cast<int (*)()>(dlsym(loaded, "omp_get_thread_num"));
   }
 
   bool has(size_t threads) const {
-    return parallel_ != nullptr && team_size_ != nullptr &&
+    return parallel_ != nullptr && team_size_ != nullptr && thread_number_ != nullptr &&
            std::cmp_less_equal(threads, team_size_());
   }
 
   // A team of another size would end and start threads, so those beyond `threads` only look in.
   void run(Loop& loop, size_t threads) const {
     Board board;
-    board.post(loop);
-    std::atomic<size_t> joined{0};
+    board.post(loop, threads);
     const auto join = [&] {
-      if (joined++ < threads) board.work();
+      const auto thread = static_cast<size_t>(thread_number_());
+      if (thread < threads) board.work(thread);
     };
     FunctionRef<void()> task(join);
     parallel_([](void* given) { (*static_cast<FunctionRef<void()>*>(given))(); }, &task, 0, 0);
@@ -164,13 +190,14 @@ class ThreadPool::OpenMp {
 
   Parallel parallel_ = nullptr;
   int (*team_size_)() = nullptr;
+  int (*thread_number_)() = nullptr;
 };
 
 class ThreadPool::Workers {
  public:
   explicit Workers(size_t count) {
     try {
-      for (size_t i = 0; i < count; ++i) threads_.emplace_back([this] { serve(); });
+      for (size_t i = 0; i < count; ++i) threads_.emplace_back([this, i] { serve(i + 1); });
     } catch (const std::system_error& error) {
       stop();
       fail(ErrorKind::io, "cannot start ", count + 1, " threads: ", error.what());
@@ -183,9 +210,9 @@ class ThreadPool::Workers {
   void run(Loop& loop) {
     for (Board& board : boards_) {
       if (!board.try_take()) continue;
-      board.post(loop);
+      board.post(loop, threads_.size() + 1);
       call_helpers(board);
-      board.work();
+      board.work(0);
       board.wait();
       board.give_back();
       return;
@@ -207,7 +234,7 @@ class ThreadPool::Workers {
     return nullptr;
   }
 
-  void serve() {
+  void serve(size_t thread) {
     for (;;) {
       Board* open = nullptr;
       work_came_.wait_until([&] {
@@ -216,7 +243,7 @@ class ThreadPool::Workers {
       });
       if (stopping_) return;
       call_helpers(*open);
-      open->work();
+      open->work(thread);
     }
   }
 

@@ -32,9 +32,8 @@ void RowPool::allocate(size_t count, Slot* slots, ThreadPool& threads) {
   values_.resize(total * width_);
   headers_.resize(total);
   used_ += count;
-  for (Slot& slot : std::span(slots, reused)) {
-    slot = std::exchange(first_free_, static_cast<Slot>(headers_[first_free_].key));
-  }
+  std::copy(free_.end() - reused, free_.end(), slots);
+  free_.resize(free_.size() - reused);
   std::iota(slots + reused, slots + count, static_cast<Slot>(first));
 }
 
@@ -71,19 +70,16 @@ void RowPool::populate(size_t total, ThreadPool& threads) {
 }
 
 void RowPool::release(Slot slot) {
-  headers_[slot] = {.key = first_free_};
+  free_.push_back(slot);
+  headers_[slot] = {};
   if (!homes_.empty()) set_home(slot, nowhere);
   if (slot < device_places_.size()) device_places_[slot] = 0;
-  first_free_ = slot;
   --used_;
 }
 
 void RowPool::truncate(size_t count) {
-  for (Slot slot = std::exchange(first_free_, no_row); slot != no_row;) {
-    const auto next = static_cast<Slot>(headers_[slot].key);
-    if (slot <= count) headers_[slot].key = std::exchange(first_free_, slot);
-    slot = next;
-  }
+  const auto gone = std::ranges::remove_if(free_, [count](Slot slot) { return slot > count; });
+  free_.truncate(free_.size() - gone.size());
   values_.truncate((count + 1) * width_);
   headers_.truncate(count + 1);
   if (!homes_.empty()) homes_.truncate(count + 1);

@@ -87,7 +87,7 @@ class RowPool {
   Buffer<RowHeader> headers_;
   Buffer<Home> homes_;
   Buffer<uint32_t> device_places_;
-  Slot first_free_ = no_row;  // free slots are chained through their headers' keys
+  Buffer<Slot> free_;  // paid for by the index entries that they no longer have
 };
 
 }  // namespace embertide

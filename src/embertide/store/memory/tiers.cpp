@@ -134,7 +134,9 @@ void Tiers::unlink(std::span<const Slot> slots, bool to_disk, size_t& done) {
     if (i + lead < slots.size()) pool_.prefetch_notes(slots[i + lead]);
     const Table& table = table_of(slots[i]);
     table.index.prefetch(pool_.header(slots[i]).key);
-    if (to_disk) table.disk_index.prefetch_to_change(pool_.header(slots[i]).key);
+    if (!to_disk) return;
+    table.disk_index.prefetch_to_change(pool_.header(slots[i]).key);
+    foresight().prefetch(slots[i]);
   };
   run_ahead(slots.size(), lead, ask, [&](size_t i) {
     const Key key = pool_.header(slots[i]).key;
