@@ -59,6 +59,12 @@ inline Json table_settings(const std::string& name, size_t dim, const Json& opti
                        {"initializer", Json::parse(R"({"type": "normal", "mean": 0, "std": 1})")}});
 }
 
+// Settings of a table "t" whose rows take about 200 bytes, as floats or compactly.
+inline Json table_of_200_bytes(bool compact) {
+  if (!compact) return table_settings("t", 16, adam());
+  return table_settings("t", 46, adam().with("type", "rowwise_adam")).with("rows", "fp16");
+}
+
 inline bool has_device() {
   size_t count = 0;
   error_of([&] { count = device_count(); });

@@ -60,15 +60,14 @@ TEST(Eviction, TakesUnneededRowsFirstAndThenThoseNeededLatest) {
 // Batches of random keys among many more than fit, each of which is hinted two steps before.
 class Foreseeing {
  public:
-  static constexpr size_t dim = 16;
   static constexpr size_t all_keys = 100'000;
   static constexpr size_t steps = 120;
 
-  Foreseeing(size_t budget, size_t window, const DiskOptions& disk = {}, uint64_t min_count = 1)
+  Foreseeing(size_t budget, size_t window, const DiskOptions& disk = {},
+             const Json& settings = table_of_200_bytes(false))
       : tables(
             std::make_shared<Store>(StoreOptions{.threads = 2, .budget = {budget}, .disk = disk})),
-        table(tables.store().add_table(
-            table_settings("t", dim, adam()).with("min_count", min_count))),
+        table(tables.store().add_table(settings)),
         window_(window) {
     for (size_t first = 0; first < all_keys; first += 1000) {
       std::vector<Key> keys(1000);
@@ -92,7 +91,7 @@ class Foreseeing {
       if (foreseen_ > step) tables.store().residence().foresee({&coming, 1}, foreseen_ - step);
     }
     if (step + 2 < steps) tables.prefetch(std::vector<FieldIds>{{&table, batches_[step + 2]}});
-    add_gradients(tables, {&table, keys}, Random(step).floats(keys.size() * dim));
+    add_gradients(tables, {&table, keys}, Random(step).floats(keys.size() * table.dim()));
     attempt([&] { tables.step(); });
   }
   Foreseeing& train() {
@@ -131,14 +130,21 @@ TEST(Foresight, SavesMostReadsAndChangesNoBit) {
 }
 
 TEST(Foresight, CountsAndAdmitsNothing) {
-  EXPECT_TRUE(Foreseeing(8'000'000, 60, {}, 3).train().rows() ==
-              Foreseeing(0, 0, {}, 3).train().rows());
+  const Json settings = table_of_200_bytes(false).with("min_count", uint64_t{3});
+  EXPECT_TRUE(Foreseeing(8'000'000, 60, {}, settings).train().rows() ==
+              Foreseeing(0, 0, {}, settings).train().rows());
 }
 
-TEST(Foresight, AFullDiskLosesNoRow) {
+class ForesightWithFaults : public testing::TestWithParam<bool> {
+ protected:
+  Json settings = table_of_200_bytes(GetParam());
+};
+INSTANTIATE_TEST_SUITE_P(Compact, ForesightWithFaults, testing::Bool());
+
+TEST_P(ForesightWithFaults, AFullDiskLosesNoRow) {
   const TempFolder temp;
   FaultyFiles files;
-  Foreseeing seeing(foreseeing_budget, 60, {temp / "spill", &files});
+  Foreseeing seeing(foreseeing_budget, 60, {temp / "spill", &files}, settings);
   size_t failures = 0;
   for (size_t step = 0; step < Foreseeing::steps; ++step) {
     if (step % 20 == 0) files.fail_after(step / 20 % 2, true);
@@ -151,12 +157,12 @@ TEST(Foresight, AFullDiskLosesNoRow) {
   }
   files.heal();
   EXPECT_GT(failures, 1U);
-  EXPECT_TRUE(seeing.rows() == Foreseeing(0, 0).train().rows());
+  EXPECT_TRUE(seeing.rows() == Foreseeing(0, 0, {}, settings).train().rows());
 }
 
-TEST(Foresight, DamageIsFoundInRowsThatComeEarly) {
+TEST_P(ForesightWithFaults, DamageIsFoundInRowsThatComeEarly) {
   const TempFolder temp;
-  Foreseeing seeing(foreseeing_budget, 60, {temp / "spill"});
+  Foreseeing seeing(foreseeing_budget, 60, {temp / "spill"}, settings);
   RowLog& log = seeing.table.tiers().log();
   log.flush();
   const Segment& segment = *log.segments().begin()->second;

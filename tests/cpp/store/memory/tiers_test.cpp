@@ -7,7 +7,6 @@
 namespace embertide {
 namespace {
 
-constexpr size_t row_dim = 16;
 constexpr size_t record_bytes = 212;
 constexpr size_t budget = 6'000'000;
 
@@ -19,15 +18,15 @@ std::vector<Key> key_range(size_t begin, size_t end) {
 
 class TieredTable {
  public:
-  TieredTable(size_t bytes, const DiskOptions& disk, uint64_t expire_after = 0)
+  TieredTable(size_t bytes, const DiskOptions& disk,
+              const Json& settings = table_of_200_bytes(false))
       : tables(
             std::make_shared<Store>(StoreOptions{.threads = 2, .budget = {bytes}, .disk = disk})),
-        table(tables.store().add_table(
-            table_settings("t", row_dim, adam()).with("expire_after", expire_after))) {}
+        table(tables.store().add_table(settings)) {}
 
   void train(const std::vector<Key>& keys) {
     lookup(tables, {&table, keys}, Access::train);
-    add_gradients(tables, {&table, keys}, Random(keys[0]).floats(keys.size() * row_dim));
+    add_gradients(tables, {&table, keys}, Random(keys[0]).floats(keys.size() * table.dim()));
     tables.step();
   }
   void train_range(size_t begin, size_t end) {
@@ -130,8 +129,9 @@ TEST(Tiers, CompactionKeepsTheDiskUnderTwiceTheLiveRows) {
 
 TEST(Tiers, ExpiredRowsGiveTheirSpaceBack) {
   const TempFolder temp;
-  TieredTable tight(budget, {temp / "spill"}, 60);
-  TieredTable roomy(0, {}, 60);
+  const Json expiring = table_of_200_bytes(false).with("expire_after", uint64_t{60});
+  TieredTable tight(budget, {temp / "spill"}, expiring);
+  TieredTable roomy(0, {}, expiring);
   for (TieredTable* each : {&tight, &roomy}) {
     each->train_range(0, 200'000);
     EXPECT_EQ(each->table.size(), 30'000U);
@@ -140,11 +140,17 @@ TEST(Tiers, ExpiredRowsGiveTheirSpaceBack) {
   EXPECT_LT(folder_bytes(temp / "spill"), 2 * 30'000 * record_bytes);
 }
 
-TEST(Tiers, AFullDiskThrowsAndLosesNothing) {
+class TiersWithFaults : public testing::TestWithParam<bool> {
+ protected:
+  Json settings = table_of_200_bytes(GetParam());
+};
+INSTANTIATE_TEST_SUITE_P(Compact, TiersWithFaults, testing::Bool());
+
+TEST_P(TiersWithFaults, AFullDiskThrowsAndLosesNothing) {
   const TempFolder temp;
   FaultyFiles files;
-  TieredTable tight(budget, {temp / "spill", &files});
-  TieredTable roomy(0, {});
+  TieredTable tight(budget, {temp / "spill", &files}, settings);
+  TieredTable roomy(0, {}, settings);
   size_t failures = 0;
   for (size_t begin = 0; begin < 60'000; begin += 500) {
     const std::vector<Key> keys = key_range(begin % 40'000, begin % 40'000 + 500);
@@ -183,12 +189,12 @@ TEST(Checkpoint, WritesOnlyWhatChangedAndOutlivesTheOthers) {
 }
 
 // Whether the save reached the failing call.
-bool survives_failure(size_t calls, bool crash, bool spills, bool links) {
+bool survives_failure(const Json& settings, size_t calls, bool crash, bool spills, bool links) {
   const TempFolder temp;
   const std::string folder = temp / "saved";
   FaultyFiles files;
   files.can_link = links;
-  TieredTable store(spills ? 2'400'000 : 0, {spills ? temp / "spill" : "", &files});
+  TieredTable store(spills ? 2'400'000 : 0, {spills ? temp / "spill" : "", &files}, settings);
   store.train_range(0, 2000);
   const Contents before = store.rows();
   save(store.tables.store(), files, folder);
@@ -210,11 +216,11 @@ bool survives_failure(size_t calls, bool crash, bool spills, bool links) {
   return reached;
 }
 
-TEST(Checkpoint, AFailureAtAnyCallLeavesOneWholeStateAndTheNextSaveWorks) {
+TEST_P(TiersWithFaults, AFailureAtAnyCallOfASaveLeavesOneWholeStateAndTheNextWorks) {
   for (const bool crash : {false, true}) {
     for (const auto& [spills, links] : {std::pair(false, true), {true, true}, {true, false}}) {
       size_t calls = 0;
-      while (survives_failure(calls, crash, spills, links)) ++calls;
+      while (survives_failure(settings, calls, crash, spills, links)) ++calls;
       EXPECT_GT(calls, 10U);
     }
   }
