@@ -117,7 +117,8 @@ class alignas(64) Board {
   void work(size_t thread) {
     const FlushDenormals flush;
     size_t done = 0;
-    for (size_t turn = 0, hands = dealt_; turn < hands; ++turn) done += play((thread + turn) % hands);
+    for (size_t turn = 0, hands = dealt_; turn < hands; ++turn)
+      done += play((thread + turn) % hands);
     if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.notify(1);
   }
   void wait() {

@@ -19,6 +19,9 @@ namespace embertide {
 // A row's place in memory: its index in a matrix whose rows hold weights, then optimizer state.
 using Slot = uint32_t;
 
+inline constexpr size_t widest_row = 65536;
+alignas(64) inline float zero_row[widest_row];  // not const, or the library would hold its bytes
+
 // Values are centre + scale * f(reach * u), for u uniform on (-1, 1). A bell's f is inverse_erf;
 // otherwise f is the identity.
 struct Distribution {

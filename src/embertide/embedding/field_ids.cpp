@@ -1,5 +1,6 @@
 #include "embertide/embedding/field_ids.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace embertide {
@@ -17,6 +18,13 @@ double bag_divisor(const FieldIds& field, size_t begin, size_t end) {
 }
 
 }  // namespace
+
+uint32_t FieldIds::longest_bag() const {
+  uint32_t longest = 0;
+  for (size_t i = 1; i < offsets.size(); ++i)
+    longest = std::max(longest, offsets[i] - offsets[i - 1]);
+  return longest;
+}
 
 void FieldIds::write_scales(float* scales) const {
   for (size_t bag = 0; bag + 1 < offsets.size(); ++bag) {

@@ -24,6 +24,7 @@ struct FieldIds {
   Pooling pooling = Pooling::sum;
 
   size_t bags() const { return offsets.empty() ? keys.size() : offsets.size() - 1; }
+  uint32_t longest_bag() const;  // 0 without offsets
   // Whether a bag is anything but the plain sum of its rows. If so, each id has a scale.
   bool scaled() const { return !offsets.empty() && (pooling != Pooling::sum || !weights.empty()); }
   void write_scales(float* scales) const;

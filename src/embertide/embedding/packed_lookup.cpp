@@ -25,8 +25,17 @@ void PackedLookup::prepare(std::span<const FieldIds> fields, ThreadPool& threads
 }
 
 void PackedLookup::describe_bags(size_t index) {
-  const FieldIds& field = fields_[index];
+  FieldIds& field = fields_[index];
   uint32_t* bags = bags_.data() + keys_.first_place(index);
+  // Most such fields are single ids of which some are missing, at random. Those need no scales, and
+  // no branch: an empty bag's number is written over by the next.
+  if (field.weights.empty() && field.longest_bag() <= 1) {
+    field.pooling = Pooling::sum;
+    for (uint32_t bag = 0; bag < field.offsets.size() && field.offsets[bag] < field.keys.size();
+         ++bag)
+      bags[field.offsets[bag]] = bag;
+    return;
+  }
   for (uint32_t bag = 0; bag + 1 < field.offsets.size(); ++bag) {
     std::fill(bags + field.offsets[bag], bags + field.offsets[bag + 1], bag);
   }

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "embertide/base/error.h"
-#include "embertide/store/table.h"
+#include "embertide/compute/kernels.h"
 
 namespace embertide {
 namespace {
@@ -121,10 +121,7 @@ std::shared_ptr<SlotTable> SlotTable::in_memory(RowCursor& rows, size_t row_byte
   return table;
 }
 
-const std::byte* SlotTable::zeros() {
-  alignas(64) static std::byte row[TableSettings::max_dim * sizeof(float)];
-  return row;
-}
+const std::byte* SlotTable::zeros() { return reinterpret_cast<const std::byte*>(zero_row); }
 
 void SlotTable::check_group(uint64_t group) const {
   const uint64_t start = group << group_bits_;

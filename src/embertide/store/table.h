@@ -17,7 +17,7 @@ class Tiers;
 
 // What a table is, apart from its rows. All of it is saved.
 struct TableSettings {
-  static constexpr size_t max_dim = 65536;
+  static constexpr size_t max_dim = widest_row;
   static constexpr size_t max_min_count = 1'000'000;  // counts are floats, and exact to 2^24
 
   // Reads `name`, `dim`, `optimizer`, `rows`, `initializer`, `min_count` and `expire_after`.

@@ -7,11 +7,13 @@ namespace embertide {
 namespace {
 
 struct OwnedField {
-  OwnedField(Table& table, size_t bags, bool lists, bool weighted, Pooling pooling,
+  // Bags hold 0 to `longest` ids. If that is 0, each is one id, without offsets.
+  OwnedField(Table& table, size_t bags, size_t longest, bool weighted, Pooling pooling,
              Random& random) {
+    const bool lists = longest > 0;
     if (lists) offsets.push_back(0);
     for (size_t bag = 0; bag < bags; ++bag) {
-      for (size_t i = lists ? random.below(4) : 1; i > 0; --i) {
+      for (size_t i = lists ? random.below(longest + 1) : 1; i > 0; --i) {
         keys.push_back(random.below(1 + random.below(3000)) - 2);
         if (weighted) weights.push_back(0.5F + static_cast<float>(random.below(4)));
       }
@@ -85,13 +87,13 @@ Sums run_step(size_t threads) {
   Table& unused = store.add_table(table_settings("empty", 1, adam()));
   Random random(5);
   std::vector<OwnedField> fields;
-  fields.emplace_back(shared, 20'000, false, false, Pooling::sum, random);
-  fields.emplace_back(odd, 300, true, true, Pooling::sqrtn, random);
-  fields.emplace_back(shared, 9000, true, true, Pooling::mean, random);
-  fields.emplace_back(unused, 0, false, false, Pooling::sum, random);
+  fields.emplace_back(shared, 20'000, 0, false, Pooling::sum, random);
+  fields.emplace_back(odd, 300, 3, true, Pooling::sqrtn, random);
+  fields.emplace_back(shared, 9000, 3, true, Pooling::mean, random);
+  fields.emplace_back(unused, 0, 0, false, Pooling::sum, random);
   for (size_t i = 0; i < 20; ++i) {
-    fields.emplace_back(i % 2 == 0 ? odd : shared, 100, true, false, static_cast<Pooling>(i % 3),
-                        random);
+    fields.emplace_back(i % 2 == 0 ? odd : shared, 100, 1 + i / 2 % 3, false,
+                        static_cast<Pooling>(i % 3), random);
   }
   std::vector<FieldIds> ids;
   std::vector<Matrix> outputs;

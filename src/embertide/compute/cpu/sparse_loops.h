@@ -114,19 +114,25 @@ ET_INLINE void pool_rows(const IdRows& given, const uint32_t* offsets, const flo
                          Matrix out) {
   with_width(out.cols, [=, ids = given](auto width) {
     const size_t end = offsets[out.rows];
+    const auto add = [&](size_t i, const float* row, float* sum) {
+      if (i + fetch_ahead < end) prefetch_weights<Halves>(ids, i + fetch_ahead, width);
+      float scale = scales != nullptr ? scales[i] : 1;
+      if (ids.kept != nullptr) scale *= ids.kept[ids.unique[i]];
+      if constexpr (Halves) {
+        add_scaled_halves(scale, row, sum, width);
+      } else {
+        add_scaled(scale, row, sum, width);
+      }
+    };
     for (size_t bag = 0; bag < out.rows; ++bag) {
       if (bag + fetch_ahead < out.rows) prefetch_values(out.row(bag + fetch_ahead), width);
       zero_values(out.row(bag), width);
-      for (size_t i = offsets[bag]; i < offsets[bag + 1]; ++i) {
-        if (i + fetch_ahead < end) prefetch_weights<Halves>(ids, i + fetch_ahead, width);
-        float scale = scales != nullptr ? scales[i] : 1;
-        if (ids.kept != nullptr) scale *= ids.kept[ids.unique[i]];
-        if constexpr (Halves) {
-          add_scaled_halves(scale, row_of(ids, i), out.row(bag), width);
-        } else {
-          add_scaled(scale, row_of(ids, i), out.row(bag), width);
-        }
-      }
+      const size_t first = offsets[bag];
+      if (first == end) continue;
+      // Missing ids make empty bags at random, so those add a row of zeros in place of a branch.
+      const float* const firsts[] = {zero_row, row_of(ids, first)};
+      add(first, firsts[first < offsets[bag + 1] ? 1 : 0], out.row(bag));
+      for (size_t i = first + 1; i < offsets[bag + 1]; ++i) add(i, row_of(ids, i), out.row(bag));
     }
   });
 }
