@@ -1,6 +1,7 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 
+#include "attachments.h"
 #include "embertide/serve/exporter.h"
 #include "embertide/serve/served_model.h"
 #include "parameters.h"
@@ -58,6 +59,10 @@ void bind_export(nb::module_& module) {
   module.def("export_model", &run_export, nb::arg("model"), nb::arg("out"), nb::arg("coding"),
              nb::arg("since").none(), nb::arg("memory"), WithoutGil());
   module.def("saved_parameters", &saved_parameters);
+  module.def("saved_attachment", [](const std::string& folder, const std::string& name) {
+    return attachment_array(
+        name, [&] { return read_attachments(FolderReader(local_file_system(), folder)); });
+  });
   nb::class_<ExportedRows>(module, "ExportedRows")
       .def(nb::init<std::string>())
       .def("start", &ExportedRows::start)

@@ -2,6 +2,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
+#include "attachments.h"
 #include "embertide/compute/levels.h"
 #include "embertide/data/source.h"
 #include "embertide/embedding/eager_tables.h"
@@ -63,8 +64,14 @@ void write_network(Model& model, const Vector<const float>& values) {
   std::ranges::copy(span_of(values), model.weights().whole().begin());
 }
 
+void attach(Model& model, const std::string& name, const std::optional<std::string>& path) {
+  model.attach(name, path ? std::make_shared<Attachment>(local_file_system(), *path) : nullptr);
+}
+
 void bind_model_class(nb::module_& module) {
-  nb::class_<Model>(module, "Model")
+  nb::class_<Model> model(module, "Model");
+  def_attachments(model, [](Model& self) { return self.attachments(); });
+  model.def("attach", &attach, nb::arg("name"), nb::arg("path").none(), WithoutGil())
       .def_static(
           "create",
           [](const std::string& definition, EagerTables& tables) {

@@ -5,6 +5,7 @@
 #include <nanobind/typing.h>
 
 #include "arrow.h"
+#include "attachments.h"
 #include "embertide/serve/export_scorer.h"
 #include "parameters.h"
 #include "plain_request.h"
@@ -99,8 +100,9 @@ auto network_inputs(Predictor& predictor, const ArrowColumns& given, size_t rows
 }  // namespace
 
 void bind_predictor(nb::module_& module) {
-  nb::class_<Predictor>(module, "Predictor")
-      .def(nb::init<std::string, size_t>(), WithoutGil())
+  nb::class_<Predictor> predictor(module, "Predictor");
+  def_attachments(predictor, [](Predictor& self) { return self.model()->attachments(); });
+  predictor.def(nb::init<std::string, size_t>(), WithoutGil())
       .def("definition", [](Predictor& self) { return self.structure().definition().dump(); })
       .def("outputs", [](Predictor& self) { return output_dims(self.structure().graph()); })
       .def("columns", &Predictor::columns)

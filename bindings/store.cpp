@@ -8,6 +8,7 @@
 #include "embertide/cuda/open.h"
 #include "embertide/embedding/eager_tables.h"
 #include "embertide/serve/export_folder.h"
+#include "embertide/store/saved/attachments.h"
 #include "embertide/store/saved/snapshot.h"
 
 namespace embertide {
@@ -97,6 +98,7 @@ std::string read_manifest(const std::string& folder, bool verify) {
   if (verify) {
     (reader.content().has("store") ? verify_store : verify_export)(reader);
     read_attachment(reader);
+    verify_attachments(reader);
     if (reader.content().has("network")) read_blob(reader, reader.content()["network"]["weights"]);
   }
   return reader.content().dump();

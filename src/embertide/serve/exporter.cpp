@@ -6,6 +6,7 @@
 #include "embertide/serve/encode.h"
 #include "embertide/serve/export_folder.h"
 #include "embertide/serve/row_sorter.h"
+#include "embertide/store/saved/attachments.h"
 #include "embertide/store/saved/snapshot.h"
 #include "embertide/train/structure.h"
 
@@ -44,8 +45,12 @@ class State {
         definition_(served_definition(folder.content()["definition"])),
         row_bytes_(row_sizes(definition_, parse_coding(job.options.coding))),
         weights_(read_weights(folder, Structure(definition_).graph().weight_count())),
+        attachments_(read_attachments(folder)),
         digest_(hash_bytes(weights_.data(), weights_.size() * sizeof(float),
                            hash_text(definition_.dump() + job.options.coding))) {
+    for (const auto& [name, each] : attachments_) {
+      digest_ = substream(digest_, hash_text(each->checksum() + name));
+    }
     if (folder.kind() == "export") {
       steps_ = Revision::of(folder.content()["revision"]).steps;
       mapped_ = map_tables(folder, folder.content()["rows"], row_bytes_, Reading::in_order);
@@ -58,6 +63,7 @@ class State {
   const Json& definition() const { return definition_; }
   const std::vector<size_t>& row_bytes() const { return row_bytes_; }
   std::span<const float> weights() const { return weights_; }
+  const Attachments& attachments() const { return attachments_; }
   uint64_t size(size_t table) const {
     return sorter_ ? sorter_->size(table) : mapped_[table]->size();
   }
@@ -101,6 +107,7 @@ class State {
   Json definition_;
   std::vector<size_t> row_bytes_;
   Buffer<float> weights_;
+  Attachments attachments_;
   uint64_t digest_;
   uint64_t steps_ = 0;
   std::unique_ptr<RowSorter> sorter_;
@@ -182,15 +189,17 @@ void export_model(FileSystem& files, const std::string& model, const std::string
   FolderWriter writer(files, out, base ? "delta" : "export");
   Job job = {writer, options, poll};
   State after(saved, job);
+  for (const auto& [name, each] : after.attachments()) each->check();
   Json content;
   if (base && options.since) {
     State before(*base, job);
-    content = write_changes(before, after, writer);
+    content = with_attachments(write_changes(before, after, writer), after.attachments(), writer,
+                               before.attachments());
     if (before.revision().id == after.revision().id) {
       invalid(model, " has not changed since ", *options.since, ", so there is no delta");
     }
   } else {
-    content = write_whole(after, writer);
+    content = with_attachments(write_whole(after, writer), after.attachments(), writer);
   }
   const Json weights = writer.write_blob({std::as_bytes(after.weights())});
   writer.commit(content.with("definition", after.definition())

@@ -22,6 +22,7 @@ ServedModel::ServedModel(const std::string& folder, bool serving) {
     coding_ = parse_coding(content["coding"]);
     revision_ = Revision::of(content["revision"]);
     take_weights(saved);
+    attachments_ = read_attachments(saved);
     uint64_t bytes = 0;
     for (const char* array : {"hashes", "rows"}) bytes += content["rows"][array]["bytes"].integer();
     Reading reading = bytes <= small_export ? Reading::densely : Reading::sparsely;
@@ -74,6 +75,10 @@ ServedModel ServedModel::after(const std::string& delta) const {
     const Json& content = saved.content();
     next.revision_ = Revision::of(content["revision"]);
     next.take_weights(saved);
+    next.attachments_ = read_attachments(saved, attachments_);
+    for (const auto& [name, each] : next.attachments_) {
+      if (each != find_attachment(attachments_, name)) each->check();
+    }
     const std::vector<size_t> sizes = row_sizes(structure_->definition(), coding_);
     const SlotTables changed = map_tables(saved, content["rows"], sizes, Reading::in_order);
     const SlotTables removed =
@@ -114,11 +119,12 @@ void ServedModel::save(const std::string& folder) const {
     rows.add(writer.finish());
   }
   const Json network = Json::object({{"weights", out.write_blob({std::as_bytes(weights())})}});
-  out.commit(Json::object({{"rows", rows.finish()},
-                           {"definition", content_["definition"]},
-                           {"coding", content_["coding"]},
-                           {"revision", content_["revision"]},
-                           {"network", network}}));
+  const Json content = Json::object({{"rows", rows.finish()},
+                                     {"definition", content_["definition"]},
+                                     {"coding", content_["coding"]},
+                                     {"revision", content_["revision"]},
+                                     {"network", network}});
+  out.commit(with_attachments(content, attachments_, out));
 }
 
 void ServedModel::hint(size_t table, std::span<const Key> keys) const {

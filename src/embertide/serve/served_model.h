@@ -2,6 +2,7 @@
 
 #include "embertide/nn/plan_weights.h"
 #include "embertide/serve/export_folder.h"
+#include "embertide/store/saved/attachments.h"
 #include "embertide/train/structure.h"
 
 namespace embertide {
@@ -24,6 +25,7 @@ class ServedModel {
   const Revision& revision() const { return revision_; }
   std::span<const float> weights() const { return weights_; }
   const PlanWeights& plan_weights() const { return *plan_weights_; }
+  const Attachments& attachments() const { return attachments_; }
   // As exported, before any delta.
   const SlotTable& table(size_t place) const { return *tables_.at(place); }
 
@@ -42,6 +44,7 @@ class ServedModel {
   Revision revision_;
   Buffer<float> weights_;
   std::unique_ptr<PlanWeights> plan_weights_;
+  Attachments attachments_;
   SlotTables tables_;
   SlotTables changes_;  // null for a table that no delta has touched
 };

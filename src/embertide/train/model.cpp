@@ -22,9 +22,21 @@ void Model::save(const std::string& folder) {
   save_store(*store_, store_->context().disk.files(), folder, "model", [&](FolderWriter& writer) {
     const Json weights = writer.write_blob({std::as_bytes(weights_.whole())});
     const Json network = Json::object({{"weights", weights}, {"clock", weights_.clock()}});
-    return Json::object(
-        {{"definition", definition()}, {"network", network}, {"progress", progress_}});
+    const Json content =
+        Json::object({{"definition", definition()}, {"network", network}, {"progress", progress_}});
+    return with_attachments(content, attachments_, writer);
   });
+}
+
+Attachments Model::attachments() const {
+  const std::scoped_lock lock(*store_);
+  return attachments_;
+}
+
+void Model::attach(const std::string& name, std::shared_ptr<const Attachment> attachment) {
+  const std::scoped_lock lock(*store_);
+  attachments_.erase(name);
+  if (attachment) attachments_.emplace(name, std::move(attachment));
 }
 
 std::shared_ptr<Model> Model::load(const std::string& folder, const StoreOptions& options) {
@@ -37,6 +49,7 @@ std::shared_ptr<Model> Model::load(const std::string& folder, const StoreOptions
                    {std::as_writable_bytes(model->weights_.whole())});
   model->weights_.set_clock(content["network"]["clock"].integer());
   model->progress_ = content["progress"];
+  model->attachments_ = read_attachments(reader);
   return model;
 }
 

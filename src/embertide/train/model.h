@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "embertide/nn/weights.h"
+#include "embertide/store/saved/attachments.h"
 #include "embertide/store/store.h"
 #include "embertide/train/structure.h"
 
@@ -33,11 +34,17 @@ class Model : public Structure {
   const Json& progress() const { return progress_; }
   void set_progress(Json progress) { progress_ = std::move(progress); }
 
+  // These take the store's lock. Of a job's processes, only the first one's are saved.
+  Attachments attachments() const;
+  // Adds or replaces one, or with null removes it.
+  void attach(const std::string& name, std::shared_ptr<const Attachment> attachment);
+
  private:
   std::shared_ptr<Store> store_;
   std::vector<Table*> tables_;
   Weights weights_;
   const ProductKernels* products_ = &kernels().products;
+  Attachments attachments_;
   Json progress_ = Json::object({});
 };
 

@@ -42,7 +42,7 @@ uint64_t version_needed(const Json& content) {
                      has_newer_optimizer(definition) || any_in(schema, "dense", is_newer_feature) ||
                      any_in(schema, "sparse", is_newer_feature) ||
                      any_in(schema, "labels", is_newer_label);
-  return newer ? 2 : 1;
+  return newer || content.has("attachments") ? 2 : 1;
 }
 
 }  // namespace embertide

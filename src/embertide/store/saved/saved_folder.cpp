@@ -124,6 +124,11 @@ std::unique_ptr<File> FolderWriter::create(const std::string& name, Caching cach
 
 void FolderWriter::include(const std::string& name, const File& file,
                            const std::vector<std::string>& paths) {
+  include(name, paths, Caching::direct, [&](File& copy) { copy_blocks(file, copy); });
+}
+
+void FolderWriter::include(const std::string& name, const std::vector<std::string>& paths,
+                           Caching caching, FunctionRef<void(File&)> write) {
   kept_.insert(name);
   // Names are unique and files appear whole, so the name stands for the bytes.
   if (files_.kind(path(name)) == PathKind::file) return;
@@ -134,8 +139,8 @@ void FolderWriter::include(const std::string& name, const File& file,
     if (files_.kind(path(name)) == PathKind::file) return;
   }
   const std::string draft = unique_file_name("tmp");
-  const std::unique_ptr<File> copy = create(draft, Caching::direct);
-  copy_blocks(file, *copy);
+  const std::unique_ptr<File> copy = create(draft, caching);
+  write(*copy);
   copy->sync();
   files_.rename(path(draft), path(name));
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "embertide/base/file_system.h"
+#include "embertide/base/function_ref.h"
 #include "embertide/base/json.h"
 
 namespace embertide {
@@ -48,6 +49,9 @@ class FolderWriter {
   // Makes a synced segment part of the new state. If the folder lacks it, it is linked from one of
   // its `paths`, or else copied.
   void include(const std::string& name, const File& file, const std::vector<std::string>& paths);
+  // The same for any file, whose copy `write` makes.
+  void include(const std::string& name, const std::vector<std::string>& paths, Caching caching,
+               FunctionRef<void(File&)> write);
   // Writes pieces to one checksummed file, and returns the entry that FolderReader::read_blob
   // takes.
   Json write_blob(const std::vector<std::span<const std::byte>>& pieces);
