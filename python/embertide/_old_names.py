@@ -18,7 +18,7 @@ MOVED = {
     "_data.files": "_data.formats.files",
     "_data.formats.dialect": "_data.formats.options",
     "_data.leaves": "_data.formats.leaves",
-    "_data.reading": "_data.reading.reader",
+    "_data.reading": "_data.formats.bad_rows",
     "_data.schema": "_data.schema.schema",
     "_data.selection": "_data.schema.selection",
     "_data.source": "_data.formats.source",

@@ -22,6 +22,7 @@ Prefix: TypeAlias = Literal[
     "embertide-delta-",
     "embertide-pickle-",
     "embertide-profile-",
+    "embertide-sort-",
 ]
 
 _NAME = re.compile(rf"({'|'.join(map(re.escape, get_args(Prefix)))})[0-9a-f]{{16}}\.tmp")

@@ -8,9 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._base.face import inner
+from .._data.formats.bad_rows import Skipped, good_batches
 from .._data.formats.split import Split
 from .._data.reading.dataset import Dataset
-from .._data.reading.reader import Skipped, good_batches
 from .._data.schema.roles import UNIQUE
 from .._data.schema.sample import ColumnSample
 from .planted import mix

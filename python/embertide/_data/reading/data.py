@@ -9,6 +9,7 @@ from ... import _core
 from ..._base.face import inner
 from ..._base.messages import printable
 from ..._dist.group import Group, current, gathered
+from ..formats.bad_rows import Skipped
 from ..formats.in_memory import READ_ONCE, StreamSplit
 from ..formats.source import Source
 from ..formats.split import Split
@@ -16,7 +17,7 @@ from ..schema.choices import Choices
 from ..schema.schema import Schema
 from .background import POLL_SECONDS, running
 from .batch import Batch, Layout
-from .reader import Effort, Reading, Skipped, engine_source
+from .reader import Effort, Reading, engine_source
 
 WINDOW_CELLS = 3_000_000
 

@@ -16,6 +16,7 @@ from ..._base.settled import Settled
 from ..._base.sizes import Size, size_in_bytes
 from ..._dist.slices import SlicedGenerator
 from ...features import Label
+from ..formats.bad_rows import Skipped
 from ..formats.options import SkipBadRows, TextOptions
 from ..formats.source import Source
 from ..formats.split import Split
@@ -25,7 +26,6 @@ from ..schema.schema import Schema
 from ..schema.selection import Columns
 from .batch import Batch, Batches
 from .data import Data
-from .reader import Skipped
 
 DEFAULT_BATCH_SIZE = 256
 MAX_ROWS = 2**30

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from ..._base.face import inner
+from ..formats.bad_rows import good_batches
 from ..formats.split import Split
 from ..schema.column_type import ColumnType
 from ..schema.schema import Schema
 from ..schema.selection import Columns, Selector
 from .dataset import Dataset
-from .reader import good_batches
 
 
 class KeptColumns:

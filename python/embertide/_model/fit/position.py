@@ -3,7 +3,7 @@
 from typing import Any
 
 from ... import _core
-from ..._data.reading.reader import Skipped
+from ..._data.formats.bad_rows import Skipped
 from ..._dist.group import Group, gathered
 
 

@@ -1,0 +1,182 @@
+"""Attributes of users or items, in a mapped file, to be found by key. See docs/formats.md."""
+
+import mmap
+import shutil
+import struct
+import weakref
+from collections.abc import Callable, Iterator
+from typing import IO, Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from .. import _core
+from .formats.leaves import Leaf, extract, is_list
+from .formats.options import TextOptions
+from .formats.sorted_runs import Keys, SortedRuns, keys_of, sorted_batch, unnamed_file
+from .formats.source import Source
+from .formats.split import Split
+from .schema.sample import is_text
+from .schema.typed_rows import TypedRows, grouped
+
+VERSION = 1
+BATCH_BYTES = 8 << 20
+
+_TRAILER = struct.Struct("<QQ8s")  # the size of the Arrow file, the version, and the mark
+_MARK = b"etsidetb"
+
+
+class SideTable:
+    """Rows in the order of their keys, which come from the first column.
+
+    `path` is a file to attach to a model, for as long as this object lives. It is None for a table
+    that was opened from a buffer. Its bytes depend only on the source.
+    """
+
+    def __init__(self, buffer: Any) -> None:
+        self._buffer = whole = pa.py_buffer(buffer)
+        size = _arrow_size(whole)
+        file = pa.ipc.open_file(whole[:size])
+        self._batches = [file.get_batch(i) for i in range(file.num_record_batches)]
+        self.table = pa.Table.from_batches(self._batches, file.schema)
+        self.name: str = file.schema.names[0]
+        self.keys: Keys = np.frombuffer(whole, np.uint64, len(self.table), size + -size % 8)
+        self.path: str | None = None
+
+    @classmethod
+    def read(
+        cls,
+        source: object,
+        text: TextOptions | None = None,
+        memory: int | None = None,
+        filesystem: object = None,
+    ) -> Self:
+        """It takes about 60 MiB while it works, or more within `memory`, which saves time."""
+        rows = TypedRows(Source(source, text or TextOptions(), filesystem, False))
+        run_bytes = min(max((memory or 2**30) // 16, BATCH_BYTES), 64 << 20)
+        return cls._written(lambda file: _write(rows, file, run_bytes))
+
+    @classmethod
+    def _written(cls, write: Callable[[IO[bytes]], object]) -> Self:
+        file = unnamed_file()
+        try:
+            write(file)
+            file.flush()
+            table = cls(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+        except BaseException:
+            file.close()
+            raise
+        table.path = f"/proc/self/fd/{file.fileno()}"
+        weakref.finalize(table, file.close)
+        return table
+
+    @classmethod
+    def copy_of(cls, content: Any) -> Self:
+        return cls._written(lambda file: file.write(content))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.copy_of, (self._buffer.to_pybytes(),)
+
+    def keys_of(self, ids: pa.Array, rules: _core.TextRules = Split.text) -> tuple[Keys, Any]:
+        """The keys of a column of the data that this table is joined on, and each row's count."""
+        return _keys(ids, rules, self.table.schema.types[0])
+
+    def take(self, keys: Keys) -> tuple[pa.Table, NDArray[np.bool_]]:
+        """The other columns for each key, null where no row has it, and whether one has."""
+        places, found = self.find(keys)
+        return pa.table(self.rows(places, found, self.table.column_names[1:])), found
+
+    def find(self, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """Each key's row, which is any row unless the key is found."""
+        keys = np.asarray(keys, np.uint64)
+        order = np.argsort(keys)  # a search for keys in order stays in the cache
+        places = np.empty(len(keys), np.intp)
+        places[order] = np.minimum(self.keys.searchsorted(keys[order]), len(self.keys) - 1)
+        return places, self.keys[places] == keys
+
+    def rows(
+        self, places: NDArray[np.intp], found: NDArray[np.bool_], columns: list[str]
+    ) -> pa.RecordBatch:
+        if len(self._batches) == 1 or not len(places):
+            return self._batches[0].select(columns).take(pa.array(places, mask=~found))
+        # To take from a column of many chunks, pyarrow would first copy it whole.
+        wanted, back = np.unique(places, return_inverse=True)
+        numbers, within = np.divmod(wanted, len(self._batches[0]))
+        used, starts = np.unique(numbers, return_index=True)
+        parts = [
+            self._batches[number].select(columns).take(rows)
+            for number, rows in zip(used, np.split(within, starts[1:]), strict=True)
+        ]
+        return pa.concat_batches(parts).take(pa.array(back, mask=~found))
+
+
+def _arrow_size(whole: pa.Buffer) -> int:
+    if len(whole) < _TRAILER.size or whole[-len(_MARK) :].to_pybytes() != _MARK:
+        raise ValueError("this is not a side table")
+    size, version, _ = _TRAILER.unpack(whole[-_TRAILER.size :])
+    if version > VERSION:
+        raise ValueError(
+            f"this side table has version {version}, and this release of Embertide reads "
+            f"up to {VERSION}; upgrade it"
+        )
+    return int(size)
+
+
+def _keys(ids: pa.Array, rules: _core.TextRules, kind: pa.DataType) -> tuple[Keys, Any]:
+    """Where the table's ids are numbers, so is text such as 7.0."""
+    keys, counts = _core.column_keys([(ids, rules)], "", False, not is_text(kind))
+    return keys, counts
+
+
+def _write(rows: TypedRows, file: IO[bytes], run_bytes: int) -> None:
+    schema, origin = rows.find_types(), rows.splits[0].name
+    if len(schema) < 2:
+        raise ValueError(f"the side table {origin} has only one column, so it adds nothing")
+    if pa.types.is_nested(schema.types[0]):
+        what = "lists" if is_list(schema.types[0]) else "structs"
+        raise ValueError(
+            f"the side table {origin} is joined on its first column, {schema.names[0]!r}, "
+            f"which holds {what}"
+        )
+    with unnamed_file() as spilled, unnamed_file() as keys:
+        runs = SortedRuns(schema.append(pa.field("", pa.uint64())), spilled)
+        count = size = 0
+        for run in grouped(_with_keys(rows.batches(), origin), run_bytes):
+            runs.add(_unique(sorted_batch(run), origin))
+            count, size = count + sum(map(len, run)), size + sum(each.nbytes for each in run)
+        if count == 0:
+            raise ValueError(f"the side table {origin} has no rows")
+        with pa.ipc.new_file(file, schema) as writer:
+            for batch in runs.merged(1 << (BATCH_BYTES * count // size >> 1).bit_length()):
+                keys.write(keys_of(_unique(batch, origin)).data)
+                writer.write_batch(batch.remove_column(len(schema)))
+        size = file.tell()
+        file.write(bytes(-size % 8))
+        keys.seek(0)
+        shutil.copyfileobj(keys, file)
+        file.write(_TRAILER.pack(size, VERSION, _MARK))
+
+
+def _with_keys(batches: Iterator[pa.RecordBatch], origin: str) -> Iterator[pa.RecordBatch]:
+    done = 0
+    for batch in filter(len, batches):
+        name, ids = batch.schema.names[0], batch.column(0)
+        keys, counts = _keys(extract(ids, Leaf((name,))), Split.text, ids.type)
+        if len(keys) < len(batch):
+            value = ids[row := int(np.argmin(counts))].as_py()
+            fault = "is missing" if value is None else f"is {value!r}, which cannot be an id"
+            raise ValueError(f"the side table {origin}, row {done + row + 1}: {name!r} {fault}")
+        done += len(batch)
+        yield batch.append_column("", pa.array(keys))
+
+
+def _unique(batch: pa.RecordBatch, origin: str) -> pa.RecordBatch:
+    keys = keys_of(batch)
+    for row in np.flatnonzero(keys[1:] == keys[:-1])[:1]:
+        raise ValueError(
+            f"the side table {origin} has {batch.schema.names[0]} = "
+            f"{batch.column(0)[row].as_py()!r} more than once; "
+            "it is joined on its first column, which must have each id once"
+        )
+    return batch
