@@ -86,6 +86,7 @@ void bind_rows(nb::module_& module);
 void bind_cells(nb::module_& module);
 void bind_parsers(nb::module_& module);
 void bind_data(nb::module_& module);
+void bind_retrieval(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_trace(nb::module_& module);
 void bind_export(nb::module_& module);

@@ -114,11 +114,16 @@ void bind_model_class(nb::module_& module) {
 void bind_training(nb::module_& module) {
   // Like a Reader, it is closed before it is let go of.
   nb::class_<Feed>(module, "Feed", nb::is_weak_referenceable())
-      .def("__init__",
-           [](Feed* self, std::shared_ptr<Model> model, const std::shared_ptr<Source>& source,
-              const ReadOrder& order, const std::string& schema, Targets targets) {
-             new (self) Feed(std::move(model), source, order, Schema(Json::parse(schema), targets));
-           })
+      .def(
+          "__init__",
+          [](Feed* self, std::shared_ptr<Model> model, const std::shared_ptr<Source>& source,
+             const ReadOrder& order, const std::string& schema, Targets targets,
+             std::optional<std::shared_ptr<Catalogue>> catalogue) {
+            new (self) Feed(std::move(model), source, order, Schema(Json::parse(schema), targets),
+                            catalogue.value_or(nullptr));
+          },
+          nb::arg("model"), nb::arg("source"), nb::arg("order"), nb::arg("schema"),
+          nb::arg("targets"), nb::arg("catalogue") = nb::none())
       .def_prop_ro("finished", [](Feed& self) { return self.finished(); })
       .def("close", [](Feed& self) { self.close(); }, WithoutGil());
   nb::class_<TrainingTotals>(module, "TrainingTotals")

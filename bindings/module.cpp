@@ -53,6 +53,7 @@ NB_MODULE(_core, module) {
   embertide::bind_cells(module);
   embertide::bind_parsers(module);
   embertide::bind_data(module);
+  embertide::bind_retrieval(module);
   embertide::bind_model(module);
   embertide::bind_trace(module);
   embertide::bind_export(module);

@@ -12,6 +12,20 @@ def attend(softmax):
     return build
 
 
+def listed(g, x):
+    seen = g.sequence("seen", 6)
+    return seen + g.repeat(g.slice(x, 0, 6), seen)
+
+
+def along_list(causal):
+    def build(g, x):
+        rows = listed(g, x)
+        parts = (g.linear(rows * 3, 38, bias=False) for _ in range(3))
+        return g.pool(g.sequence_attention(*parts, heads=2, causal=causal))
+
+    return build
+
+
 def product(a, b):
     def build(g, x):
         left, right = (
@@ -75,6 +89,12 @@ LAYERS = {
         )
     ),
     "pool": lambda g, x: g.pool(g.linear(g.sequence("seen", 6), 3, "prelu")),
+    "last of a list": lambda g, x: g.pool(g.linear(g.sequence("seen", 6), 3), "last"),
+    "normalize": lambda g, x: g.normalize(x),
+    "position": lambda g, x: g.pool((y := g.sequence("seen", 6)) * g.linear(g.position(y, 3), 6)),
+    "running mean": lambda g, x: g.pool(g.running_mean(g.linear(listed(g, x), 19), 0.7)),
+    "attention along a list": along_list(False),
+    "causal attention": along_list(True),
     "attention": attend(False),
     "attention with softmax": attend(True),
 }

@@ -200,7 +200,31 @@ class Twin:
     def _fm(self, layer, x):
         return self._dot_interaction(layer, x).sum(1)
 
+    def _lists(self, layer, x):
+        return x.split(self._samples_of(layer).bincount(minlength=self.rows).tolist())
+
+    def _position(self, layer, x):
+        places = torch.cat([torch.arange(len(each)) for each in self._lists(layer, x)])
+        return functional.one_hot(places.clamp(max=layer["length"] - 1), layer["length"]).float()
+
+    def _running_mean(self, layer, x):
+        samples, places = self._samples_of(layer), torch.arange(len(x))
+        weights = (layer["decay"] ** (places[:, None] - places).abs()).tril()
+        weights = weights * (samples[:, None] == samples)
+        return weights / weights.sum(1, keepdim=True) @ x
+
+    def _sequence_attention(self, layer, *inputs):
+        seen = self._samples_of(layer)[:, None] == self._samples_of(layer)
+        by_head = (x.unflatten(1, (layer["heads"], -1)).transpose(0, 1) for x in inputs)
+        mask = seen.tril() if layer["causal"] else seen
+        return functional.scaled_dot_product_attention(*by_head, mask).transpose(0, 1)
+
+    def _normalize(self, layer, x):
+        return x / (x.flatten(1).square().sum(1, keepdim=True) + layer["eps"]).sqrt()
+
     def _pool(self, layer, x):
+        if layer["mode"] == "last":
+            return torch.stack([each[-1:].sum(0) for each in self._lists(layer, x)])
         counts = self._by_sample(layer, torch.ones_like(x)).clamp(min=1)
         return self._by_sample(layer, x) / (counts if layer["mode"] == "mean" else 1)
 

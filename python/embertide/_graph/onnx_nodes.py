@@ -82,6 +82,31 @@ class Onnx:
         )
         return self.op("ScatterElements", totals, places, x, reduction=reduction)
 
+    def places(self) -> str:
+        """Each of those rows' place in its sample."""
+        rows = self.op("Range", 0, self.op("ReduceSum", self.lengths, keepdims=0), 1)
+        return self.op("Sub", rows, self.repeated(self._starts()))
+
+    def padded_places(self) -> str:
+        """From 0 to the longest sample's last place, and at least one."""
+        return self.op("Range", 0, self._longest(), 1)
+
+    def padded(self, x: str) -> str:
+        """A flat, ragged value as (batch, longest, width). The padding is finite."""
+        rows = self.op("Add", self.shaped(self._starts(), [1]), self.padded_places())
+        last = self.op("ReduceSum", self.lengths)
+        return self.op("Gather", self.op("Pad", x, [0, 0, 1, 0]), self.op("Min", rows, last))
+
+    def unpadded(self, x: str, width: int) -> str:
+        starts = self.op("Mul", self._samples_of_rows(), self._longest())
+        return self.op("Gather", self.shaped(x, [width]), self.op("Add", starts, self.places()))
+
+    def _longest(self) -> str:
+        return self.op("Max", self.op("ReduceMax", self.lengths, keepdims=0), 1)
+
+    def _starts(self) -> str:
+        return self.op("CumSum", self.lengths, 0, exclusive=1)
+
     def _samples_of_rows(self) -> str:
         """Each ragged row's sample is the count of the lists that end before it."""
         if (lengths := self.lengths) not in self._samples:

@@ -1,6 +1,6 @@
 #pragma once
 
-// Loops over a functor, which the kernels and the layers share on the CPU.
+// Loops over a functor, which the kernels and the layers share.
 
 #include "embertide/compute/matrix.h"
 
@@ -25,7 +25,7 @@ template <typename Value>
 ET_INLINE void fill_matrix(Matrix out, const Value& value, size_t begin = 0) {
   for (size_t r = begin; r < out.rows; ++r) {
     float* row = out.row(r);
-#pragma omp simd
+    ET_SIMD
     for (size_t c = 0; c < out.cols; ++c) row[c] = value(r, c);
   }
 }
@@ -37,7 +37,7 @@ ET_INLINE float lane_sum(size_t count, const Term& term) {
   float sums[lanes] = {};
   size_t i = 0;
   for (; i + lanes <= count; i += lanes) {
-#pragma omp simd
+    ET_SIMD
     for (size_t lane = 0; lane < lanes; ++lane) sums[lane] += term(i + lane);
   }
   float total = 0;
@@ -46,6 +46,23 @@ ET_INLINE float lane_sum(size_t count, const Term& term) {
     total += (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]);
   }
   return total;
+}
+
+// The largest term(i), of at least one.
+template <typename Term>
+ET_INLINE float lane_max(size_t count, const Term& term) {
+  constexpr size_t lanes = 16;
+  const auto larger = [](float a, float b) { return a < b ? b : a; };
+  float most[lanes];
+  for (float& each : most) each = term(0);
+  size_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    ET_SIMD
+    for (size_t lane = 0; lane < lanes; ++lane) most[lane] = larger(most[lane], term(i + lane));
+  }
+  for (; i < count; ++i) most[0] = larger(most[0], term(i));
+  for (size_t lane = 1; lane < lanes; ++lane) most[0] = larger(most[0], most[lane]);
+  return most[0];
 }
 
 // Each inlines all of `body`. Their copy of it keeps what it has captured in registers.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "embertide/base/function_ref.h"
 #include "embertide/compute/device_memory.h"
 #include "embertide/cuda/launch.h"
 #include "embertide/nn/block.h"
@@ -8,12 +9,14 @@ namespace embertide {
 
 // What one layer's loops work in.
 struct DeviceRoom {
-  explicit DeviceRoom(Backend& own) : backend(own), scratch(own), partial(own), owners(own) {}
+  explicit DeviceRoom(Backend& own)
+      : backend(own), scratch(own), partial(own), owners(own), pairs(own) {}
 
   Backend& backend;
   DeviceMemory scratch;
   DeviceMemory partial;
   DeviceMemory owners;
+  DeviceMemory pairs;
 };
 
 // The loops that CpuBlock describes, as launches. The block is always the whole batch. Sums run in
@@ -113,6 +116,16 @@ class DeviceBlock : public BlockView {
           for (size_t k = 0; k < depth; ++k) sum += a.at(r, c / cols, k) * b.at(r, k, c % cols);
           return sum;
         });
+  }
+
+  void through_products(ConstMatrix a, ConstMatrix b, Matrix of_a, Matrix of_b,
+                        FunctionRef<void(const DeviceBlock&, size_t, Matrix)> between) const {
+    if (a.rows == 0) return fill(of_b, ET_KERNEL(size_t, size_t) { return 0.0F; });
+    const Matrix scores = packed_matrix(room_->pairs.floats(a.rows * b.rows), a.rows, b.rows);
+    room_->backend.multiply({a}, {b, true}, scores, false);
+    between(*this, 0, scores);
+    if (of_a.data != nullptr) room_->backend.multiply({scores}, {b}, of_a, false);
+    if (of_b.data != nullptr) room_->backend.multiply({scores, true}, {a}, of_b, false);
   }
 
   Matrix scratch(size_t rows, size_t cols) const {

@@ -35,6 +35,7 @@ size_t Batch::bytes() const {
 
 void Batch::reset(const BatchLayout& new_layout) {
   rows = 0;
+  events.reset();
   layout = new_layout;
   labels.clear();
   weights.clear();

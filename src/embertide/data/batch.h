@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -55,6 +56,10 @@ struct Batch {
   std::vector<IdColumn> ids;
   Buffer<uint8_t> late;  // for each row, if the rows are divided by time
 
+  // If its rows are not what is trained on: how many events they hold.
+  std::optional<size_t> events;
+
+  size_t samples() const { return events.value_or(rows); }
   ConstMatrix label_matrix() const { return packed_matrix(labels.data(), rows, layout.labels); }
   ConstMatrix dense_matrix() const { return packed_matrix(dense.data(), rows, layout.dense); }
   size_t bytes() const;

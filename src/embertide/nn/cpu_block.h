@@ -16,6 +16,7 @@ class RowCutter {
  public:
   explicit RowCutter(ThreadPool& threads) : threads_(threads) {}
 
+  ThreadPool& threads() const { return threads_; }
   void bind(const Frame& frame);
   void each_block(FunctionRef<void(Range)> task) const;
   // Runs `task` on each block with `width` zeros to add to, and returns the totals.
@@ -118,6 +119,12 @@ class CpuBlock : public BlockView {
   void multiply_rows(const RowFactors& a, const RowFactors& b, const Target& target) const;
   // Sums those products over the block's rows, into a parameter_gradient().
   void sum_products(float* out, const RowFactors& a, const RowFactors& b) const;
+
+  // For a whole batch. It makes S = a b' and calls `between`, which may change S, for some of its
+  // rows at a time and on any thread. Then of_a = S b and of_b = S' a, unless they have no data.
+  using Between = FunctionRef<void(const CpuBlock&, size_t first_row, Matrix scores)>;
+  void through_products(ConstMatrix a, ConstMatrix b, Matrix of_a, Matrix of_b,
+                        Between between) const;
 
   // Each is valid until it is next called, or the pass ends.
   Matrix scratch(size_t rows, size_t cols) const;

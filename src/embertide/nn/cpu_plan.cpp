@@ -12,6 +12,8 @@ void in_pieces(const CpuLayer& layer, const Frame& frame, FunctionRef<void(const
     return by_sample ? frame.offsets[row] - frame.offsets[0] : row;
   };
   CpuBlock block(frame);
+  // A layer that sets no limit may look along its samples' rows.
+  if (rows > 0 && layer.most_rows() == SIZE_MAX) return pass(block);
   for (size_t begin = 0, end = 0; begin < rows; begin = end) {
     end = begin + std::min(layer.most_rows(), rows - begin);
     block.narrow({begin, end}, {ragged_row(begin), ragged_row(end)});

@@ -22,12 +22,18 @@ Graph::Graph(const std::vector<GraphInput>& inputs, const std::vector<Json>& lay
   }
   if (nodes_.size() == inputs.size()) invalid("a graph needs a layer");
   outputs_[0].node = nodes_.size() - 1;
+  for (const GraphOutput& named : std::span(outputs_).subspan(1)) {
+    Node& node = nodes_[named.node];
+    // It only shows what the others have made, so training passes it over.
+    const bool shows = node.layer && node.parameter_count == 0 && &node != &output();
+    if (shows && node.consumers == 0) node.needs_gradient = false;
+    node.consumers += shows || node.consumers > 0 || &node == &output() ? 1 : 0;
+  }
   for (const Node& node : nodes_) {
     if (node.consumers == 0 && &node != &output()) {
       invalid(in_quotes(node.name), " does not lead to the graph's output");
     }
   }
-  for (const GraphOutput& named : std::span(outputs_).subspan(1)) ++nodes_[named.node].consumers;
   place_parameters(false);
   trained_count_ = weight_count_;
   place_parameters(true);

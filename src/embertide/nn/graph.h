@@ -49,7 +49,7 @@ struct GraphOutput {
 
 // A network's structure, checked and immutable. Nodes are the inputs, then the layers, each after
 // those that it reads. The last is the output that is trained, and every other node must lead to
-// it.
+// it, but for a named output that is a layer without weights over nodes that do.
 class Graph {
  public:
   static constexpr size_t max_weights = INT32_MAX;

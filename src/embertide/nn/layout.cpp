@@ -64,7 +64,7 @@ void Layout::schedule_gradients() {
     const Node& node = graph_.nodes()[i];
     for (size_t k = 0; k < node.inputs.size(); ++k) {
       tensors_[i].accumulates.push_back(written[node.inputs[k]]);
-      if (node.layer->reads_input(k)) written[node.inputs[k]] = true;
+      if (node.layer->reads_input(k) && node.needs_gradient) written[node.inputs[k]] = true;
     }
   }
 }

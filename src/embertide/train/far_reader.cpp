@@ -12,6 +12,7 @@ bool FarReader::read(Batch& batch, const std::atomic<bool>& cancelled) {
   do {
     if (!reader_->next(batch, cancelled)) return false;
   } while (batch.rows == 0);
+  if (finish_) finish_(batch);
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <deque>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -20,8 +21,10 @@ class FarReader {
   static constexpr size_t most_batches = 512;
 
   // The share must outlive close().
-  FarReader(std::unique_ptr<BatchReader> reader, LookAheadShare& share)
-      : reader_(std::move(reader)), share_(share) {}
+  // `finish`, if there is one, changes each batch as it is read.
+  FarReader(std::unique_ptr<BatchReader> reader, LookAheadShare& share,
+            std::function<void(Batch&)> finish = {})
+      : reader_(std::move(reader)), share_(share), finish_(std::move(finish)) {}
   FarReader(const FarReader&) = delete;
   FarReader& operator=(const FarReader&) = delete;
   ~FarReader() { close(); }
@@ -44,6 +47,7 @@ class FarReader {
 
   std::unique_ptr<BatchReader> reader_;
   LookAheadShare& share_;
+  std::function<void(Batch&)> finish_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Batch> waiting_;

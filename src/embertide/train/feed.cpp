@@ -23,18 +23,36 @@ Prefetcher<ReadyBatch>::Producer producer(std::shared_ptr<const Model> model,
   };
 }
 
+// With a catalogue, each process reads whole batches, since all have the same candidates.
+std::shared_ptr<FarReader> open_reader(Store& store, const std::shared_ptr<Source>& source,
+                                       ReadOrder order, const Schema& schema,
+                                       const std::shared_ptr<const Catalogue>& catalogue) {
+  std::function<void(Batch&)> finish;
+  if (catalogue) {
+    finish = [catalogue, draws = substream(~order.seed, order.epoch), number = order.first_batch,
+              rank = std::exchange(order.rank, 0),
+              ranks = std::exchange(order.ranks, 1)](Batch& batch) mutable {
+      Batch lists = std::exchange(batch, {});
+      catalogue->make_batch(lists, substream(draws, number++), rank, ranks, batch);
+    };
+  }
+  return std::make_shared<FarReader>(
+      std::make_unique<BatchReader>(source, schema, order, &store.threads()),
+      store.budget().look_ahead, std::move(finish));
+}
+
 }  // namespace
 
 Feed::Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
-           const ReadOrder& order, const Schema& schema)
+           const ReadOrder& order, const Schema& schema,
+           const std::shared_ptr<const Catalogue>& catalogue)
     : model_(std::move(model)),
       store_(*model_->store()),
-      reader_(std::make_shared<FarReader>(
-          std::make_unique<BatchReader>(source, schema, order, &store_.threads()),
-          store_.budget().look_ahead)),
+      reader_(open_reader(store_, source, order, schema, catalogue)),
       far_(*model_),
       batches_(batches_ahead, producer(model_, reader_)) {
-  for (ReadyBatch& each : empty_) each.batch.reset(schema.layout());
+  for (ReadyBatch& each : empty_)
+    each.batch.reset(catalogue ? catalogue->layout(schema.layout()) : schema.layout());
 }
 
 void Feed::start_run(double seconds) {
@@ -69,7 +87,7 @@ ReadyBatch* Feed::next() {
 ReadyBatch& Feed::announce(ReadyBatch* coming) {
   ReadyBatch& ready = coming != nullptr ? *coming : empty_[announcements_++ % empty_.size()];
   if (coming == nullptr) ready.prepare(*model_);
-  const uint64_t own = ready.batch.rows | (clock_.seconds() >= seconds_ ? time_is_up : 0);
+  const uint64_t own = ready.batch.samples() | (clock_.seconds() >= seconds_ ? time_is_up : 0);
   const std::vector<uint64_t> tags = ready.send_keys(own);
   ready.all_rows = 0;
   for (size_t rank = 0; rank < tags.size(); ++rank) {

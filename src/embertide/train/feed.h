@@ -4,6 +4,7 @@
 
 #include "embertide/base/prefetcher.h"
 #include "embertide/base/stopwatch.h"
+#include "embertide/train/catalogue.h"
 #include "embertide/train/look_ahead.h"
 #include "embertide/train/ready_batch.h"
 
@@ -15,9 +16,11 @@ namespace embertide {
 // number of batches: one that has run out gets empty ones.
 class Feed {
  public:
-  // `schema` is the model's, perhaps with a division or a last sparse feature added.
+  // `schema` is the model's, perhaps with a division or a last sparse feature added. With a
+  // `catalogue`, it is that of the users' lists.
   Feed(std::shared_ptr<const Model> model, const std::shared_ptr<Source>& source,
-       const ReadOrder& order, const Schema& schema);
+       const ReadOrder& order, const Schema& schema,
+       const std::shared_ptr<const Catalogue>& catalogue = nullptr);
 
   // Starts a run of this length. All processes agree on when it is over.
   void start_run(double seconds);

@@ -4,7 +4,7 @@ namespace embertide {
 
 void ReadyBatch::prepare(const Model& model) {
   hinted_ = false;
-  all_rows = batch.rows;
+  all_rows = batch.samples();
   model.find_fields(batch, fields_);
   for (const bool is_frozen : {false, true}) {
     std::vector<FieldIds> fields;

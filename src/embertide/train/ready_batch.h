@@ -21,7 +21,7 @@ class ReadyBatch {
   void count_known(KnownIds& known);
 
   Batch batch;
-  // In the batch over all processes: how many rows there are, and where these start.
+  // In the batch over all processes: how many samples there are, and where these start.
   size_t all_rows = 0;
   size_t first_row = 0;
   Lookup trained;

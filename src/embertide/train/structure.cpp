@@ -4,6 +4,7 @@
 #include <map>
 
 #include "embertide/base/error.h"
+#include "embertide/nn/targets.h"
 
 namespace embertide {
 namespace {
@@ -37,13 +38,17 @@ Structure::Structure(Json definition)
 }
 
 std::vector<GraphInput> Structure::wire_inputs() {
-  enum Type : uint8_t { dense, bags, sequence };
+  enum Type : uint8_t { dense, bags, sequence, targets };
   const std::map<std::string, Field> by_table = fields_by_table(definition_);
   std::vector<GraphInput> inputs;
   for (const Json& settings : definition_["inputs"].items()) {
-    const size_t type = settings["type"].choice({"dense", "bags", "sequence"});
+    const size_t type = settings["type"].choice({"dense", "bags", "sequence", "targets"});
     if (type == dense) {
       inputs.push_back(wire_dense(settings, inputs.size()));
+      continue;
+    }
+    if (type == targets) {
+      inputs.push_back(wire_targets(settings, inputs.size()));
       continue;
     }
     size_t width = 0;
@@ -70,6 +75,15 @@ GraphInput Structure::wire_dense(const Json& settings, size_t input) {
     const DenseFeature& feature = schema_.dense_feature(each.text());
     for (size_t i = 0; i < feature.width; ++i) sources.push_back(feature.first_value + i);
   }
+  return {settings["name"].text(), {"", {sources.size()}}, false};
+}
+
+// A Catalogue puts them after the dense features.
+GraphInput Structure::wire_targets(const Json& settings, size_t input) {
+  retrieves_ = true;
+  std::vector<size_t>& sources = dense_inputs_.emplace_back(DenseInput{input}).sources;
+  for (size_t i = 0; i < TargetColumns<Matrix>::width; ++i)
+    sources.push_back(schema_.layout().dense + i);
   return {settings["name"].text(), {"", {sources.size()}}, false};
 }
 
@@ -101,6 +115,8 @@ void Structure::find_fields(Batch& batch, BatchFields& fields) const {
 
 void Structure::fill_dense(ConstMatrix given, FunctionRef<Matrix(size_t)> place_of) const {
   for (const auto& [input, sources] : dense_inputs_) {
+    // Only training has targets.
+    if (!sources.empty() && sources.back() >= given.cols) continue;
     const Matrix out = place_of(input);
     for (size_t row = 0; row < given.rows; ++row) {
       for (size_t i = 0; i < sources.size(); ++i) out.row(row)[i] = given.row(row)[sources[i]];
@@ -109,6 +125,8 @@ void Structure::fill_dense(ConstMatrix given, FunctionRef<Matrix(size_t)> place_
 }
 
 void Structure::settle(size_t output, Matrix values, uint64_t rows_before) const {
+  if (output == 0 && retrieves_)
+    invalid("this model recommends items, and gives no score for a row; use recommend");
   // Keeping a share of the negatives divides the odds by it.
   const auto correction = static_cast<float>(std::log(schema_.negative_rate));
   for (size_t row = 0; row < values.rows; ++row) {

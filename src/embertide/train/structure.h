@@ -67,7 +67,9 @@ class Structure {
 
   std::vector<GraphInput> wire_inputs();
   GraphInput wire_dense(const Json& settings, size_t input);
+  GraphInput wire_targets(const Json& settings, size_t input);
 
+  bool retrieves_ = false;  // whether it has targets
   Json definition_;
   Schema schema_;
   std::vector<LabelLoss> losses_;

@@ -81,7 +81,8 @@ void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, 
 
   span.enter(Stage::update);
   labels_.add(ready.batch);
-  const float fraction = static_cast<float>(ready.batch.rows) / static_cast<float>(ready.all_rows);
+  const float fraction =
+      static_cast<float>(ready.batch.samples()) / static_cast<float>(ready.all_rows);
   step_.add(ready.trained, network_.field_gradients(), network_.placement(),
             {loss, fraction, accumulate_ > 1});
 }

@@ -37,11 +37,20 @@ inline constexpr const char* all_layers = R"([
   {"name": "keys", "type": "multiply", "inputs": ["seen", "query"]},
   {"name": "score", "type": "reduce", "inputs": ["keys"], "mode": "sum", "axis": 0},
   {"name": "seen it", "type": "attention", "inputs": ["score", "history"]},
+  {"name": "place", "type": "position", "inputs": ["seen"], "length": 4},
+  {"name": "placed", "type": "add", "inputs": ["seen", "place"]},
+  {"name": "so far", "type": "running_mean", "inputs": ["placed"], "decay": 0.8},
+  {"name": "unit", "type": "normalize", "inputs": ["so far"], "eps": 0.1},
+  {"name": "looks back", "type": "sequence_attention", "inputs": ["unit", "placed", "seen"],
+   "heads": 2, "causal": true},
+  {"name": "looks round", "type": "sequence_attention",
+   "inputs": ["looks back", "looks back", "looks back"], "heads": 1, "causal": false},
+  {"name": "last", "type": "pool", "inputs": ["looks round"], "mode": "last"},
   {"name": "vectors", "type": "number_vectors", "inputs": ["seen it"], "dim": 3},
   {"name": "shifted", "type": "bias", "inputs": ["seen it"]},
   {"name": "sizes", "type": "reduce", "inputs": ["vectors"], "mode": "sum", "axis": 0},
   {"name": "all", "type": "concat", "inputs": ["drop", "cross", "hard", "one", "wide", "x", "pairs",
-                                               "scaled", "bent", "shifted", "sizes"]},
+                                               "scaled", "bent", "shifted", "sizes", "last"]},
   {"name": "out", "type": "linear", "inputs": ["all"], "units": 1}])";
 
 inline Graph graph_of(const std::string& layers) {

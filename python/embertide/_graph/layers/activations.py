@@ -95,3 +95,13 @@ class Activations(Builder):
     def _layer_norm(net: Onnx, x: str) -> str:
         own = net.own("weight")[0], net.own("bias")[0]
         return net.op("LayerNormalization", net.flat(x), *own, epsilon=float(net.layer["eps"]))
+
+    def normalize(self, x: Tensor, *, eps: float = 1e-12, name: Name = None) -> Tensor:
+        """Gives each row a length of 1: `x / sqrt(sum(x * x) + eps)`."""
+        return self._layer("normalize", [x], name, eps=positive("eps", eps))
+
+    @staticmethod
+    @layer_type("normalize")
+    def _normalize(net: Onnx, x: str) -> str:
+        squares = net.op("Add", net.op("ReduceSumSquare", net.flat(x), [1]), net.layer["eps"])
+        return net.op("Div", net.flat(x), net.op("Sqrt", squares))

@@ -10,14 +10,17 @@ from .base import Builder, Name, layer_type
 
 class Ragged(Builder):
     def pool(
-        self, x: Tensor, mode: Literal["sum", "mean"] = "mean", *, name: Name = None
+        self, x: Tensor, mode: Literal["sum", "mean", "last"] = "mean", *, name: Name = None
     ) -> Tensor:
-        """Joins each sample's rows of a ragged tensor."""
+        """Joins each sample's rows of a ragged tensor. A sample that has none gets zeros."""
         return self._layer("pool", [x], name, mode=mode)
 
     @staticmethod
     @layer_type("pool")
     def _pool(net: Onnx, x: str) -> str:
+        if net.layer["mode"] == "last":
+            ends = net.op("Mul", net.op("CumSum", net.lengths, 0), net.op("Min", net.lengths, 1))
+            return net.op("Gather", net.op("Pad", net.flat(x), [1, 0, 0, 0]), ends)
         sums = net.by_sample(net.flat(x))
         if net.layer["mode"] == "sum":
             return sums
