@@ -68,6 +68,12 @@ void attach(Model& model, const std::string& name, const std::optional<std::stri
   model.attach(name, path ? std::make_shared<Attachment>(local_file_system(), *path) : nullptr);
 }
 
+void take_network(Model& model, const Vector<const float>& values, const std::string& optimizer,
+                  uint64_t clock) {
+  const std::scoped_lock lock(*model.store());
+  model.weights().take_over(span_of(values), Json::parse(optimizer), clock);
+}
+
 void bind_model_class(nb::module_& module) {
   nb::class_<Model> model(module, "Model");
   def_attachments(model, [](Model& self) { return self.attachments(); });
@@ -79,6 +85,14 @@ void bind_model_class(nb::module_& module) {
           },
           WithoutGil())
       .def_static("load", &Model::load, WithoutGil())
+      .def_static("load_network", &Model::load_network, WithoutGil())
+      .def_static(
+          "load_rows",
+          [](const std::string& folder, const StoreOptions& options, const std::string& definition,
+             const std::string& tables) {
+            return Model::load_rows(folder, options, Json::parse(definition), Json::parse(tables));
+          },
+          WithoutGil())
       .def("save", &Model::save, WithoutGil())
       .def("use_bfloat",
            [](Model& self) {
@@ -107,6 +121,8 @@ void bind_model_class(nb::module_& module) {
       .def("weight_layout", &weight_layout)
       .def("read_network", &read_network)
       .def("write_network", &write_network, WithoutGil())
+      .def("take_network", &take_network, WithoutGil())
+      .def("trained_count", [](Model& self) { return self.graph().trained_count(); })
       .def("weights",
            [](Model& self) { return named_copies(self, [&] { return self.weights().values(); }); });
 }

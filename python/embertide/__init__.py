@@ -42,6 +42,7 @@ if _typing.TYPE_CHECKING:
     from ._tools.inspect import inspect
     from ._tools.profile.loop import Profile, profile
     from ._tools.score import evaluate, predict
+    from ._tools.training.revision import revise
     from ._tools.training.run import train
 
     __version__: str
@@ -72,6 +73,7 @@ else:
         "._tools.inspect": "inspect",
         "._tools.profile.loop": "Profile profile",
         "._tools.score": "evaluate predict",
+        "._tools.training.revision": "revise",
         "._tools.training.run": "train",
     }
 
@@ -135,6 +137,7 @@ __all__ = [
     "predict",
     "profile",
     "rank",
+    "revise",
     "shard",
     "train",
     "world_size",

@@ -162,7 +162,6 @@ BEFORE = {
     ("README.md", "torch.accelerate"): lambda _: _torch() | {"embertide": et},
     ("gpu.md", "et.load"): lambda _: _trained("model"),
     ("gpu.md", "accelerate"): lambda _: _torch(),
-    ("memory.md", "--init-from"): lambda _: _trained("monday-model"),
     ("processes.md", "average_gradients"): lambda _: _torch(),
     ("profiling.md", "et.profile"): lambda _: _torch(),
     ("pytorch.md", "import accelerate"): lambda _: _torch(),

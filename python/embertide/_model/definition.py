@@ -96,7 +96,7 @@ def build(graph: Graph, kind: str, default: Optimizer, options: ModelOptions) ->
     model = LiveModel(_core.Model.create(text, link.core), link, graph.schema)
     for name, own in special.items():
         if own.pretrained is not None:
-            _load_rows(model.store[name], own.pretrained)
+            load_rows(model.store[name], own.pretrained)
         elif own.frozen:
             note(
                 "table %r is frozen without pretrained rows, so it is zeros until you assign some",
@@ -122,7 +122,7 @@ def _by_table(given: Mapping[str, TableOptions], names: list[str]) -> dict[str, 
     return found
 
 
-def _load_rows(table: Table, source: object) -> None:
+def load_rows(table: Table, source: object) -> None:
     vector = Number(
         "vector", width=table.dim, missing=0, log=False, standardise=False, split=",", name="vector"
     )

@@ -68,6 +68,34 @@ void Optimizer::reset_state(float* state, size_t count) const {
   std::fill_n(state + first, size - first, 0.0F);
 }
 
+bool Optimizer::reads_state_of(const Optimizer& other) const {
+  const Update& theirs = other.update_;
+  if (rule() != UpdateRule::ftrl || other.rule() != rule()) return other.rule() == rule();
+  return rate_ == other.rate_ && update_.l1 == theirs.l1 && update_.l2 == theirs.l2 &&
+         update_.beta == theirs.beta;
+}
+
+void Optimizer::take_over(const Optimizer& before, std::span<const float> weights,
+                          const float* old_state, float* state) const {
+  const size_t count = weights.size();
+  if (before.rule() == rule()) {
+    std::copy_n(old_state, state_size(count), state);
+  } else {
+    reset_state(state, count);
+  }
+  if (rule() != UpdateRule::ftrl) return;
+  // FTRL makes each weight from z, so z becomes what gives the present weight.
+  const bool alike = reads_state_of(before);
+  for (size_t i = 0; i < count; ++i) {
+    float& z = state[count + i];
+    if (alike && z != 0) continue;
+    const float curvature =
+        (update_.beta + std::sqrt(state[i])) / static_cast<float>(rate_) + update_.l2;
+    z = weights[i] == 0 ? std::clamp(z, -update_.l1, update_.l1)
+                        : -(weights[i] * curvature + std::copysign(update_.l1, weights[i]));
+  }
+}
+
 Update Optimizer::at(uint64_t clock, const StepScale& scale) const {
   Update update = update_;
   // FTRL's weights are a function of its rate, so a schedule would shrink them all.

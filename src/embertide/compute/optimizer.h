@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "embertide/base/json.h"
 #include "embertide/compute/update_math.h"
@@ -31,6 +32,11 @@ class Optimizer {
   // Values of state for `count` weights.
   size_t state_size(size_t count) const;
   void reset_state(float* state, size_t count) const;
+  // Whether it can go on from the other's state as that is.
+  bool reads_state_of(const Optimizer& other) const;
+  // Makes its state for weights that `before` has trained. That of another rule starts anew.
+  void take_over(const Optimizer& before, std::span<const float> weights, const float* old_state,
+                 float* state) const;
   // The update of step `clock`, counted from 1.
   Update at(uint64_t clock, const StepScale& scale = {}) const;
 

@@ -250,7 +250,7 @@ void EagerTables::assign_owned(Table& table, std::span<const Key> keys, ConstMat
     for (size_t i = begin; i < end; ++i) {
       const Slot slot = lookup_.slot(0, i - begin);
       table.settings().layout.write({rows.row(i), rows.cols}, table.pool().row(slot));
-      store_->note_change(table, slot);
+      store_->note_change(table, slot, store_->steps());
     }
   });
 }

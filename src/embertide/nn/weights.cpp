@@ -1,5 +1,9 @@
 #include "embertide/nn/weights.h"
 
+#include <algorithm>
+
+#include "embertide/base/error.h"
+
 namespace embertide {
 namespace {
 
@@ -31,6 +35,14 @@ std::span<const float> Weights::in_use() {
     newer_.reset();
   }
   return {on_device_->floats(), count_};
+}
+
+void Weights::take_over(std::span<const float> given, const Json& before, uint64_t clock) {
+  const Optimizer old(before, OptimizerUse::network);
+  if (given.size() != count_ + old.state_size(trained_)) invalid("the network has another size");
+  std::ranges::copy(given.first(count_), whole().begin());
+  optimizer_.take_over(old, given.first(trained_), given.data() + count_, buffer_.data() + count_);
+  clock_ = old.rule() == optimizer_.rule() ? clock : 0;
 }
 
 void Weights::apply(std::span<const float> gradients, const StepScale& scale, ThreadPool& threads) {

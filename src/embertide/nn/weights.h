@@ -24,6 +24,8 @@ class Weights {
   std::span<const float> in_use();
   uint64_t clock() const { return clock_; }
   void set_clock(uint64_t clock) { clock_ = clock; }
+  // Takes what whole() and clock() would be under the optimizer `before`.
+  void take_over(std::span<const float> given, const Json& before, uint64_t clock);
 
   // A statistic's entry in `gradients` is what to add to it. They lie where in_use() does.
   void apply(std::span<const float> gradients, const StepScale& scale, ThreadPool& threads);

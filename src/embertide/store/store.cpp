@@ -307,11 +307,11 @@ void Store::sweep() {
   }
 }
 
-void Store::note_change(Table& table, Slot slot) {
+void Store::note_change(Table& table, Slot slot, uint64_t step) {
   RowHeader& header = table.pool().header(slot);
   table.ages.remove(header.step, steps());
-  header.note_change(steps());
-  table.ages.add(steps(), steps());
+  header.note_change(step);
+  table.ages.add(step, steps());
 }
 
 void Store::remove(std::span<const KeyPart> parts) {

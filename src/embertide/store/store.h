@@ -79,8 +79,8 @@ class Store {
   // collective, and if one would overflow, it throws and changes nothing.
   void apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of,
              Side gradients);
-  // Records that the caller has written to a resolved row.
-  void note_change(Table& table, Slot slot);
+  // Records that the caller has written to a resolved row, as of this count of steps.
+  void note_change(Table& table, Slot slot, uint64_t step);
   // Removes the keys' rows and counts.
   void remove(std::span<const KeyPart> parts);
 

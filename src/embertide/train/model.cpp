@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "embertide/base/error.h"
-#include "embertide/store/saved/snapshot.h"
+#include "embertide/store/saved/revision.h"
 
 namespace embertide {
 
@@ -41,10 +41,31 @@ void Model::attach(const std::string& name, std::shared_ptr<const Attachment> at
 
 std::shared_ptr<Model> Model::load(const std::string& folder, const StoreOptions& options) {
   const FolderReader reader(*options.disk.files, folder);
+  return read(reader, [&] { return read_store(reader, options); });
+}
+
+std::shared_ptr<Model> Model::load_network(const std::string& folder) {
+  const StoreOptions options = {.threads = 1};
+  return read(FolderReader(*options.disk.files, folder),
+              [&] { return std::make_shared<Store>(options); });
+}
+
+std::shared_ptr<Model> Model::load_rows(const std::string& folder, const StoreOptions& options,
+                                        const Json& definition, const Json& tables) {
+  const FolderReader reader(*options.disk.files, folder);
+  const std::shared_ptr<Store> store = read_revised_store(reader, options, tables.items());
+  auto model = std::make_shared<Model>(definition, store);
+  model->attachments_ = read_attachments(reader);
+  return model;
+}
+
+std::shared_ptr<Model> Model::read(const FolderReader& reader,
+                                   FunctionRef<std::shared_ptr<Store>()> store) {
+  const std::string& folder = reader.folder();
   if (reader.kind() == "export") invalid(folder, " holds an export, which only a Predictor opens");
   if (reader.kind() != "model") invalid(folder, " holds ", a_or_an(reader.kind()), ", not a model");
   const Json& content = reader.content();
-  auto model = std::make_shared<Model>(content["definition"], read_store(reader, options));
+  auto model = std::make_shared<Model>(content["definition"], store());
   reader.read_blob(content["network"]["weights"],
                    {std::as_writable_bytes(model->weights_.whole())});
   model->weights_.set_clock(content["network"]["clock"].integer());

@@ -11,6 +11,8 @@
 
 namespace embertide {
 
+class FolderReader;
+
 // A structure with its tables and weights. Its store's lock guards the weights too.
 class Model : public Structure {
  public:
@@ -18,6 +20,12 @@ class Model : public Structure {
   Model(Json given, std::shared_ptr<Store> store);
 
   static std::shared_ptr<Model> load(const std::string& folder, const StoreOptions& options);
+  // The same without its rows, to read its weights.
+  static std::shared_ptr<Model> load_network(const std::string& folder);
+  // A model of another definition, with new weights, over the saved rows. `tables` are all that its
+  // store will have, as read_revised_store takes them.
+  static std::shared_ptr<Model> load_rows(const std::string& folder, const StoreOptions& options,
+                                          const Json& definition, const Json& tables);
   // Takes the store's lock.
   void save(const std::string& folder);
 
@@ -40,6 +48,9 @@ class Model : public Structure {
   void attach(const std::string& name, std::shared_ptr<const Attachment> attachment);
 
  private:
+  static std::shared_ptr<Model> read(const FolderReader& reader,
+                                     FunctionRef<std::shared_ptr<Store>()> store);
+
   std::shared_ptr<Store> store_;
   std::vector<Table*> tables_;
   Weights weights_;

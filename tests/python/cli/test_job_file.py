@@ -10,7 +10,7 @@ from embertide._cli.parsing import parse
 from embertide._tools.training.options import JOB_OPTIONS, with_config
 
 OPTIONS = {name: option for name, option in JOB_OPTIONS.items() if option.flag}
-LISTS = {"data", "eval", "label", "dense", "sparse", "ignore"}
+LISTS = {"freeze", "data", "eval", "label", "dense", "sparse", "ignore"}
 LISTS |= {"hidden", "bottom", "attention", "towers", "history"}
 LISTS |= {"cin", "second_hidden", "gate", "context", "second_context"}
 

@@ -110,10 +110,12 @@ def test_a_run_resumes_to_the_bit_and_keeps_its_rows(clicks, tmp_path):
     assert kinds == {("fp16", "rowwise_adam")} and "compact_rows" not in described
 
 
-def test_a_model_that_does_not_record_the_flag_cannot_take_it(visits, tmp_path):
-    trained(visits, {"max_steps": 1}).save(tmp_path / "a")
-    with pytest.raises(ValueError, match=r"--rows is 'fp16', but the model .* has 'fp32'"):
-        et.train(visits, label="click", out=tmp_path / "b", init_from=tmp_path / "a", rows="fp16")
+def test_a_trained_model_can_take_them(visits, tmp_path):
+    old = trained(visits, {"max_steps": 5})
+    old.save(tmp_path)
+    model = et.revise(tmp_path, rows="fp16", verbose=False)
+    rows = old.store["item_id"].lookup(np.arange(30), train=False).astype(np.float16)
+    assert_array_equal(model.store["item_id"].lookup(np.arange(30), train=False), rows)
 
 
 def test_a_job_file_sets_rows_by_table(clicks, tmp_path):

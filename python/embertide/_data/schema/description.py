@@ -11,6 +11,12 @@ from .times import is_time
 
 ROLES = ("labels", "dense", "sparse", "ignored")
 
+_TO_CHANGE = (
+    "--init-from and embertide.revise add and drop features, and to read a column in another way, "
+    "declare a feature of it with a new name, or drop it in one run and add it in the next"
+)
+_NEW_LABEL = "another label needs a new model, whose tables can start as pretrained from this one's"
+
 
 @dataclass
 class Description:
@@ -88,20 +94,26 @@ class Description:
         if labels and list(map(folded, labels)) != list(map(folded, self.names("labels"))):
             raise ValueError(
                 f"the data's label is {', '.join(labels)}, "
-                f"but the model's is {', '.join(self.names('labels'))}"
+                f"but the model's is {', '.join(self.names('labels'))}; {_NEW_LABEL}"
             )
         roles = {(each["role"], folded(each["column"])) for each in self.features()}
         for name, role in choices["roles"].items():
             known = name in self.columns or role != "ignored"
             if known and (role, folded(name)) not in roles:
-                raise ValueError(f"column {name!r} is given as {role}, but the model's is not")
+                raise ValueError(
+                    f"column {name!r} is given as {role}, but the model's is not; {_TO_CHANGE}"
+                )
         for feature in choices["features"]:
             if feature not in own["features"]:
                 what = feature.get("column") or "*".join(feature["features"])
-                raise ValueError(f"the model was not made with this {feature['type']} of {what!r}")
+                way = _NEW_LABEL if feature["type"] == "label" else _TO_CHANGE
+                raise ValueError(
+                    f"the model was not made with this {feature['type']} of {what!r}; {way}"
+                )
         if choices["negative_rate"] not in (1, own["negative_rate"]):
             raise ValueError(
-                f"the model's negative_rate is {own['negative_rate']}, and cannot change"
+                f"the model's negative_rate is {own['negative_rate']}, and cannot change here; "
+                "--init-from and embertide.revise take another"
             )
 
     def list_columns(self) -> set[str]:

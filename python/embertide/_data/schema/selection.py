@@ -15,6 +15,10 @@ TYPED_NAME = re.compile(r":(token|float)(_seq)?$")
 _NO_HEADER = "it has no header, and its columns are named by their places, from c0"
 
 
+class Perhaps(str):
+    """The name of a column that the data need not have."""
+
+
 def terms(columns: Columns) -> list[str]:
     given = list(columns) if isinstance(columns, list | tuple | set) else [columns]
     if columns is not None and not all(isinstance(term, str) for term in given):
@@ -57,7 +61,16 @@ class Selector:
         self._made_up = split.text.delimited and own == [f"c{i}" for i in range(len(own))]
 
     def __call__(self, columns: Columns) -> list[str]:
+        if isinstance(columns, list):
+            columns = [
+                each for each in columns if not isinstance(each, Perhaps) or self._find(each)
+            ]
         return list({name: 0 for term in terms(columns) for name in self._expand(term)})
+
+    @property
+    def by_place(self) -> bool:
+        """Whether the columns have no names of their own."""
+        return self._made_up
 
     def one(self, term: str) -> str:
         if found := self._find(term):

@@ -29,7 +29,8 @@ def new_columns(schema: Schema, data: Data, in_use: list[str | None]) -> Iterato
     if new := [name for name in found if folded(name) not in known]:
         yield (
             f"not learned, since the model was made without them: {listed(new)}; "
-            "train a new model to use them, or give them to --ignore"
+            "to add them, name them with --dense or --sparse beside --init-from, "
+            "or give them to --ignore"
         )
 
 

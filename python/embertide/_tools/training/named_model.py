@@ -109,6 +109,14 @@ def _optimizer(name: str, **settings: float | None) -> Optimizer:
     return OPTIMIZERS[name](**{key: value for key, value in settings.items() if value is not None})
 
 
+def check_decays(optimizer: str, row_decay: float | None) -> None:
+    if row_decay and optimizer == "ftrl":
+        raise ValueError(
+            "--row-decay does not apply to ftrl, which makes each weight anew from its sums; "
+            "give --row-decay 0 and perhaps --table-l2, or --table-optimizer adam"
+        )
+
+
 def _table_optimizer(values: Values, own: Values) -> Optimizer:
     """A rate is inherited only by an optimizer of the kind that it was given for."""
     name, lr = values["optimizer"], values["lr"]
@@ -118,11 +126,7 @@ def _table_optimizer(values: Values, own: Values) -> Optimizer:
     ]:
         name, lr = kind or name, rate if rate is not None or kind not in (None, name) else lr
     decay = own.get("row_decay", values["row_decay"]) or None
-    if decay and name == "ftrl":
-        raise ValueError(
-            "--row-decay does not apply to ftrl, which makes each weight anew from its sums; "
-            "use --table-l2, or --table-optimizer adam"
-        )
+    check_decays(name, decay)
     return _optimizer(name, lr=lr, l2=own.get("l2", values["table_l2"]), row_decay=decay)
 
 
@@ -145,3 +149,19 @@ def new_model(values: Values, schema: Schema, **options: Any) -> Model:
         return Model(Graph.load(values["model"], schema), **options)
     kind: Callable[..., Model] = MODELS[values["model"]]
     return kind(schema, **options)
+
+
+def flags_of(saved: dict[str, Any]) -> dict[str, Any]:
+    """Those that made a saved model, or for one from Python, those that its definition shows."""
+    definition = saved["definition"]
+    settings = saved["progress"].get("job", {}).get("settings", {})
+    recorded = {name[2:].replace("-", "_"): v for name, v in settings.items() if name[:2] == "--"}
+    recorded.pop("negative_rate", None)
+    shown = {"optimizer": definition["optimizer"]["type"], "lr": definition["optimizer"]["lr"]}
+    shown |= {"model": definition["type"]} if definition["type"] in MODELS else {}
+    if len(rows := {table.get("rows", "fp32") for table in definition["tables"]}) == 1:
+        shown["rows"] = rows.pop()
+    free = {x.get("table", x["name"]) for x in definition["schema"]["sparse"] if "dim" not in x}
+    if len(dims := {table["dim"] for table in definition["tables"] if table["name"] in free}) == 1:
+        shown["dim"] = dims.pop()
+    return recorded | {name: v for name, v in shown.items() if recorded.get(name) is None}

@@ -6,10 +6,11 @@ from collections.abc import Collection, Sequence
 from typing import Annotated, Any, TypeAlias
 
 from ..._base.arguments import PathLike
-from ..._base.options import Option, Path, Values, Whole, arguments, declared, flag
+from ..._base.options import Commas, Option, Path, Values, Whole, arguments, declared, flag
 from ..._data.formats.file_list import is_file_list
 from ..._data.formats.options import Sources, TextOptions
 from ..._data.reading.dataset import Dataset
+from ..._data.schema.selection import terms
 from ..._dist.parallel import MOST_PROCESSES
 from ..._model.fit.recipe import Recipe
 from ..._model.fit.training import Plan
@@ -22,6 +23,14 @@ from .named_model import MODEL_OPTIONS
 Config: TypeAlias = Annotated[
     PathLike | None, Path("a job.toml of flags and features", "FILE", section="columns")
 ]
+
+
+class _Names(Commas):
+    def parse(self, text: str) -> list[str]:
+        return self.check("", text)
+
+    def check(self, name: str, value: Any) -> list[str]:
+        return [part.strip() for term in terms(value) for part in term.split(",") if part.strip()]
 
 
 @dataclasses.dataclass(repr=False, eq=False)
@@ -37,7 +46,14 @@ class Setup:
     holdout_from: Annotated[str | None, Option("or the rows from this time on", "COL=TIME")] = None
     init_from: Annotated[
         PathLike | None,
-        Path("train on from a saved model, with its settings", "MODEL", section="checkpoints"),
+        Path(
+            "train on from a saved model, changed as other flags say",
+            "MODEL",
+            section="checkpoints",
+        ),
+    ] = None
+    freeze: Annotated[
+        Sequence[str] | None, _Names("of that model, to keep as they are", "TABLES")
     ] = None
 
 

@@ -20,7 +20,7 @@ from ..._model.fit.training import Plan
 from ..._model.model import Model, read_saved_model
 from ..resources import Resources
 from .options import JOB_OPTIONS, Config, job_values, with_labels
-from .start import Start
+from .start import Start, with_lost_columns
 
 _Work = Callable[..., dict[str, Any]]
 
@@ -92,7 +92,7 @@ def plan_of(values: Values) -> Plan:
 def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset, Dataset | None]:
     """The model, its data, and the data to evaluate on."""
     resources = Resources.of(values)
-    data, holdout = _datasets(with_labels(values))
+    data, holdout = _datasets(with_labels(with_lost_columns(values)))
     start = Start(values, data, plan, verbose)
     make = functools.partial(start.open, values.get("seed", JOB_OPTIONS["seed"].default))
     model = resources.open(make, start.schema, data, shuffled=True, metrics=bool(holdout))

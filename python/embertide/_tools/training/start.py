@@ -8,11 +8,12 @@ from ..._base.options import Values, flag
 from ..._base.progress import say
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.schema import Schema
+from ..._data.schema.selection import Perhaps, terms
 from ..._model.checkpoints import checkpoints, is_saved, model_folder
 from ..._model.fit.job import Job
 from ..._model.fit.training import Plan, new_job
 from ..._model.model import Model, load, read_saved_model
-from .named_model import MODEL_OPTIONS, MODELS, completed, new_model
+from .named_model import MODEL_OPTIONS, completed, flags_of, new_model
 
 
 class Start:
@@ -30,23 +31,45 @@ class Start:
             "the list of features": choices["features"],
             "--negative-rate": choices["negative_rate"],
             "the use of --init-from": init_from is not None,
+            "the list of --freeze": values.get("freeze"),
         }
         if plan.resume:
             resumable = self._resumable(os.fspath(out), init_from)
             plan.resume, self._folder = resumable is not None, resumable or self._folder
             if verbose and not plan.resume:
                 say(f"{out} holds no checkpoint, so the run starts from its beginning")
+        self._revision = None
         if self._folder is None:
+            if "freeze" in values:
+                raise ValueError("--freeze needs --init-from, since a new model's tables are empty")
             self.schema = data.schema
-            return
-        saved = read_saved_model(self._folder)
+        elif plan.resume:
+            self._resume(self._folder)
+        else:
+            self._revise(self._folder, values, verbose)
+
+    def _revise(self, folder: str, values: Values, verbose: bool) -> None:
+        from .revision import Revision  # which most runs need not import
+
+        in_place = os.path.realpath(values["init_from"]) == os.path.realpath(values.get("out", ""))
+        self._revision = revision = Revision(folder, values, inner(self._data), in_place)
+        self.schema = revision.schema
+        self._plan.settings |= {flag(name): value for name, value in revision.flags.items()}
+        if verbose:
+            say("\n".join([f"from {folder}:", *revision.lines, ""]))
+
+    def _resume(self, folder: str) -> None:
+        plan, choices = self._plan, inner(self._data).choices.record()
+        saved = read_saved_model(folder)
         self.schema = Schema(saved["definition"]["schema"])
         inner(self.schema).check_choices(choices)
-        known = _flags_of(saved)
+        known = flags_of(saved)
         self._check_flags(known)
         plan.settings = {flag(name): value for name, value in known.items()} | plan.settings
 
     def open(self, seed: int, **placement: Any) -> Model:
+        if self._revision is not None:
+            return self._revision.open(**placement)
         if self._folder is not None:
             return load(self._folder, **placement)
         return new_model(self._flags, self.schema, seed=seed, **placement)
@@ -68,7 +91,7 @@ class Start:
         raise ValueError(f"cannot resume from {folder}: {'; '.join(differences)}")
 
     def _check_flags(self, known: dict[str, Any]) -> None:
-        """A saved model keeps its structure and optimizers."""
+        """A resumed run keeps its structure and optimizers."""
         for name, value in self._given.items():
             if name not in known:
                 raise ValueError(
@@ -81,14 +104,20 @@ class Start:
                 )
 
 
-def _flags_of(saved: dict[str, Any]) -> dict[str, Any]:
-    """Those that made the model, or for one from Python, those that its definition shows."""
-    definition = saved["definition"]
-    settings = saved["progress"].get("job", {}).get("settings", {})
-    recorded = {name[2:].replace("-", "_"): v for name, v in settings.items() if name[:2] == "--"}
-    recorded.pop("negative_rate", None)
-    shown = {"optimizer": definition["optimizer"]["type"], "lr": definition["optimizer"]["lr"]}
-    shown |= {"model": definition["type"]} if definition["type"] in MODELS else {}
-    if len(rows := {table.get("rows", "fp32") for table in definition["tables"]}) == 1:
-        shown["rows"] = rows.pop()
-    return recorded | {name: v for name, v in shown.items() if recorded.get(name) is None}
+def with_lost_columns(values: Values) -> Values:
+    """Lets `ignore` name the columns of the model in `init_from` that the data no longer has."""
+    if values.get("init_from") is None or "ignore" not in values:
+        return values
+    folder = values["init_from"]
+    if not is_saved(folder) and not (folder := next(reversed(checkpoints(folder)), None)):
+        return values
+    schema = read_saved_model(os.path.abspath(folder))["definition"]["schema"]
+    known = {*schema["columns"], *(each["name"] for each in schema["ignored"])}
+    names = []
+    for term in terms(values["ignore"]):
+        parts = [term] if term in known else [part.strip() for part in term.split(",")]
+        names += parts if known.intersection(parts) else [term]
+    return {
+        **values,
+        "ignore": [Perhaps(name) if name in known else name for name in names if name],
+    }

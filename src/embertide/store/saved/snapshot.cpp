@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <tuple>
 
 #include "embertide/base/error.h"
 #include "embertide/store/disk/key_list.h"
@@ -14,8 +15,6 @@ namespace {
 using Segments = std::vector<std::shared_ptr<Segment>>;
 
 constexpr std::array key_counts = {"keys", "counted_keys", "keys_in_memory"};
-
-RowDecay decay_of(const Json& table) { return RowDecay(table.get("decay", Json::array({}))); }
 
 Json count_keys(const Table& table) {
   return Json::object({{"keys", table.size()},
@@ -194,7 +193,7 @@ bool restore_tables(Store& store, const std::vector<Json>& saved, const std::vec
   for (size_t i = 0; i < saved.size() && i < counts.size(); ++i) {
     Table& table = store.add_table(saved[i]["settings"]);
     table.clock = saved[i]["clock"].integer();
-    table.decay = decay_of(saved[i]);
+    table.decay = saved_decay(saved[i]);
     sizes.emplace_back(&table, counts[i]["keys"].integer() / share);
     if (table.counts == nullptr) continue;
     sizes.emplace_back(table.counts, counts[i]["counted_keys"].integer() / share);
@@ -215,6 +214,8 @@ bool restore_tables(Store& store, const std::vector<Json>& saved, const std::vec
 }
 
 }  // namespace
+
+RowDecay saved_decay(const Json& table) { return RowDecay(table.get("decay", Json::array({}))); }
 
 void save_store(Store& store, FileSystem& files, const std::string& folder, const std::string& kind,
                 FunctionRef<Json(FolderWriter&)> content) {
@@ -255,7 +256,11 @@ void save_store(Store& store, FileSystem& files, const std::string& folder, cons
 }
 
 std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options) {
-  const Json saved = folder.content()["store"];
+  return read_store(folder, std::move(options), folder.content()["store"]);
+}
+
+std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options,
+                                  const Json& saved) {
   options.seed = saved["seed"].integer();
   auto store = std::make_shared<Store>(options);
   store->context().steps = saved["steps"].integer(0, max_steps);
@@ -277,40 +282,47 @@ std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions optio
   return store;
 }
 
-void scan_rows(const FolderReader& folder, const std::vector<std::string>& names,
-               FunctionRef<void(size_t, Key, std::span<const float>)> visit) {
+void scan_records(const FolderReader& folder,
+                  FunctionRef<void(const RowHeader&, const float*)> visit) {
   const Json saved = folder.content()["store"];
   const uint64_t steps = saved["steps"].integer();
-  std::vector<std::pair<TableSettings, size_t>> tables;
-  std::vector<RowDecay> decays;
-  std::vector<float> weights;
-  for (const Json& table : saved["tables"].items()) {
-    const TableSettings settings(table["settings"]);
-    tables.emplace_back(settings, std::ranges::find(names, settings.name) - names.begin());
-    decays.push_back(decay_of(table));
-  }
+  std::vector<TableSettings> tables;
+  for (const Json& table : saved["tables"].items()) tables.emplace_back(table["settings"]);
   for (const Json& shard : saved["shards"].items()) {
     for (const auto& segment : open_segments(folder, shard)) {
       segment->scan(segment->live, [&](const std::byte* record, size_t) {
         const RowHeader header = RecordFormat::header(record);
-        if (header.table % 2 == 1) return;
         const size_t number = header.table / 2;
-        if (number >= tables.size() ||
-            tables[number].first.row_width() != segment->format.width()) {
+        if (number >= tables.size() || header.step > steps ||
+            (header.table % 2 == 1 ? 1 : tables[number].row_width()) != segment->format.width()) {
           fail(ErrorKind::damaged, segment->saved_path, " does not belong to its manifest");
         }
-        const auto& [settings, place] = tables[number];
-        const bool expired =
-            settings.expire_after != 0 && steps - header.step >= settings.expire_after;
-        if (expired || place == names.size()) return;
-        weights.resize(settings.dim);
-        settings.layout.read(reinterpret_cast<const float*>(RecordFormat::values(record)), weights);
-        const float kept = decays[number].kept_since(header.step);
-        for (float& weight : weights) weight *= kept;
-        visit(place, header.key, weights);
+        const uint64_t life = tables[number].expire_after;
+        if (life != 0 && steps - header.step >= life) return;
+        visit(header, reinterpret_cast<const float*>(RecordFormat::values(record)));
       });
     }
   }
+}
+
+void scan_rows(const FolderReader& folder, const std::vector<std::string>& names,
+               FunctionRef<void(size_t, Key, std::span<const float>)> visit) {
+  std::vector<std::tuple<TableSettings, RowDecay, size_t>> tables;
+  for (const Json& table : folder.content()["store"]["tables"].items()) {
+    const TableSettings settings(table["settings"]);
+    tables.emplace_back(settings, saved_decay(table),
+                        std::ranges::find(names, settings.name) - names.begin());
+  }
+  std::vector<float> weights;
+  scan_records(folder, [&](const RowHeader& header, const float* row) {
+    const auto& [settings, decay, place] = tables[header.table / 2];
+    if (header.table % 2 == 1 || place == names.size()) return;
+    weights.resize(settings.dim);
+    settings.layout.read(row, weights);
+    const float kept = decay.kept_since(header.step);
+    for (float& weight : weights) weight *= kept;
+    visit(place, header.key, weights);
+  });
 }
 
 void verify_store(const FolderReader& folder) {

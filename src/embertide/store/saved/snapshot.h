@@ -19,6 +19,16 @@ void save_store(Store& store, FileSystem& files, const std::string& folder, cons
 // and each is checked when it is read. The seed in `options` gives way to the saved one. A sharded
 // store takes its own keys, from any number of saved shards.
 std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options);
+// The same, with `saved` in place of the manifest's member "store".
+std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options,
+                                  const Json& saved);
+
+// Of a table's entry there.
+RowDecay saved_decay(const Json& table);
+
+// Without loading, gives `visit` each row and count that has not expired, as its record holds it.
+void scan_records(const FolderReader& folder,
+                  FunctionRef<void(const RowHeader&, const float* row)> visit);
 
 // Without loading, gives `visit` the weights of each row of the named tables that has not expired,
 // with its table's place among the `names`.

@@ -1,0 +1,1 @@
+"""Turns a saved network into one for other features, and keeps what it has learned."""
