@@ -1,7 +1,9 @@
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 
 #include "attachments.h"
+#include "embertide/serve/delta_writer.h"
 #include "embertide/serve/exporter.h"
 #include "embertide/serve/served_model.h"
 #include "parameters.h"
@@ -11,10 +13,19 @@ namespace {
 
 void run_export(const std::string& model, const std::string& out, const std::string& coding,
                 const std::optional<std::string>& since, size_t memory) {
-  export_model(local_file_system(), model, out, {coding, since, memory}, [] {
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  });
+  export_model(local_file_system(), model, out,
+               {.coding = coding, .since = since, .memory = memory}, [] {
+                 const nb::gil_scoped_acquire gil;
+                 if (PyErr_CheckSignals() != 0) throw nb::python_error();
+               });
+}
+
+// `poll` may raise, to stop it.
+void export_revision(const std::string& model, const std::string& out,
+                     const std::optional<std::string>& id, size_t memory,
+                     const std::function<void()>& poll) {
+  export_model(local_file_system(), model, out, {.since = {}, .id = id, .memory = memory},
+               [&] { poll(); });
 }
 
 // Of a model or an export, by name.
@@ -58,6 +69,12 @@ class ExportedRows {
 void bind_export(nb::module_& module) {
   module.def("export_model", &run_export, nb::arg("model"), nb::arg("out"), nb::arg("coding"),
              nb::arg("since").none(), nb::arg("memory"), WithoutGil());
+  module.def("export_revision", &export_revision, nb::arg("model"), nb::arg("out"),
+             nb::arg("id").none(), nb::arg("memory"), nb::arg("poll"), WithoutGil());
+  nb::class_<DeltaWriter>(module, "DeltaWriter")
+      .def(nb::init<std::shared_ptr<Model>, std::string>(), WithoutGil())
+      .def("write", &DeltaWriter::write, WithoutGil())
+      .def("revision", [](DeltaWriter& self) { return self.revision().id; });
   module.def("saved_parameters", &saved_parameters);
   module.def("saved_attachment", [](const std::string& folder, const std::string& name) {
     return attachment_array(

@@ -148,11 +148,16 @@ void bind_training(nb::module_& module) {
       .def_ro("rows", &TrainingTotals::rows)
       .def_ro("rate", &TrainingTotals::rate)
       .def_ro("loss", &TrainingTotals::loss);
+  nb::class_<Progressive>(module, "Progressive")
+      .def(nb::init<std::shared_ptr<Model>>())
+      .def("take_metrics", &Progressive::take_metrics, WithoutGil())
+      .def("is_finite", &Progressive::is_finite, WithoutGil());
   nb::class_<Trainer>(module, "Trainer")
       .def("__init__",
            [](Trainer* self, std::shared_ptr<Model> model, const std::string& settings) {
              new (self) Trainer(std::move(model), Json::parse(settings));
            })
+      .def("score_first", &Trainer::score_first)
       .def("set_rate", &Trainer::set_rate)
       .def("run", &Trainer::run, WithoutGil())
       .def("totals", &Trainer::totals, nb::rv_policy::copy)

@@ -103,6 +103,10 @@ void bind_predictor(nb::module_& module) {
   nb::class_<Predictor> predictor(module, "Predictor");
   def_attachments(predictor, [](Predictor& self) { return self.model()->attachments(); });
   predictor.def(nb::init<std::string, size_t>(), WithoutGil())
+      .def("twin", [](Predictor& self) { return std::make_shared<Predictor>(self); })
+      .def(
+          "check", [](Predictor& self) { self.model()->check(); }, WithoutGil())
+      .def("revision", [](Predictor& self) { return self.model()->revision().id; })
       .def("definition", [](Predictor& self) { return self.structure().definition().dump(); })
       .def("outputs", [](Predictor& self) { return output_dims(self.structure().graph()); })
       .def("columns", &Predictor::columns)

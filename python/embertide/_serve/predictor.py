@@ -149,3 +149,10 @@ class Predictor(Face[_core.Predictor], Settled):
         with unpacked(state) as folder:
             Predictor.__init__(self, folder, threads=state["threads"])
         vars(self).update(state["attributes"])
+
+
+def twin(predictor: Predictor) -> Predictor:
+    """It costs next to nothing, and a delta that one of the two takes leaves the other as it is."""
+    made = Predictor.__new__(type(predictor))
+    vars(made).update(vars(predictor), _inner=inner(predictor).twin())
+    return made

@@ -156,8 +156,7 @@ Json write_changes(State& before, State& after, FolderWriter& out) {
     rows.add(changed.finish());
     keys.add(removed.finish());
   }
-  return Json::object(
-      {{"rows", rows.finish()}, {"removed", keys.finish()}, {"since", before.revision().json()}});
+  return Json::object({{"rows", rows.finish()}, {"removed", keys.finish()}});
 }
 
 void check_base(const FolderReader& base, const FolderReader& model, const std::string& coding) {
@@ -198,13 +197,17 @@ void export_model(FileSystem& files, const std::string& model, const std::string
     if (before.revision().id == after.revision().id) {
       invalid(model, " has not changed since ", *options.since, ", so there is no delta");
     }
+    // A published export's id is not its digest.
+    content = content.with("since", base->content().get("revision", before.revision().json()));
   } else {
     content = with_attachments(write_whole(after, writer), after.attachments(), writer);
   }
+  Revision revision = after.revision();
+  revision.id = options.id.value_or(revision.id);
   const Json weights = writer.write_blob({std::as_bytes(after.weights())});
   writer.commit(content.with("definition", after.definition())
                     .with("coding", options.coding)
-                    .with("revision", after.revision().json())
+                    .with("revision", revision.json())
                     .with("network", Json::object({{"weights", weights}})));
 }
 

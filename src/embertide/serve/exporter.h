@@ -12,6 +12,8 @@ struct ExportOptions {
   std::string coding = "fp32";
   // A model or an export. With it, what is written is the delta from that to the model.
   std::optional<std::string> since;
+  // Of a whole export: the id of the delta that has led to the same state, in place of its digest.
+  std::optional<std::string> id = {};
   size_t memory = size_t{256} << 20;  // for sorting rows
 };
 

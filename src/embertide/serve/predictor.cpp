@@ -14,13 +14,18 @@ size_t rows_in_a_block(const Structure& structure) {
 
 }  // namespace
 
+Predictor::Shared::Shared(std::shared_ptr<const Structure> of_model, size_t thread_count)
+    : structure(std::move(of_model)),
+      features(structure->definition()["schema"], Targets::none),
+      threads(thread_count),
+      block_rows(rows_in_a_block(*structure)),
+      known(structure->table_count()) {}
+
 Predictor::Predictor(const std::string& folder, size_t threads)
     : model_(std::make_shared<ServedModel>(folder)),
-      structure_(model_->structure()),
-      features_(structure_->definition()["schema"], Targets::none),
-      threads_(threads),
-      block_rows_(rows_in_a_block(*structure_)),
-      known_(structure_->table_count()) {}
+      shared_(std::make_shared<Shared>(model_->structure(), threads)) {}
+
+Predictor::Predictor(const Predictor& other) : model_(other.model()), shared_(other.shared_) {}
 
 std::shared_ptr<const ServedModel> Predictor::model() const {
   const std::scoped_lock lock(mutex_);
@@ -38,29 +43,30 @@ void Predictor::apply(const std::string& delta) {
 void Predictor::each_block(size_t rows, bool whole, Task task) {
   const std::shared_ptr<const ServedModel> state = model();
   const size_t blocks =
-      whole ? 1 : ceil_div(rows, std::clamp(rows / 4, least_block_rows, block_rows_));
-  threads_.run(blocks, [&](size_t block) {
+      whole ? 1 : ceil_div(rows, std::clamp(rows / 4, least_block_rows, shared_->block_rows));
+  shared_->threads.run(blocks, [&](size_t block) {
     std::unique_ptr<Workspace> space;
-    if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
-      space = std::move(idle_.back());
-      idle_.pop_back();
+    if (const std::scoped_lock lock(shared_->mutex); !shared_->idle.empty()) {
+      space = std::move(shared_->idle.back());
+      shared_->idle.pop_back();
     }
-    if (!space) space = std::make_unique<Workspace>(*structure_, features_);
+    if (!space) space = std::make_unique<Workspace>(structure(), shared_->features);
     task(*state, *space, rows * block / blocks, rows * (block + 1) / blocks);
-    if (rows / blocks > block_rows_) return;
-    const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(space));
+    if (rows / blocks > shared_->block_rows) return;
+    const std::scoped_lock lock(shared_->mutex);
+    shared_->idle.push_back(std::move(space));
   });
 }
 
 void Predictor::predict(std::span<const RawColumn> request, size_t rows, float* scores,
                         size_t output) {
-  KnownIds* known = rows >= counted_rows || counted_ < counted_rows ? &known_ : nullptr;
-  if (known != nullptr) counted_ += rows;
+  KnownIds* known =
+      rows >= counted_rows || shared_->counted < counted_rows ? &shared_->known : nullptr;
+  if (known != nullptr) shared_->counted += rows;
   each_block(rows, false,
              [&](const ServedModel& state, Workspace& space, size_t begin, size_t end) {
                space.take(state, request, begin, end, known);
-               structure_->write_scores(output, space.forward(state, output, begin),
+               structure().write_scores(output, space.forward(state, output, begin),
                                         scores + begin * width(output));
              });
 }

@@ -15,15 +15,19 @@ class Predictor {
 
   // `threads` share the blocks of a large request. Zero means every usable core.
   Predictor(const std::string& folder, size_t threads);
+  // It has the other's present state, and goes its own way with deltas. They share their threads,
+  // workspaces and counts of ids.
+  Predictor(const Predictor& other);
+  Predictor& operator=(const Predictor&) = delete;
 
-  const Structure& structure() const { return *structure_; }
+  const Structure& structure() const { return *shared_->structure; }
   // What a request must have, in this order.
-  const std::vector<std::string>& columns() const { return features_.columns; }
+  const std::vector<std::string>& columns() const { return shared_->features.columns; }
   // Of a row of one of the graph's outputs.
-  size_t width(size_t output = 0) const { return structure_->graph().output(output).shape.width(); }
-  size_t threads() const { return threads_.threads(); }
+  size_t width(size_t output = 0) const { return structure().graph().output(output).shape.width(); }
+  size_t threads() const { return shared_->threads.threads(); }
   std::shared_ptr<const ServedModel> model() const;
-  KnownIds& known() { return known_; }
+  KnownIds& known() { return shared_->known; }
 
   // If it throws, nothing has changed.
   void apply(const std::string& delta);
@@ -40,18 +44,25 @@ class Predictor {
  private:
   using Task = FunctionRef<void(const ServedModel&, Workspace&, size_t begin, size_t end)>;
 
+  struct Shared {
+    Shared(std::shared_ptr<const Structure> of_model, size_t thread_count);
+
+    std::shared_ptr<const Structure> structure;
+    Schema features;
+    ThreadPool threads;
+    size_t block_rows;
+    KnownIds known;
+    std::atomic<size_t> counted = 0;  // rows
+    ForkAwareMutex mutex;             // for `idle`
+    std::vector<std::unique_ptr<Workspace>> idle;
+  };
+
   void each_block(size_t rows, bool whole, Task task);
 
   std::shared_ptr<const ServedModel> model_;
-  std::shared_ptr<const Structure> structure_;
-  Schema features_;
-  ThreadPool threads_;
-  size_t block_rows_;
-  KnownIds known_;
-  std::atomic<size_t> counted_ = 0;  // rows
-  mutable ForkAwareMutex mutex_;     // for `model_` and `idle_`
+  std::shared_ptr<Shared> shared_;
+  mutable ForkAwareMutex mutex_;  // for `model_`
   ForkAwareMutex applying_;
-  std::vector<std::unique_ptr<Workspace>> idle_;
 };
 
 }  // namespace embertide

@@ -80,24 +80,27 @@ ServedModel ServedModel::after(const std::string& delta) const {
       if (each != find_attachment(attachments_, name)) each->check();
     }
     const std::vector<size_t> sizes = row_sizes(structure_->definition(), coding_);
-    const SlotTables changed = map_tables(saved, content["rows"], sizes, Reading::in_order);
+    const SlotTables changed = map_tables(saved, content["rows"], sizes, Reading::densely);
     const SlotTables removed =
-        map_tables(saved, content["removed"], std::vector<size_t>(sizes.size()), Reading::in_order);
+        map_tables(saved, content["removed"], std::vector<size_t>(sizes.size()), Reading::densely);
     for (size_t table = 0; table < sizes.size(); ++table) {
-      const auto all_changes = [&] {
-        RowCursors cursors;
-        for (const auto& each : {changes_[table], changed[table], removed[table]}) {
-          if (each) cursors.push_back(each->cursor());
-        }
-        return merged(std::move(cursors));
-      };
-      if (changed[table]->size() + removed[table]->size() == 0) continue;
-      uint64_t count = 0;
-      for (const auto rows = all_changes(); rows->next();) ++count;
-      next.changes_[table] = SlotTable::in_memory(*all_changes(), sizes[table], count);
+      const uint64_t count = changed[table]->size() + removed[table]->size();
+      if (count == 0) continue;
+      RowCursors cursors;
+      for (const auto& each : {changed[table], removed[table]}) {
+        if (each->size() > 0) cursors.push_back(each->cursor());
+      }
+      std::shared_ptr<const ChangedRows>& own = next.changes_[table];
+      if (!own) own = std::make_shared<ChangedRows>(sizes[table]);
+      own = own->after(*merged(std::move(cursors)), count);
     }
   });
   return next;
+}
+
+void ServedModel::check() const {
+  for (const auto& table : tables_) table->check_all();
+  for (const auto& [name, each] : attachments_) each->check();
 }
 
 void ServedModel::save(const std::string& folder) const {
@@ -105,17 +108,18 @@ void ServedModel::save(const std::string& folder) const {
   ExportWriter rows(out);
   const std::vector<size_t> sizes = row_sizes(structure_->definition(), coding_);
   for (size_t table = 0; table < sizes.size(); ++table) {
-    const auto all_rows = [&] {
+    const auto each_row = [&](FunctionRef<void(const RowCursor&)> visit) {
       RowCursors cursors;
-      for (const auto& each : {tables_[table], changes_[table]}) {
-        if (each) cursors.push_back(each->cursor());
+      cursors.push_back(tables_[table]->cursor());
+      if (changes_[table]) cursors.push_back(changes_[table]->cursor());
+      for (const auto each = merged(std::move(cursors)); each->next();) {
+        if (each->row != SlotTable::zeros()) visit(*each);
       }
-      return merged(std::move(cursors));
     };
     uint64_t count = 0;
-    for (const auto each = all_rows(); each->next();) ++count;
+    each_row([&](const RowCursor&) { ++count; });
     SlotWriter writer = rows.begin(sizes[table], count);
-    for (const auto each = all_rows(); each->next();) writer.add(each->hash, each->row);
+    each_row([&](const RowCursor& each) { writer.add(each.hash, each.row); });
     rows.add(writer.finish());
   }
   const Json network = Json::object({{"weights", out.write_blob({std::as_bytes(weights())})}});
@@ -129,7 +133,6 @@ void ServedModel::save(const std::string& folder) const {
 
 void ServedModel::hint(size_t table, std::span<const Key> keys) const {
   tables_[table]->hint(keys);
-  if (changes_[table]) changes_[table]->hint(keys);
 }
 
 size_t ServedModel::find(size_t table, std::span<const Key> keys, const std::byte** rows) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "embertide/nn/plan_weights.h"
+#include "embertide/serve/changed_rows.h"
 #include "embertide/serve/export_folder.h"
 #include "embertide/store/saved/attachments.h"
 #include "embertide/train/structure.h"
@@ -14,9 +15,12 @@ class ServedModel {
   // others.
   explicit ServedModel(const std::string& folder, bool serving = true);
 
-  // The state after a delta, which is checked whole. It shares all that has not changed. The rows
-  // of deltas are held in memory, merged, so a lookup makes two searches at most.
+  // The state after a delta, which is checked whole. It shares all that has not changed, so its
+  // cost follows the delta's size. The rows of deltas are held in memory, and a lookup makes two
+  // searches.
   ServedModel after(const std::string& delta) const;
+  // Throws if a row or an attachment is damaged.
+  void check() const;
   // Writes this state as an export of the same revision, so that the next delta follows it too.
   void save(const std::string& folder) const;
 
@@ -46,7 +50,8 @@ class ServedModel {
   std::unique_ptr<PlanWeights> plan_weights_;
   Attachments attachments_;
   SlotTables tables_;
-  SlotTables changes_;  // null for a table that no delta has touched
+  // Null for a table that no delta has touched.
+  std::vector<std::shared_ptr<const ChangedRows>> changes_;
 };
 
 }  // namespace embertide

@@ -108,19 +108,6 @@ SlotTable::SlotTable(const SlotLayout& layout, const std::array<const std::byte*
       name_(std::move(name)),
       sound_(cleared_flags(layout.slots >> group_bits_)) {}
 
-std::shared_ptr<SlotTable> SlotTable::in_memory(RowCursor& rows, size_t row_bytes, uint64_t most) {
-  const auto arrays = std::make_shared<std::array<Appender, 3>>();
-  SlotWriter writer(*arrays, row_bytes, most);
-  while (rows.next()) writer.add(rows.hash, rows.row);
-  const SlotLayout layout = writer.finish();
-  const auto& [hashes, values, sums] = *arrays;
-  auto table = std::make_shared<SlotTable>(
-      layout, std::array{hashes.held().data(), values.held().data(), sums.held().data()}, arrays,
-      "a table in memory");
-  table->all_sound_ = true;
-  return table;
-}
-
 const std::byte* SlotTable::zeros() { return reinterpret_cast<const std::byte*>(zero_row); }
 
 void SlotTable::check_group(uint64_t group) const {
@@ -139,6 +126,7 @@ void SlotTable::check_groups(uint64_t slot) const {
 }
 
 void SlotTable::check_all() const {
+  if (all_sound_) return;
   for (uint64_t group = 0; group < layout_.slots >> group_bits_; ++group) check_group(group);
   all_sound_ = true;
 }
@@ -178,9 +166,7 @@ void SlotTable::hint(std::span<const Key> keys) const {
   return found ? rows_ + slot * layout_.row_bytes : nullptr;
 }
 
-template <typename Otherwise>
-size_t SlotTable::find_or(std::span<const Key> keys, const std::byte** rows,
-                          Otherwise otherwise) const {
+size_t SlotTable::find(std::span<const Key> keys, const std::byte** rows) const {
   struct Probe {
     uint64_t hash;
     uint64_t home;
@@ -190,6 +176,7 @@ size_t SlotTable::find_or(std::span<const Key> keys, const std::byte** rows,
   const uint64_t* hashes = hashes_;
   const uint64_t* farthest = hashes + layout.reach();
   const std::byte* values = rows_;
+  const std::byte* none = zeros();
   const bool unchecked = !all_sound_;
   size_t known = 0;
   const auto start = [&](size_t i) __attribute__((always_inline)) {
@@ -209,10 +196,10 @@ size_t SlotTable::find_or(std::span<const Key> keys, const std::byte** rows,
     if (hashes[slot] < hash || is_like_padding(hash)) [[unlikely]] {
       row = find_slowly(hash, slot);
       known += row != nullptr ? 1 : 0;
-      row = row != nullptr ? row : otherwise(i);
+      row = row != nullptr ? row : none;
     } else {
       known += hashes[slot] == hash ? 1 : 0;
-      row = either(hashes[slot] == hash, row, otherwise(i));
+      row = either(hashes[slot] == hash, row, none);
     }
     __builtin_prefetch(rows[i] = row);
   };
@@ -226,14 +213,6 @@ size_t SlotTable::find_or(std::span<const Key> keys, const std::byte** rows,
   }
   for (; i < keys.size(); ++i) finish(i, probes[i % keys_ahead]);
   return known;
-}
-
-size_t SlotTable::find(std::span<const Key> keys, const std::byte** rows) const {
-  return find_or(keys, rows, [](size_t) { return zeros(); });
-}
-
-void SlotTable::overlay(std::span<const Key> keys, const std::byte** rows) const {
-  find_or(keys, rows, [rows](size_t i) { return rows[i]; });
 }
 
 class SlotTable::Cursor final : public RowCursor {

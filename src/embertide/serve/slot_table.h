@@ -75,8 +75,6 @@ class SlotTable {
   SlotTable(const SlotLayout& layout, const std::array<const std::byte*, 3>& arrays,
             std::shared_ptr<const void> owner, std::string name);
 
-  // Holds the rows in memory. There are at most `most` of them.
-  static std::shared_ptr<SlotTable> in_memory(RowCursor& rows, size_t row_bytes, uint64_t most);
   // As long as any row.
   static const std::byte* zeros();
 
@@ -87,16 +85,12 @@ class SlotTable {
   // Points rows[i] at the row of keys[i], or at zeros(), and starts to fetch it. Returns how many
   // keys have a row.
   size_t find(std::span<const Key> keys, const std::byte** rows) const;
-  // The same, but it leaves rows[i] as it is if keys[i] has no row.
-  void overlay(std::span<const Key> keys, const std::byte** rows) const;
   // The table must outlive it.
   std::unique_ptr<RowCursor> cursor() const;
 
  private:
   class Cursor;
 
-  template <typename Otherwise>
-  size_t find_or(std::span<const Key> keys, const std::byte** rows, Otherwise otherwise) const;
   const std::byte* find_slowly(uint64_t hash, uint64_t from) const;
   uint64_t search(uint64_t hash, uint64_t from) const;
   // Makes sure of a slot's group, and of the window that starts at any slot of that.

@@ -5,6 +5,7 @@
 
 #include "embertide/base/error.h"
 #include "embertide/store/admission.h"
+#include "embertide/store/change_log.h"
 #include "embertide/store/overflow.h"
 
 namespace embertide {
@@ -218,6 +219,10 @@ void Store::create_missing(std::span<const KeyPart> parts, std::span<const size_
       parts, threads_, [&](size_t i) { initialise_rows(parts[i], fresh_.of(i)); },
       [&](size_t i) { link_new_rows(*parts[i].table, fresh_.of(i), steps()); });
   for (size_t i = 0; i < parts.size(); ++i) parts[i].table->ages.add(steps(), steps(), missing[i]);
+  for (size_t i = 0; change_log_ != nullptr && i < parts.size(); ++i) {
+    Table& table = *parts[i].table;
+    for (const Slot slot : fresh_.of(i)) change_log_->note(table, table.pool().header(slot).key);
+  }
   fresh_.admit(false, steps());
 }
 
@@ -229,6 +234,7 @@ void Store::prefetch(std::span<const KeyPart> parts) {
 void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of,
                   Side gradients) {
   if (steps() == max_steps) invalid("a store takes at most ", max_steps, " steps");
+  if (change_log_ != nullptr) change_log_->before_step();
   if (device_) device_tier_->place(parts, false);
   std::vector<Update> updates(context_.tables.size());
   std::vector<bool> ticked(updates.size());
@@ -281,6 +287,7 @@ void Store::check_range(std::span<const KeyPart> parts, std::span<const Update> 
 // With a device, only the headers are here.
 void Store::update_part(const KeyPart& part, const Update& update) const {
   Table& table = *part.table;
+  if (change_log_ != nullptr) change_log_->note_update(part);
   if (table.ages.limited()) {
     Ages::Renewal renewal(table.ages, steps());
     for (const Slot slot : part.slot_span()) {
@@ -312,12 +319,16 @@ void Store::note_change(Table& table, Slot slot, uint64_t step) {
   table.ages.remove(header.step, steps());
   header.note_change(step);
   table.ages.add(step, steps());
+  if (change_log_ != nullptr) change_log_->note(table, header.key);
 }
 
 void Store::remove(std::span<const KeyPart> parts) {
   const std::vector<KeyPart> all = with_counts(parts);
   residence_.bring_in(all, false);
   for (const KeyPart& part : all) remove_rows(part);
+  for (const KeyPart& part : change_log_ != nullptr ? parts : parts.first(0)) {
+    for (const Key key : part.keys) change_log_->note(*part.table, key);
+  }
 }
 
 }  // namespace embertide

@@ -15,6 +15,8 @@
 
 namespace embertide {
 
+class ChangeLog;
+
 // What resolving does for a key with no row. Unless it makes one, the key gets `no_row`.
 enum class Access : uint8_t {
   read,     // nothing
@@ -57,6 +59,7 @@ class Store {
   StoreContext& context() { return context_; }
   Budget& budget() { return budget_; }
   Residence& residence() { return residence_; }
+  void set_change_log(ChangeLog* log) { change_log_ = log; }
 
   // Sets what the rest of the process is expected to take, and checks the budget before a run.
   void reserve(size_t outside, size_t batch_rows);
@@ -112,6 +115,7 @@ class Store {
   std::unique_ptr<DeviceTier> device_tier_;
   FreshSlots fresh_;
   Buffer<Slot> count_slots_;
+  ChangeLog* change_log_ = nullptr;
   bool has_halves_ = false;
   bool made_for_update_ = false;  // whether the last resolve was for one, and made the fresh rows
 };

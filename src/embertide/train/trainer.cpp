@@ -65,6 +65,7 @@ void Trainer::step(Feed& feed, ReadyBatch& first) {
 
 void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale) {
   const Store& store = *model_->store();
+  if (progressive_) progressive_->score(ready);
   Span span(Stage::lookup);
   network_.take(ready);
   // The host looks ahead while a device computes, and otherwise the disk reads while the host does.

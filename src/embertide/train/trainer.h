@@ -6,6 +6,7 @@
 #include "embertide/train/feed.h"
 #include "embertide/train/label_tally.h"
 #include "embertide/train/network.h"
+#include "embertide/train/progressive.h"
 #include "embertide/train/schedule.h"
 
 namespace embertide {
@@ -31,6 +32,8 @@ class Trainer {
 
   // A factor of the caller's, on top of the schedule.
   void set_rate(double factor) { rate_ = factor; }
+  // It gets each batch before the batch is trained on.
+  void score_first(std::shared_ptr<Progressive> scores) { progressive_ = std::move(scores); }
   const TrainingTotals& totals() const { return totals_; }
   // Of the rows that this process has trained on.
   LabelTally& labels() { return labels_; }
@@ -54,6 +57,7 @@ class Trainer {
   SparseStep step_;
   TrainingTotals totals_;
   LabelTally labels_;
+  std::shared_ptr<Progressive> progressive_;
 };
 
 }  // namespace embertide

@@ -40,21 +40,26 @@ TEST(SlotTable, SortedThroughAFileItActsAsAMap) {
                   &rows.at(mix64(key)), 4);
     }
     sorter.finish();
-    const auto table = SlotTable::in_memory(*sorter.cursor(1), bytes, sorter.size(1));
+    std::array<Appender, 3> arrays;
+    SlotWriter writer(arrays, bytes, sorter.size(1));
+    for (const auto each = sorter.cursor(1); each->next();) writer.add(each->hash, each->row);
+    const SlotLayout layout = writer.finish();
+    const auto table = std::make_unique<SlotTable>(
+        layout,
+        std::array{arrays[0].held().data(), arrays[1].held().data(), arrays[2].held().data()},
+        nullptr, "it");
     const auto value_of = [bytes](const std::byte* row) {
       uint32_t value = 0;
-      if (row != nullptr) std::memcpy(&value, row + bytes - 4, 4);
+      std::memcpy(&value, row + bytes - 4, 4);
       return value;
     };
 
     std::vector<const std::byte*> found(keys.size());
-    std::vector<const std::byte*> or_zeros(keys.size());
-    table->overlay(keys, found.data());
-    ASSERT_EQ(table->find(keys, or_zeros.data()), rows.size());
+    ASSERT_EQ(table->find(keys, found.data()), rows.size());
     for (size_t i = 0; i < keys.size(); ++i) {
-      ASSERT_EQ(found[i] != nullptr, rows.contains(mix64(keys[i]))) << round;
-      ASSERT_EQ(value_of(found[i]), found[i] != nullptr ? rows.at(mix64(keys[i])) : 0);
-      ASSERT_EQ(or_zeros[i], found[i] != nullptr ? found[i] : SlotTable::zeros());
+      const bool known = rows.contains(mix64(keys[i]));
+      ASSERT_EQ(found[i] != SlotTable::zeros(), known) << round;
+      ASSERT_EQ(value_of(found[i]), known ? rows.at(mix64(keys[i])) : 0);
     }
     std::map<uint64_t, uint32_t> listed;
     for (const auto each = table->cursor(); each->next();) listed[each->hash] = value_of(each->row);
