@@ -91,5 +91,6 @@ void bind_model(nb::module_& module);
 void bind_trace(nb::module_& module);
 void bind_export(nb::module_& module);
 void bind_predictor(nb::module_& module);
+void bind_scoring(nb::module_& module);
 
 }  // namespace embertide

@@ -6,7 +6,6 @@
 #include "embertide/compute/levels.h"
 #include "embertide/data/source.h"
 #include "embertide/embedding/eager_tables.h"
-#include "embertide/train/scorer.h"
 #include "embertide/train/trainer.h"
 #include "parameters.h"
 
@@ -162,34 +161,9 @@ void bind_training(nb::module_& module) {
       .def("run", &Trainer::run, WithoutGil())
       .def("totals", &Trainer::totals, nb::rv_policy::copy)
       .def("take_labels", [](Trainer& self) { return to_numpy(self.labels().take()); })
+      .def("take_census", [](Trainer& self) { return self.census().take(); })
       .def("weight_gradients", [](Trainer& self, const Model& model) {
         return named_copies(model, [&] { return self.weight_gradients(); });
-      });
-}
-
-void bind_scoring(nb::module_& module) {
-  nb::class_<Metrics>(module, "Metrics")
-      .def(nb::init<>())
-      .def(
-          "add",
-          [](Metrics& self, const Vector<const float>& logits, const Vector<const float>& labels) {
-            if (logits.size() != labels.size()) invalid("logits and labels differ in number");
-            for (size_t i = 0; i < logits.size(); ++i)
-              self.add(&logits.data()[i], labels.data()[i], 1);
-          },
-          WithoutGil())
-      .def("values", &Metrics::values, WithoutGil());
-  nb::class_<Scorer>(module, "Scorer")
-      .def(nb::init<std::shared_ptr<Model>>())
-      .def("evaluate", &Scorer::evaluate, WithoutGil())
-      .def("rows", &Scorer::rows)
-      .def("take_known", [](Scorer& self) { return self.known().take(); })
-      .def("gather_metrics", &Scorer::gather_metrics, WithoutGil())
-      .def("metrics", &Scorer::metrics, nb::rv_policy::reference_internal)
-      .def("predict", [](Scorer& self, Feed& feed, double seconds, size_t output) {
-        Buffer<float> scores;
-        without_gil([&] { self.predict(feed, seconds, output, scores); });
-        return to_numpy(std::move(scores));
       });
 }
 
@@ -199,7 +173,6 @@ void bind_model(nb::module_& module) {
   module.def("describe_layer", &describe_layer);
   bind_model_class(module);
   bind_training(module);
-  bind_scoring(module);
 }
 
 }  // namespace embertide

@@ -58,4 +58,5 @@ NB_MODULE(_core, module) {
   embertide::bind_trace(module);
   embertide::bind_export(module);
   embertide::bind_predictor(module);
+  embertide::bind_scoring(module);
 }

@@ -6,7 +6,6 @@
 
 #include "arrow.h"
 #include "attachments.h"
-#include "embertide/serve/export_scorer.h"
 #include "parameters.h"
 #include "plain_request.h"
 
@@ -112,6 +111,7 @@ void bind_predictor(nb::module_& module) {
       .def("columns", &Predictor::columns)
       .def_prop_ro("threads", &Predictor::threads)
       .def("steps", [](Predictor& self) { return self.model()->revision().steps; })
+      .def("record", [](Predictor& self) { return self.model()->record().dump(); })
       .def_ro_static("counted_rows", &Predictor::counted_rows)
       .def("take_known", [](Predictor& self) { return self.known().take(); })
       .def("apply", &Predictor::apply, WithoutGil())
@@ -121,18 +121,6 @@ void bind_predictor(nb::module_& module) {
       .def("predict_plain", &predict_plain)
       .def("predict_arrow", &predict_arrow)
       .def("network_inputs", &network_inputs);
-  nb::class_<ExportScorer>(module, "ExportScorer")
-      .def(nb::init<std::shared_ptr<Predictor>>())
-      .def("evaluate", &ExportScorer::evaluate, WithoutGil())
-      .def("rows", &ExportScorer::rows)
-      .def("take_known", [](ExportScorer& self) { return self.known().take(); })
-      .def("metrics", &ExportScorer::metrics, nb::rv_policy::reference_internal)
-      .def("predict",
-           [](ExportScorer& self, ExportScorer::Reader& reader, double seconds, size_t output) {
-             Buffer<float> scores;
-             without_gil([&] { self.predict(reader, seconds, output, scores); });
-             return to_numpy(std::move(scores));
-           });
 }
 
 }  // namespace embertide

@@ -38,6 +38,7 @@ if _typing.TYPE_CHECKING:
     from ._tables.table import Table
     from ._tools.check import check
     from ._tools.convert import convert
+    from ._tools.explain.job import explain
     from ._tools.generate import generate
     from ._tools.inspect import inspect
     from ._tools.profile.loop import Profile, profile
@@ -69,6 +70,7 @@ else:
         "._tables.table": "Table",
         "._tools.check": "check",
         "._tools.convert": "convert",
+        "._tools.explain.job": "explain",
         "._tools.generate": "generate",
         "._tools.inspect": "inspect",
         "._tools.profile.loop": "Profile profile",
@@ -126,6 +128,7 @@ __all__ = [
     "cmake_prefix",
     "convert",
     "evaluate",
+    "explain",
     "export",
     "features",
     "generate",

@@ -8,7 +8,7 @@ import io
 import re
 from pathlib import Path
 
-from embertide import evaluate, predict, profile, train
+from embertide import evaluate, explain, predict, profile, train
 from embertide._base.options import declared
 from embertide._cli.commands import COMMANDS
 from embertide._cli.parsing import parse
@@ -58,7 +58,7 @@ def _python():
 def _keywords():
     for name, kind in {"Model": ModelOptions, "Model.fit": Recipe}.items():
         yield from (f"embertide.{name}(*: {each})" for each in kind.__annotations__)
-    for function in (train, profile, evaluate, predict):
+    for function in (train, profile, evaluate, explain, predict):
         names = declared(function).keys() - inspect.signature(function).parameters
         yield from (f"embertide.{function.__name__}(*: {each})" for each in names)
 

@@ -174,4 +174,5 @@ BEFORE = {
     ("tensorflow.md", "session.run"): _session,
     ("tensorflow.md", "as_dataset"): lambda _: _keras_on_logs(),
     ("training.md", "model.fit"): lambda _: _trained(),
+    ("understanding.md", "embertide explain"): lambda _: _trained("older", "model"),
 }

@@ -20,6 +20,7 @@ Prefix: TypeAlias = Literal[
     "embertide-best-",
     "embertide-call-",
     "embertide-delta-",
+    "embertide-evaluate-",
     "embertide-pickle-",
     "embertide-profile-",
     "embertide-sort-",

@@ -8,11 +8,13 @@ import embertide as et
 
 from .._base.options import Option, declared
 from .._base.progress import say
+from .._base.results import METRICS, evaluation_grids, importance_grid, importance_title
 from .describe import print_description
 from .parsing import Call, Command
-from .report import report
+from .report import print_grid, report
 
 PROFILE_FOLDER = "embertide-profile"
+MOST_SEGMENTS = 50  # without --json
 
 
 def _reporting(name: str, **fixed: Any) -> Callable[[Call], None]:
@@ -30,8 +32,6 @@ def _job(call: Call, name: str, *needed: str) -> dict[str, Any]:
 
 
 def _train(call: Call) -> None:
-    from .._model.scoring import METRICS
-
     result = et.train(**_job(call, "train", "out"))
     shown = ["rows", "keys", "samples_per_second", "hit_rate"]
     shown += ["fetched_ahead_rate"] * (result["hit_rate"] < 1)
@@ -52,6 +52,26 @@ def _profile(call: Call) -> None:
     else:
         print(as_text(result))
     say(f"wrote {result['report']}, and {result['trace']} for ui.perfetto.dev")
+
+
+def _evaluate(call: Call) -> None:
+    """A person is shown the columns unasked, and a program only what it asks for."""
+    call.values.setdefault("columns", not call.json)
+    result = et.evaluate(**call.values, verbose=True)
+    tabled = ("baseline", "difference", "segments", "columns")
+    report(result, call.json, [name for name in result if name not in tabled])
+    for grid in () if call.json else evaluation_grids(result):
+        print_grid(grid.first(MOST_SEGMENTS) if grid.title == "Segments" else grid)
+
+
+def _explain(call: Call) -> None:
+    result = et.explain(**call.values, verbose=True)
+    if call.json:
+        report(result, as_json=True)
+    else:
+        print_grid(importance_grid(result)._replace(title=importance_title(result)))
+    if "report" in result:
+        say(f"wrote {result['report']}")
 
 
 def _export(call: Call) -> None:
@@ -96,7 +116,8 @@ COMMANDS = {
     for name, summary, run in [
         ("train", "Train a model and save it.", _train),
         ("profile", "Show where a training job's time goes.", _profile),
-        ("evaluate", "Measure AUC, log loss and more.", _reporting("evaluate", verbose=True)),
+        ("evaluate", "Measure AUC, log loss and more.", _evaluate),
+        ("explain", "Show which columns a model relies on.", _explain),
         ("predict", "Score each row, in input order.", _reporting("predict", verbose=True)),
         ("export", "Write a model for serving.", _export),
         ("inspect", "Describe a model, a store or data.", _inspect),

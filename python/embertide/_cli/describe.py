@@ -14,7 +14,7 @@ def print_description(result: dict[str, Any]) -> None:
     shown += ["bytes", "dead_bytes", "checkpoint_bytes", "compact_rows"]
     if "compact_rows" in result:
         result["compact_rows"] = savings_text(result["compact_rows"])
-    report(result, as_json=False, shown=shown)
+    report(result, False, shown)
     if "columns" in result:
         facts = "values" if result["kind"] == "data" else "in the sample"
         print_table(["column", "role", "why", facts], map(_column_row, result["columns"]))

@@ -1,8 +1,10 @@
 """Results on stdout."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 
+from .._base.markup import Grid, shown
 from .._base.messages import printable
 from .._base.output import writing
 
@@ -20,13 +22,15 @@ def _text(value: object) -> str:
 
 
 @writing(STDOUT)
-def report(result: Mapping[str, object], as_json: bool, shown: Sequence[str] | None = None) -> None:
+def report(
+    result: Mapping[str, object], as_json: bool, wanted: Sequence[str] | None = None
+) -> None:
     from .._model.fit.history import finite
 
     if as_json:
         print(json.dumps(finite(dict(result))))
         return
-    names = [name for name in shown or result if name in result]
+    names = [name for name in wanted or result if name in result]
     width = max(map(len, names)) + 2
     for name in names:
         print(f"{name.replace('_', ' '):{width}}{_text(result[name])}")
@@ -41,4 +45,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         grid.add_column(heading, overflow="fold")
     for row in rows:
         grid.add_row(*(text.Text(_text(cell)) for cell in row))
-    console.Console().print(grid)
+    # A file or a pipe has no width to fold cells to.
+    console.Console(width=None if sys.stdout.isatty() else 160).print(grid)
+
+
+@writing(STDOUT)
+def print_grid(grid: Grid) -> None:
+    print(f"\n{grid.title}")
+    print_table(grid.headings, ([shown(cell) for cell in row] for row in grid.rows))

@@ -21,6 +21,7 @@ from .._graph.graph import Graph, graph_of
 from .._tables.device import CPU, Device
 from .._tables.optimizers import Adam, Optimizer
 from .._tables.store import Store
+from .analysis.evaluation import MAX_SEGMENTS, Questions, evaluate
 from .checkpoints import CheckpointFolder, manifest, model_folder
 from .definition import ModelOptions, build
 from .export import Format, Rows, export, scratch_beside
@@ -163,14 +164,27 @@ class Model(Face[LiveModel], Settled):
             return result
 
     def evaluate(
-        self, data: object, *, group: str | None = None, verbose: bool = False
+        self,
+        data: object,
+        *,
+        group: str | None = None,
+        by: str | None = None,
+        max_segments: int = MAX_SEGMENTS,
+        baseline: object = None,
+        columns: bool = False,
+        verbose: bool = False,
     ) -> dict[str, Any]:
         """Returns `rows` and the metrics that suit the label, such as `auc` and `logloss`.
 
         With several labels those are means, and `labels` has each one's. `group` is a column, such
         as the user, within whose values `gauc` is measured.
+
+        `by` is any column, and adds `segments`: the same for each of its `max_segments` commonest
+        values. `baseline` is a `Model`, a `Predictor` or a folder, and adds its metrics and each
+        one's `difference`, with a paired 95% interval. `columns` adds each column's shares of
+        missing values and unknown ids, here and in training.
         """
-        return self._inner.scoring(data, labelled=True, verbose=verbose, group=group).evaluate()
+        return evaluate(self, data, Questions(group, by, max_segments, baseline, columns, verbose))
 
     def predict(
         self, data: object, *, output: str | None = None, verbose: bool = False

@@ -10,23 +10,17 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.face import inner
+from .._base.markup import figure
 from .._base.messages import listed, note
 from .._base.progress import Progress
+from .._base.results import METRICS
 from .._data.reading.background import POLL_SECONDS, running
 from .._data.reading.data import Data
 from .._data.reading.dataset import Dataset
 from .._data.schema.schema import Schema
 from .._dist.group import Group, by_leader, gathered
-from .unknown_ids import UnknownIds
-
-METRICS = {
-    "auc": "AUC",
-    "gauc": "grouped AUC",
-    "logloss": "log loss",
-    "accuracy": "accuracy",
-    "rmse": "RMSE",
-    "calibration": "calibration",
-}
+from .column_shares import ColumnShares
+from .unknown_ids import Known, UnknownIds
 
 
 def described(scores: dict[str, Any]) -> str:
@@ -35,8 +29,31 @@ def described(scores: dict[str, Any]) -> str:
     return ", ".join(f"{METRICS[name]} {figure(scores[name])}" for name in names)
 
 
-def figure(value: float) -> str:
-    return f"{value:.3g}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
+def over_labels(by_label: dict[str, dict[str, float]]) -> dict[str, Any]:
+    """Each metric's mean over the labels that have it, and with several, each one's own."""
+    result: dict[str, Any] = {}
+    for metric in METRICS:
+        if found := [each[metric] for each in by_label.values() if metric in each]:
+            result[metric] = sum(found) / len(found)
+    return result | ({"labels": by_label} if len(by_label) > 1 else {})
+
+
+def note_undefined(by_label: dict[str, dict[str, float]], schema: Schema) -> None:
+    for name, values in by_label.items():
+        if math.isnan(values.get("rmse", values.get("accuracy", 0))):
+            note("the metrics are undefined, since the weight %r is 0 in every row", schema.weight)
+            break
+        if math.isnan(values.get("auc", 0)):
+            note("the AUC is undefined, since all evaluation rows have the same %r", name)
+
+
+def threads_of(model: _core.Model | _core.Predictor) -> int:
+    return (model.tables() if isinstance(model, _core.Model) else model).threads
+
+
+def take_known(scorer: _core.Scorer | _core.ExportScorer, job: Group | None) -> Known:
+    known: Known = np.array(gathered(job, scorer.take_known()), np.int64).sum(0).tolist()
+    return known
 
 
 class Scoring:
@@ -52,17 +69,19 @@ class Scoring:
         labelled: bool,
         verbose: bool,
         group: str | None = None,
+        columns: bool = False,
     ) -> None:
         data = inner(dataset)
+        self._shares = ColumnShares(model, job) if columns else None
         self._model, self._schema, self._data, self._verbose = model, schema, data, verbose
         self._job, self._unknown = job, UnknownIds(model.definition)
         self._sharing = data.group if job else None
         data.refresh()
         if labelled and self._sharing:
             data.check_shared(schema)
-        targets = _evaluation_targets(schema, data) if labelled else _core.Targets.none
-        threads = (model.tables() if isinstance(model, _core.Model) else model).threads
-        self._reading = data.open(schema, targets, threads, group)
+        targets = evaluation_targets(schema, data) if labelled else _core.Targets.none
+        read = self._shares.marked(inner(schema).settings) if self._shares else schema
+        self._reading = data.open(read, targets, threads_of(model), group)
 
     def _start(self, share: dict[str, Any]) -> tuple[Any, contextlib.AbstractContextManager[Any]]:
         """A scorer, and the batches in the form that it takes."""
@@ -70,10 +89,6 @@ class Scoring:
         if isinstance(self._model, _core.Predictor):
             return _core.ExportScorer(self._model), running(self._reading.reader(order))
         return _core.Scorer(self._model), running(self._reading.feed(self._model, order))
-
-    def _check_ids(self, scorer: Any) -> None:
-        every = np.array(gathered(self._job, scorer.take_known()), np.int64)
-        self._unknown.check(every.sum(0).tolist())
 
     def evaluate(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, Any]:
         data, sharing, total = self._data, self._sharing, self._reading.rows
@@ -87,24 +102,16 @@ class Scoring:
         data.after_pass(sharing)
         if scorer.rows() == 0:
             raise ValueError("the evaluation data has no rows")
-        self._check_ids(scorer)
+        self._unknown.check(known := take_known(scorer, self._job))
         if self._job:
             scorer.gather_metrics()
-        labels, weight = list(enumerate(self._schema.labels)), self._schema.weight
+        labels = list(enumerate(self._schema.labels))
         by_label = by_leader(self._job, lambda: {n: scorer.metrics(i).values() for i, n in labels})
-        for name, values in by_label.items():
-            if math.isnan(values.get("rmse", values.get("accuracy", 0))):
-                note("the metrics are undefined, since the weight %r is 0 in every row", weight)
-                break
-            if math.isnan(values.get("auc", 0)):
-                note("the AUC is undefined, since all evaluation rows have the same %r", name)
-        result: dict[str, Any] = {"rows": scorer.rows()}
-        for metric in METRICS:
-            if found := [each[metric] for each in by_label.values() if metric in each]:
-                result[metric] = sum(found) / len(found)
-        if len(by_label) > 1:
-            result["labels"] = by_label
-        return result | data.skipped_counts()
+        note_undefined(by_label, self._schema)
+        result = {"rows": scorer.rows(), **over_labels(by_label), **data.skipped_counts()}
+        if self._shares:
+            result["columns"] = self._shares.result(scorer.census(), known)
+        return result
 
     def predict(self, output: str | None = None) -> Iterator[NDArray[np.float32]]:
         """Each part has a row for each of the data's: its scores, or a named output's values."""
@@ -118,7 +125,7 @@ class Scoring:
                 progress.update(rows)
                 if len(scores):
                     yield scores
-        self._check_ids(scorer)
+        self._unknown.check(take_known(scorer, self._job))
 
     def all_scores(self, output: str | None = None) -> NDArray[np.float32]:
         none = np.empty((0, *find_output(self._model, output)[1]), np.float32)
@@ -140,7 +147,7 @@ def find_output(model: _core.Model | _core.Predictor, name: str | None) -> tuple
     )
 
 
-def _evaluation_targets(schema: Schema, data: Data) -> _core.Targets:
+def evaluation_targets(schema: Schema, data: Data) -> _core.Targets:
     if schema.weight and not any(split.has(schema.weight) for split in data.splits(schema)):
         note("the evaluation data has no column %r, so its rows count alike", schema.weight)
         return _core.Targets.labels

@@ -2,27 +2,47 @@
 
 import functools
 import json
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from .._base.messages import Notes, listed
 
 FEW_IDS = 30  # so few may all be new by chance
 CAUSE = "check that they are spelled as in training, with the same type, case and prefix"
 
+# For each field, the ids and how many of them had a row.
+Known: TypeAlias = Sequence[tuple[int, int]]
+
+
+def fields_of(definition: Any) -> list[tuple[str, str]]:
+    """Each field's feature and table, in the engine's order."""
+    return [
+        (field["feature"], field["table"])
+        for each in definition["inputs"]
+        for field in each.get("fields", [each] * ("table" in each))
+    ]
+
+
+def by_table(fields: list[tuple[str, str]], known: Known) -> dict[str, tuple[int, int]]:
+    sums: dict[str, tuple[int, int]] = {}
+    for (_, table), (ids, found) in zip(fields, known, strict=True):
+        before = sums.get(table, (0, 0))
+        sums[table] = before[0] + ids, before[1] + found
+    return sums
+
 
 class UnknownIds:
     """It says each thing once."""
 
-    def __init__(self, definition: Callable[[], str]) -> None:
-        self._definition = definition
+    def __init__(self, definition: Callable[[], str], who: str = "model") -> None:
+        self._definition, self._who = definition, who
         self._note = Notes()
 
-    def check(self, counts: list[tuple[int, int]], each_column: bool = True) -> None:
-        """For each table, the ids and how many of them were known."""
-        strange = {table for table, (ids, known) in enumerate(counts) if known * 100 < ids}
-        if not strange:
+    def check(self, known: Known, each_column: bool = True) -> None:
+        if all(found * 100 >= ids for ids, found in known):
             return
+        counts = by_table(fields_of(self._model), known)
+        strange = {table for table, (ids, found) in counts.items() if found * 100 < ids}
         filled = [(f, tables) for f, tables in self._features if counts[min(tables)][0]]
         unknown = [(f, counts[min(tables)][0]) for f, tables in filled if tables <= strange]
         names = [f["name"] for f, ids in unknown if len(unknown) == len(filled) or ids >= FEW_IDS]
@@ -30,7 +50,7 @@ class UnknownIds:
             names = [name for name in names if each_column and name in self._recurring]
         if names:
             self._note(
-                f"over 99% of the ids in {listed(names)} are unknown to the model, "
+                f"over 99% of the ids in {listed(names)} are unknown to the {self._who}, "
                 f"and count for nothing; {CAUSE}"
             )
 
@@ -39,13 +59,11 @@ class UnknownIds:
         return json.loads(self._definition())
 
     @functools.cached_property
-    def _features(self) -> list[tuple[dict[str, Any], set[int]]]:
+    def _features(self) -> list[tuple[dict[str, Any], set[str]]]:
         """Those whose ids come straight from a column, with the tables that they read."""
-        places = {table["name"]: place for place, table in enumerate(self._model["tables"])}
-        tables: dict[str, set[int]] = {}
-        for each in self._model["inputs"]:
-            for field in each.get("fields", [each] * ("table" in each)):
-                tables.setdefault(field["feature"], set()).add(places[field["table"]])
+        tables: dict[str, set[str]] = {}
+        for feature, table in fields_of(self._model):
+            tables.setdefault(feature, set()).add(table)
         sparse = self._model["schema"]["sparse"]
         return [
             (f, tables[f["name"]]) for f in sparse if f["type"] == "ids" and f["name"] in tables

@@ -14,14 +14,15 @@ from .._base.arguments import PathLike, absolute, thread_count
 from .._base.face import Face, inner
 from .._base.settled import Settled
 from .._data.formats.in_memory import as_columns
-from .._data.reading.dataset import Dataset, for_one_call
-from .._data.reading.request import Request, as_data, as_records
+from .._data.reading.dataset import Dataset
+from .._data.reading.request import Request, as_records
 from .._data.schema.schema import Schema
+from .._model.analysis.evaluation import MAX_SEGMENTS, Questions, evaluate
+from .._model.analysis.subject import Subject
 from .._model.pickles import packed, unpacked
-from .._model.scoring import Scoring, find_output
+from .._model.scoring import find_output
 from .._model.unknown_ids import UnknownIds
 
-BATCH_SIZE = 4096  # for data from files
 COUNTED_ROWS = _core.Predictor.counted_rows
 LARGE_REQUEST = 256
 NOTHING: dict[str, Any] = {}
@@ -89,7 +90,7 @@ class Predictor(Face[_core.Predictor], Settled):
         elif isinstance(rows, str | os.PathLike | Dataset):
             if shared:
                 raise ValueError("shared goes with a request in memory, not with files")
-            return self._scoring(rows, labelled=False, verbose=False).all_scores(output)
+            return Subject(self._inner, self._schema).predicting(rows, False).all_scores(output)
         elif isinstance(rows := as_records(rows, self._schema), list | tuple):
             return self.predict(self._from_records(rows, shared), shared, output=output)
         if scores is None:
@@ -113,10 +114,18 @@ class Predictor(Face[_core.Predictor], Settled):
         return {**values, **lengths}
 
     def evaluate(
-        self, data: object, *, group: str | None = None, verbose: bool = False
+        self,
+        data: object,
+        *,
+        group: str | None = None,
+        by: str | None = None,
+        max_segments: int = MAX_SEGMENTS,
+        baseline: object = None,
+        columns: bool = False,
+        verbose: bool = False,
     ) -> dict[str, Any]:
         """As `Model.evaluate`."""
-        return self._scoring(data, labelled=True, verbose=verbose, group=group).evaluate()
+        return evaluate(self, data, Questions(group, by, max_segments, baseline, columns, verbose))
 
     def apply(self, delta: PathLike) -> None:
         """Each request sees the model before the delta or after it. A refusal changes nothing."""
@@ -135,11 +144,6 @@ class Predictor(Face[_core.Predictor], Settled):
         if shared is not None and not isinstance(shared, Mapping):
             raise TypeError(f"shared must be a dict of one row's values, not {repr(shared)[:60]}")
         return Request(self._columns, self._lists, rows, shared or NOTHING)
-
-    def _scoring(self, data: object, **options: Any) -> Scoring:
-        if not isinstance(data, Dataset):
-            data = for_one_call(Dataset(as_data(data, self._schema), batch_size=BATCH_SIZE))
-        return Scoring(self._inner, self._schema, data, None, **options)
 
     def __getstate__(self) -> dict[str, Any]:
         added = {name: each for name, each in vars(self).items() if name not in _OPENED}

@@ -52,11 +52,15 @@ class Resources:
         *,
         shuffled: bool,
         metrics: bool,
+        held: int = 0,
     ) -> Model:
-        """Calls `make` with the arguments that a new model and `load` share."""
+        """Calls `make` with the arguments that a new model and `load` share. The caller will take
+        `held` bytes more."""
         budget = (
             process_budget(self.memory, schema, data, shuffled, metrics) if self.memory else None
         )
+        if budget:
+            budget.outside += held
         model = make(
             memory=budget,
             path=self.spill_dir,

@@ -4,6 +4,7 @@
 
 #include "embertide/compute/scalar_math.h"
 #include "embertide/data/cells.h"
+#include "embertide/data/schema.h"
 
 namespace embertide {
 
@@ -32,6 +33,16 @@ void truncate_bags(IdColumn& column, size_t length, bool keep_last) {
   if (column.offsets.empty()) return;
   column.keys.resize(kept);
   if (!column.weights.empty()) column.weights.resize(kept);
+}
+
+void finish_bags(const SparseFeature& feature, IdColumn& column) {
+  if (feature.max_length > 0) truncate_bags(column, feature.max_length, feature.keep_last);
+  if (feature.offset != 0) {
+    for (Key& key : column.keys) key += feature.offset;
+  }
+  if (feature.hash_size > 0) {
+    for (Key& key : column.keys) key = hashed_key(key, feature.hash_size);
+  }
 }
 
 void repeat_bag(IdColumn& column, size_t rows) {

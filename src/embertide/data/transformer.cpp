@@ -192,13 +192,7 @@ void Transformer::sparse(const SparseFeature& feature, IdColumn& out) {
     return;
   }
   keys(feature, out);
-  if (feature.max_length > 0) truncate_bags(out, feature.max_length, feature.keep_last);
-  if (feature.offset != 0) {
-    for (Key& key : out.keys) key += feature.offset;
-  }
-  if (feature.hash_size > 0) {
-    for (Key& key : out.keys) key = hashed_key(key, feature.hash_size);
-  }
+  finish_bags(feature, out);
 }
 
 void Transformer::keys(const SparseFeature& feature, IdColumn& out) {

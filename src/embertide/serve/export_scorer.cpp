@@ -3,7 +3,7 @@
 namespace embertide {
 
 ExportScorer::ExportScorer(std::shared_ptr<Predictor> predictor)
-    : predictor_(std::move(predictor)), known_(predictor_->structure().table_count()) {
+    : predictor_(std::move(predictor)), known_(predictor_->structure().fields().size()) {
   for (const LabelFeature& label : predictor_->structure().schema().labels)
     metrics_.emplace_back(label);
 }
@@ -18,7 +18,9 @@ Matrix ExportScorer::forward(const Batch& batch, size_t output) {
 
 void ExportScorer::evaluate(Reader& reader, double seconds) {
   if (const std::shared_ptr<Batch>* batch = reader.next(seconds)) {
-    add_batch(predictor_->structure().schema(), **batch, forward(**batch, 0), metrics_);
+    const Schema& schema = predictor_->structure().schema();
+    add_batch(schema, **batch, forward(**batch), metrics_);
+    census_.add(**batch, schema.layout().dense);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "embertide/base/prefetcher.h"
 #include "embertide/serve/predictor.h"
+#include "embertide/train/census.h"
 #include "embertide/train/metrics.h"
 
 namespace embertide {
@@ -16,17 +17,19 @@ class ExportScorer {
   // Each takes one batch, unless none comes within `seconds`.
   void evaluate(Reader& reader, double seconds);
   void predict(Reader& reader, double seconds, size_t output, Buffer<float>& scores);
+  // Settled, and lasting until the next call.
+  Matrix forward(const Batch& batch, size_t output = 0);
 
   uint64_t rows() const { return rows_; }
   Metrics& metrics(size_t label) { return metrics_.at(label); }
+  Census& census() { return census_; }
   KnownIds& known() { return known_; }
 
  private:
-  Matrix forward(const Batch& batch, size_t output);
-
   std::shared_ptr<Predictor> predictor_;
   KnownIds known_;
   std::vector<Metrics> metrics_;
+  Census census_;
   Buffer<float> outputs_;
   uint64_t rows_ = 0;
 };

@@ -205,6 +205,8 @@ void export_model(FileSystem& files, const std::string& model, const std::string
   Revision revision = after.revision();
   revision.id = options.id.value_or(revision.id);
   const Json weights = writer.write_blob({std::as_bytes(after.weights())});
+  const Json progress = saved.content().get("progress", Json::object({}));
+  if (progress.has("record")) content = content.with("record", progress["record"]);
   writer.commit(content.with("definition", after.definition())
                     .with("coding", options.coding)
                     .with("revision", revision.json())

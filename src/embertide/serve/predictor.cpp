@@ -19,7 +19,7 @@ Predictor::Shared::Shared(std::shared_ptr<const Structure> of_model, size_t thre
       features(structure->definition()["schema"], Targets::none),
       threads(thread_count),
       block_rows(rows_in_a_block(*structure)),
-      known(structure->table_count()) {}
+      known(structure->fields().size()) {}
 
 Predictor::Predictor(const std::string& folder, size_t threads)
     : model_(std::make_shared<ServedModel>(folder)),

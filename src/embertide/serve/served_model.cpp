@@ -127,6 +127,7 @@ void ServedModel::save(const std::string& folder) const {
                                      {"definition", content_["definition"]},
                                      {"coding", content_["coding"]},
                                      {"revision", content_["revision"]},
+                                     {"record", record()},
                                      {"network", network}});
   out.commit(with_attachments(content, attachments_, out));
 }

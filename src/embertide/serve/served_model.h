@@ -27,6 +27,8 @@ class ServedModel {
   const std::shared_ptr<const Structure>& structure() const { return structure_; }
   RowCoding coding() const { return coding_; }
   const Revision& revision() const { return revision_; }
+  // What the model's last run noted about itself, for the front end, or null.
+  Json record() const { return content_.get("record", Json()); }
   std::span<const float> weights() const { return weights_; }
   const PlanWeights& plan_weights() const { return *plan_weights_; }
   const Attachments& attachments() const { return attachments_; }

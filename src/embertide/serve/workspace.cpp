@@ -65,7 +65,7 @@ void Workspace::fill_inputs(const ServedModel& model, KnownIds* known) {
     rows_.resize(count);
     for (size_t i = first, at = 0; i < end; at += ids[i++].keys.size()) {
       const size_t found = model.find(fields[i].table, ids[i].keys, rows_.data() + at);
-      if (known != nullptr) known->add(fields[i].table, ids[i].keys.size(), found);
+      if (known != nullptr) known->add(i, ids[i].keys.size(), found);
     }
     for (size_t i = first, at = 0; i < end; at += ids[i++].keys.size()) {
       pool_rows(model, i, rows_.data() + at);

@@ -26,6 +26,11 @@ class Auc {
   void add(float score, float label, float weight);
   void add(const Point& point);
   std::span<const Point> points() const { return points_; }
+  // By rising score.
+  std::span<const Point> sorted_points() {
+    merge(0, 0);
+    return points_;
+  }
   // NaN unless both classes were seen.
   double value();
 

@@ -4,11 +4,9 @@
 
 namespace embertide {
 
-double GroupedAuc::value() {
+void GroupedAuc::each(FunctionRef<void(double, double)> visit) {
   std::ranges::sort(points_, {},
                     [](const Point& point) { return std::pair(point.group, point.score); });
-  double sum = 0;
-  double total = 0;
   for (const Point* next = points_.begin(); next != points_.end();) {
     double positives = 0;
     double negatives = 0;
@@ -25,10 +23,18 @@ double GroupedAuc::value() {
       positives += tied_positives;
       negatives += tied_negatives;
     }
-    if (positives == 0 || negatives == 0) continue;
-    sum += (positives + negatives) * pairs / (positives * negatives);
-    total += positives + negatives;
+    if (positives > 0 && negatives > 0)
+      visit(positives + negatives, pairs / (positives * negatives));
   }
+}
+
+double GroupedAuc::value() {
+  double sum = 0;
+  double total = 0;
+  each([&](double weight, double auc) {
+    sum += weight * auc;
+    total += weight;
+  });
   return total > 0 ? sum / total : std::numeric_limits<double>::quiet_NaN();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "embertide/base/buffer.h"
+#include "embertide/base/function_ref.h"
 #include "embertide/base/hash.h"
 
 namespace embertide {
@@ -18,6 +19,8 @@ class GroupedAuc {
   std::span<const Point> points() const { return points_; }
   // NaN unless some group has both classes.
   double value();
+  // Gives `visit` the weight and the AUC of each group that has both classes, by rising key.
+  void each(FunctionRef<void(double weight, double auc)> visit);
 
  private:
   Buffer<Point> points_;

@@ -7,16 +7,16 @@
 
 namespace embertide {
 
-// For each table: how many ids were scored, and how many of them had a row. Any thread may call it.
+// For each field: how many ids were scored, and how many of them had a row. Any thread may call it.
 class KnownIds {
  public:
   using Counts = std::vector<std::pair<uint64_t, uint64_t>>;
 
-  explicit KnownIds(size_t tables) : counts_(tables) {}
+  explicit KnownIds(size_t fields) : counts_(fields) {}
 
-  void add(size_t table, uint64_t ids, uint64_t known) {
-    counts_[table].first.fetch_add(ids, std::memory_order_relaxed);
-    counts_[table].second.fetch_add(known, std::memory_order_relaxed);
+  void add(size_t field, uint64_t ids, uint64_t known) {
+    counts_[field].first.fetch_add(ids, std::memory_order_relaxed);
+    counts_[field].second.fetch_add(known, std::memory_order_relaxed);
   }
   // Counting then starts again.
   Counts take() {

@@ -30,11 +30,16 @@ void unpack(std::string_view& bytes, FunctionRef<void(const T&)> visit) {
 
 }  // namespace
 
+float Metrics::judge(const float* outputs, float truth, float* scores) const {
+  const float loss = loss_.of_row(outputs, truth, scores);
+  std::copy_n(outputs, width(), scores);
+  loss_.to_scores(scores);
+  return loss;
+}
+
 void Metrics::add(const float* outputs, float truth, float weight, std::span<const Key> groups) {
   sums_.weight += weight;
-  sums_.loss += double{weight} * loss_.of_row(outputs, truth, scores_.data());
-  std::copy_n(outputs, scores_.size(), scores_.data());
-  loss_.to_scores(scores_.data());
+  sums_.loss += double{weight} * judge(outputs, truth, scores_.data());
   if (label_.task == Task::multiclass) {
     if (std::ranges::max_element(scores_) - scores_.begin() == std::lround(truth))
       sums_.right += weight;

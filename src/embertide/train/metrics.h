@@ -16,7 +16,10 @@ class Metrics {
   explicit Metrics(LabelFeature label = {})
       : label_(std::move(label)), loss_(label_), scores_(loss_.width()) {}
 
+  const LabelFeature& label() const { return label_; }
   size_t width() const { return loss_.width(); }
+  // Returns one row's loss, and writes its width() scores.
+  float judge(const float* outputs, float truth, float* scores) const;
 
   // `outputs` are the network's for this label. `groups` has the row's group, or nothing.
   void add(const float* outputs, float truth, float weight, std::span<const Key> groups = {});
@@ -27,6 +30,8 @@ class Metrics {
 
   // Those that suit the task, of auc, gauc, logloss, calibration, rmse and accuracy.
   std::map<std::string, double> values();
+  Auc& auc() { return auc_; }
+  GroupedAuc& grouped_auc() { return grouped_; }
 
  private:
   LabelFeature label_;

@@ -2,6 +2,11 @@
 
 namespace embertide {
 
+uint64_t ids_with_rows(const KeyPart& part) {
+  return static_cast<uint64_t>(std::ranges::count_if(
+      part.ids, [&part](uint32_t id) { return part.slots[id - part.first_key] != no_row; }));
+}
+
 void ReadyBatch::prepare(const Model& model) {
   hinted_ = false;
   all_rows = batch.samples();
@@ -31,13 +36,26 @@ void ReadyBatch::hint(Store& store) {
   store.prefetch(parts);
 }
 
-void ReadyBatch::count_known(KnownIds& known) {
-  for (Lookup* lookup : {&trained, &frozen}) {
-    for (const KeyPart& part : lookup->keys().parts()) {
-      const auto found = std::ranges::count_if(
-          part.ids, [&part](uint32_t id) { return part.slots[id - part.first_key] != no_row; });
-      known.add(part.table->number() / 2U, part.ids.size(), static_cast<uint64_t>(found));
+void ReadyBatch::count_known(const Model& model, KnownIds& known) {
+  const std::vector<Field>& fields = model.fields();
+  if (model.store()->communicator() != nullptr) {
+    for (Lookup* lookup : {&trained, &frozen}) {
+      for (const KeyPart& part : lookup->keys().parts()) {
+        const auto first = std::ranges::find(fields, part.table->number() / 2U, &Field::table);
+        known.add(static_cast<size_t>(first - fields.begin()), part.ids.size(),
+                  ids_with_rows(part));
+      }
     }
+    return;
+  }
+  std::array<size_t, 2> next{};  // among the trained fields, and the frozen ones
+  for (size_t field = 0; field < fields.size(); ++field) {
+    const PackedLookup& keys = (fields[field].frozen ? frozen : trained).keys();
+    const size_t place = next[fields[field].frozen ? 1 : 0]++;
+    const size_t ids = fields_.ids[field].keys.size();
+    uint64_t found = 0;
+    for (size_t id = 0; id < ids; ++id) found += keys.slot(place, id) != no_row ? 1U : 0U;
+    known.add(field, ids, found);
   }
 }
 

@@ -7,6 +7,9 @@
 
 namespace embertide {
 
+// Of a part that has been resolved.
+uint64_t ids_with_rows(const KeyPart& part);
+
 // A batch with all the work done that does not touch a row or a weight.
 class ReadyBatch {
  public:
@@ -17,8 +20,9 @@ class ReadyBatch {
   std::vector<uint64_t> send_keys(uint64_t tag);
   // Tells the store of its keys, unless it has already.
   void hint(Store& store);
-  // Counts the ids that have been resolved in this process.
-  void count_known(KnownIds& known);
+  // Counts the ids that have been resolved in this process. A sharded store is not told their
+  // fields, so there a table's first field gets them all.
+  void count_known(const Model& model, KnownIds& known);
 
   Batch batch;
   // In the batch over all processes: how many samples there are, and where these start.

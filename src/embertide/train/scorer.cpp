@@ -5,7 +5,9 @@
 namespace embertide {
 
 Scorer::Scorer(std::shared_ptr<Model> model)
-    : model_(std::move(model)), network_(*model_, Mode::inference), known_(model_->table_count()) {
+    : model_(std::move(model)),
+      network_(*model_, Mode::inference),
+      known_(model_->fields().size()) {
   for (const LabelFeature& label : model_->schema().labels) metrics_.emplace_back(label);
 }
 
@@ -16,7 +18,7 @@ void Scorer::run(Feed& feed, double seconds, size_t output,
     const std::scoped_lock lock(*model_->store());
     Span span(Stage::lookup);
     network_.take(*ready);
-    ready->count_known(known_);
+    ready->count_known(*model_, known_);
     if (!network_.on_device()) feed.look_ahead();
     span.enter(Stage::forward);
     all_rows_ += ready->all_rows;
@@ -33,7 +35,23 @@ void Scorer::run(Feed& feed, double seconds, size_t output,
 void Scorer::evaluate(Feed& feed, double seconds) {
   run(feed, seconds, 0, [&](const Batch& batch, Matrix outputs) {
     add_batch(model_->schema(), batch, outputs, metrics_);
+    census_.add(batch, model_->schema().layout().dense);
   });
+}
+
+Matrix Scorer::forward(const Batch& batch) {
+  given_.batch.reset(batch.layout);
+  given_.batch.append(batch, 0, batch.rows);
+  given_.prepare(*model_);
+  const std::scoped_lock lock(*model_->store());
+  if (model_->store()->communicator() != nullptr) given_.send_keys(0);
+  network_.take(given_);
+  given_.count_known(*model_, known_);
+  network_.forward(0);
+  const Matrix outputs = network_.output(0);
+  model_->settle(0, outputs, rows_);
+  rows_ += batch.rows;
+  return outputs;
 }
 
 // One process at a time, so that memory does not grow with their number.

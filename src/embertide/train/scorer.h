@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "embertide/train/census.h"
 #include "embertide/train/feed.h"
 #include "embertide/train/metrics.h"
 #include "embertide/train/network.h"
@@ -19,12 +20,17 @@ class Scorer {
   // Appends each row's scores, or its values of a named `output`.
   void predict(Feed& feed, double seconds, size_t output, Buffer<float>& scores);
 
+  // The settled outputs of a batch that has rows. They last until the next call. With a sharded
+  // model it is collective.
+  Matrix forward(const Batch& batch);
+
   // Over all processes.
   uint64_t rows() const { return all_rows_; }
   // Adds the other processes' metrics to those of rank 0. It is collective, and for the end.
   void gather_metrics();
   // Of the rows that this process has evaluated.
   Metrics& metrics(size_t label) { return metrics_.at(label); }
+  Census& census() { return census_; }
   // Of the keys that this process owns.
   KnownIds& known() { return known_; }
 
@@ -35,6 +41,8 @@ class Scorer {
   Network network_;
   KnownIds known_;
   std::vector<Metrics> metrics_;
+  Census census_;
+  ReadyBatch given_;
   uint64_t rows_ = 0;
   uint64_t all_rows_ = 0;
 };

@@ -44,7 +44,6 @@ class Structure {
   const Json& definition() const { return definition_; }
   const Schema& schema() const { return schema_; }
   const std::vector<Field>& fields() const { return fields_; }
-  size_t table_count() const { return definition_["tables"].items().size(); }
   const Graph& graph() const { return graph_; }
 
   // `fields` borrows from `batch`.

@@ -67,7 +67,7 @@ void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, 
   const Store& store = *model_->store();
   if (progressive_) progressive_->score(ready);
   Span span(Stage::lookup);
-  network_.take(ready);
+  census_.add(*model_, ready, [&] { network_.take(ready); });
   // The host looks ahead while a device computes, and otherwise the disk reads while the host does.
   if (!network_.on_device()) feed.look_ahead();
   span.enter(Stage::forward);

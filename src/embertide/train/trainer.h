@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "embertide/embedding/sparse_step.h"
+#include "embertide/train/census.h"
 #include "embertide/train/feed.h"
 #include "embertide/train/label_tally.h"
 #include "embertide/train/network.h"
@@ -37,6 +38,7 @@ class Trainer {
   const TrainingTotals& totals() const { return totals_; }
   // Of the rows that this process has trained on.
   LabelTally& labels() { return labels_; }
+  Census& census() { return census_; }
   // The network's gradients in the last step, laid out like its weights. Needs the store's lock.
   std::span<const float> weight_gradients() { return step_.dense().result_on_host(); }
 
@@ -57,6 +59,7 @@ class Trainer {
   SparseStep step_;
   TrainingTotals totals_;
   LabelTally labels_;
+  Census census_;
   std::shared_ptr<Progressive> progressive_;
 };
 

@@ -18,6 +18,7 @@ from ..schema.schema import Schema
 from .background import POLL_SECONDS, running
 from .batch import Batch, Layout
 from .reader import Effort, Reading, engine_source
+from .text_column import TextColumn
 
 WINDOW_CELLS = 3_000_000
 
@@ -141,21 +142,27 @@ class Data:
             )
 
     def open(
-        self, schema: Schema, targets: _core.Targets, threads: int = 0, group: str | None = None
+        self,
+        schema: Schema,
+        targets: _core.Targets,
+        threads: int = 0,
+        group: str | None = None,
+        text: TextColumn | None = None,
     ) -> Reading:
+        """With `text`, the schema has its feature."""
         labelled = targets != _core.Targets.none
         if labelled:
             inner(schema).check_choices(self.choices.record())
         settings = inner(schema).engine_json(self.division, group)
         columns = _core.schema_columns(settings, targets)
-        splits = self.splits(schema, columns)
+        splits = self.splits(schema, text.sources(columns) if text else columns)
         reads = (settings, targets, self.source.revision)
-        if self.cache_bytes and (self.cached is None or self.cached[0] != reads):
+        if self.cache_bytes and not text and (self.cached is None or self.cached[0] != reads):
             self.cached = reads, _core.Cache(self.cache_bytes)
         threads = self.threads or threads or _core.usable_cores()
-        effort = Effort(threads, self.frugal, self.cached[1] if self.cached else None)
+        effort = Effort(threads, self.frugal, self.cached[1] if self.cached and not text else None)
         # Scores are matched to rows by their place, so prediction leaves none out.
-        source = engine_source(splits, columns, effort, self.skipped if labelled else None)
+        source = engine_source(splits, columns, effort, self.skipped if labelled else None, text)
         rows = sum(split.rows for split in splits)
         if self.division and "fraction" in self.division:
             rows = round(rows * abs(self.division["fraction"] - (not self.division["held"])))

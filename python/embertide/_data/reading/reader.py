@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ... import _core
 from ..formats.bad_rows import Skipped, split_info
 from ..formats.split import Place, Split, Task
+from .text_column import TextColumn
 
 MOST_THREADS = 16
 
@@ -40,12 +41,18 @@ class Reading:
 
 
 def engine_source(
-    splits: Sequence[Split], columns: Sequence[str], effort: Effort, skipped: Skipped | None
+    splits: Sequence[Split],
+    columns: Sequence[str],
+    effort: Effort,
+    skipped: Skipped | None,
+    text: TextColumn | None = None,
 ) -> _core.Source:
     """Without `skipped`, a bad row stops the reading."""
 
     def start(number: int, place: Place) -> Iterator[Task]:
         threaded = effort.threads > 1 and not effort.frugal
+        if text:
+            return text.tasks(splits[number], columns, threaded=threaded, start=place)
         return splits[number].tasks(columns, threaded=threaded, start=place)
 
     infos = [split_info(split, split.serial and not effort.frugal) for split in splits]

@@ -52,6 +52,9 @@ class Job:
         self.epochs.append(self.epoch_result())
         self.epoch_batches, self.epoch_rows, self.epoch_loss = 0, 0, 0.0
 
+    def has_data_of(self, saved: dict[str, Any]) -> bool:
+        return [each["digest"] for each in self.files] == [f["digest"] for f in saved["files"]]
+
     def differences(self, other: "Job") -> list[str]:
         """How `other` departs from this one. Files may move, so only their contents count."""
         found = [

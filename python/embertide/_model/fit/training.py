@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeAlias
 from ... import _core
 from ..._base.arguments import PathLike
 from ..._base.face import inner
+from ..._base.markup import figure
 from ..._base.messages import Notes, note
 from ..._base.options import Path, Switch, Whole, check_fields
 from ..._base.progress import Progress, say
@@ -20,7 +21,8 @@ from ..._data.schema.schema import Schema
 from ..._dist.group import Group, gathered
 from ..._graph.units import loss_unit
 from ..checkpoints import CheckpointFolder
-from ..scoring import Scoring, described, figure
+from ..record import Record
+from ..scoring import Scoring, described
 from .history import History, finite
 from .job import Job, Untold
 from .mistakes import label_mistakes, new_columns
@@ -95,6 +97,9 @@ class Training:
         self._untold, self._position = Untold(), Position(data.skipped, group)
         if plan.resume and "job" in saved:
             self._resume(saved)
+        epoch_steps = self._epoch_rows // (data.batch_size * plan.recipe.accumulate)
+        again = "job" in saved and self._job.has_data_of(saved["job"])
+        self._kept = Record(model, min(epoch_steps, plan.last_step), self._job.steps > 0, again)
         self._job.decay_steps = self._job.decay_steps or self._decay_steps()
         settings = {"decay_steps": self._job.decay_steps, "first_step": self._job.steps}
         settings |= plan.schedule
@@ -232,6 +237,7 @@ class Training:
         ):
             while not feed.finished and self._goes_on():
                 to_next = min(period - job.steps % period for period in periods.values())
+                to_next = min(to_next, self._kept.steps_to_next(job.steps))
                 if plan.poll:
                     to_next = min(to_next, max(job.steps, 1))
                 if self._advance(feed, min(to_next, plan.last_step - job.steps)):
@@ -256,6 +262,7 @@ class Training:
         if rows >= max(first_row, 1 if untrained else FEW_ROWS):
             for message in label_mistakes(self._schema, tally, self._group, self._data.shuffle):
                 self._note(message)
+        self._kept.count(self._trainer, not job.epochs, self._group)
         if feed.finished:
             self._epoch_rows = job.epoch_rows
             job.finish_epoch()
@@ -284,6 +291,7 @@ class Training:
             job.epoch_loss += loss
             untold.rows += after.rows - before.rows
             untold.loss += loss
+            self._kept.add_loss(job.steps, after.rows - before.rows, loss)
             untold.rate = after.rate if after.steps else untold.rate
         return after.steps - before.steps
 
@@ -307,6 +315,7 @@ class Training:
                 self._scores.pop(name, None)
         # The record comes first, since a run may resume from the model that judging saves.
         if fresh:
+            self._kept.add_evaluation(job.steps, self._scores)
             self._tell("eval", self._scores)
         job.evaluated_step, job.evaluation_due = job.steps, False
         if fresh and plan.recipe.watches:
@@ -356,11 +365,13 @@ class Training:
             "job": dataclasses.asdict(job),
             "untold": dataclasses.asdict(self._untold),
             "position": self._position.saved,
+            "record": self._kept.saved,
         }
         self._model.set_progress(json.dumps(finite(progress)))
 
     def _before_save(self) -> None:
         self._position.settle(self._job.epoch, self._job.epoch_batches)
+        self._kept.count(self._trainer, not self._job.epochs, self._group)
         self._record()
         if self._history:
             self._history.flush()

@@ -19,6 +19,7 @@ from ..._dist.group import by_leader, current, gathered, rank
 from ..._model.fit.job import Job
 from ..._model.fit.training import NO_LIMIT, Plan
 from ..._model.model import Model
+from ..report_page import make_folder
 from ..training.run import open_job, plan_of
 from . import report
 from .findings import find
@@ -37,7 +38,7 @@ def profile_job(
 ) -> dict[str, Any]:
     """`values` are `train`'s options. `folder` is for the report, which rank 0 writes."""
     if folder is not None:
-        by_leader(current(), lambda: report.make_folder(folder))
+        by_leader(current(), lambda: make_folder(folder))
     whole_run = plan_of(values)
     recipe = whole_run.recipe
     changes: dict[str, Any] = dict.fromkeys(recipe.needs_evaluation())

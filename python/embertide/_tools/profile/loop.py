@@ -8,6 +8,7 @@ from ..._base.arguments import PathLike
 from ..._base.options import Path, arguments, checked, declared
 from ..._base.progress import say
 from ..._dist.group import rank
+from ..report_page import make_folder
 from ..training.options import job_values
 from ..training.run import in_processes, train
 from . import report
@@ -29,7 +30,7 @@ class Profile:
 
     def __enter__(self) -> Self:
         if self._folder:
-            report.make_folder(self._folder)
+            make_folder(self._folder)
         self._recording = Recording()
         self._sampler = Sampler(self._recording, sys._getframe(1).f_back)  # noqa: SLF001
         return self
