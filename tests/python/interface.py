@@ -1,4 +1,7 @@
-"""Lists the public interface, a promise to a line. Run it to add the new ones to the fixture."""
+"""Lists the public interface, a promise to a line. Run it to add the new ones to the fixture.
+
+That also writes the options' names for editors.
+"""
 
 import contextlib
 import enum
@@ -10,10 +13,12 @@ from pathlib import Path
 
 from embertide import evaluate, explain, predict, profile, train
 from embertide._base.options import declared
+from embertide._base.signatures import own_parameters
 from embertide._cli.commands import COMMANDS
 from embertide._cli.parsing import parse
 from embertide._model.definition import ModelOptions
 from embertide._model.fit.recipe import Recipe
+from keywords import KEYWORDS, keywords
 
 ROOT = Path(__file__).resolve().parents[2]
 PROMISED = ROOT / "tests" / "fixtures" / "interface.txt"
@@ -23,8 +28,8 @@ GIVEN = ("Batch", "Batches", "FieldRows", "Profile", "Schema", "Table", "Tensor"
 
 
 def _arguments(name, function):
-    for place, each in enumerate(inspect.signature(function).parameters.values()):
-        if each.name != "self" and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+    for place, each in enumerate(own_parameters(function)):
+        if each.name != "self" and each.kind is not each.VAR_POSITIONAL:
             default = "" if each.default is each.empty else f"={each.default!r}"
             position = "*" if each.kind is each.KEYWORD_ONLY else place
             yield f"{name}({position}: {each.name}{default})"
@@ -59,7 +64,7 @@ def _keywords():
     for name, kind in {"Model": ModelOptions, "Model.fit": Recipe}.items():
         yield from (f"embertide.{name}(*: {each})" for each in kind.__annotations__)
     for function in (train, profile, evaluate, explain, predict):
-        names = declared(function).keys() - inspect.signature(function).parameters
+        names = declared(function).keys() - {each.name for each in own_parameters(function)}
         yield from (f"embertide.{function.__name__}(*: {each})" for each in names)
 
 
@@ -87,5 +92,6 @@ def interface():
 
 
 if __name__ == "__main__":
+    KEYWORDS.write_text(keywords())
     known = PROMISED.read_text().splitlines() if PROMISED.exists() else ()
     PROMISED.write_text("".join(f"{line}\n" for line in sorted(interface().union(known))))

@@ -63,9 +63,13 @@ def bar(share: float) -> Markup:
     return Markup(f'<div style="min-width:160px"><div style="{style}"></div></div>')
 
 
-def in_notebook(title: str, grids: Iterable[Grid]) -> str:
+def in_notebook(title: str, grids: Iterable[Grid], folded: bool = False) -> str:
     """The classes keep a notebook from taking a name with dollar signs for a formula."""
     parts = [f"<p><b>{text(title)}</b></p>"] * bool(title)
     for grid in (each for each in grids if each.rows):
-        parts += [f"<p>{text(grid.title)}</p>"] * bool(grid.title) + [table(grid.first(MOST_ROWS))]
+        name, rows = text(grid.title), table(grid.first(MOST_ROWS))
+        if folded:
+            parts.append(f"<details><summary>{name} ({len(grid.rows):,})</summary>{rows}</details>")
+        else:
+            parts.append(f"<p>{name}</p>" * bool(name) + rows)
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -45,6 +45,10 @@ def note_lazy(tables: Sequence[str]) -> None:
         )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def listed(names: Sequence[str], most: int = 12) -> str:
     shown = [repr(name[:40]) for name in names]
     if len(shown) > most:

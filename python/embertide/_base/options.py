@@ -7,11 +7,14 @@ the job.toml key and the check of a Python argument all follow from the declarat
 import dataclasses
 import functools
 import inspect
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast, get_args, get_origin
 
 from .arguments import LARGEST_FLOAT, MOST_THREADS, one_of, real, text, whole
+from .signatures import own_parameters, spelled_out
+from .signatures import passed_on as keyword
 
 Owner: TypeAlias = Callable[..., Any]
 Values: TypeAlias = Mapping[str, Any]  # by the options' names; one that was not given is absent
@@ -35,6 +38,11 @@ class Option:
     # `declared` fills these in.
     argument: str = ""
     default: Any = None
+    hint: Any = object
+
+    def takes(self) -> Any:
+        """The type of what `check` accepts."""
+        return self.hint
 
     def parse(self, text: str) -> Any:
         return text
@@ -139,7 +147,7 @@ def _literals(hint: Any) -> tuple[str, ...]:
 @functools.cache
 def _own(owner: Owner) -> dict[str, Option]:
     found, section = {}, ""
-    for each in inspect.signature(owner).parameters.values():
+    for each in own_parameters(owner):
         if get_origin(each.annotation) is Annotated:
             hint, option = get_args(each.annotation)[:2]
             if not isinstance(option, Option):  # in a user's subclass
@@ -147,9 +155,8 @@ def _own(owner: Owner) -> dict[str, Option]:
             name, section = option.name or each.name, option.section or section
             if isinstance(option, Choice) and not option.choices:
                 option = dataclasses.replace(option, choices=_literals(hint))
-            found[name] = dataclasses.replace(
-                option, name=name, section=section, argument=each.name, default=each.default
-            )
+            known = {"argument": each.name, "default": each.default, "hint": hint}
+            found[name] = dataclasses.replace(option, name=name, section=section, **known)
     return found
 
 
@@ -180,7 +187,7 @@ def checked(passed_on: Mapping[str, Option] | None = None) -> Callable[[_Owner],
     """
 
     def decorate(function: _Owner) -> _Owner:
-        names = list(inspect.signature(function).parameters)
+        names = [each.name for each in own_parameters(function)]
         own = {each.argument: each for each in _own(function).values()}
 
         def accept(name: str, value: Any) -> Any:
@@ -190,7 +197,7 @@ def checked(passed_on: Mapping[str, Option] | None = None) -> Callable[[_Owner],
         def call(*places: Any, **keywords: Any) -> Any:
             given = {}
             for name, value in keywords.items():
-                if passed_on is None or name in names[:-1]:
+                if passed_on is None or name in names:
                     given[name] = accept(name, value)
                 elif name not in passed_on:
                     raise TypeError(f"{function.__name__} takes no argument {name!r}")
@@ -202,9 +209,23 @@ def checked(passed_on: Mapping[str, Option] | None = None) -> Callable[[_Owner],
             name: dataclasses.replace(each, argument=name)
             for name, each in (passed_on or {}).items()
         }
+        if passed_on:
+            _document(call, {name: each for name, each in passed_on.items() if name not in names})
         return cast(_Owner, call)
 
     return decorate
+
+
+def _document(function: Owner, options: Mapping[str, Option]) -> None:
+    """Puts the options in its signature, and their help at the end of its docstring."""
+    spelled_out({n: keyword(n, each.takes() | None) for n, each in options.items()})(function)
+    lines = []
+    for name, each in options.items():
+        said = each.default is None or "default" in each.help
+        default = "" if said else f"(default: {each.default!r})"
+        lines.append(" ".join(filter(None, [f"{name}:", each.help, default])).removesuffix(":"))
+    listing = textwrap.indent("\n".join(lines), "    ")
+    function.__doc__ = f"{inspect.getdoc(function) or ''}\n\nOptions:\n{listing}"
 
 
 def flag(name: str) -> str:

@@ -1,7 +1,8 @@
 """Refuses the assignments that would look like a change of setting, and change nothing."""
 
-import inspect
 from typing import TYPE_CHECKING
+
+from .signatures import own_parameters
 
 
 class Settled:
@@ -10,11 +11,9 @@ class Settled:
     @classmethod
     def _ways(cls) -> dict[str, str]:
         """For each refused name, what to do instead. By default, the constructor's arguments."""
-        arguments = inspect.signature(cls).parameters.values()
         return {
             each.name: f"give {each.name}= when you make the {cls.__name__}"
-            for each in arguments
-            if each.kind is not each.VAR_KEYWORD
+            for each in own_parameters(cls)
         }
 
     if not TYPE_CHECKING:  # which would then allow any attribute

@@ -27,6 +27,9 @@ def size_in_bytes(value: Size) -> int:
 class Bytes(Option):
     metavar: str = "SIZE"
 
+    def takes(self) -> object:
+        return Size
+
     def check(self, name: str, value: Size) -> int:
         return size_in_bytes(value)
 

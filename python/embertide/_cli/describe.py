@@ -16,8 +16,10 @@ def print_description(result: dict[str, Any]) -> None:
         result["compact_rows"] = savings_text(result["compact_rows"])
     report(result, False, shown)
     if "columns" in result:
+        from .._data.schema.display import feature_row
+
         facts = "values" if result["kind"] == "data" else "in the sample"
-        print_table(["column", "role", "why", facts], map(_column_row, result["columns"]))
+        print_table(["column", "role", "why", facts], map(feature_row, result["columns"]))
     if "layers" in result:
         print_table(["layer", "type", "inputs", "settings"], map(_layer_row, result["layers"]))
     if "coding" in result:
@@ -29,18 +31,6 @@ def print_description(result: dict[str, Any]) -> None:
     if result.get("checkpoints"):
         rows = ([each["path"], each["steps"], each["held_bytes"]] for each in result["checkpoints"])
         print_table(["checkpoint", "step", "bytes that nothing newer holds"], rows)
-
-
-def _column_row(column: dict[str, Any]) -> list[object]:
-    facts = [f"{column['empty']:.1%} missing"] if column.get("empty") else []
-    if "distinct" in column:
-        facts.append(f"{column['distinct']:,} distinct")
-    if column.get("width", 1) > 1:
-        facts.append(f"{column['width']} wide")
-    elif "mean" in column:
-        scale = "log " if column["log"] else ""
-        facts.append(f"{scale}mean {column['mean']:.4g}, std {column['std']:.4g}")
-    return [column["name"], column["role"], column["reason"], facts]
 
 
 def _layer_row(layer: dict[str, Any]) -> list[object]:

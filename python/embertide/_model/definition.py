@@ -3,9 +3,9 @@
 import fnmatch
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar, get_args
 
 import numpy as np
 
@@ -13,14 +13,17 @@ from .. import _core
 from .._base.arguments import PathLike
 from .._base.face import inner
 from .._base.messages import listed, note
+from .._base.signatures import keywords_of, passed_on, spelled_out
 from .._base.sizes import Size
 from .._data.reading.dataset import Dataset
+from .._graph.blocks import Tower
 from .._graph.graph import Graph
 from .._tables.device import Device
 from .._tables.initializers import Initializer
 from .._tables.link import Link
 from .._tables.optimizers import Optimizer
 from .._tables.settings import as_json
+from .._tables.store import Store
 from .._tables.table import RowType, Table, table_settings
 from ..features import Ids, Number
 from .live import LiveModel
@@ -53,6 +56,16 @@ class ModelOptions(TypedDict, total=False):
     device: str
     device_memory: Size | None
     precision: str
+
+
+_Init = TypeVar("_Init", bound=Callable[..., None])
+_DEFAULTS = {n: each.default for n, each in keywords_of(Store, Store.table, Device, Tower).items()}
+
+
+def with_options_named(init: _Init) -> _Init:
+    """For a model's constructor, which ends in `**options: Unpack[...]`."""
+    hints = get_args(init.__annotations__["options"])[0].__annotations__
+    return spelled_out({n: passed_on(n, hint, _DEFAULTS.get(n)) for n, hint in hints.items()})(init)
 
 
 def build(graph: Graph, kind: str, default: Optimizer, options: ModelOptions) -> LiveModel:

@@ -11,6 +11,7 @@ from .._base.extras import optional
 from .._base.messages import note
 from .._base.options import Choice, Path, checked
 from .._base.output import drafting
+from .._base.results import Result
 from .._base.signals import unwinding_on_signals
 from .._base.sizes import Bytes, Size, size_in_bytes
 from .checkpoints import manifest, model_folder
@@ -65,16 +66,16 @@ def export(
         coding = rows or (manifest(base).get("coding", "fp32") if base else "fp32")
         with unwinding_on_signals():
             _core.export_model(folder, target, coding, base, sort_bytes)
-        return describe(target) | {"path": os.fspath(out)}
+        return Result(describe(target), path=os.fspath(out))
     saved = manifest(folder)
     if saved["kind"] not in ("model", "export"):
         raise ValueError(f"{model} holds a {saved['kind']}, not a model or an export")
     if format == "onnx":
-        return _write_onnx(folder, saved["definition"], os.fspath(out))
+        return Result(_write_onnx(folder, saved["definition"], os.fspath(out)))
     if saved.get("coding", "fp32") != "fp32":
         note("%s has %s rows, so the vectors have that precision", model, saved["coding"])
     with _as_export(folder, saved["kind"], target, sort_bytes) as source:
-        return write_tables(source, saved["definition"]["tables"], os.fspath(out))
+        return Result(write_tables(source, saved["definition"]["tables"], os.fspath(out)))
 
 
 def _sort_bytes(memory: Size | None, process_memory: Size | None) -> int:

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from .. import _core
 from .._base.arguments import PathLike, absolute
 from .._base.face import Face, around
+from .._base.keywords import FitOptions
 from .._base.messages import note
-from .._base.options import checked, declared
+from .._base.options import arguments, checked, declared
+from .._base.results import Result
 from .._base.settled import Settled, rate_ways
 from .._base.sizes import Size, size_in_bytes
 from .._data.schema.schema import Schema
@@ -23,7 +25,8 @@ from .._tables.optimizers import Adam, Optimizer
 from .._tables.store import Store
 from .analysis.evaluation import MAX_SEGMENTS, Questions, evaluate
 from .checkpoints import CheckpointFolder, manifest, model_folder
-from .definition import ModelOptions, build
+from .definition import ModelOptions, build, with_options_named
+from .display import model_html, model_text
 from .export import Format, Rows, export, scratch_beside
 from .fit.recipe import Recipe
 from .fit.training import Callback, Plan
@@ -57,10 +60,11 @@ class Model(Face[LiveModel], Settled):
         """One with a `kind` is ready-made: it checks its options, and `train` knows it by that."""
         super().__init_subclass__(**settings)
         if kind:
-            cls.__init__ = checked()(cls.__init__)  # type: ignore[method-assign]
+            cls.__init__ = with_options_named(checked()(cls.__init__))  # type: ignore[method-assign]
             cls._kind, cls._default_optimizer = kind, optimizer
             READY_MADE[kind] = cls, optimizer
 
+    @with_options_named
     def __init__(self, graph: Graph, **options: Unpack[ModelOptions]) -> None:
         self._build(graph, options)
 
@@ -122,7 +126,7 @@ class Model(Face[LiveModel], Settled):
         log_dir: PathLike | None = None,
         log_every: int = Plan.log_every,
         verbose: bool = True,
-        **recipe: Any,
+        **recipe: Unpack[FitOptions],
     ) -> dict[str, Any]:
         """Trains on from the model's present state, and evaluates after each epoch.
 
@@ -134,15 +138,12 @@ class Model(Face[LiveModel], Settled):
         epoch, and stops the run by returning True. `log_dir` gets the same as JSON Lines and as
         TensorBoard events.
 
-        `recipe` takes `warmup_steps`, `decay`, `decay_steps`, `decay_power`, `final_rate`,
-        `clip_norm`, `accumulate`, `eval_every`, `group`, `monitor`, `patience`, `plateau_factor`
-        and `plateau_patience`. docs/training.md describes them, and the dict that is returned.
+        docs/training.md describes the other options, and the dict that is returned.
         """
         if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
             raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}")
-        plan = Plan(
-            epochs, max_steps, log_dir, log_every, checkpoint_every, resume, Recipe(**recipe)
-        )
+        steered = Recipe(**arguments(Recipe, recipe))
+        plan = Plan(epochs, max_steps, log_dir, log_every, checkpoint_every, resume, steered)
         plan.callbacks, plan.verbose = callbacks, verbose
         if checkpoint_every is not None and checkpoint_dir is None:
             raise ValueError("checkpoint_every needs a checkpoint_dir")
@@ -161,7 +162,7 @@ class Model(Face[LiveModel], Settled):
             if plan.best_folder and result["best_step"] != result["steps"]:
                 self._inner.restore(plan.best_folder)
                 result["keys"] = self._inner.keys()
-            return result
+            return Result(result)
 
     def evaluate(
         self,
@@ -219,6 +220,12 @@ class Model(Face[LiveModel], Settled):
                 self._inner.group,
                 lambda: export(saved, out, rows, since=since, format=format, memory=memory),
             )
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {model_text(self._inner)}>"
+
+    def _repr_html_(self) -> str:
+        return model_html(type(self).__name__, self._inner)
 
     def _ship(self, _: str) -> tuple[Any, ...]:
         return around, (type(self), self._inner)

@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 from .. import _core
 from .._base.arguments import PathLike, absolute, thread_count
 from .._base.face import Face, inner
+from .._base.markup import in_notebook
 from .._base.settled import Settled
 from .._data.formats.in_memory import as_columns
 from .._data.reading.dataset import Dataset
 from .._data.reading.request import Request, as_records
+from .._data.schema.display import features_grid
 from .._data.schema.schema import Schema
 from .._model.analysis.evaluation import MAX_SEGMENTS, Questions, evaluate
 from .._model.analysis.subject import Subject
+from .._model.display import definition_text, layers_grid
 from .._model.pickles import packed, unpacked
 from .._model.scoring import find_output
 from .._model.unknown_ids import UnknownIds
@@ -144,6 +147,14 @@ class Predictor(Face[_core.Predictor], Settled):
         if shared is not None and not isinstance(shared, Mapping):
             raise TypeError(f"shared must be a dict of one row's values, not {repr(shared)[:60]}")
         return Request(self._columns, self._lists, rows, shared or NOTHING)
+
+    def __repr__(self) -> str:
+        definition = json.loads(self._inner.definition())
+        return f"<Predictor: {definition_text(definition, self._schema, self.steps)}>"
+
+    def _repr_html_(self) -> str:
+        layers = layers_grid(json.loads(self._inner.definition()))
+        return in_notebook(repr(self)[1:-1], [features_grid(inner(self._schema)), layers], True)
 
     def __getstate__(self) -> dict[str, Any]:
         added = {name: each for name, each in vars(self).items() if name not in _OPENED}

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .. import _core
 from .._base.arguments import PathLike, absolute
 from .._base.face import Face, around, inner
+from .._base.messages import counted, listed
 from .._base.settled import Settled, rate_ways
 from .._base.sizes import Size
 from .device import Device
@@ -151,6 +152,10 @@ class Store(Face[Link], Settled):
     def __iter__(self) -> Iterator[str]:
         """The tables' names, in the order of their making."""
         return iter(list(self._all()))
+
+    def __repr__(self) -> str:
+        tables = f"tables {listed(list(self))}" if self._all() else "no tables"
+        return f"<Store: {tables}, after {counted(self.steps, 'step')}>"
 
     def _ship(self, _: str) -> tuple[Any, ...]:
         return around, (type(self), self._inner)

@@ -10,6 +10,7 @@ from .._base.arguments import PathLike
 from .._base.options import Path
 from .._base.output import replacing
 from .._base.progress import Progress
+from .._base.results import Result
 from .._data.formats.bad_rows import Skipped
 from .._data.formats.files import check_not_input
 from .._data.formats.options import SkipBadRows, Sources, TextOptions
@@ -57,9 +58,4 @@ def convert(
         for group in map(pa.Table.from_batches, grouped(typed.batches(), GROUP_BYTES)):
             writer.write_table(group)
             progress.update(rows := rows + len(group))
-    return {
-        "rows": rows,
-        "columns": len(schema),
-        "out": out,
-        **(skipped.counts() if skipped else {}),
-    }
+    return Result(rows=rows, columns=len(schema), out=out, **(skipped.counts() if skipped else {}))

@@ -14,6 +14,7 @@ from .._base.arguments import LARGEST_SEED, PathLike
 from .._base.options import Path, Real, Whole, Wholes, checked
 from .._base.output import drafting
 from .._base.progress import Progress
+from .._base.results import Result
 from .._base.scratch import remove_abandoned
 from .planted import power_law_ranks, scrambled, true_logits
 
@@ -81,13 +82,13 @@ def generate(
         # Only now, since some of the files would pass for the whole set.
         for name in names:
             os.rename(os.path.join(drafts, name), os.path.join(folder, name))
-    return {
-        "rows": rows,
-        "files": len(file_starts),
-        "click_rate": clicks / rows,
-        "best_auc": metrics.values()["auc"],
-        "best_logloss": metrics.values()["logloss"],
-    }
+    return Result(
+        rows=rows,
+        files=len(file_starts),
+        click_rate=clicks / rows,
+        best_auc=metrics.values()["auc"],
+        best_logloss=metrics.values()["logloss"],
+    )
 
 
 def _group(

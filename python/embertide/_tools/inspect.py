@@ -1,40 +1,47 @@
 """Describes a saved folder or a data set."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
-from .._base.options import Path, Whole, checked
+from .._base.keywords import InspectOptions
+from .._base.options import Path, Whole, checked, declared
+from .._base.results import Result
+from .._base.signatures import keywords_of, spelled_out
 from .._data.reading.dataset import Dataset
 from .._data.schema.description import Description
 from .._model.checkpoints import checkpoints, is_saved, manifest
 from .._model.export import describe
 from .._tables.table import table_settings
+from ..features import Label
 from .row_sizes import savings
 from .survey import SURVEYED_ROWS, survey
 from .training.named_model import MODEL_OPTIONS
 from .training.options import COLUMN_OPTIONS, Config, with_config, with_labels
 
+_OF_LABELS = {name: each for name, each in keywords_of(Label).items() if name in declared(Label)}
 
+
+@spelled_out(keywords_of(Dataset) | _OF_LABELS)
 @checked()
 def inspect(
     source: Annotated[object, Path("a saved folder, or data", "PATH", many=True, positional=True)],
     *,
     max_rows: Annotated[int, Whole("of data to read")] = SURVEYED_ROWS,
     config: Config = None,
-    **options: Any,
+    **options: Unpack[InspectOptions],
 ) -> dict[str, Any]:
     """What a saved model, a store, an export, a delta or data holds. The member `kind` says which.
 
     It verifies every checksum of what is saved, and raises ValueError for a damaged file.
-    Of data it reads up to `max_rows` rows. `options` are a `Dataset`'s, such as `label`, which
+    Of data it reads up to `max_rows` rows. The options are a `Dataset`'s, such as `label`, which
     helps to tell the other columns' roles as it does in training. `config` is a job.toml, and
     `positive`, `threshold` and `task` are for the labels, as in `train`.
     """
-    options = with_labels(with_config(options, config, COLUMN_OPTIONS))
+    values = with_labels(with_config(options, config, COLUMN_OPTIONS))
     if isinstance(source, str | os.PathLike) and (is_saved(source) or checkpoints(source)):
-        return _saved(os.fspath(source))
-    found = survey(source if isinstance(source, Dataset) else Dataset(source, **options), max_rows)
-    return found | _data_savings(found["columns"])
+        return Result(_saved(os.fspath(source)))
+    found = survey(source if isinstance(source, Dataset) else Dataset(source, **values), max_rows)
+    return Result(found | _data_savings(found["columns"]))
 
 
 def _data_savings(columns: list[dict[str, Any]]) -> dict[str, Any]:

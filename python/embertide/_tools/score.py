@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 import pyarrow as pa
 
 from .._base.arguments import PathLike
 from .._base.face import inner
+from .._base.keywords import ScoreOptions
 from .._base.options import Option, Path, checked
+from .._base.results import Result
 from .._data.formats.files import check_not_input
 from .._data.formats.options import SkipBadRows, Sources
 from .._data.reading.kept_columns import KeptColumns
@@ -40,9 +42,9 @@ def evaluate(
     columns: WithColumns = False,
     skip_bad_rows: SkipBadRows = False,
     verbose: bool = False,
-    **options: Any,
+    **options: Unpack[ScoreOptions],
 ) -> dict[str, Any]:
-    """`Model.evaluate`, of a saved model, a checkpoint or an export. `options` are `predict`'s."""
+    """`Model.evaluate`, of a saved model, a checkpoint or an export."""
     opening = Opening(model, data, options, skip_bad_rows=skip_bad_rows)
     if isinstance(baseline, str | os.PathLike):
         baseline = opening.beside(baseline)
@@ -59,12 +61,11 @@ def predict(
     *,
     keep: Annotated[Columns, Option("copy to the output", "COLS", many=True)] = None,
     verbose: bool = False,
-    **options: Any,
+    **options: Unpack[ScoreOptions],
 ) -> dict[str, Any]:
     """Streams each row's score to a file, after the columns in `keep`. Returns `rows` and `out`.
 
-    `model` is a saved model, a checkpoint or an export. `options` are the other flags of `embertide
-    predict`, such as `separator`, `device`, and `memory`, which caps the whole process.
+    `model` is a saved model, a checkpoint or an export. `memory` caps the whole process.
     """
     is_csv(out := os.fspath(out))
     opening = Opening(model, data, options)
@@ -83,4 +84,4 @@ def predict(
             columns = kept.take(len(scores)).columns if kept else []
             yield pa.table([*columns, *scores.T], schema=schema)
 
-    return {"rows": write_scores(out, schema, parts()), "out": out}
+    return Result(rows=write_scores(out, schema, parts()), out=out)

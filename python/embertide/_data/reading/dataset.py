@@ -26,6 +26,7 @@ from ..schema.schema import Schema
 from ..schema.selection import Columns
 from .batch import Batch, Batches
 from .data import Data
+from .display import data_html, data_text
 
 DEFAULT_BATCH_SIZE = 256
 MAX_ROWS = 2**30
@@ -163,6 +164,12 @@ class Dataset(Face[Data], Settled):
         for part, half in zip(parts, self._inner.halves(division), strict=True):
             Face.__init__(part, half)
         return parts
+
+    def __repr__(self) -> str:
+        return f"<Dataset: {data_text(self._inner)}>"
+
+    def _repr_html_(self) -> str:
+        return data_html(self._inner, vars(self).get("schema"))
 
     def __iter__(self) -> Batches:
         return self.batches()

@@ -6,7 +6,9 @@ from typing import Any
 
 from ... import _core
 from ..._base.face import Face
+from ..._base.markup import in_notebook
 from .description import ROLES, Description
+from .display import features_grid, schema_text
 from .selection import range_doubt
 
 
@@ -56,6 +58,10 @@ class Schema(Face[Description]):
 
     def __repr__(self) -> str:
         return f"Schema({', '.join(f'{role}={self._inner.names(role)}' for role in ROLES)})"
+
+    def _repr_html_(self) -> str:
+        grid = features_grid(self._inner)._replace(title="")
+        return in_notebook(f"Schema: {schema_text(self._inner)}", [grid])
 
     def __str__(self) -> str:
         """One line for each group of features that have a role for the same reason."""

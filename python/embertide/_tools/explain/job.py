@@ -2,10 +2,11 @@
 
 import json
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from ..._base.arguments import LARGEST_SEED, PathLike
 from ..._base.face import inner
+from ..._base.keywords import ScoreOptions
 from ..._base.options import Path, Whole, checked
 from ..._base.results import Explanation
 from ..._data.formats.options import SkipBadRows, Sources
@@ -40,7 +41,7 @@ def explain(
     seed: Annotated[int, Whole(least=0, most=LARGEST_SEED)] = 0,
     skip_bad_rows: SkipBadRows = False,
     verbose: bool = False,
-    **options: Any,
+    **options: Unpack[ScoreOptions],
 ) -> dict[str, Any]:
     """Returns `importance`: for each column, the rise in loss when it is shuffled, largest first.
 

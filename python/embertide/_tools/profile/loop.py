@@ -2,9 +2,10 @@
 
 import os
 import sys
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, Unpack
 
 from ..._base.arguments import PathLike
+from ..._base.keywords import ProfileOptions
 from ..._base.options import Path, arguments, checked, declared
 from ..._base.progress import say
 from ..._dist.group import rank
@@ -60,6 +61,8 @@ class Profile:
         lines += [f"The report is {self.result.get('report')}"] * bool(self._folder)
         return "\n".join(lines)
 
+    __repr__ = __str__
+
 
 @checked(declared(profile_job, train))
 def profile(
@@ -68,13 +71,13 @@ def profile(
     ] = None,
     *,
     verbose: bool = True,
-    **job: Any,
+    **job: Unpack[ProfileOptions],
 ) -> Profile:
     """`with profile():` finds where the time of any training loop goes, and prints that at its end.
 
     The loop need not use Embertide. `report` is a folder for an HTML page and a Perfetto trace.
 
-    Given `train`'s options as `job`, it takes no block. It trains for up to `seconds`, projects the
+    Given `train`'s options, it takes no block. It trains for up to `seconds`, projects the
     whole run from that, and returns the finished profile, for you to print.
     """
     made = Profile(report, verbose)

@@ -2,11 +2,12 @@
 
 import json
 import math
-from typing import Any
+from typing import Any, Unpack
 
 from ... import _core
 from ..._base.arguments import PathLike
 from ..._base.face import around, inner
+from ..._base.keywords import ReviseOptions
 from ..._base.messages import listed, note, printable
 from ..._base.options import Values, checked, declared, flag
 from ..._base.progress import say
@@ -198,12 +199,12 @@ def revise(
     device_memory: Size | None = None,
     precision: str = "fp32",
     verbose: bool = True,
-    **options: Any,
+    **options: Unpack[ReviseOptions],
 ) -> Model:
     """Opens a saved model with changes, as `train(init_from=folder)` does before its first step.
 
     The model gains the features that `data` names in `dense`, `sparse` or `features`, and loses
-    the columns that it ignores or lacks. `options` are `train`'s for a model, such as `lr`,
+    the columns that it ignores or lacks. The options are `train`'s for a model, such as `lr`,
     `min_count`, `model` and `hidden`, and `freeze`, `ignore` and `negative_rate`. The other
     arguments are those of `load`. The folder is only read.
     """

@@ -3,13 +3,15 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 from ... import _core
 from ..._base.arguments import PathLike
 from ..._base.face import inner
+from ..._base.keywords import TrainOptions
 from ..._base.options import Values, arguments, checked
 from ..._base.progress import say
+from ..._base.results import Result
 from ..._data.formats.options import TextOptions
 from ..._data.reading.dataset import Dataset, for_one_call
 from ..._dist.group import by_leader, current
@@ -32,16 +34,15 @@ def train(
     *,
     config: Config = None,
     verbose: bool = True,
-    **options: Any,
+    **options: Unpack[TrainOptions],
 ) -> dict[str, Any]:
     """Trains a model and saves it in `out`, as `embertide train` does. Returns what `fit` does.
 
-    `data` and `eval` are what a `Dataset` is made from. `options` are the keys of a job.toml, such
-    as `label`, `model`, `hidden`, `lr` and `resume`, and win over those in the file `config`.
-    `memory` caps the whole process.
+    `data` and `eval` are what a `Dataset` is made from. The options are the keys of a job.toml,
+    and win over those in the file `config`. `memory` caps the whole process.
     """
-    values = job_values("train", options | {"data": data, "out": out, "config": config}, ["out"])
-    return in_processes(_train, values)(values, verbose)
+    values = job_values("train", {**options, "data": data, "out": out, "config": config}, ["out"])
+    return Result(in_processes(_train, values)(values, verbose))
 
 
 def in_processes(work: _Work, values: Values) -> _Work:
