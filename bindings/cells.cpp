@@ -4,8 +4,10 @@
 
 #include "arrow.h"
 #include "embertide/base/function_ref.h"
+#include "embertide/base/mapped_file.h"
 #include "embertide/data/cells.h"
 #include "embertide/data/decode.h"
+#include "embertide/data/event_log.h"
 #include "embertide/data/groups.h"
 
 namespace embertide {
@@ -117,6 +119,15 @@ auto column_labels(nb::handle array, const TextRules& rules, const std::string& 
   return to_numpy(std::move(labels));
 }
 
+auto logged_items(const Vector<const uint8_t>& log, const Vector<const Key>& users,
+                  const Vector<const double>& times, size_t length, bool unmap) {
+  const std::span events(reinterpret_cast<const LoggedEvent*>(log.data()),
+                         log.size() / sizeof(LoggedEvent));
+  ItemLists lists = without_gil(
+      [&] { return items_before(events, span_of(users), span_of(times), length, unmap); });
+  return std::pair(to_numpy(std::move(lists.offsets)), to_numpy(std::move(lists.items)));
+}
+
 }  // namespace
 
 void bind_cells(nb::module_& module) {
@@ -139,6 +150,10 @@ void bind_cells(nb::module_& module) {
                without_gil([&] { firsts.append(group_equal(span_of(values), span_of(groups))); });
                return to_numpy(std::move(firsts));
              });
+  module.def("items_before", &logged_items);
+  module.def("unmap_pages", [](const Vector<const uint8_t>& mapped) {
+    without_gil([&] { unmap_pages(std::as_bytes(span_of(mapped))); });
+  });
   module.def("column_texts", &column_texts);
   module.def("column_labels", &column_labels);
   module.def("column_times", &column_times, nb::arg("array"), nb::arg("rules"), nb::arg("counts"),

@@ -42,6 +42,18 @@ def _wide_logs(rows, seed):
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | more)
 
 
+def _timed_logs(rows, seed):
+    table = _logs(rows, seed).drop_columns(["seen", "price"])
+    return table.append_column("ts", pa.array(1_700_000_000 + 600 * np.arange(rows)))
+
+
+def _catalogue(_):
+    pq.write_to_dataset(_timed_logs(1200, 0), "logs", existing_data_behavior="delete_matching")
+    items = {"item": range(100, 128), "price": np.arange(28) + 0.5, "brand": list("abcd") * 7}
+    pyarrow.csv.write_csv(pa.table(items), "catalogue.csv")
+    return {}
+
+
 def _write_files(make):
     for seed, name in enumerate(("logs", "tuesday")):
         pq.write_to_dataset(make(1200, seed), name)
@@ -162,6 +174,7 @@ BEFORE = {
     ("README.md", "torch.accelerate"): lambda _: _torch() | {"embertide": et},
     ("gpu.md", "et.load"): lambda _: _trained("model"),
     ("gpu.md", "accelerate"): lambda _: _torch(),
+    ("joins.md", "embertide train"): _catalogue,
     ("processes.md", "average_gradients"): lambda _: _torch(),
     ("profiling.md", "et.profile"): lambda _: _torch(),
     ("pytorch.md", "import accelerate"): lambda _: _torch(),

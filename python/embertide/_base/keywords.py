@@ -27,6 +27,7 @@ class ScoreOptions(TypedDict, total=False):
     device_memory: str | int | None
     encoding: str | None
     header: bool | None
+    join: Any
     memory: str | int | None
     precision: str | None
     quotes: bool | None
@@ -45,7 +46,10 @@ class InspectOptions(TypedDict, total=False):
     features: Sequence[Any]
     filesystem: Any
     header: bool | None
+    history_length: int | None
     ignore: str | Sequence[str] | None
+    item: str | None
+    join: Any
     label: Any
     negative_rate: float
     positive: str | int | float | None
@@ -61,6 +65,8 @@ class InspectOptions(TypedDict, total=False):
     task: Literal["binary", "regression", "multiclass"]
     threads: int | None
     threshold: float | None
+    time: str | None
+    user: str | None
     weight: str | None
     world_size: int | None
 
@@ -147,10 +153,13 @@ class TrainOptions(TypedDict, total=False):
     heads: int | None
     hidden: Sequence[int] | None
     history: Any
+    history_length: int | None
     holdout: float | None
     holdout_from: str | None
     ignore: str | Sequence[str] | None
     init_from: str | PathLike[str] | None
+    item: str | None
+    join: Any
     l2: float | None
     label: Any
     levels: int | None
@@ -195,7 +204,9 @@ class TrainOptions(TypedDict, total=False):
     task_experts: int | None
     threads: int | None
     threshold: float | None
+    time: str | None
     towers: Sequence[int] | None
+    user: str | None
     warmup_steps: int | None
     weight: str | None
 

@@ -35,7 +35,8 @@ def _train(call: Call) -> None:
     result = et.train(**_job(call, "train", "out"))
     shown = ["rows", "keys", "samples_per_second", "hit_rate"]
     shown += ["fetched_ahead_rate"] * (result["hit_rate"] < 1)
-    shown += ["disk_wait_seconds", "skipped_rows", "damaged_files", "best_step", *METRICS, "labels"]
+    shown += ["disk_wait_seconds", "skipped_rows", "damaged_files", "unmatched", "best_step"]
+    shown += [*METRICS, "labels"]
     if et.rank() == 0:
         report(result, call.json, shown)
 

@@ -9,8 +9,17 @@ from .report import print_table, report
 def print_description(result: dict[str, Any]) -> None:
     if result.get("rows_estimated"):
         result["rows"] = f"about {result['rows']:,}"
-    shown = ["kind", "model", "files", "rows", "rows_read", "skipped_rows", "damaged_files", "path"]
-    shown += ["checksums", "coding", "since_steps", "steps", "keys", "removed_keys"]
+    shown = ["kind", "model", "files", "rows", "rows_read", "skipped_rows", "damaged_files"]
+    shown += [
+        "unmatched",
+        "path",
+        "checksums",
+        "coding",
+        "since_steps",
+        "steps",
+        "keys",
+        "removed_keys",
+    ]
     shown += ["bytes", "dead_bytes", "checkpoint_bytes", "compact_rows"]
     if "compact_rows" in result:
         result["compact_rows"] = savings_text(result["compact_rows"])

@@ -1,11 +1,12 @@
 """Attributes of users or items, in a mapped file, to be found by key. See docs/formats.md."""
 
-import mmap
+import hashlib
+import itertools
 import shutil
 import struct
 import weakref
-from collections.abc import Callable, Iterator
-from typing import IO, Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +15,17 @@ from numpy.typing import NDArray
 from .. import _core
 from .formats.leaves import Leaf, extract, is_list
 from .formats.options import TextOptions
-from .formats.sorted_runs import Keys, SortedRuns, keys_of, sorted_batch, unnamed_file
+from .formats.sorted_runs import Keys, SortedRuns, keys_of, mapping_of, sorted_batch, unnamed_file
 from .formats.source import Source
 from .formats.split import Split
 from .schema.sample import is_text
-from .schema.typed_rows import TypedRows, grouped
+
+if TYPE_CHECKING:
+    from .schema.typed_rows import TypedRows
 
 VERSION = 1
 BATCH_BYTES = 8 << 20
+RESIDENT_BYTES = 8 << 20  # a smaller table is left in memory
 
 _TRAILER = struct.Struct("<QQ8s")  # the size of the Arrow file, the version, and the mark
 _MARK = b"etsidetb"
@@ -32,17 +36,39 @@ class SideTable:
 
     `path` is a file to attach to a model, for as long as this object lives. It is None for a table
     that was opened from a buffer. Its bytes depend only on the source.
+    `origin` names that source, and `digest` tells it from others. Both are empty if it is unknown.
     """
 
-    def __init__(self, buffer: Any) -> None:
+    origin = digest = ""
+
+    def __init__(self, buffer: Any, mapped: bool = False) -> None:
+        """A buffer that is `mapped` is a whole file's, such as an attachment, as a NumPy array."""
+        self._mapping = buffer if mapped and len(buffer) > RESIDENT_BYTES else None
         self._buffer = whole = pa.py_buffer(buffer)
         size = _arrow_size(whole)
         file = pa.ipc.open_file(whole[:size])
-        self._batches = [file.get_batch(i) for i in range(file.num_record_batches)]
+        self._batches = []
+        for number in range(file.num_record_batches):
+            self._batches.append(file.get_batch(number))
+            self._unmap()
         self.table = pa.Table.from_batches(self._batches, file.schema)
         self.name: str = file.schema.names[0]
         self.keys: Keys = np.frombuffer(whole, np.uint64, len(self.table), size + -size % 8)
+        self.row_bytes = size / len(self.keys)
         self.path: str | None = None
+        self._first_keys = np.empty(len(self._batches), np.uint64)
+        for number in range(len(self._batches)):
+            self._first_keys[number] = self._batch_keys(number)[0]
+            self._unmap()
+
+    def _unmap(self) -> None:
+        """Mapped pages count against a budget."""
+        if self._mapping is not None:
+            _core.unmap_pages(self._mapping)
+
+    def _batch_keys(self, number: int) -> Keys:
+        rows = len(self._batches[0])
+        return self.keys[number * rows : (number + 1) * rows]
 
     @classmethod
     def read(
@@ -53,17 +79,33 @@ class SideTable:
         filesystem: object = None,
     ) -> Self:
         """It takes about 60 MiB while it works, or more within `memory`, which saves time."""
+        from .schema.typed_rows import TypedRows  # which loads pyarrow's kernels
+
         rows = TypedRows(Source(source, text or TextOptions(), filesystem, False))
         run_bytes = min(max((memory or 2**30) // 16, BATCH_BYTES), 64 << 20)
-        return cls._written(lambda file: _write(rows, file, run_bytes))
+        table = cls._written(lambda file: _write(rows, file, run_bytes))
+        digests = "".join(split.digest for split in rows.splits)
+        table.digest = hashlib.sha256(digests.encode()).hexdigest()[:16]
+        table.origin = rows.splits[0].name
+        return table
+
+    def select(self, columns: Mapping[str, Leaf]) -> Self:
+        """A new table of these leaves under these names. The first is the key."""
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for number, batch in enumerate(self._batches):
+                arrays = [extract(batch.column(leaf.path[0]), leaf) for leaf in columns.values()]
+                yield pa.record_batch([*arrays, pa.array(self._batch_keys(number))], [*columns, ""])
+                self._unmap()
+
+        return self._written(lambda file: _write_batches(batches(), file))
 
     @classmethod
     def _written(cls, write: Callable[[IO[bytes]], object]) -> Self:
         file = unnamed_file()
         try:
             write(file)
-            file.flush()
-            table = cls(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+            table = cls(mapping_of(file), mapped=True)
         except BaseException:
             file.close()
             raise
@@ -76,7 +118,8 @@ class SideTable:
         return cls._written(lambda file: file.write(content))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.copy_of, (self._buffer.to_pybytes(),)
+        source = {"origin": self.origin, "digest": self.digest}
+        return self.copy_of, (self._buffer.to_pybytes(),), source
 
     def keys_of(self, ids: pa.Array, rules: _core.TextRules = Split.text) -> tuple[Keys, Any]:
         """The keys of a column of the data that this table is joined on, and each row's count."""
@@ -86,6 +129,25 @@ class SideTable:
         """The other columns for each key, null where no row has it, and whether one has."""
         places, found = self.find(keys)
         return pa.table(self.rows(places, found, self.table.column_names[1:])), found
+
+    def gather(
+        self, keys: Keys, columns: list[str], frugal: bool
+    ) -> tuple[pa.RecordBatch, NDArray[np.bool_]]:
+        """As `take`. If it is `frugal`, only one batch at a time is resident."""
+        if not frugal or self._mapping is None or not len(keys):
+            places, found = self.find(keys)
+            return self.rows(places, found, columns), found
+        wanted, back = np.unique(keys, return_inverse=True)
+        parts, hits = [], []
+        for number, part in enumerate(np.split(wanted, wanted.searchsorted(self._first_keys[1:]))):
+            if len(part):
+                own = self._batch_keys(number)
+                within = np.minimum(own.searchsorted(part), len(own) - 1)
+                hits.append(own[within] == part)
+                batch = self._batches[number].select(columns)
+                parts.append(batch.take(pa.array(within, mask=~hits[-1])))
+                self._unmap()
+        return pa.concat_batches(parts).take(back), np.concatenate(hits)[back]
 
     def find(self, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """Each key's row, which is any row unless the key is found."""
@@ -129,7 +191,9 @@ def _keys(ids: pa.Array, rules: _core.TextRules, kind: pa.DataType) -> tuple[Key
     return keys, counts
 
 
-def _write(rows: TypedRows, file: IO[bytes], run_bytes: int) -> None:
+def _write(rows: "TypedRows", file: IO[bytes], run_bytes: int) -> None:
+    from .schema.typed_rows import grouped
+
     schema, origin = rows.find_types(), rows.splits[0].name
     if len(schema) < 2:
         raise ValueError(f"the side table {origin} has only one column, so it adds nothing")
@@ -139,7 +203,7 @@ def _write(rows: TypedRows, file: IO[bytes], run_bytes: int) -> None:
             f"the side table {origin} is joined on its first column, {schema.names[0]!r}, "
             f"which holds {what}"
         )
-    with unnamed_file() as spilled, unnamed_file() as keys:
+    with unnamed_file() as spilled:
         runs = SortedRuns(schema.append(pa.field("", pa.uint64())), spilled)
         count = size = 0
         for run in grouped(_with_keys(rows.batches(), origin), run_bytes):
@@ -147,10 +211,19 @@ def _write(rows: TypedRows, file: IO[bytes], run_bytes: int) -> None:
             count, size = count + sum(map(len, run)), size + sum(each.nbytes for each in run)
         if count == 0:
             raise ValueError(f"the side table {origin} has no rows")
-        with pa.ipc.new_file(file, schema) as writer:
-            for batch in runs.merged(1 << (BATCH_BYTES * count // size >> 1).bit_length()):
-                keys.write(keys_of(_unique(batch, origin)).data)
-                writer.write_batch(batch.remove_column(len(schema)))
+        merged = runs.merged(1 << (BATCH_BYTES * count // size >> 1).bit_length())
+        _write_batches((_unique(batch, origin) for batch in merged), file)
+
+
+def _write_batches(batches: Iterator[pa.RecordBatch], file: IO[bytes]) -> None:
+    """They have their keys in a last column."""
+    first = next(batches)
+    last = first.num_columns - 1
+    with unnamed_file() as keys:
+        with pa.ipc.new_file(file, first.schema.remove(last)) as writer:
+            for batch in itertools.chain([first], batches):
+                keys.write(keys_of(batch).data)
+                writer.write_batch(batch.remove_column(last))
         size = file.tell()
         file.write(bytes(-size % 8))
         keys.seek(0)
@@ -168,7 +241,18 @@ def _with_keys(batches: Iterator[pa.RecordBatch], origin: str) -> Iterator[pa.Re
             fault = "is missing" if value is None else f"is {value!r}, which cannot be an id"
             raise ValueError(f"the side table {origin}, row {done + row + 1}: {name!r} {fault}")
         done += len(batch)
-        yield batch.append_column("", pa.array(keys))
+        columns = [ids, *map(_as_cells, batch.columns[1:])]
+        yield pa.record_batch(columns, schema=batch.schema).append_column("", pa.array(keys))
+
+
+def _as_cells(array: pa.Array) -> pa.Array:
+    """Text is trimmed, and missing if empty. Joined to a CSV file it would be read so anyway."""
+    import pyarrow.compute as pc
+
+    if array.type not in (pa.string(), pa.large_string()):
+        return array
+    text = pc.utf8_trim(array, " \t\u00a0")
+    return pc.if_else(pc.equal(text, ""), pa.scalar(None, text.type), text)
 
 
 def _unique(batch: pa.RecordBatch, origin: str) -> pa.RecordBatch:

@@ -11,7 +11,7 @@ from .._base.face import around, inner
 from .._base.messages import note
 from .._base.scratch import scratch
 from .._base.signals import unwinding_on_signals
-from .._base.sizes import Size
+from .._base.sizes import Size, size_in_bytes
 from .._data.reading.dataset import DEFAULT_BATCH_SIZE, Dataset, for_one_call
 from .._data.reading.request import as_data
 from .._data.schema.schema import Schema
@@ -75,7 +75,10 @@ class LiveModel:
         return sum(gathered(self.group, sum(len(self.store[name]) for name in self.store)))
 
     def fit(self, data: object, eval: object, plan: Plan) -> dict[str, Any]:
-        training = Training(self.core, self.schema, self.dataset(data), plan, self.group)
+        dataset = self.dataset(data)
+        if self.link.memory is not None and not inner(dataset).sort_bytes:
+            inner(dataset).sort_bytes = size_in_bytes(self.link.memory)
+        training = Training(self.core, self.schema, dataset, plan, self.group)
         holdout = None
         if eval is not None:
             held = self.dataset(eval)

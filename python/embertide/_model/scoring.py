@@ -14,6 +14,7 @@ from .._base.markup import figure
 from .._base.messages import listed, note
 from .._base.progress import Progress
 from .._base.results import METRICS
+from .._data.carried import Carried
 from .._data.reading.background import POLL_SECONDS, running
 from .._data.reading.data import Data
 from .._data.reading.dataset import Dataset
@@ -73,15 +74,21 @@ class Scoring:
     ) -> None:
         data = inner(dataset)
         self._shares = ColumnShares(model, job) if columns else None
-        self._model, self._schema, self._data, self._verbose = model, schema, data, verbose
+        self._model, self._schema, self._verbose = model, schema, verbose
         self._job, self._unknown = job, UnknownIds(model.definition)
         self._sharing = data.group if job else None
         data.refresh()
+        self._data = data = data.for_model(Carried.of(model), schema)
         if labelled and self._sharing:
             data.check_shared(schema)
         targets = evaluation_targets(schema, data) if labelled else _core.Targets.none
         read = self._shares.marked(inner(schema).settings) if self._shares else schema
         self._reading = data.open(read, targets, threads_of(model), group)
+
+    @property
+    def data(self) -> Data:
+        """With the columns that the model carries."""
+        return self._data
 
     def _start(self, share: dict[str, Any]) -> tuple[Any, contextlib.AbstractContextManager[Any]]:
         """A scorer, and the batches in the form that it takes."""
@@ -109,6 +116,7 @@ class Scoring:
         by_label = by_leader(self._job, lambda: {n: scorer.metrics(i).values() for i, n in labels})
         note_undefined(by_label, self._schema)
         result = {"rows": scorer.rows(), **over_labels(by_label), **data.skipped_counts()}
+        result |= data.unmatched()
         if self._shares:
             result["columns"] = self._shares.result(scorer.census(), known)
         return result
@@ -125,6 +133,7 @@ class Scoring:
                 progress.update(rows)
                 if len(scores):
                     yield scores
+        self._data.tell_matches(None)
         self._unknown.check(take_known(scorer, self._job))
 
     def all_scores(self, output: str | None = None) -> NDArray[np.float32]:

@@ -3,8 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,11 @@ from .._base.arguments import PathLike, absolute, thread_count
 from .._base.face import Face, inner
 from .._base.markup import in_notebook
 from .._base.settled import Settled
+from .._data.carried import Carried, own_checksums
 from .._data.formats.in_memory import as_columns
 from .._data.reading.dataset import Dataset
 from .._data.reading.request import Request, as_records
+from .._data.reading.supplier import Supplier
 from .._data.schema.display import features_grid
 from .._data.schema.schema import Schema
 from .._model.analysis.evaluation import MAX_SEGMENTS, Questions, evaluate
@@ -30,7 +32,12 @@ COUNTED_ROWS = _core.Predictor.counted_rows
 LARGE_REQUEST = 256
 NOTHING: dict[str, Any] = {}
 # What a predictor has from its folder, and a pickle need not repeat.
-_OPENED = ("_inner", "_schema", "_columns", "_lists", "_holds_lists", "_unknown", "_counted")
+_OPENED = (
+    *("_inner", "_schema", "_columns", "_lists", "_holds_lists", "_unknown", "_counted"),
+    "_supplier",
+)
+
+_Result = TypeVar("_Result")
 
 
 class Predictor(Face[_core.Predictor], Settled):
@@ -47,6 +54,7 @@ class Predictor(Face[_core.Predictor], Settled):
         self._holds_lists = bytes(name in self._lists for name in self._columns)
         self._unknown = UnknownIds(self._inner.definition)
         self._counted = 0  # rows
+        self._supplier = self._new_supplier()
 
     @classmethod
     def _ways(cls) -> dict[str, str]:
@@ -62,8 +70,8 @@ class Predictor(Face[_core.Predictor], Settled):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The raw columns that a request must have."""
-        return self._columns
+        """The raw columns that a request must have. It need not have those that are joined."""
+        return self._supplier.required if self._supplier else self._columns
 
     @property
     def steps(self) -> int:
@@ -97,8 +105,7 @@ class Predictor(Face[_core.Predictor], Settled):
         elif isinstance(rows := as_records(rows, self._schema), list | tuple):
             return self.predict(self._from_records(rows, shared), shared, output=output)
         if scores is None:
-            request = self._request(rows, shared)
-            scores = self._inner.predict_arrow(request.columns, request.rows, place)
+            scores = self._answer(self._inner.predict_arrow, rows, shared, place)
         if len(scores) >= COUNTED_ROWS or self._counted < COUNTED_ROWS:
             self._check_ids(len(scores))
         return scores if dims is None else scores.reshape(-1, *dims)
@@ -109,8 +116,7 @@ class Predictor(Face[_core.Predictor], Settled):
         """For a request in memory, the inputs that the network's ONNX file takes."""
         rows = as_records(rows, self._schema)
         rows = self._from_records(rows, shared) if isinstance(rows, list | tuple) else rows
-        request = self._request(rows, shared)
-        values, offsets = self._inner.network_inputs(request.columns, request.rows)
+        values, offsets = self._answer(self._inner.network_inputs, rows, shared)
         lengths = {
             f"{name}.lengths": np.diff(np.array(each, np.int64)) for name, each in offsets.items()
         }
@@ -133,6 +139,11 @@ class Predictor(Face[_core.Predictor], Settled):
     def apply(self, delta: PathLike) -> None:
         """Each request sees the model before the delta or after it. A refusal changes nothing."""
         self._inner.apply(absolute(delta))
+        self._supplier = self._new_supplier()
+
+    def _new_supplier(self) -> Supplier | None:
+        carried = Carried.of(self._inner)
+        return Supplier(carried, inner(self._schema), self._columns) if carried.checksums else None
 
     def _check_ids(self, rows: int) -> None:
         """A small request may well be all about one new user, so only its whole is judged."""
@@ -141,12 +152,22 @@ class Predictor(Face[_core.Predictor], Settled):
             self._unknown.check(self._inner.take_known(), each_column=rows >= LARGE_REQUEST)
 
     def _from_records(self, records: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
-        return as_columns(records) if records else {n: [] for n in self._columns if n not in shared}
+        return as_columns(records) if records else {n: [] for n in self.columns if n not in shared}
 
-    def _request(self, rows: object, shared: object) -> Request:
+    def _answer(
+        self, ask: Callable[..., _Result], rows: object, shared: object, *more: int
+    ) -> _Result:
         if shared is not None and not isinstance(shared, Mapping):
             raise TypeError(f"shared must be a dict of one row's values, not {repr(shared)[:60]}")
-        return Request(self._columns, self._lists, rows, shared or NOTHING)
+        while supplier := self._supplier:
+            request = supplier.request(rows, shared or NOTHING)
+            answer = ask(request.columns, request.rows, *more)
+            # A delta may have come between the side tables and the weights.
+            if supplier.checksums == own_checksums(self._inner.attachments()):
+                return answer
+            self._supplier = self._new_supplier()
+        request = Request(self._columns, self._lists, rows, shared or NOTHING)
+        return ask(request.columns, request.rows, *more)
 
     def __repr__(self) -> str:
         definition = json.loads(self._inner.definition())

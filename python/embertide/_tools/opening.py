@@ -22,7 +22,7 @@ from .resources import MB, METRICS_BYTES, Resources, process_budget
 Saved: TypeAlias = Annotated[
     PathLike, Path("a folder that train or export wrote", "MODEL", positional=True)
 ]
-OPTIONS = declared(TextOptions, Resources, Device)
+OPTIONS = {"join": declared(Dataset)["join"]} | declared(TextOptions, Resources, Device)
 SPOOL_BYTES = 30 * MB  # for the parts that are sorted into segments
 
 
@@ -48,10 +48,10 @@ class Opening:
             saved["kind"] == "export",
             Schema(saved["definition"]["schema"]),
         )
-        text = arguments(TextOptions, values)
+        read: Values = arguments(TextOptions, values) | {"join": values.get("join")}
         self.data = for_one_call(
             Dataset(
-                source, None, batch_size, shuffle_window=sample, skip_bad_rows=skip_bad_rows, **text
+                source, None, batch_size, shuffle_window=sample, skip_bad_rows=skip_bad_rows, **read
             )
         )
         self._held = 0  # bytes

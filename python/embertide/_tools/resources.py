@@ -12,6 +12,7 @@ from .._base.arguments import PathLike
 from .._base.face import inner
 from .._base.options import Path, Threads, Values, arguments
 from .._base.sizes import Bytes, ProcessBudget
+from .._data.carried import Carried
 from .._data.reading.dataset import Dataset
 from .._data.schema.schema import Schema
 from .._model.model import Model
@@ -20,6 +21,8 @@ from .._tables.device import CPU, Device
 MB = 10**6
 DECODER_BYTES = 50 * MB  # pyarrow's pages, decoded pieces, the BLAS's buffers and threads' stacks
 METRICS_BYTES = 26 * MB
+SORT_BYTES = 100 * MB  # DuckDB's code, and the batches on their way in and out
+ADDITION_BYTES = 30 * MB  # what is resident of a side table or of histories, and their chunks
 BATCHES_HELD = 4
 ID_BYTES = 48  # a key, and what deduplication keeps of it
 
@@ -43,6 +46,16 @@ class Resources:
         # pyarrow's own allocators keep freed memory for a while, which a cap has no room for.
         if self.memory is not None:
             pa.set_memory_pool(pa.system_memory_pool())
+
+    def sort_events(self, data: Dataset, schema: Schema, saved: str | None) -> None:
+        """Before the model in `saved` is opened, or a new one, so that the sort has its memory."""
+        if not inner(schema).history:
+            return
+        if self.memory:
+            inner(data).sort_bytes = max(
+                (self.memory - _core.resident_memory() - SORT_BYTES) // 2, 1
+            )
+        inner(data).for_model(Carried.saved_in(saved), schema, learned=True).own_logs(schema)
 
     def open(
         self,
@@ -94,6 +107,7 @@ def process_budget(
     budget.outside = _core.resident_memory() + streams * DECODER_BYTES + BATCHES_HELD * batch_bytes
     # Evaluation does not shuffle, so its metrics take the windows' place.
     budget.outside += max(2 * window * row_bytes, metrics * METRICS_BYTES * len(schema.labels))
+    budget.outside += streams * ADDITION_BYTES * bool(inner(schema).settings.get("added"))
     data.frugal = True
     if data.cache_bytes:
         data.cache_bytes = max((memory - budget.outside) // 4, 1)

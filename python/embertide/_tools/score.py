@@ -74,7 +74,7 @@ def predict(
     scoring = Subject.of(scorer).predicting(dataset, verbose)
     labels = scorer.schema.outputs
     names = ["score"] if len(labels) == 1 else [f"score_{label}" for label in labels]
-    kept = KeptColumns(dataset, scorer.schema, keep) if keep else None
+    kept = KeptColumns(scoring.data, scorer.schema, keep) if keep else None
     for name in set(kept.schema.names if kept else ()) & set(names):
         raise ValueError(f"--keep cannot take column {name!r}, since the scores have that name")
     schema = pa.schema([*(kept.schema if kept else ()), *((name, pa.float32()) for name in names)])

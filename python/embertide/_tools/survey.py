@@ -93,6 +93,7 @@ def survey(dataset: Dataset, max_rows: int) -> dict[str, Any]:
             tally.add(ColumnSample([chunk], tally.record.get("printed", False)))
     for tally in tallies:
         tally.finish(rows)
+    data.tell_matches(None)
     return {
         "kind": "data",
         "files": len(splits),
@@ -101,6 +102,7 @@ def survey(dataset: Dataset, max_rows: int) -> dict[str, Any]:
         "rows_read": rows,
         "sampled_rows": inner(schema).settings["sampled_rows"],
         **data.skipped_counts(),
+        **data.unmatched(),
         "columns": records,
     }
 

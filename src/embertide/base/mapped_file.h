@@ -28,4 +28,8 @@ class MappedFile {
   size_t size_ = 0;
 };
 
+// Lets a mapped file's pages leave this process's resident memory, and not the system's cache.
+// `bytes` must start at the start of a mapping of a file, since other memory would be zeroed.
+void unmap_pages(std::span<const std::byte> bytes);
+
 }  // namespace embertide

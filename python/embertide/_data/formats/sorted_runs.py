@@ -19,6 +19,12 @@ def unnamed_file() -> IO[bytes]:
     return tempfile.TemporaryFile(dir=scratch_parent())
 
 
+def mapping_of(file: IO[bytes]) -> NDArray[np.uint8]:
+    """It outlasts the file, and `_core.unmap_pages` takes it."""
+    file.flush()
+    return np.frombuffer(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), np.uint8)
+
+
 def keys_of(rows: pa.RecordBatch | pa.Table) -> Keys:
     keys: Keys = rows.column(rows.num_columns - 1).to_numpy()
     return keys

@@ -1,12 +1,14 @@
 """A list of splits."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from ..._base.messages import Notes, listed, printable
 from .detect import NoRows, open_split
+from .extended import Addition, ExtendedSplit
 from .files import File
 from .in_memory import split_of
 from .listing import expand
@@ -15,6 +17,8 @@ from .split import DamagedFile, Split
 
 
 class Source:
+    additions: tuple[Addition, ...] = ()
+
     def __init__(
         self, given: object, text: TextOptions, filesystem: object, skip_bad_rows: bool
     ) -> None:
@@ -34,6 +38,17 @@ class Source:
         vars(self).update(state)
         if "revision" not in state:
             self.revision, self._named, self._opened = 0, None, {}
+
+    def extended(self, *additions: Addition) -> Self:
+        """A copy whose splits have their columns too."""
+        made = copy.copy(self)
+        made.additions = (*self.additions, *additions)
+        return made
+
+    def _extended(self, split: Split) -> Split:
+        for addition in self.additions:
+            split = ExtendedSplit(split, addition)
+        return split
 
     def keep_files(self) -> None:
         """It is never listed again."""
@@ -71,7 +86,7 @@ class Source:
             if not isinstance(split := self._split(number, expected), NoRows):
                 split.look_further()
                 if not split.fault:
-                    return split
+                    return self._extended(split)
                 fault = fault or f"{split.fault}; the rows after it are bad too"
                 if not self.skip_bad_rows:
                     break
@@ -85,10 +100,11 @@ class Source:
     def splits(self, expected: Expected, columns: Sequence[str] = ()) -> list[Split]:
         """Opens every split, so that a missing column stops a run before it starts."""
         splits = [self._split(number, expected) for number in range(len(self._parts))]
-        for split in splits:
+        for number, split in enumerate(splits):
             if split.open_ended and not split.has(*columns):
                 split.look_further()
-            split.locate(columns)
+            splits[number] = self._extended(split)
+            splits[number].locate(columns)
         return splits
 
     def _split(self, number: int, expected: Expected) -> Split:

@@ -1,6 +1,7 @@
 """What every source of rows offers."""
 
 import contextlib
+import copyreg
 import difflib
 import functools
 import re
@@ -18,6 +19,8 @@ from .files import File
 from .leaves import Leaf, extract, is_plain, leaves, vector_leaves
 
 CHUNK_CELLS = 400_000
+
+copyreg.pickle(_core.TextRules, lambda rules: (_core.TextRules, (rules.delimited, rules.mark)))
 
 
 class DamagedFile(ValueError):
@@ -107,6 +110,11 @@ class Split(ABC):
 
     def look_further(self) -> None:  # noqa: B027
         """Adds to `types` the columns that only later rows name."""
+
+    @property
+    def bare(self) -> "Split":
+        """Without the columns that are added to it."""
+        return self
 
     @functools.cached_property
     def digest(self) -> str:

@@ -2,17 +2,23 @@
 
 import hashlib
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ... import _core
 from ..._base.face import inner
 from ..._base.messages import printable
 from ..._dist.group import Group, current, gathered
+from ..carried import Carried, attach
 from ..formats.bad_rows import Skipped
+from ..formats.extended import Addition, Renamed
 from ..formats.in_memory import READ_ONCE, StreamSplit
 from ..formats.source import Source
-from ..formats.split import Split
+from ..formats.split import Split, folded
+from ..history.column import History, OwnEvents
+from ..history.event_log import EventLog
+from ..history.settings import Timeline
+from ..joins import joins_of, unmatched_shares
 from ..schema.choices import Choices
 from ..schema.schema import Schema
 from .background import POLL_SECONDS, running
@@ -40,6 +46,13 @@ class Data:
     frugal: bool = False  # whether memory is capped
     division: dict[str, Any] | None = None  # which of the rows it has, after `split`
     cached: tuple[tuple[object, ...], _core.Cache] | None = None
+    timeline: Timeline | None = None  # if the user asked for a history
+    events: OwnEvents = field(default_factory=OwnEvents)  # which its halves and copies share
+    sort_bytes: int | None = None  # for sorting those
+    lent: tuple[object, "Data"] | None = None  # the last result of `for_model`
+    # In such a result, the model's log, and whether the rows' own events count too.
+    past: EventLog | None = None
+    learned: bool = False
 
     @property
     def group(self) -> Group | None:
@@ -52,20 +65,78 @@ class Data:
         return {"rank": group.rank, "ranks": group.size} if group else self.given_share
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"cached": None}
+        return vars(self) | {"cached": None, "lent": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Earlier releases had no events."""
+        vars(self).update({"events": OwnEvents()} | state)
+
+    def for_model(self, carried: Carried, schema: Schema, learned: bool = False) -> "Data":
+        """With the columns that a model carries, where the data and its own joins lack them."""
+        if self.timeline and (learned or inner(schema).history):
+            self.timeline.check_against(inner(schema))
+        own = {name for join in joins_of(self.source) for name in join.names}
+        joins = [join for join in carried.joins if not own.issuperset(join.names)]
+        if not joins and not inner(schema).history:
+            return self
+        key = carried.checksums, learned, self.source.revision, self.frugal, self.cache_bytes
+        if self.lent is None or self.lent[0] != key:
+            lent = replace(self, source=self.source.extended(*joins), cached=None, lent=None)
+            lent.past, lent.learned = carried.log, learned
+            self.lent = key, lent
+        return self.lent[1]
+
+    def beside(self, carried: Carried, schema: Schema) -> tuple["Data", dict[str, str]]:
+        """With a second model's carried columns too, under new names, which it gives by the old."""
+        additions: list[Addition] = [*carried.joins]
+        if inner(schema).history:
+            source = self.source.extended(*additions)
+            alone = replace(self, source=source, past=carried.log, events=OwnEvents())
+            additions.append(alone.history(schema))
+        names = [n for each in additions for n in each.names if not self.choices.first.has(n)]
+        if not (apart := {folded(name): f"{name} (of the baseline)" for name in names}):
+            return self, apart
+        source = self.source.extended(*(Renamed(each, apart) for each in additions))
+        return replace(self, source=source, cached=None, lent=None), apart
+
+    def history(self, schema: Schema) -> History:
+        logs = self.own_logs(schema)
+        settings = inner(schema).settings["history"]
+        return History(settings, logs[0] if logs else self.past, bool(self.skipped))
+
+    def leave_with(self, model: _core.Model, schema: Schema) -> None:
+        """Attaches what the model needs in order to score bare ids."""
+        logs = self.own_logs(schema)
+        attach(model, inner(schema), joins_of(self.source), logs[1] if logs else None)
+
+    def own_logs(self, schema: Schema) -> tuple[EventLog, EventLog] | None:
+        """The events that its rows see, and those for a model to keep, if its own rows count."""
+        history = inner(schema).history
+        counted = self.timeline or self.learned or self.division
+        if not history or not counted or self.choices.first.has(history["column"]):
+            return None
+        threads = self.threads or _core.usable_cores()
+        return self.events.logs(
+            self.source, inner(schema), self.past, self.skipped, self.sort_bytes, threads
+        )
 
     def halves(self, division: dict[str, Any]) -> tuple[Self, Self]:
         """The rows to train on, which keep the cache, and those held out."""
-        kept = replace(self, division=division | {"held": False}, cached=None)
+        kept = replace(self, division=division | {"held": False}, cached=None, lent=None)
         return kept, replace(kept, division=division | {"held": True}, cache_bytes=0)
 
     def skipped_counts(self) -> dict[str, int]:
         """For a result, which has them only if bad rows may be skipped."""
         return self.skipped.counts() if self.skipped else {}
 
+    def unmatched(self) -> dict[str, dict[str, float]]:
+        """For a result, which has it only if something was joined."""
+        return unmatched_shares(self.source)
+
     def waits_for_stream(self) -> bool:
         """Whether a window that the user did not choose must fill before the first batch."""
-        return self.shuffle and not self.window and isinstance(self.choices.first, StreamSplit)
+        streamed = isinstance(self.choices.first.bare, StreamSplit)
+        return self.shuffle and not self.window and streamed
 
     def refresh(self) -> None:
         if self.source.refresh() and self.skipped:
@@ -124,19 +195,27 @@ class Data:
         return self.share
 
     def splits(self, schema: Schema, columns: Sequence[str] = ()) -> list[Split]:
-        return self.source.splits(inner(schema).expected(), columns)
+        source, history = self.source, inner(schema).history
+        if history and history["column"] in columns:
+            source = source.extended(self.history(schema))
+        for each in source.additions:
+            each.frugal = self.frugal
+        return source.splits(inner(schema).expected(), columns)
 
     def digests(self, schema: Schema) -> list[dict[str, Any]]:
-        return [{"name": printable(s.name), "digest": s.digest} for s in self.splits(schema)]
+        """Of the files, and then of the side tables that the user gave."""
+        found = [(split.name, split.digest) for split in self.splits(schema)]
+        found += [(join.title, join.table.digest) for join in joins_of(self.source)]
+        return [{"name": printable(name), "digest": digest} for name, digest in found if digest]
 
     def check_shared(self, schema: Schema, hint: bool = False) -> None:
         """Slices of different data would lose rows."""
         if (group := self.group) is None:
             return
-        digests = [each.digest for each in self.splits(schema)]
+        digests = [each["digest"] for each in self.digests(schema)]
         summary = hashlib.sha256(repr([digests, self.order(schema)]).encode()).hexdigest()
         group.check_same(summary, "data or batches; if that is meant, give Dataset world_size=1")
-        if hint and self.streams == 1 and len(digests) >= group.size:
+        if hint and self.streams == 1 and len(self.splits(schema)) >= group.size:
             self.source.note(
                 f"each process decodes all rows; with {group.size} streams, each reads its own"
             )
@@ -186,6 +265,7 @@ class Data:
     def after_pass(self, group: Group | None) -> None:
         if group and self.skipped:
             self.skipped.share(group)
+        self.tell_matches(group)
         if self.cached and self.cached[1].overflowed:
             limit = _core.size_text(self.cache_bytes)
             self.source.note(f"the data outgrows its cache of {limit}; the rest is read each time")
@@ -195,3 +275,7 @@ class Data:
                     **counts
                 )
             )
+
+    def tell_matches(self, group: Group | None) -> None:
+        for join in joins_of(self.source):
+            join.after_pass(group, self.source.note)

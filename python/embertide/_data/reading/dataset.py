@@ -20,7 +20,9 @@ from ..formats.bad_rows import Skipped
 from ..formats.options import SkipBadRows, TextOptions
 from ..formats.source import Source
 from ..formats.split import Split
-from ..schema.choices import Choices, Feature, Labels
+from ..history.settings import DEFAULT_LENGTH, MOST_LENGTH, Timeline
+from ..joins import Joined, joins_of, joins_to, read_side_tables
+from ..schema.choices import Choices, Feature, Labels, expected_of
 from ..schema.inference import infer_schema
 from ..schema.schema import Schema
 from ..schema.selection import Columns
@@ -44,6 +46,9 @@ class Dataset(Face[Data], Settled):
     `label`, `dense`, `sparse` and `ignore` take names, globs and ranges such as "c1..c13".
     `features` takes those of `embertide.features`. The other columns' roles are inferred.
 
+    `join` is a side table, or a list of them: any source, joined on its first column. With `user`,
+    `item` and `time`, each row gets up to `history_length` of its user's earlier items.
+
     `batch_size` is over all ranks, which without a `world_size` are the job's. Each of the
     `streams` has files of its own, and fills a slice of every batch. `shuffle_window` is in rows.
     `cache` is True or a size.
@@ -62,6 +67,13 @@ class Dataset(Face[Data], Settled):
         ignore: Annotated[Columns, _columns("leave out")] = None,
         features: Annotated[Sequence[Feature | Label], Option(flag=False)] = (),
         weight: Annotated[str | None, Text("weighs each row's loss", "COL")] = None,
+        join: Joined = None,
+        user: Annotated[str | None, Text("whose events make a history", "COL")] = None,
+        item: Annotated[str | None, Text("what a history lists", "COL")] = None,
+        time: Annotated[str | None, Text("what orders the events", "COL")] = None,
+        history_length: Annotated[
+            int | None, Whole(f"its most items (default: {DEFAULT_LENGTH})", most=MOST_LENGTH)
+        ] = None,
         negative_rate: Annotated[
             float,
             Real("the share of negative rows to keep", "P", 1e-9, 1 + 1e-12, section="training"),
@@ -95,6 +107,13 @@ class Dataset(Face[Data], Settled):
         text = TextOptions(separator, header, decimal, encoding, quotes)
         source = source.whole if isinstance(source, SlicedGenerator) else source
         roles = {"dense": dense, "sparse": sparse, "ignored": ignore}
+        opened = Source(source, text, filesystem, bool(skip_bad_rows))
+        tables = read_side_tables(join, text, filesystem)
+        keys = [table.name for table in tables]
+        expected = expected_of(label, features, weight, *roles.values(), keys, user, item, time)
+        if tables:
+            opened = opened.extended(*joins_to(opened.first(expected), tables, opened.note))
+        choices = Choices(opened, label, roles, features, weight, negative_rate, expected)
         self._inner = Data(
             batch_size=batch_size,
             shuffle=bool(shuffle),
@@ -106,8 +125,9 @@ class Dataset(Face[Data], Settled):
             cache_bytes=cache_bytes,
             threads=thread_count(threads),
             skipped=Skipped() if skip_bad_rows else None,
-            source=(opened := Source(source, text, filesystem, bool(skip_bad_rows))),
-            choices=Choices(opened, label, roles, features, weight, negative_rate),
+            source=opened,
+            choices=choices,
+            timeline=Timeline.of(choices, user, item, time, history_length),
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -125,7 +145,12 @@ class Dataset(Face[Data], Settled):
     def schema(self) -> Schema:
         """Inferred from a sample, on first use. A model reads any dataset by its own schema."""
         data = self._inner
-        return infer_schema(data.source, data.choices, data.threads or _core.usable_cores())
+        schema = infer_schema(data.source, data.choices, data.threads or _core.usable_cores())
+        for join in joins_of(data.source):
+            join.tell_sample(data.source.note)
+        if data.timeline:
+            return data.timeline.added_to(schema, data.source, data.choices)
+        return schema
 
     @property
     def skipped(self) -> dict[str, int]:

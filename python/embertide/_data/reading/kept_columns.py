@@ -11,15 +11,15 @@ from ..formats.split import Split
 from ..schema.column_type import ColumnType
 from ..schema.schema import Schema
 from ..schema.selection import Columns, Selector
-from .dataset import Dataset
+from .data import Data
 
 
 class KeptColumns:
     """They are read in a pass of their own, and text in one more to find its types."""
 
-    def __init__(self, data: Dataset, schema: Schema, chosen: Columns) -> None:
-        names = Selector(inner(data).source.first(inner(schema).expected()))(chosen)
-        self._splits = inner(data).splits(schema, names)
+    def __init__(self, data: Data, schema: Schema, chosen: Columns) -> None:
+        names = Selector(data.source.first(inner(schema).expected()))(chosen)
+        self._splits = data.splits(schema, names)
         self._types = {name: ColumnType(name) for name in names}
         for split in self._splits:
             typed = not (split.text.delimited or split.open_ended)

@@ -1,7 +1,7 @@
 """Turns any request into Arrow arrays, by the rules for a table in memory."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -59,10 +59,18 @@ def _record(row: Any, schema: Schema) -> dict[str, Any]:
 
 
 class Request:
-    """`columns` has an array for each name, and whether all `rows` share its one value."""
+    """`columns` has an array for each name, and whether all `rows` share its one value.
+
+    `found` has them by name. If they are `optional`, those that the request lacks are left out.
+    """
 
     def __init__(
-        self, names: Sequence[str], lists: set[str], rows: object, shared: Mapping[str, Any]
+        self,
+        names: Sequence[str],
+        lists: set[str],
+        rows: object,
+        shared: Mapping[str, Any],
+        optional: bool = False,
     ) -> None:
         self._wanted = {
             folded(name[:end])
@@ -94,15 +102,21 @@ class Request:
             )
         tables = [table, as_table({name: _one_row(value) for name, value in common.items()})]
         found = [_arrays(each, names) for each in tables]
-        self.columns = []
+        self._given, self._tables = given, tables
+        self.found: dict[str, tuple[pa.Array, bool]] = {}
         for name in names:
             places = [place for place, arrays in enumerate(found) if name in arrays]
-            if not places:
-                known = [*map(str, given), *(n for t in tables for n in TableSplit(t).columns)]
-                raise ValueError(no_such_column("the request", name, list(dict.fromkeys(known))))
+            if not places and not optional:
+                self.refuse_lack_of(name)
             if len(places) > 1:
                 raise ValueError(f"the request has column {name!r} both shared and not")
-            self.columns.append((found[places[0]][name], places[0] == 1))
+            if places:
+                self.found[name] = found[places[0]][name], places[0] == 1
+        self.columns = list(self.found.values())
+
+    def refuse_lack_of(self, name: str) -> NoReturn:
+        known = [*map(str, self._given), *(n for t in self._tables for n in TableSplit(t).columns)]
+        raise ValueError(no_such_column("the request", name, list(dict.fromkeys(known))))
 
     def _chosen(self, columns: Any) -> dict[str, Any]:
         chosen = {str(n): value for n, value in columns.items() if folded(str(n)) in self._wanted}

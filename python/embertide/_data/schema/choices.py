@@ -36,13 +36,13 @@ class Choices:
         features: Sequence[Feature | Label],
         weight: str | None,
         negative_rate: float,
+        expected: Expected,
     ) -> None:
         """`roles` has the lists `dense`, `sparse` and `ignored`."""
-        declared = _declarations(label, features)
-        named = [*(getattr(each, "column", None) for each in declared), weight, *roles.values()]
-        self.expected = Expected(tuple(name for each in named for name in plain_names(each)))
+        declared, self.expected = _declarations(label, features), expected
         self.first = source.first(self.expected)
-        self.described = _metadata(self.first, source.note)
+        self.described = _metadata(self.first.bare, source.note)
+        self.first.aliases = self.first.bare.aliases
         self.select = Selector(self.first)
 
         declared = [each for given in declared for each in self._for_each_column(given)]
@@ -96,6 +96,12 @@ class Choices:
         ]
         plain: list[Any] = json.loads(json.dumps(features, default=float), parse_constant=str)
         return {"roles": self.roles, "features": plain, "negative_rate": self.negative_rate}
+
+
+def expected_of(label: Labels, features: Sequence[Feature | Label], *named: Columns) -> Expected:
+    """Every name that the user has given to a column."""
+    declared = [getattr(each, "column", None) for each in _declarations(label, features)]
+    return Expected(tuple(name for each in (*declared, *named) for name in plain_names(each)))
 
 
 def _without_no_format(settings: list[tuple[str, Any]]) -> dict[str, Any]:

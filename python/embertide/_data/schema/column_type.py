@@ -22,7 +22,7 @@ class ColumnType:
 
     def add(self, array: pa.Array, split: Split) -> None:
         array = unencoded(array)
-        if split.text.delimited:
+        if split.text.delimited and is_text(array.type):  # which a joined column need not be
             array = _typed_cells(array, split)
         elif split.unordered:
             self._lists |= is_list(array.type) and (pc.max(array.value_lengths()).as_py() or 0) > 1
@@ -53,7 +53,7 @@ class ColumnType:
         array, kind = unencoded(array), self.result()
         if array.null_count == len(array):
             return pa.nulls(len(array), kind)
-        if split.text.delimited:
+        if split.text.delimited and is_text(array.type):
             array = _cells(array) if is_text(kind) else _typed_cells(array, split)
         elif split.unordered and not self._lists:
             array = single_values(array)

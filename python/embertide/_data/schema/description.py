@@ -32,6 +32,13 @@ class Description:
         self.weight: str | None = self.settings["weight"]
         self.negative_rate: float = self.settings["negative_rate"]
 
+    @property
+    def history(self) -> dict[str, Any] | None:
+        """How the column of each user's earlier items is made, if a feature reads one."""
+        found: dict[str, Any] = self.settings.get("history", {})
+        read = found and any(each.get("column") == found["column"] for each in self.sparse)
+        return found if read else None
+
     def names(self, role: str) -> tuple[str, ...]:
         return tuple(feature["name"] for feature in self.settings[role])
 
@@ -82,9 +89,12 @@ class Description:
         return sum(each["length"] for each in self.sparse)
 
     def expected(self) -> Expected:
-        last = self.settings["ignored"][-1:]
-        trailing = last == [{"name": f"c{len(self.columns) - 1}", "reason": "empty in the sample"}]
-        names = tuple(self.columns[: len(self.columns) - trailing])
+        """Of the files themselves, so without the columns that joins and a history have added."""
+        added = self.settings.get("added", ())
+        own = [name for name in self.columns if name not in added]
+        last = [each for each in self.settings["ignored"] if each["name"] not in added][-1:]
+        trailing = last == [{"name": f"c{len(own) - 1}", "reason": "empty in the sample"}]
+        names = tuple(own[: len(own) - trailing])
         return Expected(names, self.names("labels"), True, trailing, self.settings["decimal"])
 
     def check_choices(self, choices: dict[str, Any]) -> None:

@@ -97,8 +97,10 @@ def _infer(source: Source, choices: Choices, helper: Executor | None) -> Schema:
     ignored = [
         {"name": name, "reason": roles[name].reason} for name in columns if roles[name].left_out
     ]
+    added = [name for each in source.additions for name in each.names]
     return Schema(
         {
+            **({"added": added} if added else {}),
             "columns": columns,
             "labels": labels,
             "weight": choices.weight,

@@ -54,7 +54,8 @@ class SchemaRevision:
         if choices.select.by_place:
             return []
         read = dict.fromkeys(name for each in self._features() for name in _columns(each))
-        lacking = [name for name in read if _lacks(choices.first, name)]
+        made = self._old.history and self._old.history["column"]
+        lacking = [name for name in read if name != made and _lacks(choices.first, name)]
         splits = source.splits(self._old.expected()) if lacking else []
         return [name for name in lacking if all(_lacks(each, name) for each in splits)]
 
@@ -123,6 +124,8 @@ class SchemaRevision:
             self.settings["weight"] = choices.weight
         if self.settings != self._old.settings:
             self._take_columns(choices)
+            if added := [name for each in source.additions for name in each.names]:
+                self.settings["added"] = sorted({*self.settings.get("added", ()), *added})
 
     def _take_columns(self, choices: Choices) -> None:
         columns, old = choices.select.names, self._old.columns

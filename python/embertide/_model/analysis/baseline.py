@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from ... import _core
 from ..._base.face import inner
 from ..._base.messages import listed, note
+from ..._data.carried import Carried
 from ..._data.formats.split import folded
+from ..._data.reading.data import Data
 from ..._data.schema.schema import Schema
 from ..scoring import take_known
 from ..unknown_ids import UnknownIds
@@ -39,9 +41,15 @@ class Baseline:
             for name in (_outputs(own, their) if their else [""] * len(own.get("classes", [0])))
         ]
 
+    def lend_to(self, data: Data) -> Data:
+        """The columns that the baseline carries may differ from the model's of the same names."""
+        data, self._apart = data.beside(Carried.of(self._other.core), self._other.schema)
+        return data
+
     def added_to(self, settings: dict[str, Any]) -> Schema:
         self._first = sum(each["width"] for each in settings["dense"]), len(settings["sparse"])
         theirs, spelling = inner(self._other.schema), {folded(n): n for n in self._own.columns}
+        spelling |= self._apart
         dense = [_respelled(each, spelling) for each in theirs.dense]
         sparse = [_respelled(each, spelling) for each in theirs.sparse]
         return Schema(

@@ -59,7 +59,7 @@ def evaluate(model: object, data: object, asked: Questions) -> dict[str, Any]:
         )
     parent = scratch_parent(subject.spill_path)
     with scratch("embertide-evaluate-", parent) as folder, writing(folder):
-        return Evaluation(_RowByRow(subject, inner(dataset), asked, folder).run())
+        return Evaluation(_RowByRow(subject, subject.data(dataset), asked, folder).run())
 
 
 class _RowByRow:
@@ -76,6 +76,7 @@ class _RowByRow:
             if other.job and not subject.job:
                 raise ValueError("a baseline that is sharded over a job needs a model that is too")
             self._baseline = Baseline(other, subject.schema)
+            self._data = self._baseline.lend_to(data)
         labels = subject.schema.labels
         self._kinds = {name: self._scorer.metrics(i) for i, name in enumerate(labels)}
 
@@ -87,7 +88,7 @@ class _RowByRow:
         if self._baseline:
             self._baseline.check_ids()
         yardstick = Yardstick(self._kinds, self._baseline.labels if self._baseline else ())
-        result = yardstick.measure(self._all) | self._data.skipped_counts()
+        result = yardstick.measure(self._all) | self._data.skipped_counts() | self._data.unmatched()
         note_undefined(result.get("labels", {subject.schema.labels[0]: result}), subject.schema)
         if self._segments:
             result["segments"] = self._segments.measure(yardstick)

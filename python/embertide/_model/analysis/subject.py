@@ -10,6 +10,7 @@ from ... import _core
 from ..._base.arguments import PathLike
 from ..._base.face import Face, inner
 from ..._base.progress import Progress
+from ..._data.carried import Carried
 from ..._data.reading.background import POLL_SECONDS, running
 from ..._data.reading.data import Data
 from ..._data.reading.dataset import Dataset, for_one_call
@@ -61,6 +62,11 @@ class Subject:
             return data
         return for_one_call(Dataset(as_data(data, self.schema), batch_size=EXPORT_BATCH_SIZE))
 
+    def data(self, dataset: Dataset) -> Data:
+        """With the columns that the model carries."""
+        inner(dataset).refresh()
+        return inner(dataset).for_model(Carried.of(self.core), self.schema)
+
     def predicting(self, data: object, verbose: bool) -> Scoring:
         parts = self.core, self.schema, self.dataset(data), self.job
         return Scoring(*parts, labelled=False, verbose=verbose)
@@ -80,7 +86,6 @@ class Subject:
         text: TextColumn | None = None,
     ) -> Generator[_core.Batch, None, None]:
         """All labelled rows, read by `schema`. Each of a job's processes gets them all."""
-        data.refresh()
         if self.job and not data.group:
             raise ValueError(
                 "in a job, this needs data that all processes share: give no world_size"

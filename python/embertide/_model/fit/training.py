@@ -15,6 +15,7 @@ from ..._base.markup import figure
 from ..._base.messages import Notes, note
 from ..._base.options import Path, Switch, Whole, check_fields
 from ..._base.progress import Progress, say
+from ..._data.carried import Carried
 from ..._data.reading.background import POLL_SECONDS, running
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.schema import Schema
@@ -82,11 +83,12 @@ class Training:
         self, model: _core.Model, schema: Schema, dataset: Dataset, plan: Plan, group: Group | None
     ) -> None:
         self._group, data = group, inner(dataset)
-        self._model, self._schema, self._data, self._plan = model, schema, data, plan
+        self._model, self._schema, self._plan = model, schema, plan
         self._threads = model.tables().threads
         self._processes = group.size if group else 1
         if not plan.resume:
             data.refresh()
+        self._data = data = data.for_model(Carried.of(model), schema, learned=True)
         data.check_shared(schema, hint=plan.verbose)
         self._reading = data.open(schema, _TARGETS, self._threads)
         self._epoch_rows = self._reading.rows
@@ -97,6 +99,7 @@ class Training:
         self._untold, self._position = Untold(), Position(data.skipped, group)
         if plan.resume and "job" in saved:
             self._resume(saved)
+        data.leave_with(model, schema)
         epoch_steps = self._epoch_rows // (data.batch_size * plan.recipe.accumulate)
         again = "job" in saved and self._job.has_data_of(saved["job"])
         self._kept = Record(model, min(epoch_steps, plan.last_step), self._job.steps > 0, again)
@@ -179,6 +182,7 @@ class Training:
         return (
             result
             | self._data.skipped_counts()
+            | self._data.unmatched()
             | {
                 "rows": job.rows,
                 "steps": job.steps,
@@ -311,7 +315,7 @@ class Training:
         job.evaluation_due = fresh
         if fresh or self._scores is None:
             self._scores = self._holdout.evaluate(self._stop_if_asked)
-            for name in ("rows", "skipped_rows", "damaged_files"):
+            for name in ("rows", "skipped_rows", "damaged_files", "unmatched"):
                 self._scores.pop(name, None)
         # The record comes first, since a run may resume from the model that judging saves.
         if fresh:

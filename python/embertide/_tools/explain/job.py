@@ -5,7 +5,6 @@ import os
 from typing import Annotated, Any, Unpack
 
 from ..._base.arguments import LARGEST_SEED, PathLike
-from ..._base.face import inner
 from ..._base.keywords import ScoreOptions
 from ..._base.options import Path, Whole, checked
 from ..._base.results import Explanation
@@ -58,7 +57,7 @@ def explain(
     folder = None if report is None else os.fspath(report)
     if folder is not None:
         by_leader(subject.job, lambda: make_folder(folder))
-    read = inner(subject.dataset(data))
+    read = subject.data(subject.dataset(data))
     shuffling = Shuffling(subject, read, sample or default_size(subject.schema), seed, verbose)
     repeats = repeats or shuffling.default_repeats()
     result = Explanation(rows=shuffling.rows, sampled_rows=shuffling.size, repeats=repeats)

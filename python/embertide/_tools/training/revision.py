@@ -12,6 +12,7 @@ from ..._base.messages import listed, note, printable
 from ..._base.options import Values, checked, declared, flag
 from ..._base.progress import say
 from ..._base.sizes import Size
+from ..._data.carried import Carried
 from ..._data.reading.data import Data
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.revision import UNNAMED, SchemaRevision
@@ -47,6 +48,8 @@ class Revision:
         self._known = flags_of(self._saved)
         self._given = {x: values[x] for x in (*MODEL_OPTIONS, "freeze") if x in values}
         self.flags = self._known | {x: values[x] for x in MODEL_OPTIONS if x in values}
+        if data is not None:
+            data = data.for_model(Carried.saved_in(folder), Schema(self._old["schema"]), True)
         columns = self._columns(values, data, in_place)
         network = Network.saved(folder, self._saved["network"]["clock"])
         network, kept_weights = self._reshaped(self._rewired(network, columns))

@@ -95,6 +95,7 @@ def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset,
     resources = Resources.of(values)
     data, holdout = _datasets(with_labels(with_lost_columns(values)))
     start = Start(values, data, plan, verbose)
+    resources.sort_events(data, start.schema, start.folder)
     make = functools.partial(start.open, values.get("seed", JOB_OPTIONS["seed"].default))
     model = resources.open(make, start.schema, data, shuffled=True, metrics=bool(holdout))
     if holdout:

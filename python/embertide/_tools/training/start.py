@@ -67,6 +67,11 @@ class Start:
         self._check_flags(known)
         plan.settings = {flag(name): value for name, value in known.items()} | plan.settings
 
+    @property
+    def folder(self) -> str | None:
+        """That of the model to start from."""
+        return self._folder
+
     def open(self, seed: int, **placement: Any) -> Model:
         if self._revision is not None:
             return self._revision.open(**placement)

@@ -1,0 +1,1 @@
+"""A ranking model's column of each user's earlier items."""
