@@ -17,7 +17,7 @@ FRONT = -q --no-build-isolation --no-deps -Cbuild-dir=build/python -Cinstall.str
 STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
-	test-cuda test-floors test-fuzz test-kills googletest lint format stubs bench bench-large bench-gpu \
+	test-cuda test-floors test-fuzz test-kills test-slow googletest lint format stubs bench bench-large bench-gpu \
 	quality clean
 
 demo: install
@@ -96,12 +96,15 @@ test-install:
 test-fuzz: $(VENV)/dev.installed
 	tests/fuzz/run 300
 
+test-slow: install $(VENV)/test.installed
+	$(BIN)/python $(PYTEST) -m slow
+
 test-kills: install $(VENV)/test.installed
 	$(BIN)/python tests/python/model/random_kills.py 200
 
 test-full: ANALYZED_STATES = 225000
 test-full: lint test test-floors test-sanitize test-cuda test-threads test-fuzz test-kills test-arm \
-	test-install
+	test-slow test-install
 
 lint: install $(VENV)/test.installed $(VENV)/cuda.installed googletest
 	ruff format --check .

@@ -55,6 +55,14 @@ Table& table_of(EagerTables& tables, size_t number) {
   return *tables.store().tables().at(number);
 }
 
+// For what concerns only contents, the number ~n stands for the table of table n's counts.
+Table& contents_of(EagerTables& tables, int64_t number) {
+  if (number >= 0) return table_of(tables, static_cast<size_t>(number));
+  Table* counts = table_of(tables, static_cast<size_t>(~number)).counts;
+  if (counts == nullptr) invalid("the table has no counts");
+  return *counts;
+}
+
 std::vector<FieldIds> fields_of(EagerTables& tables, const std::vector<const Ids*>& given) {
   std::vector<FieldIds> fields;
   fields.reserve(given.size());
@@ -194,9 +202,9 @@ void bind_training(nb::class_<EagerTables>& store) {
 void bind_contents(nb::class_<EagerTables>& store) {
   store.def(
       "assign",
-      [](EagerTables& self, size_t table, const Vector<const Key>& keys,
+      [](EagerTables& self, int64_t table, const Vector<const Key>& keys,
          const Rows<const float>& rows) {
-        self.assign(table_of(self, table), span_of(keys), matrix_of(rows));
+        self.assign(contents_of(self, table), span_of(keys), matrix_of(rows));
       },
       WithoutGil());
   store.def(
@@ -207,15 +215,37 @@ void bind_contents(nb::class_<EagerTables>& store) {
       WithoutGil());
   store.def(
       "cursor",
-      [](EagerTables& self, size_t number) {
+      [](EagerTables& self, int64_t number) {
+        Table& table = contents_of(self, number);
         const std::scoped_lock lock(self.store());
-        return std::make_shared<KeyCursor>(*self.store().tables().at(number));
+        return std::make_shared<KeyCursor>(table);
       },
       WithoutGil());
   store.def(
       "read_present",
-      [](EagerTables& self, size_t table, const Vector<Key>& keys, const Rows<float>& out) {
-        return self.read_present(table_of(self, table), span_of(keys), matrix_of(out));
+      [](EagerTables& self, int64_t table, const Vector<Key>& keys, const Rows<float>& out) {
+        return self.read_present(contents_of(self, table), span_of(keys), matrix_of(out));
+      },
+      WithoutGil());
+}
+
+void bind_ages(nb::class_<EagerTables>& store) {
+  store.def("ages", [](EagerTables& self, int64_t table, const Vector<const Key>& keys) {
+    Buffer<int64_t> ages(keys.size());
+    without_gil([&] { self.read_ages(contents_of(self, table), span_of(keys), ages); });
+    return to_numpy(std::move(ages));
+  });
+  store.def(
+      "prepare_ages",
+      [](EagerTables& self, size_t table, uint64_t steps) {
+        self.prepare_ages(table_of(self, table), steps);
+      },
+      WithoutGil());
+  store.def(
+      "set_ages",
+      [](EagerTables& self, int64_t table, const Vector<const Key>& keys,
+         const Vector<const int64_t>& ages) {
+        self.write_ages(contents_of(self, table), span_of(keys), span_of(ages));
       },
       WithoutGil());
 }
@@ -241,6 +271,7 @@ void bind_rows(nb::module_& module) {
   bind_training(store);
   bind_device(store);
   bind_contents(store);
+  bind_ages(store);
 }
 
 }  // namespace embertide

@@ -1,7 +1,11 @@
 """Small models and a training loop for the tests of the PyTorch adaptor."""
 
+import pytest
 import torch
 from torch import nn
+
+# Of torch.compile. Inductor is its default, and builds C++.
+BACKENDS = ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)]
 
 
 class Ranker(nn.Module):

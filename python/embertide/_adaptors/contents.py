@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._base.face import inner
-from .._base.messages import Notes
+from .._base.face import around, inner
 from .._dist import shipping
+from .._tables.store import Store
 from .._tables.stored import Chunk
 from .._tables.table import Table
+from . import retention
 
 CHUNK_VALUES = 1 << 20
 PARTS = ("keys", "weight", "state", "clock")
-
-_note = Notes()
 
 
 def check_room(table: Table, rows: int, width: int) -> None:
@@ -77,24 +76,23 @@ def write_rows(table: Table, keys: NDArray[np.int64] | range, *blocks: Any) -> N
 
 
 def read_all(table: Table) -> dict[str, NDArray[Any]]:
-    """By the names in PARTS, in order of key within each shard."""
-    if inner(table).settings["min_count"] > 1 or inner(table).settings["expire_after"]:
-        _note(
-            f"a copy of table {table.name!r} leaves out its admission counts and its rows' ages; "
-            "the adaptor's save() keeps them"
-        )
+    """By the names in PARTS and in retention's, in order of key within each shard."""
     check_room(table, len(table), inner(table).width)
-    keys = sorted_keys(table)
-    clock = np.array(inner(table).clock())
-    parts: list[NDArray[Any]] = [keys, table.lookup(keys, train=False), read_state(table, keys)]
+    keys, clock = sorted_keys(table), np.array(inner(table).clock())
+    own: list[NDArray[Any]] = [
+        keys,
+        table.lookup(keys, train=False),
+        read_state(table, keys),
+        clock,
+    ]
+    parts = dict(zip(PARTS, own, strict=True)) | retention.read(table, keys)
     if group := inner(table).link.group:
-        count = sum(group.gather(len(keys)))
-        shards = [b"".join(group.gather_bytes(each.tobytes())) for each in parts]
-        parts = [
-            np.frombuffer(data, each.dtype).reshape(count, *each.shape[1:])
-            for data, each in zip(shards, parts, strict=True)
-        ]
-    return dict(zip(PARTS, [*parts, clock], strict=True))
+        for name, each in parts.items():
+            if each.ndim:
+                count = sum(group.gather(len(each)))
+                data = b"".join(group.gather_bytes(each.tobytes()))
+                parts[name] = np.frombuffer(data, each.dtype).reshape(count, *each.shape[1:])
+    return parts
 
 
 def check_all(table: Table, saved: Mapping[str, NDArray[Any]]) -> None:
@@ -115,14 +113,40 @@ def check_all(table: Table, saved: Mapping[str, NDArray[Any]]) -> None:
             raise ValueError(f"{what} must be int64, not {saved[name].dtype}")
         if saved[name].size and not np.isfinite([saved[name].min(), saved[name].max()]).all():
             raise ValueError(f"{what} holds NaN or infinity")
+    retention.check(table, saved)
 
 
 def write_all(table: Table, saved: Mapping[str, NDArray[Any]]) -> None:
     """Replaces the rows with what `check_all` has passed. A lone weight is for ids from 0."""
-    count = len(saved["weight"])
-    for keys, _ in table.chunks(max(CHUNK_VALUES // table.dim, 1)):
-        table.remove(keys if "keys" in saved else keys[keys.view(np.uint64) >= count])
+    count, stored = len(saved["weight"]), inner(table)
+    aged = "row_ages" in saved and stored.settings["expire_after"]
+    steps = int(saved["store_steps"]) if aged else 0
+    # The store's count of steps skips ahead to the saved one, which must age no other table.
+    others = _others_that_expire(table) if steps > stored.link.core.steps() else []
+    aside = [(each, read_all(each)) for each in others]
+    for each in others:
+        _empty(each)
+    _empty(table, 0 if "keys" in saved else count)
+    if aged:
+        stored.link.core.prepare_ages(stored.number, steps)
     blocks = [saved[name] for name in ("weight", "state") if name in saved]
     write_rows(table, saved.get("keys", range(count)), *blocks)
     if "clock" in saved:
-        inner(table).set_clock(int(saved["clock"]))
+        stored.set_clock(int(saved["clock"]))
+    retention.write(table, saved)
+    for each, parts in aside:
+        write_all(each, parts)
+
+
+def _others_that_expire(table: Table) -> list[Table]:
+    store = around(Store, inner(table).link)
+    others = (store[name] for name in store if name != table.name)
+    expiring = (each for each in others if inner(each).settings["expire_after"])
+    return [each for each in expiring if len(each) or len(retention.waiting(each)[0])]
+
+
+def _empty(table: Table, kept: int = 0) -> None:
+    """Of its counts, and of its rows but those of the ids below `kept`."""
+    for keys, _ in table.chunks(max(CHUNK_VALUES // table.dim, 1)):
+        table.remove(keys[keys.view(np.uint64) >= kept])
+    table.remove(retention.waiting(table)[0])

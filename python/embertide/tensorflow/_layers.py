@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._adaptors import contents
+from .._adaptors import contents, retention
 from .._adaptors.layers import Pools, check_one_store, field_pools
 from .._base.arguments import one_of, whole
 from .._base.face import inner
@@ -86,6 +86,7 @@ class TableLayer(keras.layers.Layer):
             # Keras's own Embedding saves a lone matrix, as "0".
             wanted = {"weight": "0"} if names == {"0"} and i == 0 else {}
             wanted = wanted or {name: f"{i}.{name}" for name in (*contents.PARTS, "peak_rate")}
+            wanted |= {name: key for name in retention.PARTS if (key := f"{i}.{name}") in names}
             if absent := set(wanted.values()) - names:
                 raise ValueError(f"the weights of layer {self.name!r} lack {sorted(absent)}")
             variable.write({name: np.asarray(store[key]) for name, key in wanted.items()})

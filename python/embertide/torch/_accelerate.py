@@ -1,5 +1,6 @@
 """Swaps an existing model's embedding layers for tables."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -86,7 +87,9 @@ def _swappable(model: nn.Module, optimizers: list[Optimizer]) -> list[_Weight]:
             weights.setdefault(id(values), new).layers.append(layer)
     if not weights:
         note("the model has no nn.Embedding or nn.EmbeddingBag to swap")
-    known = obstacles(model)
+    held = Counter(id(each) for o in optimizers for g in o.param_groups for each in g["params"])
+    twice = "its weight is given to an optimizer twice, or to two, and so takes two steps at a time"
+    known = {key: twice for key, count in held.items() if count > 1} | obstacles(model)
     left: dict[str, list[str]] = {}
     for key, weight in list(weights.items()):
         if reason := known.get(key) or _training_obstacle(weight):

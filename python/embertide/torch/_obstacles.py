@@ -1,15 +1,18 @@
 """Why a PyTorch layer cannot be swapped for a table."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 from .._adaptors.code_scan import attribute_paths
 from ._weight import METADATA
 
 Layer = nn.Embedding | nn.EmbeddingBag
+_REGISTERS = ("_parameters", "_buffers")
 
 
 def obstacles(model: nn.Module) -> dict[int, str]:
@@ -24,7 +27,34 @@ def obstacles(model: nn.Module) -> dict[int, str]:
         else:
             shared = f"its weight is shared with {name or 'the model'!r}"
             found |= {id(each): shared for each in module.parameters(recurse=False)}
-    return found
+    return dict(_aliased(model)) | found
+
+
+def _aliased(model: nn.Module) -> Iterator[tuple[int, str]]:
+    """Weights whose memory another tensor shares, as after `a.weight.data = b.weight.data`."""
+    by_storage = defaultdict(list)
+    for name, module in model.named_modules():
+        for member, value in (vars(module) | module._parameters | module._buffers).items():  # noqa: SLF001
+            inside = tree_leaves(value) if member not in _REGISTERS else ()
+            for each in filter(_has_memory, inside):
+                full_name = f"{name}.{member}".lstrip(".")
+                by_storage[each.untyped_storage().data_ptr()].append((full_name, each))
+    for weight in (each.weight for each in model.modules() if isinstance(each, Layer)):
+        sharing = by_storage[weight.untyped_storage().data_ptr()] if _has_memory(weight) else ()
+        for name, other in sharing:
+            (first, end), (other_first, other_end) = _bytes_of(weight), _bytes_of(other)
+            if other is not weight and first < other_end and other_first < end:
+                yield id(weight), f"its weight shares its memory with {name!r}"
+
+
+def _has_memory(value: Any) -> bool:
+    plain = type(value) in (torch.Tensor, nn.Parameter) and value.layout is torch.strided
+    return plain and not value.is_meta and not value.is_nested and value.numel() > 0
+
+
+def _bytes_of(tensor: torch.Tensor) -> tuple[int, int]:
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()
 
 
 def _own_obstacle(layer: Layer) -> str | None:

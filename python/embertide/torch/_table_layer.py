@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from .._adaptors import contents
+from .._adaptors import contents, retention
 from .._adaptors.attachment import tables_aside
 from .._adaptors.layers import check_one_store
 from .._base.arguments import whole
@@ -167,7 +167,9 @@ class TableLayer(nn.Module):
                 state_dict, prefix, local_metadata, strict, missing, unknown, error_msgs
             )
         for start, each in self._prefixed(prefix):
-            names = [name for name in contents.PARTS if start + name in state_dict]
+            names = [
+                name for name in (*contents.PARTS, *retention.PARTS) if start + name in state_dict
+            ]
             unknown = [key for key in unknown if key not in {start + name for name in names}]
             # Without its keys, a weight would be taken for the rows of the ids from 0.
             needed = {"weight", "keys"} if {"state", "clock"} & set(names) else {"weight"}

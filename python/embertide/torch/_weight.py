@@ -17,10 +17,11 @@ _FORWARDED = {"device", "dtype", "layout", "is_cuda", "is_cpu", "is_meta", "is_s
 _FORWARDED |= {"requires_grad", "requires_grad_", "grad_fn", "is_floating_point"}
 _FORWARDED |= {"element_size", "new_zeros", "new_ones", "new_full", "new_empty", "new_tensor"}
 METADATA = _SIZES | _FORWARDED | {"grad"}
+_LOOKUPS = (nn.functional.embedding, nn.functional.embedding_bag)
 
 
 class SwappedWeight(nn.Parameter):
-    """A swapped layer's weight. It holds no values, and any use of it looks up every row."""
+    """A swapped layer's weight. It holds no values, and any use but a lookup reads every row."""
 
     rows: TableParameter
     count: int
@@ -49,6 +50,12 @@ class SwappedWeight(nn.Parameter):
         )
         [found] = Lookup([rows], [], None)([torch.arange(self.count)], [None], [None], True)
         return Rows(rows, lambda: found.to(*rows.output_type)).mirror()
+
+    def rows_of(self, ids: Tensor, padding: int | None) -> Tensor:
+        """What `functional.embedding` gives, to a layer that `accelerate` was not shown."""
+        padding = None if padding is None else padding % self.count
+        [found] = Lookup([self.rows], [], padding, self.count)([ids], [None], [None], True)
+        return found.to(*self.rows.output_type)
 
     def set_(self, source: Tensor) -> Self:  # type: ignore[override]
         """It never comes to `__torch_function__`."""
@@ -90,6 +97,14 @@ class SwappedWeight(nn.Parameter):
             raise RuntimeError(
                 f"the weight of {args[0].rows.table.name!r} is in a table, which runs no hooks; "
                 "change its grad before the step, or hook the layer's output"
+            )
+        special = kwargs.get("max_norm") is not None or kwargs.get("scale_grad_by_freq")
+        if function is nn.functional.embedding and not special:
+            return args[1].rows_of(args[0], kwargs.get("padding_idx"))
+        if function in _LOOKUPS and (kwargs.get("sparse") or kwargs.get("max_norm") is not None):
+            raise ValueError(
+                "a layer with sparse=True or max_norm shares the weight of a swapped one; give "
+                "accelerate both, as in nn.ModuleList([model, other])"
             )
         # The functions of nn.init turn gradients off only once they are called.
         reads = name not in ("data", "detach") and not writes(name)

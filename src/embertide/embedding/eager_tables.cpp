@@ -299,4 +299,52 @@ size_t EagerTables::read_present(Table& table, std::span<Key> keys, Matrix outpu
   return count;
 }
 
+void EagerTables::read_ages(Table& table, std::span<const Key> keys, std::span<int64_t> ages) {
+  if (ages.size() != keys.size()) invalid("each key needs one age");
+  const std::scoped_lock lock(*store_);
+  each_slice({.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
+    store_->resolve(lookup_.parts(), Access::read);
+    for (size_t i = begin; i < end; ++i) {
+      const Slot slot = lookup_.slot(0, i - begin);
+      const uint64_t step = table.pool().header(slot).step;
+      ages[i] = slot == no_row ? -1 : static_cast<int64_t>(store_->steps() - step);
+    }
+  });
+}
+
+void EagerTables::prepare_ages(Table& table, uint64_t steps) {
+  const std::scoped_lock lock(*store_);
+  if (steps > max_steps) invalid("a store takes at most ", max_steps, " steps");
+  const bool skips = steps > store_->steps();
+  if (table.size() > 0 ||
+      (skips && std::ranges::any_of(store_->context().expiring, &Table::size))) {
+    invalid("ages can be loaded only into empty tables");
+  }
+  // The rows come with their decay applied, and a past step must not bring it back.
+  table.decay = {};
+  if (skips) store_->context().steps = steps;
+}
+
+void EagerTables::write_ages(Table& table, std::span<const Key> keys,
+                             std::span<const int64_t> ages) {
+  if (ages.size() != keys.size()) invalid("each key needs one age");
+  const std::scoped_lock lock(*store_);
+  const uint64_t now = store_->steps();
+  for (const int64_t age : ages) {
+    if (static_cast<uint64_t>(age) > now) invalid("a row cannot have the age ", age);
+  }
+  each_slice({.table = &table, .keys = keys}, [&](size_t begin, size_t end) {
+    store_->resolve(lookup_.parts(), Access::read);
+    for (size_t i = begin; i < end; ++i) {
+      const Slot slot = lookup_.slot(0, i - begin);
+      if (slot == no_row) continue;
+      RowHeader& header = table.pool().header(slot);
+      table.ages.remove(header.step, now);
+      header.note_change(now - static_cast<uint64_t>(ages[i]));
+      table.ages.add(header.step, now);
+    }
+    ++table.layout;  // since a row may now have expired
+  });
+}
+
 }  // namespace embertide

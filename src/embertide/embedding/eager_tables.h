@@ -60,6 +60,13 @@ class EagerTables {
   // Copies the rows of those `keys` that have one, moves those keys to the front, and returns their
   // count. `output` is as wide as the weights, or as those and the optimizer state.
   size_t read_present(Table& table, std::span<Key> keys, Matrix output);
+  // The steps since each key's row was last trained, or -1 if it has none.
+  void read_ages(Table& table, std::span<const Key> keys, std::span<int64_t> ages);
+  // Readies an empty table for rows that were copied when a store had taken `steps`. If this one
+  // has taken fewer it skips ahead, for which all tables whose rows expire must be empty.
+  void prepare_ages(Table& table, uint64_t steps);
+  // After that, and before the next step. Unknown keys are ignored.
+  void write_ages(Table& table, std::span<const Key> keys, std::span<const int64_t> ages);
 
  private:
   using Group = TableGroup<float>;

@@ -9,7 +9,7 @@ from torch import nn, optim
 from torch.testing import assert_close
 
 import embertide.torch as ett
-from torch_models import Ranker, batch, loss_of, scores, seeded, train
+from torch_models import BACKENDS, Ranker, batch, loss_of, scores, seeded, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse invariant")
 
@@ -151,9 +151,10 @@ def test_autocast():
     assert_same(sides[0][0], sides[1][0])
 
 
-def test_a_compiled_model_is_one_graph():
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_compiled_model_is_one_graph(backend):
     (plain, own), (fast, ours) = pair(adagrad, Tied, False)
-    compiled = torch.compile(fast, fullgraph=True, backend="aot_eager")
+    compiled = torch.compile(fast, fullgraph=True, backend=backend)
     train(plain, own, range(5))
     train(compiled, ours, range(5))
     for model, optimizer in ((plain, own), (compiled, ours)):

@@ -11,7 +11,7 @@ import embertide as et
 import embertide.torch as ett
 from embertide import _core
 from helpers import contents
-from torch_models import batch, scores, train
+from torch_models import BACKENDS, batch, scores, train
 
 
 class Native(nn.Module):
@@ -150,9 +150,10 @@ def test_empty_batches():
     assert len(model.item.table) == 0
 
 
-def test_a_compiled_collection():
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_compiled_collection(backend):
     (model, optimizer), (twin, own) = started(), started()
-    train(torch.compile(model, fullgraph=True, backend="aot_eager"), optimizer, range(3))
+    train(torch.compile(model, fullgraph=True, backend=backend), optimizer, range(3))
     train(twin, own, range(3))
     assert_close(scores(model), scores(twin))
 
