@@ -111,16 +111,17 @@ std::pair<Numpy<Key>, Numpy<float>> copy_gradients(EagerTables& tables, size_t t
   Buffer<Key> keys;
   Buffer<float> sums;
   without_gil([&] {
-    tables.visit_gradients(table_of(tables, table), [&](auto parts, std::span<float> values) {
-      for (const KeyPart& part : parts) keys.append(part.keys);
-      sums.append(values);
-    });
+    tables.visit_gradients(table_of(tables, table), false,
+                           [&](auto parts, std::span<float> values) {
+                             for (const KeyPart& part : parts) keys.append(part.keys);
+                             sums.append(values);
+                           });
   });
   return {to_numpy(std::move(keys)), to_numpy(std::move(sums))};
 }
 
 void replace_gradients(EagerTables& tables, size_t table, const Flat<float>& given) {
-  tables.visit_gradients(table_of(tables, table), [&](auto, std::span<float> values) {
+  tables.visit_gradients(table_of(tables, table), true, [&](auto, std::span<float> values) {
     if (values.size() != given.size()) invalid("the gradients changed while they were edited");
     std::copy_n(given.data(), given.size(), values.begin());
   });
@@ -153,6 +154,25 @@ void bind_device(nb::class_<EagerTables>& store) {
          const std::vector<DeviceRows<const float>>& gradients, uintptr_t stream) {
         const std::vector<FieldIds> fields = fields_of(self, ids);
         self.add_gradients(fields, device_columns(fields, gradients), stream);
+      },
+      WithoutGil());
+  store.def(
+      "sums_on_device",
+      [](EagerTables& self, size_t table) { return self.sums_on_device(table_of(self, table)); },
+      WithoutGil());
+  store.def(
+      "read_gradients_on_device",
+      [](EagerTables& self, size_t number, const DeviceRows<float>& sums, uintptr_t stream) {
+        const FieldIds field = {&table_of(self, number)};
+        self.read_gradients(*field.table, device_columns<float>({&field, 1}, {sums})[0], stream);
+      },
+      nb::arg("table"), nb::arg("sums").noconvert(), nb::arg("stream"), WithoutGil());
+  store.def(
+      "write_gradients_on_device",
+      [](EagerTables& self, size_t number, const DeviceRows<const float>& sums, uintptr_t stream) {
+        const FieldIds field = {&table_of(self, number)};
+        self.write_gradients(*field.table, device_columns<const float>({&field, 1}, {sums})[0],
+                             stream);
       },
       WithoutGil());
 }

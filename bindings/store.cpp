@@ -57,6 +57,9 @@ Json device_statistics(Store& store) {
                        {"device_fetched_ahead", tier->stats().fetched_ahead},
                        {"device_written_back", tier->stats().written_back},
                        {"device_launches", store.device()->counts.launches.load()},
+                       {"device_replays", store.device()->counts.replays.load()},
+                       {"device_waits", store.device()->counts.waits.load()},
+                       {"device_bytes_to_host", store.device()->counts.bytes_to_host.load()},
                        {"device_allocations", store.device()->counts.allocations.load()}});
 }
 
@@ -207,6 +210,7 @@ void bind_store(nb::module_& module) {
   });
   module.def("device_kind", &device_kind);
   module.def("device_count", &device_count);
+  module.def("device_ids", &device_ids);
   module.def("is_own_file", &is_own_file);
 }
 

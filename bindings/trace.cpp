@@ -34,6 +34,7 @@ std::map<std::string, uint64_t> tallied() {
   const auto of = [](Tally kind) { return tallies[static_cast<size_t>(kind)].load(); };
   return {{"ids", of(Tally::ids)},
           {"distinct_keys", of(Tally::distinct_keys)},
+          {"deduplicated_ids", of(Tally::deduplicated_ids)},
           {"product_operations", of(Tally::product_operations)},
           {"product_nanoseconds", of(Tally::product_nanoseconds)}};
 }

@@ -95,17 +95,25 @@ def _compare_models(device: str, threads: int | None) -> dict[str, float]:
     }
     features = [Ids("user"), Ids("item"), Ids("seen", table="item")]
     data = Dataset(table, "click,buy", BATCH, features=features)
-    differences = {}
-    for name in MODELS:
-        kind: Callable[..., Model] = MODELS[name]
-        # Adam's default eps would blow up the rounding of gradients that batch norm makes zero.
-        options: dict[str, Any] = {"optimizer": Adam(0.01, eps=1e-4), "threads": threads}
-        options |= arguments(kind, SMALL) | SPECIAL.get(name, {})
-        pair = (
-            kind(data.schema, **options),
-            kind(data.schema, **options, device=device, device_memory="32kB"),
-        )
-        for model in pair:
-            model.fit(data, verbose=False)
-        differences[name] = float(abs(pair[0].predict(data) - pair[1].predict(data)).max())
+    differences = {name: _difference(name, data, 1, threads, device, "32kB") for name in MODELS}
+    # In batches this large, hot keys and columns are summed by trees of several levels.
+    large = Dataset(table, "click,buy", rows // 2, features=features)
+    deep = _difference("dcn", large, 4, threads, device, "1MB")
+    differences["dcn"] = float(np.maximum(differences["dcn"], deep))
     return differences
+
+
+def _difference(
+    name: str, data: Dataset, epochs: int, threads: int | None, device: str, budget: str
+) -> float:
+    kind: Callable[..., Model] = MODELS[name]
+    # Adam's default eps would blow up the rounding of gradients that batch norm makes zero.
+    options: dict[str, Any] = {"optimizer": Adam(0.01, eps=1e-4), "threads": threads}
+    options |= arguments(kind, SMALL) | SPECIAL.get(name, {})
+    pair = (
+        kind(data.schema, **options),
+        kind(data.schema, **options, device=device, device_memory=budget),
+    )
+    for model in pair:
+        model.fit(data, epochs=epochs, verbose=False)
+    return float(abs(pair[0].predict(data) - pair[1].predict(data)).max())

@@ -23,7 +23,14 @@ enum class Stage : uint8_t {
   communication,
 };
 
-enum class Tally : uint8_t { ids, distinct_keys, product_operations, product_nanoseconds, kinds };
+enum class Tally : uint8_t {
+  ids,
+  distinct_keys,
+  product_operations,
+  product_nanoseconds,
+  deduplicated_ids,
+  kinds
+};
 
 struct TracedSpan {
   int64_t stage;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a device's kernels are given. Each job is one launch, however many fields it has.
+// What a device's kernels are given. A job takes as many for 400 fields as for one.
 
 #include "embertide/compute/matrix.h"
 #include "embertide/compute/update_math.h"
@@ -19,32 +19,68 @@ struct Runs {
 struct DeviceField {
   size_t first_item = 0;
   Matrix out;
+  const float* const* rows = nullptr;  // by key number, from `first_key`; null stands for zeros
+  const float* kept = nullptr;         // beside those, what decay has left of each; null: all 1
+  uint32_t first_key = 0;
   const uint32_t* keys = nullptr;     // for each id, its key's number
   const uint32_t* offsets = nullptr;  // null: each id is a bag
   const float* scales = nullptr;      // null: all 1
   bool half = false;                  // whether the rows' weights have 16 bits
 };
 
-struct DeviceGather {
-  Runs<DeviceField> fields;
-  const float* const* rows = nullptr;  // by key number; null stands for zeros
-  const float* kept = nullptr;         // by key number, what decay has left of a row; null: all 1
+struct TermRange {
+  uint32_t begin = 0;
+  uint32_t end = 0;
 };
 
-// An item is a value of a key's sum.
-struct DeviceSumPart {
+// An item is a value of a sum. Each sum adds a range of the terms, in order.
+struct DeviceSums {
   size_t first_item = 0;
   size_t dim = 0;
-  uint32_t first_key = 0;  // which is its first term too
+  const TermRange* ranges = nullptr;
+  const float* const* terms = nullptr;
+  const float* scales = nullptr;  // by term; null: all 1
+  float* sums = nullptr;
 };
 
-// Terms are sorted by key, and within one are in the order that the CPU adds them in.
-struct DeviceSums {
-  Runs<DeviceSumPart> parts;
-  const uint32_t* ends = nullptr;           // by key number, where its terms end
-  const float* const* gradients = nullptr;  // by term
-  const float* scales = nullptr;
-  float* sums = nullptr;  // by item
+// What the device has found of a step's gradients.
+struct DeviceVerdict {
+  double loss = 0;
+  double squares = 0;  // of the gradients
+  float factor = 1;    // which clips them
+  bool refused = false;
+};
+
+// An item is a value.
+struct DeviceValues {
+  size_t first_item = 0;
+  float* values = nullptr;
+  bool statistics = false;  // they are checked, but are no gradients
+};
+
+// A sum over a batch is a tree, in which a thread adds at most this many terms.
+inline constexpr size_t tree_terms = 32;
+// The partial sums of all its levels.
+constexpr size_t tree_room(size_t terms) { return terms / (tree_terms - 1) + 16; }
+
+// Sets the verdict's loss to their sum, or adds that.
+struct DeviceLosses {
+  const double* losses = nullptr;
+  size_t count = 0;
+  bool accumulate = false;
+  double* room = nullptr;
+  DeviceVerdict* verdict = nullptr;
+};
+
+// Refuses a step whose loss is not finite, or that has a magnitude beyond `limit`.
+struct DeviceSurvey {
+  Runs<DeviceValues> values;
+  float limit = 0;
+  double clip_norm = 0;  // 0 for none
+  bool has_loss = false;
+  bool follows = false;  // whether the refusal that the verdict may hold goes for this step too
+  double* room = nullptr;
+  DeviceVerdict* verdict = nullptr;
 };
 
 // An item is a weight, or a row if the rule is by row.
@@ -69,6 +105,7 @@ struct DeviceWeightUpdate {
   const float* gradients = nullptr;
   size_t trained = 0;
   size_t count = 0;
+  const DeviceVerdict* verdict = nullptr;
 };
 
 }  // namespace embertide

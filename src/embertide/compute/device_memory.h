@@ -25,9 +25,10 @@ class DeviceMemory {
   std::byte* bytes() const { return static_cast<std::byte*>(data_); }
   float* floats() const { return static_cast<float*>(data_); }
 
-  // Each loses the contents if it allocates. The second leaves room to spare when it grows, so that
-  // batches of varying sizes soon stop allocating.
+  // Each loses the contents if it allocates. The second leaves room to spare, and so does the third
+  // when it grows, so that batches of varying sizes soon stop allocating.
   void allocate(size_t bytes);
+  std::byte* reserve(size_t bytes);
   float* floats(size_t count);
 
  private:
@@ -47,13 +48,13 @@ struct Twin {
 };
 
 // Arrays that cross to a device, or back, in one copy that does not block. All of its use must be
-// on one stream.
+// on one stream. It has two sets of memory, so the host fills one while the other is on its way.
 class Parcel {
  public:
   explicit Parcel(Device& device, Stream stream = Stream::compute)
       : device_(device), stream_(stream) {}
 
-  // Forgets the arrays, once their last copy has ended.
+  // Forgets the arrays, and turns to the other set once its last copy has ended.
   void reset();
   template <typename T>
   Twin<T> make(size_t count) {
@@ -88,14 +89,20 @@ class Parcel {
     size_t used = 0;
   };
 
+  struct Set {
+    std::vector<Block> blocks;
+    Mark last;
+  };
+
   Twin<std::byte> take(size_t bytes);
   void add_block(size_t bytes);
   Mark copy(Side destination);
 
   Device& device_;
   Stream stream_;
-  std::vector<Block> blocks_;
-  Mark last_;
+  Set set_;
+  Set other_;
+  size_t least_bytes_ = 4096;  // of a set
 };
 
 }  // namespace embertide

@@ -42,6 +42,10 @@ struct IdRows {
   const float* kept = nullptr;  // if rows decay: like `slots`, what multiplies each
 };
 
+// A key's gradients are added in order, in runs of this many. So are the sums of the runs, and so
+// on, until one is left. That tree suits a GPU, and depends on no cut of the work.
+inline constexpr uint16_t run_terms = 256;
+
 // Adds the gradients of `count` ids to their keys' sums, in order. Entry i is the id at place
 // p = order[i] - first, and adds scales[p] * gradients[bags[p]] to sums[unique[i] - first_key].
 struct GradientScatter {
@@ -51,6 +55,8 @@ struct GradientScatter {
   const uint32_t* order = nullptr;  // null: p = i
   const uint32_t* bags = nullptr;   // null: each id is a bag
   const float* scales = nullptr;    // null: all 1
+  const uint16_t* terms = nullptr;  // by place: see FieldIds
+  uint16_t* filled = nullptr;       // beside each sum: the terms that it has
   uint32_t first = 0;
   uint32_t first_key = 0;
   size_t count = 0;
@@ -62,6 +68,9 @@ struct GradientScatter {
     return gradients.row(bags != nullptr ? bags[place(entry)] : place(entry));
   }
   ET_INLINE float scale(size_t entry) const { return scales != nullptr ? scales[place(entry)] : 1; }
+  ET_INLINE uint16_t terms_of(size_t entry) const {
+    return terms != nullptr ? terms[place(entry)] : 1;
+  }
 };
 
 // Updates row slots[i] from row i of `gradients`, which are packed. Slot 0 stands for no row.
@@ -99,7 +108,8 @@ struct SparseKernels {
   void (*decode)(RowCoding coding, const std::byte* const* rows, Matrix out);
   // Rounds to the nearest halves.
   void (*narrow)(const float* values, uint16_t* out, size_t count);
-  void (*scatter)(const GradientScatter& job);
+  // From an entry on. Returns the first whose sum has `run_terms` already, or else the count.
+  size_t (*scatter)(const GradientScatter& job, size_t entry);
   // Writes row i of `rows`, times `factor`, at out + places[i].
   void (*spread)(ConstMatrix rows, float factor, const uint32_t* places, float* out);
   void (*update_rows)(const Update& update, const RowUpdates& job);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "embertide/base/function_ref.h"
+#include "embertide/base/memory.h"
 #include "embertide/compute/device_memory.h"
 #include "embertide/cuda/launch.h"
 #include "embertide/nn/block.h"
@@ -58,44 +59,50 @@ class DeviceBlock : public BlockView {
   void sum_terms(const Target& target, const Terms& terms, const Value& value) const {
     fill(
         target, ET_KERNEL(size_t r, size_t c) {
-          float sum = 0;
-          for (size_t i = terms.begin(r); i < terms.end(r); ++i) sum += value(r, i, c);
-          return sum;
+          return serial_sum(terms.begin(r), terms.end(r), 1,
+                            [&](size_t i) { return value(r, i, c); });
         });
   }
-  // These two first make partial sums, so that neighbouring threads read neighbouring values.
+  // These two are trees. Partial sums interleave, so that neighbouring threads read neighbouring
+  // values.
   template <typename Value>
   void sum_rows(Matrix out, size_t cols, const Value& value) const {
-    const Matrix parts = partial(out.rows, 32);
+    const size_t count = std::max<size_t>(ceil_div(cols, tree_terms), 32);
+    const Matrix parts = partial(out.rows, count, out.rows * tree_room(count));
     fill(
         parts, ET_KERNEL(size_t r, size_t part) {
-          float sum = 0;
-          for (size_t c = part; c < cols; c += parts.cols) sum += value(r, c);
-          return sum;
+          return serial_sum(part, cols, count, [&](size_t c) { return value(r, c); });
         });
-    add_up(out, parts.data, parts.cols, parts.stride, 1);
+    add_up(out, parts.data, count, count, 1);
   }
   template <typename Value>
   void sum_columns(float* out, size_t cols, const Value& value) const {
-    const Matrix parts = partial(128, cols);
-    const size_t count = rows();
+    const size_t all = rows();
+    const size_t count = ceil_div(all, tree_terms);
+    const Matrix parts = partial(count, cols, cols * tree_room(count));
     fill(
         parts, ET_KERNEL(size_t part, size_t c) {
-          float sum = 0;
-          for (size_t r = part; r < count; r += parts.rows) sum += value(r, c);
-          return sum;
+          return serial_sum(part, all, count, [&](size_t r) { return value(r, c); });
         });
-    add_up(packed_matrix(out, 1, cols), parts.data, parts.rows, 0, parts.stride);
+    add_up({out, cols, 1, 1}, parts.data, count, 1, cols);
   }
   template <typename... Values>
   void sum_columns(float* out, size_t cols, const Values&... values) const {
     ((sum_columns(out, cols, values), out += cols), ...);
   }
-  // Public only for nvcc. The `count` parts of a sum are `apart`, and rows' are `down`.
-  void add_up(Matrix out, const float* parts, size_t count, size_t down, size_t apart) const {
-    sum_terms(
-        {out}, FixedTerms{count},
-        ET_KERNEL(size_t r, size_t i, size_t c) { return parts[r * down + i * apart + c]; });
+  // Public only for nvcc. Each value of the column `out` has `count` parts, which are `apart`, and
+  // start `down` from the last value's. The further levels go after them.
+  void add_up(Matrix out, float* parts, size_t count, size_t down, size_t apart) const {
+    const size_t groups = std::max<size_t>(ceil_div(count, tree_terms), 1);
+    float* next = groups > 1 ? parts + out.rows * count : out.data;
+    const size_t stride = groups > 1 ? 1 : out.stride;
+    const size_t sums = out.rows;
+    each(
+        groups, sums, ET_KERNEL(size_t group, size_t i) {
+          next[group * sums + i * stride] = serial_sum(
+              group, count, groups, [&](size_t k) { return parts[i * down + k * apart]; });
+        });
+    if (groups > 1) add_up(out, next, groups, 1, sums);
   }
 
   void multiply_rows(const RowFactors& a, const RowFactors& b, const Target& target) const {
@@ -112,9 +119,8 @@ class DeviceBlock : public BlockView {
     const size_t depth = a.first.cols();
     sum_columns(
         out, a.first.rows() * cols, ET_KERNEL(size_t r, size_t c) {
-          float sum = 0;
-          for (size_t k = 0; k < depth; ++k) sum += a.at(r, c / cols, k) * b.at(r, k, c % cols);
-          return sum;
+          return serial_sum(0, depth, 1,
+                            [&](size_t k) { return a.at(r, c / cols, k) * b.at(r, k, c % cols); });
         });
   }
 
@@ -143,8 +149,8 @@ class DeviceBlock : public BlockView {
   }
 
  private:
-  Matrix partial(size_t rows, size_t cols) const {
-    return packed_matrix(room_->partial.floats(rows * cols), rows, cols);
+  Matrix partial(size_t rows, size_t cols, size_t further) const {
+    return packed_matrix(room_->partial.floats(rows * cols + further), rows, cols);
   }
 
   DeviceRoom* room_;

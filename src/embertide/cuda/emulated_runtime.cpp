@@ -1,6 +1,6 @@
 // A device for tests, on the host. It is as strict as a GPU may be: queued work runs only when
-// something waits for it, new memory holds NaNs, and under AddressSanitizer the host cannot touch
-// the device's memory.
+// something waits for it, a graph keeps the parameters that it was captured with, new memory holds
+// NaNs, and under AddressSanitizer the host cannot touch the device's memory.
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
@@ -13,18 +13,17 @@
 #include <bit>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <map>
-#include <mutex>
 
 #include "embertide/base/error.h"
 #include "embertide/base/thread_pool.h"
-#include "embertide/cuda/backend.h"
-#include "embertide/cuda/open.h"
+#include "embertide/cuda/runtime.h"
 
 namespace embertide {
 namespace {
 
-constexpr size_t emulated_devices = 4;
+constexpr std::array<unsigned, 4> capabilities = {90, 90, 80, 75};  // by device
 constexpr size_t emulated_bytes = size_t{512} << 20;
 constexpr size_t most_spoiled_bytes = size_t{8} << 20;  // of a new block; the rest costs no pages
 
@@ -40,24 +39,40 @@ std::vector<float> rounded(ConstMatrix matrix, unsigned bits) {
   return values;
 }
 
-class EmulatedDevice final : public Backend {
+void multiply_in(Precision precision, const DeviceProduct& product) {
+  const auto& [a, b, out, accumulate] = product;
+  if (precision == Precision::fp32) return multiply(a, b, out, accumulate);
+  const std::vector<float> left = rounded(a.matrix, precision == Precision::tf32 ? 10 : 7);
+  const std::vector<float> right = rounded(b.matrix, precision == Precision::tf32 ? 10 : 7);
+  multiply({packed_matrix(left.data(), a.matrix.rows, a.matrix.cols), a.transposed},
+           {packed_matrix(right.data(), b.matrix.rows, b.matrix.cols), b.transposed}, out,
+           accumulate);
+}
+
+using Work = std::function<void()>;
+
+thread_local void* current_runtime = nullptr;
+
+class EmulatedRuntime final : public Runtime {
  public:
-  EmulatedDevice(size_t index, Precision precision) : index_(index), precision_(precision) {
-    for (Queue& each : queues_) each.mutex = &mutex_;
-  }
+  EmulatedRuntime(size_t index, Precision precision) : index_(index), precision_(precision) {}
+
+  void* enter() noexcept override { return std::exchange(current_runtime, this); }
+  void leave(void* earlier) noexcept override { current_runtime = earlier; }
 
   std::string description() const override { return cat("emulated:", index_); }
+  unsigned capability() const override { return capabilities[index_]; }
+  bool has_code_for(Kernel /*kernel*/) override { return true; }
 
   size_t free_memory() override {
-    const std::scoped_lock lock(mutex_);
+    check_usable();
     size_t free = emulated_bytes;
     for (const auto& [start, block] : blocks(Space::device)) free -= block.size;
     return free;
   }
 
   void* allocate(size_t bytes, Space space) override {
-    const std::scoped_lock lock(mutex_);
-    if (space == Space::device && bytes > free_memory()) {
+    if (bytes > free_memory() && space == Space::device) {
       fail(ErrorKind::over_budget, description(), " cannot allocate ", size_text(bytes));
     }
     Block block = {std::make_unique_for_overwrite<std::byte[]>(bytes), bytes};
@@ -69,55 +84,69 @@ class EmulatedDevice final : public Backend {
   }
 
   void release(void* memory, Space space) noexcept override {
-    const std::scoped_lock lock(mutex_);
-    for (const Stream each : {Stream::compute, Stream::copy}) wait(mark(each));
+    for (const Stream each : {Stream::compute, Stream::copy}) run_to({each, UINT64_MAX});
     blocks(space).erase(static_cast<std::byte*>(memory));
   }
 
-  void copy(Stream stream, void* to, const void* from, size_t bytes, Side destination) override {
-    const bool up = destination == Side::device;
-    if (!holds(Space::device, up ? to : from, bytes) ||
-        !holds(Space::pinned, up ? from : to, bytes)) {
+  void check_space(const void* memory, size_t bytes, Space space) override {
+    const auto* start = static_cast<const std::byte*>(memory);
+    const auto after = blocks(space).upper_bound(start);
+    if (after == blocks(space).begin() ||
+        start + bytes > std::prev(after)->first + std::prev(after)->second.size) {
       invalid("a copy is not between the device's memory and pinned memory");
     }
-    queue(stream).queue([=] { std::memcpy(to, from, bytes); });
   }
 
-  Mark mark(Stream stream) override {
-    const std::scoped_lock lock(mutex_);
-    return {stream, queue(stream).done + queue(stream).work.size()};
+  void copy(Stream stream, void* to, const void* from, size_t bytes, Side /*side*/) override {
+    add(stream, [=] { std::memcpy(to, from, bytes); });
+  }
+
+  void start(Stream stream, Kernel kernel, unsigned /*blocks*/,
+             std::span<const std::byte> parameter) override {
+    add(stream, [kernel, copy = std::vector(parameter.begin(), parameter.end())] {
+      reinterpret_cast<void (*)(const void*)>(kernel)(copy.data());
+    });
+  }
+
+  void multiply(const DeviceProduct& product) override {
+    add(Stream::compute, [product, precision = precision_] { multiply_in(precision, product); });
+  }
+
+  std::unique_ptr<Replay> capture(FunctionRef<void()> work) override {
+    check_usable();
+    const std::shared_ptr<std::vector<Work>> graph = captured_ =
+        std::make_shared<std::vector<Work>>();
+    try {
+      work();
+    } catch (const Error&) {
+      captured_.reset();
+      return nullptr;
+    }
+    captured_.reset();
+    return std::make_unique<EmulatedGraph>(*this, graph);
+  }
+
+  void record(Stream stream, uint64_t serial) override {
+    check_usable();
+    add(stream, [this, stream, serial] { queue(stream).reached = serial; });
+    queue(stream).recorded = serial;
   }
 
   void wait(Mark mark) override {
-    const std::scoped_lock lock(mutex_);
-    if (queue(mark.stream).done >= mark.serial) return;
-    for (const auto& [start, block] : blocks(Space::device))
-      ASAN_UNPOISON_MEMORY_REGION(start, block.size);
-    // A task flushes denormal numbers to zero, as the kernels do on a GPU.
-    serial_.run(1, [&](size_t) { run_to(mark); });
-    for (const auto& [start, block] : blocks(Space::device))
-      ASAN_POISON_MEMORY_REGION(start, block.size);
+    check_recorded(mark);
+    run_to(mark);
   }
 
   void wait(Stream stream, Mark mark) override {
-    queue(stream).queue([this, mark] { run_to(mark); });
+    check_recorded(mark);
+    add(stream, [this, mark] { run_queue(mark); });
   }
 
   // The other library's "stream" is the calling thread.
-  void follow(uintptr_t /*foreign*/) override {}
-  void lead(uintptr_t /*foreign*/) override { wait(mark(Stream::compute)); }
-
-  void* native(Stream stream) override { return static_cast<EmulatedStream*>(&queue(stream)); }
-
-  void multiply(const Factor& a, const Factor& b, Matrix out, bool accumulate) override {
-    queue(Stream::compute).queue([a, b, out, accumulate, precision = precision_] {
-      if (precision == Precision::fp32) return embertide::multiply(a, b, out, accumulate);
-      const std::vector<float> left = rounded(a.matrix, precision == Precision::tf32 ? 10 : 7);
-      const std::vector<float> right = rounded(b.matrix, precision == Precision::tf32 ? 10 : 7);
-      embertide::multiply({packed_matrix(left.data(), a.matrix.rows, a.matrix.cols), a.transposed},
-                          {packed_matrix(right.data(), b.matrix.rows, b.matrix.cols), b.transposed},
-                          out, accumulate);
-    });
+  void follow(uintptr_t /*foreign*/) override { check_usable(); }
+  void lead(uintptr_t /*foreign*/) override {
+    check_usable();
+    run_to({Stream::compute, UINT64_MAX});
   }
 
  private:
@@ -125,15 +154,22 @@ class EmulatedDevice final : public Backend {
     std::unique_ptr<std::byte[]> bytes;
     size_t size;
   };
-  struct Queue final : EmulatedStream {
-    void queue(std::function<void()> more) override {
-      const std::scoped_lock lock(*mutex);
-      work.push_back(std::move(more));
+  struct Queue {
+    std::deque<Work> work;
+    uint64_t recorded = 0;
+    uint64_t reached = 0;
+  };
+  struct EmulatedGraph final : Replay {
+    EmulatedGraph(EmulatedRuntime& own, std::shared_ptr<const std::vector<Work>> captured)
+        : runtime(own), graph(std::move(captured)) {}
+    void start() override {
+      runtime.add(Stream::compute, [all = graph] {
+        for (const Work& each : *all) each();
+      });
     }
 
-    std::recursive_mutex* mutex = nullptr;
-    std::deque<std::function<void()>> work;
-    uint64_t done = 0;
+    EmulatedRuntime& runtime;
+    std::shared_ptr<const std::vector<Work>> graph;
   };
 
   Queue& queue(Stream stream) { return queues_[static_cast<size_t>(stream)]; }
@@ -141,16 +177,37 @@ class EmulatedDevice final : public Backend {
     return blocks_[static_cast<size_t>(space)];
   }
 
-  bool holds(Space space, const void* memory, size_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    const auto* start = static_cast<const std::byte*>(memory);
-    const auto after = blocks(space).upper_bound(start);
-    return after != blocks(space).begin() &&
-           start + bytes <= std::prev(after)->first + std::prev(after)->second.size;
+  void check_current() const {
+    if (current_runtime != this) invalid(description(), " is not this thread's device");
+  }
+  void check_usable() const {
+    check_current();
+    if (captured_) invalid("a graph is being captured on ", description());
+  }
+  // CUDA takes an event that has not been recorded for one that has been reached.
+  void check_recorded(Mark mark) {
+    check_usable();
+    if (mark.serial > queue(mark.stream).recorded) invalid("a mark has not been recorded");
+  }
+
+  void add(Stream stream, Work work) {
+    check_current();
+    if (captured_ && stream == Stream::compute) return captured_->push_back(std::move(work));
+    queue(stream).work.push_back(std::move(work));
   }
 
   void run_to(Mark mark) {
-    for (Queue& own = queue(mark.stream); own.done < mark.serial; ++own.done) {
+    if (queue(mark.stream).work.empty()) return;
+    for (const auto& [start, block] : blocks(Space::device))
+      ASAN_UNPOISON_MEMORY_REGION(start, block.size);
+    // A task flushes denormal numbers to zero, as the kernels do on a GPU.
+    serial_.run(1, [&](size_t) { run_queue(mark); });
+    for (const auto& [start, block] : blocks(Space::device))
+      ASAN_POISON_MEMORY_REGION(start, block.size);
+  }
+
+  void run_queue(Mark mark) {
+    for (Queue& own = queue(mark.stream); own.reached < mark.serial && !own.work.empty();) {
       own.work.front()();
       own.work.pop_front();
     }
@@ -159,21 +216,28 @@ class EmulatedDevice final : public Backend {
   size_t index_;
   Precision precision_;
   ThreadPool serial_{1};
-  std::recursive_mutex mutex_;
   std::array<Queue, 2> queues_;
   std::array<std::map<const std::byte*, Block>, 2> blocks_;
+  std::shared_ptr<std::vector<Work>> captured_;
 };
 
 }  // namespace
 
 const char* device_kind() { return "emulated"; }
 
-size_t device_count() { return emulated_devices; }
+size_t device_count() { return capabilities.size(); }
 
-std::shared_ptr<Device> open_device(size_t index, Precision precision) {
+std::vector<std::string> device_ids() {
+  std::vector<std::string> ids;
+  while (ids.size() < device_count()) ids.push_back(cat("emulated-", ids.size()));
+  return ids;
+}
+
+std::unique_ptr<Runtime> open_runtime(size_t index, Precision precision) {
   if (index >= device_count())
     invalid("there is no emulated device ", index, "; there are ", device_count());
-  return std::make_shared<EmulatedDevice>(index, precision);
+  check_capability(cat("emulated:", index), capabilities[index], precision);
+  return std::make_unique<EmulatedRuntime>(index, precision);
 }
 
 }  // namespace embertide

@@ -41,7 +41,6 @@ class DeviceRunner final : public Runner {
  private:
   void multiply(const Factor& a, const Factor& b, const Target& target) {
     if (!target.wanted() || target.matrix.rows == 0) return;
-    ++room_.backend.counts.launches;
     room_.backend.multiply(a, b, target.matrix, target.accumulate);
   }
 

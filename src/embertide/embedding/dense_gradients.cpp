@@ -11,6 +11,7 @@ std::span<float> DenseGradients::written() {
   if (store_.device() == nullptr) return host_;
   if (!device_) {
     device_ = std::make_unique<DeviceMemory>(*store_.device());
+    held_on_device_ = std::make_unique<DeviceMemory>(*store_.device());
     parcel_ = std::make_unique<Parcel>(*store_.device());
     // No layer writes the padding between its parameters.
     parcel_->upload(std::vector<float>(host_.size()), device_->floats(host_.size()));
@@ -30,15 +31,30 @@ void DenseGradients::keep_share(float share) {
 }
 
 void DenseGradients::hold() {
+  const bool more = batches_held_++ > 0;
+  if (side_ == Side::device) {
+    return store_.device()->copy_matrix(as_row(written().data()),
+                                        as_row(held_on_device_->floats(host_.size())), more);
+  }
   held_.resize(host_.size());
-  kernels().dense.copy(packed_matrix(host_.data(), 1, host_.size()),
-                       packed_matrix(held_.data(), 1, host_.size()), batches_held_++ > 0);
+  kernels().dense.copy(as_row(host_.data()), as_row(held_.data()), more);
 }
 
-void DenseGradients::take_held() {
+void DenseGradients::take_held(Side side) {
   if (batches_held_ == 0) return;
+  const auto batches = static_cast<float>(batches_held_);
+  if (side_ == Side::device) {
+    Device& device = *store_.device();
+    device.copy_matrix(as_row(held_on_device_->floats()), as_row(written().data()), false);
+    parcel_->reset();
+    const Runs<DeviceValues> changes =
+        parcel_->put(std::vector<DeviceValues>{{0, statistics().data()}}, statistics().size());
+    parcel_->send();
+    device.scale(changes, 1 / batches, nullptr);
+    return keep(side);
+  }
   std::ranges::copy(held_, host_.begin());
-  for (float& change : statistics()) change /= static_cast<float>(batches_held_);
+  for (float& change : statistics()) change /= batches;
   start_sum();
 }
 

@@ -21,9 +21,11 @@ class DenseGradients {
   std::span<float> weights() { return kept().first(trained_); }
   std::span<float> statistics() { return kept().subspan(trained_); }
 
-  // Adds them to those of the step's earlier batches, or makes that sum the kept one.
+  // Adds them to those of the step's earlier batches, on the side where they are kept.
   void hold();
-  void take_held();
+  // Keeps that sum on this side, which is the host unless they were held on the device.
+  void take_held(Side side);
+  bool any_held_on(Side side) const { return batches_held_ > 0 && side_ == side; }
   void drop_held() { batches_held_ = 0; }
 
   // Starts their sum over the processes. They may not be touched until it has been waited for.
@@ -35,6 +37,7 @@ class DenseGradients {
   std::span<float> result_on_host();
 
  private:
+  Matrix as_row(float* values) const { return packed_matrix(values, 1, host_.size()); }
   std::span<float> kept() { return side_ == Side::host ? host_ : written(); }
 
   Store& store_;
@@ -44,6 +47,7 @@ class DenseGradients {
   Buffer<float> held_;
   size_t batches_held_ = 0;
   std::unique_ptr<DeviceMemory> device_;
+  std::unique_ptr<DeviceMemory> held_on_device_;
   std::unique_ptr<Parcel> parcel_;
   std::unique_ptr<Communicator::Request> sum_;
 };

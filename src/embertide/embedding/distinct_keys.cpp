@@ -56,6 +56,7 @@ void DistinctKeys::build(std::span<const FieldIds> fields, ThreadPool& all_threa
   if (complete_ && holds(fields, all_threads)) return;
   complete_ = false;
   plan(fields, all_threads.threads());
+  tally(Tally::deduplicated_ids, ids());
   ThreadPool& threads = all_threads.for_items(ids() / 8);
   threads.run(chunks_.size(), [&](size_t index) { count_by_part(chunks_[index]); });
   assign_entries();

@@ -76,10 +76,9 @@ void EagerTables::lookup(std::span<const FieldIds> fields, Access access,
   route_->send_keys_of(Route::Call::lookup, access);
   placed(stream, [&](Placement& placement) {
     route_->fetch(outputs, placement, [&](std::span<const Matrix> served, Placement& where) {
-      if (where.side() == Side::host)
-        return serve_in_groups(by_table(route_->served(), served), access);
-      lookup_.prepare(route_->served(), store_->threads());
-      serve(*store_, lookup_, access, served, where);
+      const std::vector<Group> groups = by_table(route_->served(), served);
+      where.side() == Side::host ? serve_in_groups(groups, access)
+                                 : serve_together(groups, access, where);
     });
   });
 }
@@ -94,7 +93,7 @@ void EagerTables::serve_in_groups(std::span<const Group> groups, Access access) 
       if (ids > room) break;
     }
     if (last > first) {
-      serve_together(groups.subspan(first, last - first), access);
+      serve_together(groups.subspan(first, last - first), access, step_.host());
     } else {
       serve_in_slices(groups[last++], access);
     }
@@ -102,7 +101,8 @@ void EagerTables::serve_in_groups(std::span<const Group> groups, Access access) 
 }
 
 // A table's keys are kept where its gradients will want them.
-void EagerTables::serve_together(std::span<const Group> groups, Access access) {
+void EagerTables::serve_together(std::span<const Group> groups, Access access,
+                                 Placement& placement) {
   spare_lookups_.resize(std::max(spare_lookups_.size(), groups.size()));
   std::vector<PackedLookup*> lookups;
   size_t ids = 0;
@@ -119,16 +119,16 @@ void EagerTables::serve_together(std::span<const Group> groups, Access access) {
   std::vector<KeyPart> parts;
   for (PackedLookup* lookup : lookups)
     std::ranges::copy(lookup->parts(), std::back_inserter(parts));
-  store_->resolve(parts, access);
+  store_->resolve(parts, access, placement.side());
   auto resolved = parts.begin();
   for (PackedLookup* lookup : lookups) {
     for (KeyPart& part : lookup->parts()) part = *resolved++;
   }
   Previews previews;
   if (access == Access::preview) previews.fill(parts, store_->threads());
-  each_table(store_->threads(), groups.size(), ids, [&](size_t i, ThreadPool& threads) {
-    lookups[i]->gather(groups[i].matrices, threads);
-  });
+  std::vector<Placement::Gathering> jobs;
+  for (size_t i = 0; i < groups.size(); ++i) jobs.push_back({lookups[i], groups[i].matrices});
+  placement.gather(jobs, std::nullopt);
 }
 
 void EagerTables::serve_in_slices(const Group& group, Access access) {
@@ -147,17 +147,12 @@ void EagerTables::serve_in_slices(const Group& group, Access access) {
   }
 }
 
-// Of those on a device, only the sums by key come to the host, where they wait like any others.
 void EagerTables::add_gradients(std::span<const FieldIds> fields,
                                 std::span<const ConstMatrix> gradients, OnStream stream) {
   const Span span(Stage::update);
   check_shapes("gradients", fields, gradients);
   const std::scoped_lock lock(*store_);
-  if (!stream) return outbox().add(fields, gradients);
-  PackedLookup keys;
-  keys.prepare(fields, store_->threads());
-  placed(stream, [&](Placement& device) { device.sum_gradients(keys, gradients, Side::host); });
-  outbox().add(keys.parts());
+  placed(stream, [&](Placement& where) { outbox().add(fields, gradients, where.side()); });
 }
 
 void EagerTables::share_gradients(std::span<Table* const> tables, float factor) {
@@ -167,11 +162,39 @@ void EagerTables::share_gradients(std::span<Table* const> tables, float factor) 
 }
 
 void EagerTables::visit_gradients(
-    Table& table, FunctionRef<void(std::span<const KeyPart>, std::span<float>)> visit) {
+    Table& table, bool change,
+    FunctionRef<void(std::span<const KeyPart>, std::span<float>)> visit) {
+  const std::scoped_lock lock(*store_);
+  PendingGradients& held = step_.held().on_host(table);
+  const std::span<float> values = held.values(change, store_->threads());
+  visit(held.parts(store_->threads()), values);
+}
+
+std::optional<size_t> EagerTables::sums_on_device(Table& table) {
   const std::scoped_lock lock(*store_);
   PendingGradients& held = step_.held().of(table);
-  const std::span<float> values = held.values(store_->threads());
-  visit(held.parts(store_->threads()), values);
+  if (!held.is_on(Side::device)) return std::nullopt;
+  return key_count(held.parts(store_->threads()));
+}
+
+Matrix EagerTables::device_sums(Table& table, bool change, ConstMatrix like) {
+  PendingGradients& held = step_.held().of(table);
+  if (!held.is_on(Side::device) || key_count(held.parts(store_->threads())) != like.rows)
+    invalid("the gradients changed while they were edited");
+  check_size("gradients", like, like.rows, table);
+  return packed_matrix(held.values(change, store_->threads()).data(), like.rows, like.cols);
+}
+
+void EagerTables::read_gradients(Table& table, Matrix sums, uintptr_t stream) {
+  const std::scoped_lock lock(*store_);
+  const Matrix own = device_sums(table, false, sums);
+  placed(stream, [&](Placement&) { store_->device()->copy_matrix(own, sums, false); });
+}
+
+void EagerTables::write_gradients(Table& table, ConstMatrix sums, uintptr_t stream) {
+  const std::scoped_lock lock(*store_);
+  const Matrix own = device_sums(table, true, sums);
+  placed(stream, [&](Placement&) { store_->device()->copy_matrix(sums, own, false); });
 }
 
 void EagerTables::drop_gradients(Table& table) {
@@ -217,6 +240,7 @@ void EagerTables::step(std::span<const TableStep> steps) {
     throw;
   }
   step_.clear(tables);
+  if (store_->device() != nullptr) store_->device()->submit();
 }
 
 void EagerTables::assign(Table& table, std::span<const Key> keys, ConstMatrix rows) {
@@ -257,8 +281,8 @@ void EagerTables::assign_owned(Table& table, std::span<const Key> keys, ConstMat
 
 void EagerTables::remove(Table& table, std::span<const Key> keys) {
   const std::scoped_lock lock(*store_);
-  outbox().of(table).drop(keys, store_->threads());
-  if (&outbox() != &step_.held()) step_.held().of(table).drop(keys, store_->threads());
+  outbox().on_host(table).drop(keys, store_->threads());
+  if (&outbox() != &step_.held()) step_.held().on_host(table).drop(keys, store_->threads());
   each_slice({.table = &table, .keys = keys},
              [&](size_t, size_t) { store_->remove(lookup_.parts()); });
 }

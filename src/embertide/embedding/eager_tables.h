@@ -41,9 +41,15 @@ class EagerTables {
                      OnStream stream = {});
   // Sends the added gradients, times `factor`, to their keys' owners. A step does that too.
   void share_gradients(std::span<Table* const> tables, float factor);
-  // Shows the sums of a table's added gradients, whose values `visit` may change.
-  void visit_gradients(Table& table,
+  // Shows the sums of a table's added gradients on the host. With `change`, `visit` may change
+  // them.
+  void visit_gradients(Table& table, bool change,
                        FunctionRef<void(std::span<const KeyPart>, std::span<float>)> visit);
+  // How many such sums there are, if they are on the device.
+  std::optional<size_t> sums_on_device(Table& table);
+  // Copies those to a matrix there, or replaces them with one.
+  void read_gradients(Table& table, Matrix sums, uintptr_t stream);
+  void write_gradients(Table& table, ConstMatrix sums, uintptr_t stream);
   void drop_gradients(Table& table);
   // Applies the added gradients, of all tables or of some. If it throws, no row has changed, and
   // those gradients are dropped unless the disk was at fault.
@@ -73,7 +79,8 @@ class EagerTables {
 
   void placed(OnStream stream, FunctionRef<void(Placement&)> work);
   void serve_in_groups(std::span<const Group> groups, Access access);
-  void serve_together(std::span<const Group> groups, Access access);
+  void serve_together(std::span<const Group> groups, Access access, Placement& placement);
+  Matrix device_sums(Table& table, bool change, ConstMatrix like);
   void serve_in_slices(const Group& group, Access access);
   void assign_owned(Table& table, std::span<const Key> keys, ConstMatrix rows);
   // Prepares lookup_ with one bounded slice of the ids at a time, and calls `visit` with each

@@ -22,6 +22,9 @@ struct FieldIds {
   std::span<const uint32_t> offsets;  // from 0 to keys.size(); empty if each id is its own bag
   std::span<const float> weights;     // empty if all are 1; only with offsets
   Pooling pooling = Pooling::sum;
+  // For gradients that are unfinished sums: how many terms each has, perhaps none. Empty if all
+  // have 1.
+  std::span<const uint16_t> terms;
 
   size_t bags() const { return offsets.empty() ? keys.size() : offsets.size() - 1; }
   uint32_t longest_bag() const;  // 0 without offsets

@@ -23,6 +23,14 @@ std::vector<std::span<float>> runs_of(const Gradients& gradients, bool with_stat
 
 }  // namespace
 
+void HostPlacement::gather(std::span<const Gathering> jobs, Values values) {
+  size_t ids = 0;
+  for (const Gathering& job : jobs) ids += job.lookup->ids();
+  each_table(threads_, jobs.size(), ids, [&](size_t i, ThreadPool& threads) {
+    jobs[i].lookup->gather(jobs[i].outputs, threads, values ? values->data() : nullptr);
+  });
+}
+
 bool HostPlacement::within(const Gradients& gradients, float limit) {
   std::vector<KeyPart> unchecked;
   for (const KeyPart& part : gradients.parts) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "embertide/embedding/key_sums.h"
 #include "embertide/embedding/placement.h"
 
 namespace embertide {
@@ -9,23 +10,22 @@ class HostPlacement final : public Placement {
   explicit HostPlacement(ThreadPool& threads) : threads_(threads) {}
 
   Side side() const override { return Side::host; }
-  Placement& host() override { return *this; }
-  void gather(PackedLookup& lookup, std::span<const Matrix> outputs, Values values) override {
-    lookup.gather(outputs, threads_, values ? values->data() : nullptr);
-  }
+  HostPlacement& host() override { return *this; }
+  void gather(std::span<const Gathering> jobs, Values values) override;
   void sum_gradients(PackedLookup& lookup, std::span<const ConstMatrix> gradients,
                      Side /*wanted*/) override {
-    lookup.sum_gradients(gradients, sums_, threads_);
+    sums_.sum(lookup, gradients, threads_);
   }
-  bool within(const Gradients& gradients, float limit) override;
-  double squares(const Gradients& gradients) override;
-  void scale(const Gradients& gradients, float factor) override;
 
-  Buffer<float>& sums() { return sums_; }
+  // Whether every value is finite, and no larger than `limit`.
+  bool within(const Gradients& gradients, float limit);
+  double squares(const Gradients& gradients);
+  // The factor is from 0 to 1, so what has been checked stays so.
+  void scale(const Gradients& gradients, float factor);
 
  private:
   ThreadPool& threads_;
-  Buffer<float> sums_;
+  KeySums sums_;
 };
 
 }  // namespace embertide

@@ -9,7 +9,7 @@ void serve(Store& store, PackedLookup& keys, Access access, std::span<const Matr
   store.resolve(keys.parts(), access, placement.side());
   Previews previews;
   if (access == Access::preview) previews.fill(keys.parts(), store.threads());
-  placement.gather(keys, outputs, std::nullopt);
+  placement.gather(std::array{Placement::Gathering{&keys, outputs}}, std::nullopt);
 }
 
 void Lookup::prepare(Store& store, std::span<const FieldIds> fields, bool counted) {

@@ -112,28 +112,6 @@ void PackedLookup::gather_block(FunctionRef<Bags(size_t)> bags_of) const {
   end_run();
 }
 
-void PackedLookup::sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,
-                                 ThreadPool& threads) {
-  size_t total = 0;
-  for (const KeyPart& part : parts()) total += part.keys.size() * part.table->dim();
-  sums.clear();
-  // With room for the next batch, which may have a few more keys.
-  if (total > sums.capacity()) sums.reserve(total + total / 8);
-  for (KeyPart& part : parts()) part.gradients = sums.extend(part.keys.size() * part.table->dim());
-  // Neighbouring fields share pages of the gradients, and pairs of lines.
-  const size_t grain = std::clamp<size_t>(parts().size() / (8 * threads.threads()), 1, 4);
-  threads.for_items(ids()).run_ranges(parts().size(), grain, [&](size_t begin, size_t end) {
-    for (size_t turn = begin; turn < end; ++turn) sum_part(keys_.schedule()[turn], gradients);
-  });
-}
-
-void PackedLookup::sum_part(size_t index, std::span<const ConstMatrix> gradients) {
-  const std::span<float> sums = parts()[index].gradient_span();
-  std::ranges::fill(sums, 0.0F);
-  each_scatter(index, gradients, [](const GradientScatter& job) { kernels().sparse.scatter(job); });
-  parts()[index].checked = kernels().dense.within(sums.data(), sums.size(), max_gradient);
-}
-
 void PackedLookup::each_scatter(size_t index, std::span<const ConstMatrix> gradients,
                                 FunctionRef<void(const GradientScatter&)> visit) {
   const KeyPart& part = parts()[index];
@@ -153,6 +131,7 @@ void PackedLookup::each_scatter(size_t index, std::span<const ConstMatrix> gradi
            .order = order != nullptr ? order + next : nullptr,
            .bags = fields_[field].offsets.empty() ? nullptr : bags_.data() + first,
            .scales = scales(field),
+           .terms = fields_[field].terms.empty() ? nullptr : fields_[field].terms.data(),
            .first = first,
            .first_key = extent.begin,
            .count = gradients[field].data != nullptr ? end - next : 0});

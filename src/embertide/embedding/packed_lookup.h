@@ -7,7 +7,7 @@
 
 namespace embertide {
 
-// The ids of many fields as distinct keys, and the host's loops from those to bags and back.
+// The ids of many fields as distinct keys, and the host's loops from those to bags.
 //
 // Only prepare may run without the store's lock. The fields' offsets must outlive the other calls.
 class PackedLookup {
@@ -35,13 +35,10 @@ class PackedLookup {
   };
   void gather_block(FunctionRef<Bags(size_t field)> bags_of) const;
 
-  // Sums the gradients of those outputs by key, into `sums`, points the parts at them, and marks
-  // those that pass the check.
-  void sum_gradients(std::span<const ConstMatrix> gradients, Buffer<float>& sums,
-                     ThreadPool& threads);
-
-  // For doing the same elsewhere. A part's keys are numbered on from its first.
-  const FieldIds& field(size_t index) const { return fields_[index]; }
+  // For doing the same elsewhere, and for the way back. A part's keys are numbered on from its
+  // first.
+  std::span<const uint32_t> schedule() const { return keys_.schedule(); }
+  std::span<const FieldIds> fields() const { return fields_; }
   const uint32_t* key_numbers(size_t field) const {
     return keys_.place_keys() + keys_.first_place(field);
   }
@@ -55,7 +52,6 @@ class PackedLookup {
   void describe_bags(size_t field);
   IdRows rows_of(size_t field) const;
   void gather_bags(size_t field, const Bags& bags, const float* values) const;
-  void sum_part(size_t part, std::span<const ConstMatrix> gradients);
 
   std::vector<FieldIds> fields_;
   DistinctKeys keys_;

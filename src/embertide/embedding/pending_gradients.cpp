@@ -7,13 +7,9 @@ namespace embertide {
 
 size_t PendingGradients::summed_keys() { return any_ ? key_count(sums_.lookup.parts()) : 0; }
 
-void PendingGradients::add(std::span<const FieldIds> fields, std::span<const ConstMatrix> gradients,
-                           ThreadPool& threads) {
-  if (queued_ids_ + id_count(fields) >= summed_keys()) {
-    fold({fields.begin(), fields.end()}, {gradients.begin(), gradients.end()}, threads);
-    return;
-  }
-  for (size_t i = 0; i < fields.size(); ++i) enqueue(fields[i], gradients[i]);
+void PendingGradients::add(const FieldGradients& given, ThreadPool& threads) {
+  if (queued_ids_ + id_count(given.fields) >= summed_keys()) return fold(given, threads);
+  for (size_t i = 0; i < given.fields.size(); ++i) enqueue(given.fields[i], given.matrices[i]);
 }
 
 void PendingGradients::enqueue(const FieldIds& ids, ConstMatrix gradients) {
@@ -29,65 +25,76 @@ void PendingGradients::enqueue(const FieldIds& ids, ConstMatrix gradients) {
   queued_ids_ += ids.keys.size();
 }
 
-// Sums the old sums, the queue and the given fields, in that order.
-void PendingGradients::fold(std::vector<FieldIds> fields, std::vector<ConstMatrix> gradients,
-                            ThreadPool& threads) {
-  std::ptrdiff_t earlier = 0;
-  const auto insert = [&](const FieldIds& ids, const float* values) {
-    fields.insert(fields.begin() + earlier, ids);
-    gradients.insert(gradients.begin() + earlier, packed_matrix(values, ids.bags(), table_.dim()));
-    ++earlier;
-  };
-  for (const KeyPart& part : any_ ? sums_.lookup.parts() : std::span<KeyPart>()) {
-    insert({.table = &table_, .keys = part.keys}, part.gradients);
-  }
+// The terms are the old sums, the queue and the given fields, in that order.
+DeviceSummer::Job PendingGradients::start_adding(const FieldGradients& given, ThreadPool& threads) {
+  adding_.fields.clear();
+  adding_.matrices.clear();
+  if (any_) sums_.values.carry(sums_.lookup, adding_);
   for (const Queued& queued : queue_) {
-    insert({&table_, queued.keys, queued.offsets, queued.weights, queued.pooling},
-           queued.gradients.data());
+    const FieldIds ids = {&table_, queued.keys, queued.offsets, queued.weights, queued.pooling};
+    adding_.add(ids, packed_matrix(queued.gradients.data(), ids.bags(), table_.dim()));
   }
+  for (size_t i = 0; i < given.fields.size(); ++i) adding_.add(given.fields[i], given.matrices[i]);
   Sums& target = any_ ? spare_ : sums_;
-  target.lookup.prepare(fields, threads);
-  target.lookup.sum_gradients(gradients, target.values, threads);
+  target.lookup.prepare(adding_.fields, threads);
+  return {&target.lookup, &target.values, adding_.matrices};
+}
+
+void PendingGradients::end_adding() {
   if (any_) std::swap(sums_, spare_);
   any_ = true;
   queue_.clear();
   queued_ids_ = 0;
 }
 
+void PendingGradients::fold(const FieldGradients& given, ThreadPool& threads) {
+  const auto [lookup, sums, gradients] = start_adding(given, threads);
+  sums->sum(*lookup, gradients, threads);
+  end_adding();
+}
+
 std::span<KeyPart> PendingGradients::parts(ThreadPool& threads) {
   if (!any_) return {};
-  if (!queue_.empty()) fold({}, {}, threads);
+  if (!queue_.empty()) fold({}, threads);
   return sums_.lookup.parts();
 }
 
-std::span<float> PendingGradients::values(ThreadPool& threads) {
-  for (KeyPart& part : parts(threads)) part.checked = false;
-  return parts(threads).empty() ? std::span<float>() : sums_.values;
+std::span<float> PendingGradients::values(bool change, ThreadPool& threads) {
+  if (parts(threads).empty()) return {};
+  if (change) sums_.values.forget_terms(sums_.lookup);
+  return sums_.values.values();
 }
 
 void PendingGradients::drop(std::span<const Key> keys, ThreadPool& threads) {
-  if (!any_) return;
+  if (parts(threads).empty()) return;
   const std::unordered_set<Key> dropped(keys.begin(), keys.end());
   const size_t dim = table_.dim();
+  FieldGradients old;
+  sums_.values.carry(sums_.lookup, old);
   Buffer<Key> kept;
+  Buffer<uint16_t> terms;
   Buffer<float> values;
-  for (const KeyPart& part : parts(threads)) {
-    for (size_t i = 0; i < part.keys.size(); ++i) {
-      if (dropped.contains(part.keys[i])) continue;
-      kept.push_back(part.keys[i]);
-      values.append({part.gradients + i * dim, dim});
+  for (size_t field = 0; field < old.fields.size(); ++field) {
+    const FieldIds& ids = old.fields[field];
+    for (size_t i = 0; i < ids.keys.size(); ++i) {
+      if (dropped.contains(ids.keys[i])) continue;
+      kept.push_back(ids.keys[i]);
+      terms.push_back(ids.terms[i]);
+      values.append({old.matrices[field].row(i), dim});
     }
   }
   clear();
-  fold({{.table = &table_, .keys = kept}}, {packed_matrix(values.data(), kept.size(), dim)},
+  fold({{{.table = &table_, .keys = kept, .terms = terms}},
+        {packed_matrix(values.data(), kept.size(), dim)}},
        threads);
 }
 
 void PendingGradients::clear() {
-  // Buffers of an ordinary batch's size are kept for the next step.
+  // Buffers of an ordinary batch's size are kept for the next step. So are all that a device has
+  // used, since its batches are larger, and it must stop to free them.
   constexpr size_t most_kept_ids = size_t{1} << 19;
   for (Sums* sums : {&sums_, &spare_}) {
-    if (sums->lookup.ids() > most_kept_ids) *sums = {};
+    if (sums->lookup.ids() > most_kept_ids && sums->values.side() == Side::host) *sums = {};
   }
   any_ = false;
   queue_.clear();

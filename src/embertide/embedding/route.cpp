@@ -36,7 +36,7 @@ class LocalRoute final : public Route {
 class ShardedRoute final : public Route {
  public:
   explicit ShardedRoute(Store& store)
-      : store_(store), others_(*store.communicator()), outbox_(store.threads()) {}
+      : store_(store), others_(*store.communicator()), outbox_(store) {}
 
   bool ask(std::span<const FieldIds> fields, bool counted) override {
     asked_.prepare(fields, store_.threads());
@@ -52,7 +52,7 @@ class ShardedRoute final : public Route {
     tally_keys(asked_.parts());
     owner(exchange_.served(), placement.host());
     exchange_.send_rows(others_);
-    placement.gather(asked_, outputs, exchange_.rows());
+    placement.gather(std::array{Placement::Gathering{&asked_, outputs}}, exchange_.rows());
   }
 
   void send_back(std::span<const ConstMatrix> gradients, Placement& placement, Verdict own,
@@ -70,7 +70,7 @@ class ShardedRoute final : public Route {
 
   HeldGradients& outbox(HeldGradients& /*owned*/) override { return outbox_; }
   void deliver(std::span<Table* const> tables, float factor, HeldGradients& owned) override {
-    const std::vector<KeyPart> parts = outbox_.parts(tables);
+    const std::vector<KeyPart> parts = outbox_.parts(tables, Side::host);
     exchange_.route(parts, others_.ranks(), false);
     send_keys_of(Call::gradients, Access::update);
     exchange_.send_gradients(others_, parts, factor, {});

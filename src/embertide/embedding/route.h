@@ -1,7 +1,7 @@
 #pragma once
 
 #include "embertide/embedding/held_gradients.h"
-#include "embertide/embedding/placement.h"
+#include "embertide/embedding/host_placement.h"
 
 namespace embertide {
 

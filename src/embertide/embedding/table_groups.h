@@ -7,13 +7,22 @@
 
 namespace embertide {
 
-// A call's fields of one table, and their matrices.
+// Fields, and a matrix for each.
 template <typename T>
-struct TableGroup {
+struct FieldMatrices {
   std::vector<FieldIds> fields;
   std::vector<MatrixView<T>> matrices;
 
-  Table& table() const { return *fields[0].table; }
+  void add(const FieldIds& ids, MatrixView<T> matrix) {
+    fields.push_back(ids);
+    matrices.push_back(matrix);
+  }
+};
+
+// Those of a call that belong to one table.
+template <typename T>
+struct TableGroup : FieldMatrices<T> {
+  Table& table() const { return *this->fields[0].table; }
 };
 
 template <typename T>
@@ -24,8 +33,7 @@ std::vector<TableGroup<T>> by_table(std::span<const FieldIds> fields,
   for (size_t i = 0; i < fields.size(); ++i) {
     const size_t place = places.emplace(fields[i].table->number(), groups.size()).first->second;
     groups.resize(places.size());
-    groups[place].fields.push_back(fields[i]);
-    groups[place].matrices.push_back(matrices[i]);
+    groups[place].add(fields[i], matrices[i]);
   }
   return groups;
 }

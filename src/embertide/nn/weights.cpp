@@ -45,11 +45,13 @@ void Weights::take_over(std::span<const float> given, const Json& before, uint64
   clock_ = old.rule() == optimizer_.rule() ? clock : 0;
 }
 
-void Weights::apply(std::span<const float> gradients, const StepScale& scale, ThreadPool& threads) {
+void Weights::apply(std::span<const float> gradients, const StepScale& scale, ThreadPool& threads,
+                    const DeviceVerdict* verdict) {
   const Update update = optimizer_.at(++clock_, scale);
   if (device_ != nullptr) {
     in_use();
-    device_->update_weights({update, on_device_->floats(), gradients.data(), trained_, count_});
+    device_->update_weights(
+        {update, on_device_->floats(), gradients.data(), trained_, count_, verdict});
     newer_ = Side::device;
     return;
   }

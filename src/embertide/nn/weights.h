@@ -27,8 +27,10 @@ class Weights {
   // Takes what whole() and clock() would be under the optimizer `before`.
   void take_over(std::span<const float> given, const Json& before, uint64_t clock);
 
-  // A statistic's entry in `gradients` is what to add to it. They lie where in_use() does.
-  void apply(std::span<const float> gradients, const StepScale& scale, ThreadPool& threads);
+  // A statistic's entry in `gradients` is what to add to it. They lie where in_use() does. If
+  // there is a `verdict` and it is a refusal, only the clock changes.
+  void apply(std::span<const float> gradients, const StepScale& scale, ThreadPool& threads,
+             const DeviceVerdict* verdict = nullptr);
 
  private:
   Optimizer optimizer_;

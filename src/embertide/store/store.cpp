@@ -232,10 +232,10 @@ void Store::prefetch(std::span<const KeyPart> parts) {
 }
 
 void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of,
-                  Side gradients) {
+                  const StepOnDevice& device) {
   if (steps() == max_steps) invalid("a store takes at most ", max_steps, " steps");
   if (change_log_ != nullptr) change_log_->before_step();
-  if (device_) device_tier_->place(parts, false);
+  if (device_ && !device.placed) device_tier_->place(parts, false);
   std::vector<Update> updates(context_.tables.size());
   std::vector<bool> ticked(updates.size());
   for (const KeyPart& part : parts) {
@@ -245,7 +245,7 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
     ++table.clock;
     updates[table.number()] = update_of(table);
   }
-  if (has_halves_) check_range(parts, updates, gradients);
+  if (has_halves_) check_range(parts, updates, device.gradients);
   ++context_.steps;
   record_decay(updates);
   for (Table* table : context_.expiring) {
@@ -255,7 +255,7 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
   threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
     update_part(parts[i], updates[parts[i].table->number()]);
   });
-  if (device_) device_tier_->update(parts, updates, gradients);
+  if (device_) device_tier_->update(parts, updates, device);
   sweep();
 }
 

@@ -55,6 +55,7 @@ class Store {
   Communicator* communicator() const { return communicator_.get(); }
   Device* device() const { return device_.get(); }
   DeviceTier* device_tier() { return device_tier_.get(); }
+  bool has_halves() const { return has_halves_; }
   uint64_t steps() const { return context_.steps; }
   StoreContext& context() { return context_; }
   Budget& budget() { return budget_; }
@@ -81,7 +82,7 @@ class Store {
   // `update_of` then sees. The gradient of a key with no row is dropped. With rows of 16 bits it is
   // collective, and if one would overflow, it throws and changes nothing.
   void apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table&)> update_of,
-             Side gradients);
+             const StepOnDevice& device);
   // Records that the caller has written to a resolved row, as of this count of steps.
   void note_change(Table& table, Slot slot, uint64_t step);
   // Removes the keys' rows and counts.

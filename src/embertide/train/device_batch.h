@@ -15,11 +15,14 @@ class DeviceBatch {
   // Null for a model without a device.
   static std::unique_ptr<DeviceBatch> of(const Model& model);
 
-  // Sizes the plan, and sends all of the batch but its ids.
+  // Sizes the plan, and packs all of the batch but its ids. The second queues that for the plan.
   void bind(const Batch& batch, Extents extents, Plan& plan);
+  void send();
 
-  // Gives the output its gradient. loss() then waits for the sum over the rows.
+  // Gives the output its gradient, and each row its loss on the device.
   void start_loss(const Tensors& tensors, float scale);
+  std::span<const double> losses() const { return {losses_.device, loss_.outputs.rows}; }
+  // Waits for their sum.
   double loss();
   // Waits for one of the plan's outputs, and returns a copy on the host.
   Matrix to_host(Matrix output);
@@ -30,8 +33,8 @@ class DeviceBatch {
   Parcel inputs_;
   Parcel results_;
   LossJob loss_;
-  std::span<const double> losses_;
-  Mark losses_came_;
+  std::vector<std::pair<ConstMatrix, Matrix>> dense_;  // as sent, and in the plan
+  Twin<double> losses_;
 };
 
 }  // namespace embertide

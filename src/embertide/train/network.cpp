@@ -58,7 +58,7 @@ void Network::gather(bool frozen) {
 }
 
 void Network::fill(const Tensors& block) const {
-  if (device_) return;
+  if (device_) return device_->send();
   const auto [begin, end] = block.samples();
   model_.fill_dense(ready_->batch.dense_matrix().row_range(begin, end),
                     [&](size_t input) { return block.value(input); });
@@ -73,6 +73,7 @@ void Network::forward(size_t output) {
   if (ready_->batch.rows == 0) return;
   weights_.take(model_.weights().in_use(), model_.store()->threads());
   plan_->forward(weights_, output, [this](const Tensors& block) { fill(block); });
+  if (device_) model_.store()->device()->submit();
 }
 
 Matrix Network::output(size_t output) {

@@ -23,13 +23,16 @@ class Network {
   // Resolves a batch's keys. It must last until the calls below have ended.
   void take(ReadyBatch& ready);
 
-  // For inference. On a device the first only queues the pass.
+  // For inference. On a device the first only starts the pass.
   void forward(size_t output);
   Matrix output(size_t output);
 
-  // For training: the gradients of the loss times `scale`. The same holds for the first.
+  // For training: the gradients of the loss times `scale`. On a device the first only queues
+  // the passes.
   void train(const StepPlace& place, float scale, std::span<float> weight_gradients);
   double loss();
+  // In place of that, which would wait: each row's, on the device.
+  std::span<const double> device_losses() const { return device_->losses(); }
   // One for each trained field.
   std::vector<ConstMatrix> field_gradients() const;
 

@@ -27,11 +27,41 @@ Trainer::Trainer(std::shared_ptr<Model> model, const Json& settings)
 
 void Trainer::run(Feed& feed, uint64_t step_limit, double seconds) {
   feed.start_run(seconds);
-  for (uint64_t done = 0; done < step_limit; ++done) {
-    ReadyBatch* ready = feed.next();
-    if (ready != nullptr) step(feed, *ready);
-    if (ready == nullptr || feed.run_is_over()) return;
+  const auto settle_all = [this] {
+    if (!network_.on_device()) return;
+    const std::scoped_lock lock(*model_->store());
+    settle(0);
+    step_.forget_verdicts();  // of a step that failed on the host
+  };
+  try {
+    for (uint64_t done = 0; done < step_limit; ++done) {
+      ReadyBatch* ready = feed.next();
+      if (ready != nullptr) step(feed, *ready);
+      if (ready == nullptr || feed.run_is_over()) break;
+    }
+  } catch (...) {
+    settle_all();
+    throw;
   }
+  settle_all();
+}
+
+bool Trainer::stays_on_device() const {
+  return network_.on_device() && model_->store()->communicator() == nullptr;
+}
+
+void Trainer::start_device(Feed& feed) {
+  const Span span(Stage::lookup);
+  model_->store()->device()->submit();
+  feed.look_ahead();
+}
+
+void Trainer::step_of_one(Feed& feed, ReadyBatch& ready) {
+  const size_t rows = ready.all_rows;
+  find_gradients(feed, ready, 0, 1 / static_cast<float>(rows));
+  update(rows, 1);
+  if (stays_on_device()) start_device(feed);
+  settle(1);
 }
 
 void Trainer::step(Feed& feed, ReadyBatch& first) {
@@ -39,16 +69,12 @@ void Trainer::step(Feed& feed, ReadyBatch& first) {
   const std::vector<Table*> tables =
       accumulate_ > 1 ? model_->store()->tables() : std::vector<Table*>();
   step_.clear(tables);
-  if (accumulate_ == 1) {
-    const size_t rows = first.all_rows;
-    find_gradients(feed, first, 0, 1 / static_cast<float>(rows));
-    update(rows, 1);
-    return;
-  }
+  if (accumulate_ == 1) return step_of_one(feed, first);
   size_t rows = 0;
   size_t batches = 0;
   for (ReadyBatch* ready = &first; ready != nullptr;) {
     find_gradients(feed, *ready, rows, 1);
+    if (stays_on_device()) start_device(feed);
     rows += ready->all_rows;
     // A generator that feeds the model may use its store.
     lock.unlock();
@@ -61,6 +87,8 @@ void Trainer::step(Feed& feed, ReadyBatch& first) {
   step_.take_held(tables);
   step_.scale(1 / static_cast<float>(rows));
   update(rows, batches);
+  if (stays_on_device()) model_->store()->device()->submit();
+  settle(1);
 }
 
 void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale) {
@@ -73,40 +101,66 @@ void Trainer::find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, 
   span.enter(Stage::forward);
   network_.train({store.seed(), store.steps(), rows_before + ready.first_row}, scale,
                  step_.dense().written());
-  if (network_.on_device()) {
-    span.enter(Stage::lookup);
-    feed.look_ahead();
-    span.enter(Stage::forward);
-  }
-  const double loss = network_.loss();
+  const bool stays = stays_on_device();
+  if (network_.on_device() && !stays) start_device(feed);
+  const double loss = stays ? 0 : network_.loss();
 
   span.enter(Stage::update);
   labels_.add(ready.batch);
   const float fraction =
       static_cast<float>(ready.batch.samples()) / static_cast<float>(ready.all_rows);
   step_.add(ready.trained, network_.field_gradients(), network_.placement(),
-            {loss, fraction, accumulate_ > 1});
+            {loss, fraction, accumulate_ > 1,
+             stays ? network_.device_losses() : std::span<const double>()});
 }
 
+std::string Trainer::refusal() const {
+  return cat("training diverged at step ", first_step_ + totals_.steps + 1,
+             ": the loss or a gradient is not finite; try a lower learning rate");
+}
+
+// Whether a row of 16 bits would overflow is the host's to find, and it waits for that anyway.
 void Trainer::update(size_t rows, size_t batches) {
   Span span(Stage::weights);
-  step_.validate([&](const std::string& /*row*/) {
-    return cat("training diverged at step ", first_step_ + totals_.steps + 1,
-               ": the loss or a gradient is not finite; try a lower learning rate");
-  });
-  if (clip_norm_ > 0) step_.clip(clip_norm_);
-  totals_.rate = rate_ * schedule_.at(first_step_ + totals_.steps);
-  const StepScale scale = {.rate = totals_.rate, .rows = rows};
+  const bool late = step_.side() == Side::device && !model_->store()->has_halves();
+  if (late) {
+    step_.judge_on_device(clip_norm_);
+  } else {
+    settle(0);
+    step_.validate([this](const std::string& /*row*/) { return refusal(); });
+    if (clip_norm_ > 0) step_.clip(clip_norm_);
+  }
+  const double rate = rate_ * schedule_.at(first_step_ + totals_.steps + unsettled_.size());
+  const TrainingTotals taken = {1, batches, rows, step_.loss(), rate};
+  const StepScale scale = {.rate = rate, .rows = rows};
   span.enter(Stage::update);
   step_.apply(
       [&](const Table& table) { return table.settings().optimizer.at(table.clock, scale); });
   span.enter(Stage::weights);
-  model_->weights().apply(step_.dense().result(), scale, model_->store()->threads());
+  model_->weights().apply(step_.dense().result(), scale, model_->store()->threads(),
+                          step_.device_verdict());
+  late ? unsettled_.push_back({taken, step_.tables()}) : count(taken);
+}
 
-  ++totals_.steps;
-  totals_.batches += batches;
-  totals_.rows += rows;
-  totals_.loss += step_.loss();
+void Trainer::settle(size_t left) {
+  for (; unsettled_.size() > left; unsettled_.pop_front()) {
+    const DeviceVerdict verdict = step_.read_verdict();
+    if (verdict.refused) {
+      for (const Taken& refused : std::exchange(unsettled_, {})) {
+        for (Table* table : refused.tables) --table->clock;
+        model_->weights().set_clock(model_->weights().clock() - 1);
+      }
+      step_.forget_verdicts();
+      invalid(refusal());
+    }
+    unsettled_.front().totals.loss = verdict.loss;
+    count(unsettled_.front().totals);
+  }
+}
+
+void Trainer::count(const TrainingTotals& step) {
+  totals_ = {totals_.steps + step.steps, totals_.batches + step.batches, totals_.rows + step.rows,
+             totals_.loss + step.loss, step.rate};
 }
 
 }  // namespace embertide

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 
 #include "embertide/embedding/sparse_step.h"
@@ -29,6 +30,9 @@ class Trainer {
 
   // Trains until the feed ends, `step_limit` more steps are done, or `seconds` have passed. The
   // short runs let the caller show progress and handle signals. It never stops within a step.
+  //
+  // It throws, with no weight changed, if the loss or a gradient is not finite. A device finds that
+  // while the host queues the next step. Both steps are then refused, but rows have aged by them.
   void run(Feed& feed, uint64_t step_limit, double seconds);
 
   // A factor of the caller's, on top of the schedule.
@@ -43,11 +47,24 @@ class Trainer {
   std::span<const float> weight_gradients() { return step_.dense().result_on_host(); }
 
  private:
-  // Throws, with no weight changed, if the loss or a gradient is not finite.
+  // A step that has been applied, or queued.
+  struct Taken {
+    TrainingTotals totals;
+    std::vector<Table*> tables;
+  };
+
   void step(Feed& feed, ReadyBatch& first);
+  void step_of_one(Feed& feed, ReadyBatch& ready);
   // Both passes. `rows_before` are the step's earlier ones.
   void find_gradients(Feed& feed, ReadyBatch& ready, size_t rows_before, float scale);
   void update(size_t rows, size_t batches);
+  // Starts what is queued on the device, and looks ahead while that runs.
+  void start_device(Feed& feed);
+  bool stays_on_device() const;
+  // Reads the device's verdicts until only this many steps await theirs.
+  void settle(size_t left);
+  void count(const TrainingTotals& step);
+  std::string refusal() const;
 
   std::shared_ptr<Model> model_;
   Schedule schedule_;
@@ -58,6 +75,7 @@ class Trainer {
   Network network_;
   SparseStep step_;
   TrainingTotals totals_;
+  std::deque<Taken> unsettled_;
   LabelTally labels_;
   Census census_;
   std::shared_ptr<Progressive> progressive_;

@@ -1,4 +1,6 @@
+#include "embertide/cuda/runtime.h"
 #include "embertide/embedding/eager_tables.h"
+#include "embertide/nn/define.h"
 #include "embertide/train/scorer.h"
 #include "support/all_layers.h"
 #include "support/faulty_files.h"
@@ -7,6 +9,9 @@
 #include "support/thread_job.h"
 
 namespace embertide {
+
+class DeviceBlock;
+
 namespace {
 
 class OnDevice : public testing::Test {
@@ -60,7 +65,8 @@ std::vector<float> both_passes(Device* device, const std::vector<uint32_t>& offs
 
   const auto copy = [device](const auto& pairs) {
     for (const auto& [from, to] : pairs)
-      device != nullptr ? device->scale(from, 1, to) : kernels().dense.copy(from, to, false);
+      device != nullptr ? device->copy_matrix(from, to, false)
+                        : kernels().dense.copy(from, to, false);
   };
   if (parcel) parcel->send();
   PlanWeights packed(graph, Mode::training, device != nullptr ? nullptr : &kernels().products);
@@ -85,6 +91,25 @@ TEST_F(OnDevice, EveryLayerMatchesTheCpu) {
   for (const std::vector<uint32_t>& offsets : {many, {0, 2}, {0, 0, 0}}) {
     expect_near(both_passes(new_device().get(), offsets), both_passes(nullptr, offsets), 1e-4F);
   }
+}
+
+TEST_F(OnDevice, EveryLayerAndLossHasItsFormThere) {
+  const auto names = [](const auto& registry) {
+    std::vector<std::string> all;
+    for (const auto& [name, layer] : registry.layers) all.push_back("layer " + name);
+    for (const auto& [name, loss] : registry.losses) all.push_back("loss " + name);
+    return all;
+  };
+  EXPECT_EQ(names(Registry<DeviceBlock>::get()), names(Registry<CpuBlock>::get()));
+  EXPECT_GT(names(Registry<DeviceBlock>::get()).size(), 25U);
+}
+
+TEST_F(OnDevice, NoThreadSumsAColumnAlone) {
+  const std::vector<uint32_t> offsets(2101, 0);
+  longest_serial_sum = 0;
+  const std::vector<float> found = both_passes(new_device().get(), offsets);
+  EXPECT_LE(longest_serial_sum, tree_terms);
+  expect_near(found, both_passes(nullptr, offsets), 2e-3F);
 }
 
 TEST_F(OnDevice, LowerPrecisionsAreCloseButNotEqual) {
@@ -140,10 +165,35 @@ TEST_F(OnDevice, ShardsTrainAsOneStoreDoes) {
   expect_near(scores_of(Model::load(temp / "model", {})), scores_of(whole), 1e-4F);
 }
 
-TEST_F(OnDevice, ADivergingRunStopsWithFiniteWeights) {
-  const auto model = new_model(sgd(1e6), 4, 0, nullptr, 10'000);
-  EXPECT_ERROR(train(model, 0), "diverged");
-  for (const float weight : model->weights().whole()) ASSERT_TRUE(std::isfinite(weight));
+// Returns the totals, and the message of an error if there is one.
+std::pair<TrainingTotals, std::string> train_steps(const std::shared_ptr<Model>& model,
+                                                   uint64_t steps) {
+  Feed feed(model, rows(20), {.batch_size = 200}, model->schema());
+  Trainer trainer(model);
+  const std::string error = error_of([&] { trainer.run(feed, steps, 60); });
+  return {trainer.totals(), error};
+}
+
+// The bad step is the last of a run, or has another queued after it.
+TEST_F(OnDevice, ABadStepAndTheNextChangeNoWeightOrClock) {
+  const auto start = [] { return new_model(sgd(1e4, 0.5), 4, 0, nullptr, 10'000); };
+  const uint64_t good = train_steps(start(), 20).first.steps;
+  ASSERT_TRUE(good > 0 && good < 18);
+  const auto stopped = start();
+  const double loss = train_steps(stopped, good).first.loss;
+  for (const uint64_t steps : {good + 1, good + 5}) {
+    const auto model = start();
+    const auto [totals, error] = train_steps(model, steps);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, cat("diverged at step ", good + 1), error);
+    EXPECT_TRUE(totals.steps == good && totals.loss == loss);
+    EXPECT_EQ(model->store()->steps(), std::min(steps, good + 2));
+    EXPECT_TRUE(std::ranges::equal(model->weights().whole(), stopped->weights().whole()));
+    EXPECT_TRUE(model->weights().clock() == good && model->store()->table("t").clock == good);
+    EagerTables found(model->store());
+    EagerTables wanted(stopped->store());
+    EXPECT_EQ(contents(found, found.store().table("t")),
+              contents(wanted, wanted.store().table("t")));
+  }
 }
 
 // Each round names the next one's keys, and removes or assigns some while they are on their way.

@@ -38,7 +38,8 @@ TEST(EagerTables, SumsThatAreEditedAfterTheirCheckAreCheckedAgain) {
   const std::vector<Key> keys = {7};
   const std::vector<float> before = lookup(tables, {&table, keys}, Access::train);
   add_gradients(tables, {&table, keys}, {1});
-  tables.visit_gradients(table, [](auto, std::span<float> sums) { sums[0] = 2 * max_gradient; });
+  tables.visit_gradients(table, true,
+                         [](auto, std::span<float> sums) { sums[0] = 2 * max_gradient; });
   EXPECT_ERROR(tables.step(), "key 7 in table");
   EXPECT_EQ(lookup(tables, {&table, keys}, Access::read), before);
 }

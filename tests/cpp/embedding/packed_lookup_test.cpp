@@ -106,11 +106,11 @@ Sums run_step(size_t threads) {
   }
 
   PackedLookup lookup;
-  Buffer<float> buffer;
+  KeySums summed;
   lookup.prepare(ids, store.threads());
   store.resolve(lookup.parts(), Access::train);
   lookup.gather(outputs, store.threads());
-  lookup.sum_gradients(gradients, buffer, store.threads());
+  summed.sum(lookup, gradients, store.threads());
   EXPECT_GT(lookup.parts().size(), 3U);
 
   Sums sums;

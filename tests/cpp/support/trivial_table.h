@@ -29,14 +29,15 @@ class TrivialTable {
 
   void add_gradients(const std::vector<Key>& keys, const std::vector<float>& values) {
     for (size_t i = 0; i < keys.size(); ++i) {
-      std::vector<float>& sum = pending.try_emplace(keys[i], dim_).first->second;
-      for (size_t c = 0; c < dim_; ++c) sum[c] += values[i * dim_ + c];
+      std::vector<float>& terms = pending[keys[i]];
+      terms.insert(terms.end(), &values[i * dim_], &values[i * dim_] + dim_);
     }
   }
 
   void step() {
     ++steps_;
-    for (const auto& [key, gradient] : std::exchange(pending, {})) {
+    for (const auto& [key, terms] : std::exchange(pending, {})) {
+      const std::vector<float> gradient = sum_by_256(terms);
       if (like_.settings().min_count > 1 && !rows_.contains(key)) continue;
       std::vector<float>& values = row(key);
       for (size_t c = 0; c < dim_; ++c) {
@@ -72,7 +73,7 @@ class TrivialTable {
     return result;
   }
 
-  Contents pending;
+  Contents pending;  // each key's gradients, one after another
 
  private:
   struct Entry {
@@ -80,6 +81,12 @@ class TrivialTable {
     size_t count = 0;
     uint64_t step = 0;
   };
+
+  std::vector<float> sum_by_256(const std::vector<float>& terms) const {
+    std::vector<float> sums((terms.size() / dim_ + 255) / 256 * dim_);
+    for (size_t i = 0; i < terms.size(); ++i) sums[i / dim_ / 256 * dim_ + i % dim_] += terms[i];
+    return sums.size() > dim_ ? sum_by_256(sums) : sums;
+  }
 
   // Makes the row if need be, and marks it as new.
   std::vector<float>& row(Key key) {

@@ -174,9 +174,11 @@ inline void decode(RowCoding coding, const std::byte* const* rows, Matrix out) {
   });
 }
 
-inline void scatter(const GradientScatter& given) {
-  with_width(given.gradients.cols, [job = given](auto width) {
-    for (size_t i = 0; i < job.count; ++i) {
+template <bool Carried>
+ET_INLINE size_t scatter_from(const GradientScatter& given, size_t entry) {
+  with_width(given.gradients.cols, [job = given, &entry](auto width) {
+    size_t i = entry;
+    for (; i < job.count; ++i) {
       if (width > 1 && i + fetch_ahead < job.count) {
         const float* coming = job.gradient(i + fetch_ahead);
         prefetch_values(coming, width);
@@ -185,9 +187,20 @@ inline void scatter(const GradientScatter& given) {
         __builtin_prefetch(coming + width - 1);  // a caller's rows need not start on a line
       }
       const size_t key = job.unique[i] - job.first_key;
+      const uint16_t terms = Carried ? job.terms_of(i) : 1;
+      if (terms == 0) continue;
+      if (job.filled[key] == run_terms) [[unlikely]]
+        break;
+      job.filled[key] = static_cast<uint16_t>(job.filled[key] + terms);
       add_scaled(job.scale(i), job.gradient(i), job.sums + key * width, width);
     }
+    entry = i;
   });
+  return entry;
+}
+
+inline size_t scatter(const GradientScatter& job, size_t entry) {
+  return job.terms != nullptr ? scatter_from<true>(job, entry) : scatter_from<false>(job, entry);
 }
 
 inline void spread(ConstMatrix rows, float factor, const uint32_t* places, float* out) {

@@ -76,6 +76,7 @@ void DeviceTier::share_out(std::vector<size_t> needs) {
   if (values(most) <= room) needs = most;
 
   for (Region& region : regions_) bring_back(*region.pool);
+  device_.wait(moved_);
   device_.wait(device_.mark(Stream::compute));
   const double spare =
       static_cast<double>(room - values(needs)) / static_cast<double>(values(needs));
@@ -98,7 +99,7 @@ void DeviceTier::hold(std::span<const KeyPart> parts) {
     const std::span<const uint32_t> places = region.pool->device_places();
     for (const Slot slot : part.slot_span()) {
       if (slot == no_row) continue;
-      if (places[slot] == absent) {
+      if (places[slot] == absent || places[slot] == on_its_way_back) {
         region.moving.push_back(slot);
         continue;
       }
@@ -111,7 +112,6 @@ void DeviceTier::hold(std::span<const KeyPart> parts) {
 
 void DeviceTier::place(std::span<const KeyPart> parts, bool use) {
   fit(parts);
-  finish_move();
   ++placing_;
   before_placing_ = device_.mark(Stream::compute);
   for (Region& region : regions_) region.held = 0;
@@ -125,7 +125,6 @@ void DeviceTier::place(std::span<const KeyPart> parts, bool use) {
 }
 
 void DeviceTier::fetch_ahead(std::span<const KeyPart> parts) {
-  finish_move();
   hold(parts);
   for (Region& region : regions_) {
     region.moving.resize(std::min(region.moving.size(), region.capacity - region.held));
@@ -163,13 +162,16 @@ bool DeviceTier::displace(Region& region) {
     region.addresses.host[i] = region.row(place);
   }
   region.held += region.moving.size();
+  if (!any) region.landing.clear();
   return any;
 }
 
+bool DeviceTier::any_moving() const {
+  return std::ranges::any_of(regions_, [](const Region& each) { return !each.moving.empty(); });
+}
+
 // All that can fail in a move comes here, before any row has changed its place.
-bool DeviceTier::make_staging() {
-  if (std::ranges::all_of(regions_, [](const Region& each) { return each.moving.empty(); }))
-    return false;
+void DeviceTier::make_staging() {
   moves_.reset();
   for (Region& region : regions_) {
     region.addresses = moves_.make<float*>(region.moving.size());
@@ -179,7 +181,6 @@ bool DeviceTier::make_staging() {
     if (entries > region.entries.capacity())
       region.entries.reserve(std::min(region.capacity, 2 * entries));
   }
-  return true;
 }
 
 void DeviceTier::start_move(Mark after, bool swap, bool returns) {
@@ -195,9 +196,13 @@ void DeviceTier::start_move(Mark after, bool swap, bool returns) {
 
 void DeviceTier::move_in() {
   const Span span(Stage::device);
-  if (!make_staging()) return;
+  if (!any_moving()) return;
+  finish_move();
+  make_staging();
   bool returns = false;
+  bool reuses = false;  // places that have never had a row need not wait for the compute stream
   for (Region& region : regions_) {
+    reuses |= region.entries.size() + region.moving.size() > region.capacity;
     const size_t width = region.pool->width();
     threads_.run_ranges(region.moving.size(), 2048, [&](size_t begin, size_t end) {
       for (size_t i = begin; i < end; ++i) {
@@ -206,14 +211,14 @@ void DeviceTier::move_in() {
     });
     returns |= displace(region);
   }
-  start_move(before_placing_, true, returns);
+  start_move(reuses ? before_placing_ : Mark{}, true, returns);
 }
 
 // A row that was removed on the way has lost its mark, and its slot may be another's by now.
 void DeviceTier::finish_move() {
   const Span span(Stage::device);
-  device_.wait(moved_);
   for (Region& region : regions_) {
+    if (!region.landing.empty()) device_.wait(moved_);
     const std::span<uint32_t> places = region.pool->device_places();
     const size_t width = region.pool->width();
     for (size_t i = 0; i < region.landing.size(); ++i) {
@@ -223,8 +228,12 @@ void DeviceTier::finish_move() {
       ++stats_.written_back;
     }
     region.landing.clear();
-    region.moving.clear();
   }
+}
+
+void DeviceTier::start_bringing_back() {
+  finish_move();
+  for (Region& region : regions_) region.moving.clear();
 }
 
 void DeviceTier::want_back(RowPool& pool, std::span<const Slot> slots) {
@@ -238,7 +247,8 @@ void DeviceTier::want_back(RowPool& pool, std::span<const Slot> slots) {
 
 void DeviceTier::move_out() {
   const Span span(Stage::device);
-  if (!make_staging()) return;
+  if (!any_moving()) return;
+  make_staging();
   for (const Region& region : regions_) {
     const std::span<const uint32_t> places = region.pool->device_places();
     for (size_t i = 0; i < region.moving.size(); ++i)
@@ -258,7 +268,7 @@ void DeviceTier::move_out() {
 }
 
 void DeviceTier::bring_back(std::span<const KeyPart> parts, bool leave) {
-  finish_move();
+  start_bringing_back();
   for (const KeyPart& part : parts) want_back(part.table->pool(), part.slot_span());
   move_out();
   for (const KeyPart& part : leave ? parts : parts.first(0)) {
@@ -268,7 +278,7 @@ void DeviceTier::bring_back(std::span<const KeyPart> parts, bool leave) {
 }
 
 void DeviceTier::bring_back(RowPool& pool, std::span<const Slot> slots) {
-  finish_move();
+  start_bringing_back();
   want_back(pool, slots);
   move_out();
 }
@@ -293,30 +303,34 @@ void DeviceTier::find_rows(const KeyPart& part, float** rows) {
 }
 
 void DeviceTier::queue_step(std::span<const KeyPart> parts, std::span<const Update> updates,
-                            Side gradients, size_t* overflows) {
+                            const StepOnDevice& step, size_t* overflows) {
   updates_.reset();
   std::vector<DeviceRowUpdate> runs;
+  std::vector<float**> lists;
   size_t items = 0;
   for (const KeyPart& part : parts) {
     const Table& table = *part.table;
     const Update& update = updates[table.number()];
     const Twin<float*> rows = updates_.make<float*>(part.keys.size());
-    find_rows(part, rows.host);
+    lists.push_back(rows.host);
     const std::span<const float> given = part.gradient_span();
     runs.push_back({items, table.dim(), update, rows.device,
-                    gradients == Side::host ? updates_.put(given) : given.data(),
+                    step.gradients == Side::host ? updates_.put(given) : given.data(),
                     table.settings().layout.half() ? updates_.put(part.keys) : nullptr,
                     table.noise(), overflows != nullptr ? overflows + runs.size() : nullptr,
                     table.decays() ? updates_.put<float>({part.kept, part.keys.size()}) : nullptr});
     items += is_by_row(update.rule) ? part.keys.size() : given.size();
   }
+  threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
+    find_rows(parts[i], lists[i]);
+  });
   const Runs<DeviceRowUpdate> job = updates_.put(runs, items);
   updates_.send();
-  device_.update_rows(job);
+  device_.update_rows(job, step.verdict);
 }
 
 void DeviceTier::update(std::span<const KeyPart> parts, std::span<const Update> updates,
-                        Side gradients) {
+                        const StepOnDevice& step) {
   for (const KeyPart& part : parts) {
     Region& region = region_of(part.table->pool());
     const std::span<const uint32_t> places = region.pool->device_places();
@@ -324,7 +338,7 @@ void DeviceTier::update(std::span<const KeyPart> parts, std::span<const Update> 
       if (slot != no_row) region.entries[places[slot] - 1].changed = true;
     }
   }
-  queue_step(parts, updates, gradients, nullptr);
+  queue_step(parts, updates, step, nullptr);
 }
 
 std::vector<size_t> DeviceTier::find_overflow(std::span<const KeyPart> parts,
@@ -333,7 +347,7 @@ std::vector<size_t> DeviceTier::find_overflow(std::span<const KeyPart> parts,
   const Twin<size_t> found = overflows_.make<size_t>(parts.size());
   for (size_t i = 0; i < parts.size(); ++i) found.host[i] = parts[i].keys.size();
   overflows_.send();
-  queue_step(parts, updates, gradients, found.device);
+  queue_step(parts, updates, {gradients}, found.device);
   device_.wait(overflows_.receive());
   return {found.host, found.host + parts.size()};
 }

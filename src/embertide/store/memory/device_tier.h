@@ -7,6 +7,13 @@
 
 namespace embertide {
 
+// What a store with a device is told of a step.
+struct StepOnDevice {
+  Side gradients = Side::host;
+  bool placed = false;                     // whether its parts are the last that were placed
+  const DeviceVerdict* verdict = nullptr;  // on the device; see Device::update_rows
+};
+
 // A cache of hot rows, with their optimizer state, in a device's memory. A row there keeps its slot
 // in RAM, with its key, age and place in the index. Only the values in RAM go out of date, and
 // whoever reads them has them brought back first. The store's lock guards it.
@@ -32,12 +39,13 @@ class DeviceTier {
   // Has the resolved parts' rows on the device for work that is queued on the compute stream before
   // the next such call. A `use` counts in the statistics.
   void place(std::span<const KeyPart> parts, bool use);
-  // For a placed part: each key's row, or null.
+  // For a placed part: each key's row, or null. Threads may call it at once.
   void find_rows(const KeyPart& part, float** rows);
   // Starts to move rows in, as many as have room beside the placed ones, while the device computes.
   void fetch_ahead(std::span<const KeyPart> parts);
   // Queues the step of placed parts. `updates` is by table number.
-  void update(std::span<const KeyPart> parts, std::span<const Update> updates, Side gradients);
+  void update(std::span<const KeyPart> parts, std::span<const Update> updates,
+              const StepOnDevice& step);
   // For such a step of rows of 16 bits: in each part, the place of a row that could not hold it, or
   // else the count of keys. It waits for the device.
   std::vector<size_t> find_overflow(std::span<const KeyPart> parts, std::span<const Update> updates,
@@ -78,14 +86,16 @@ class DeviceTier {
   void hold(std::span<const KeyPart> parts);
   uint32_t free_place(Region& region) const;
   bool displace(Region& region);
+  bool any_moving() const;
   void want_back(RowPool& pool, std::span<const Slot> slots);
-  bool make_staging();
+  void make_staging();
   void start_move(Mark after, bool swap, bool returns);
   void move_in();
   void move_out();
   void finish_move();
-  void queue_step(std::span<const KeyPart> parts, std::span<const Update> updates, Side gradients,
-                  size_t* overflows);
+  void start_bringing_back();
+  void queue_step(std::span<const KeyPart> parts, std::span<const Update> updates,
+                  const StepOnDevice& step, size_t* overflows);
 
   Device& device_;
   ThreadPool& threads_;
