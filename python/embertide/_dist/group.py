@@ -45,12 +45,6 @@ class Group:
         self.engine, self.rank, self.size = engine, engine.rank, engine.size
         self.meter = _Meter(engine)
         self.core = _core.Communicator.of(self.meter, self.rank, self.size)
-        # The processes that see the same GPUs as this one, and its place among them.
-        seen = self.gather([socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES")])
-        self.neighbours, self.place = (
-            seen.count(seen[self.rank]),
-            seen[: self.rank].count(seen[self.rank]),
-        )
 
     def gather_bytes(self, data: bytes) -> list[bytes]:
         return self.core.swap([data] * self.size)

@@ -22,6 +22,7 @@ class Link:
     def __init__(self, memory: Size | None, path: PathLike | None, device: Device = CPU) -> None:
         self.memory, self.path, self.device = memory, path, device
         self.group = current()
+        self.device_index = device.index(self.group)
         self.alive.add(self)
 
     def stats(self) -> dict[str, Any]:
@@ -38,7 +39,7 @@ class Link:
         )
         if self.group:
             options.shard(self.group.core)
-        self.device.open(options, self.group)
+        self.device.open(options, self.device_index)
         return options
 
     def create(self, seed: int, threads: int | None) -> Self:

@@ -11,6 +11,7 @@ from torch._C import _to_dlpack as to_dlpack
 
 from .. import _core
 from .._tables.link import Link
+from ._engine import Engine
 from ._parameter import TableParameter
 from ._step import watch_optimizers
 
@@ -41,38 +42,6 @@ def _integers(name: str, tensor: Tensor) -> Tensor:
     return _on_host(tensor, torch.int64)
 
 
-class Engine:
-    """Hands rows and gradients over where the store has them: in RAM, or on its GPU.
-
-    Tensors on a GPU cross by DLPack, in order with the work on PyTorch's current stream.
-    """
-
-    def __init__(self, link: Link) -> None:
-        self.link = link
-        self._on_device = link.device.kind != "cpu"
-        # An emulated device takes the host's tensors for its own.
-        cuda = link.device.kind == "cuda"
-        self.device = (
-            torch.device("cuda", link.device.index(link.group)) if cuda else torch.device("cpu")
-        )
-        self.floats = torch.empty(0, dtype=torch.float32, device=self.device)
-
-    def _stream(self) -> int:
-        return int(torch.cuda.current_stream(self.device).cuda_stream) if self.floats.is_cuda else 0
-
-    def lookup(self, fields: list[_core.Ids], access: _core.Access, outputs: list[Any]) -> None:
-        if self._on_device:
-            self.link.core.lookup_on_device(fields, access, outputs, self._stream())
-        else:
-            self.link.core.lookup(fields, access, outputs)
-
-    def add_gradients(self, fields: list[_core.Ids], gradients: list[Any]) -> None:
-        if self._on_device:
-            self.link.core.add_gradients_on_device(fields, gradients, self._stream())
-        else:
-            self.link.core.add_gradients(fields, gradients)
-
-
 class Lookup:
     """Fields of one store. The first `pooled` share one output, and the others have their own."""
 
@@ -90,7 +59,7 @@ class Lookup:
         # PyTorch's layers have a row for the padding, which they serve but never train.
         self.forward_padding = padding if pools or bound is None else None
         self.link = parameters[0].stored.link
-        self.engine = Engine(self.link)
+        self.engine = parameters[0].engine
         share_threads(self.link)
         watch_optimizers()
         dims = [each.table.dim for each in parameters]

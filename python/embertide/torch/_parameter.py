@@ -15,11 +15,13 @@ from .._base.face import inner
 from .._base.messages import note_once
 from .._tables.stored import StoredTable
 from .._tables.table import Table
+from ._engine import Engine
 
 # What a stand-in answers for itself.
 _OWN = {"device", "dtype", "layout", "is_sparse", "is_cuda", "is_cpu", "is_meta", "is_mkldnn"}
 _OWN |= {"grad", "grad_fn", "is_leaf", "requires_grad", "requires_grad_", "detach_", "_version"}
 _OWN |= {"is_floating_point", "is_complex", "__hash__"}
+_UNSCALE = "_amp_foreach_non_finite_check_and_unscale_"
 
 _known = weakref.WeakValueDictionary[tuple[int, str], "TableParameter"]()
 _DATA: Any = Tensor.data
@@ -59,6 +61,7 @@ class TableParameter(nn.Parameter):
 
     table: Table
     stored: StoredTable
+    engine: Engine
     pending: bool
     output_type: tuple[torch.device, torch.dtype]
     follows_optimizer: bool  # whether the PyTorch optimizer's settings replace the table's own
@@ -77,6 +80,7 @@ class TableParameter(nn.Parameter):
             return known
         new = _known[key] = cls(torch.zeros(1, device="cpu").float())
         new.table, new.stored = table, inner(table)
+        new.engine = Engine(new.stored.link)
         new.pending, new.follows_optimizer, new.whole = False, False, None
         new.output_type = new.device, new.dtype
         return new
@@ -167,20 +171,19 @@ class TableParameter(nn.Parameter):
     def copy_gradients(self) -> Tensor:
         """The sum for each key that has a gradient. In a job, their means from all shards."""
         table, group = self.stored, self.stored.link.group
-        if group:
-            table.link.core.share_gradients([table.number], 1 / group.size)
-        _, sums = table.link.core.gradients(table.number)
-        if group:
-            shards = group.gather_bytes(sums.tobytes())
-            first = sum(map(len, shards[: group.rank])) // sums.itemsize
-            self._own_part = slice(first, first + len(sums))
-            sums = np.frombuffer(bytearray().join(shards), np.float32)
+        if not group:
+            return self.engine.read_sums(table)
+        table.link.core.share_gradients([table.number], 1 / group.size)
+        own = self.engine.read_sums(table).numpy()
+        shards = group.gather_bytes(own.tobytes())
+        first = sum(map(len, shards[: group.rank])) // own.itemsize
+        self._own_part = slice(first, first + own.size)
+        sums = np.frombuffer(bytearray().join(shards), np.float32)
         return torch.from_numpy(sums).view(-1, table.dim)
 
     def replace_gradients(self, sums: Tensor) -> None:
         """With a changed result of `copy_gradients`."""
-        values = sums.detach().to("cpu", torch.float32).contiguous().view(-1)
-        self.stored.link.core.replace_gradients(self.stored.number, values.numpy()[self._own_part])
+        self.engine.write_sums(self.stored, sums.reshape(-1)[self._own_part])
 
     def report_misuse(self) -> None:
         """Says what has been done to the value itself since the last call. No lookup uses it."""
@@ -272,7 +275,7 @@ class PendingGradients(Tensor):
 
     @classmethod
     def of(cls, owner: TableParameter) -> Self:
-        new = torch.empty(0, device="cpu", dtype=torch.float32).as_subclass(cls)
+        new = torch.empty(0, device=owner.engine.sums_device, dtype=torch.float32).as_subclass(cls)
         new.owner = owner
         return new
 
@@ -297,6 +300,8 @@ class PendingGradients(Tensor):
             return sums
 
         args, kwargs = tree_map_only(cls, copy, (args, kwargs or {}))
+        if name == _UNSCALE and any(sums.is_cpu for _, sums, _ in copies):
+            _finish_copies_to_host([each.owner for each, _, _ in copies])
         result = function(*args, **kwargs)
         for each, sums, version in copies:
             # Some fused operations write without counting a version.
@@ -304,6 +309,14 @@ class PendingGradients(Tensor):
                 each.owner.replace_gradients(sums)
             result = each if result is sums else result
         return result
+
+
+def _finish_copies_to_host(owners: list[TableParameter]) -> None:
+    """A `GradScaler` on a GPU has only queued the copies of its scale and its flag to the host."""
+    if torch.cuda.is_initialized():
+        served = {each.output_type[0] for each in owners}
+        for index in {torch.cuda.current_device(), *(d.index for d in served if d.type == "cuda")}:
+            torch.cuda.current_stream(index).synchronize()
 
 
 def _zero(given: Tensor | list[Tensor]) -> Tensor | list[Tensor]:

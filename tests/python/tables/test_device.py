@@ -1,6 +1,8 @@
 """The back end for GPUs: on a card if the build has one, and otherwise on the emulated device."""
 
 import copy
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ import torch
 import embertide as et
 import embertide.torch as ett
 from embertide import _core
-from embertide._tables.device import Device
+from embertide._model.fit import training
+from embertide._tables.device import Device, Sight, share_out
 from embertide.features import Ids, Label
 from helpers import contents, run, run_json
 
@@ -108,6 +111,39 @@ def test_a_steady_step_allocates_nothing_and_its_launches_do_not_follow_the_fiel
     assert many["device_fetched_ahead"] > 1000
 
 
+NETWORKS = {
+    "mlp": (et.models.MLP, {}),
+    "dcn": (et.models.DCN, {"cross_layers": 6, "dropout": 0.5}),
+}
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize(("budget", "accumulate"), [("20MB", 1), ("300kB", 1), ("20MB", 2)])
+def test_a_steady_step_is_one_graph_and_never_waits(
+    tmp_path, monkeypatch, name, budget, accumulate
+):
+    """New rows come in every step, and under the small budget changed ones leave."""
+    monkeypatch.setattr(training, "POLL_SECONDS", 600)
+    et.generate(tmp_path, 128 * 80 * accumulate, fields=26, ids=20_000, dense=13, exponent=1.3)
+    data = et.Dataset(tmp_path, "click", 128)
+    kind, options = NETWORKS[name]
+    model = kind(data.schema, 4, [16, 8], **options, device=DEVICE, device_memory=budget)
+    seen = []
+    told = [lambda _: seen.append(model.store.stats())]
+    model.fit(data, verbose=False, log_every=20, callbacks=told, accumulate=accumulate, clip_norm=1)
+    spent = {key[7:]: seen[3][key] - seen[2][key] for key in seen[2] if key.startswith("device_")}
+    batches = 20 * accumulate
+    assert spent["launches"] <= 10 * batches
+    assert spent["replays"] >= batches
+    # The one is for the loss that the callback is told.
+    assert (spent["waits"], spent["allocations"]) == (1, 0)
+    assert spent["misses"] + spent["fetched_ahead"] > 2000
+    if budget == "300kB":
+        assert spent["written_back"] > 2000
+    else:
+        assert spent["bytes_to_host"] <= 20 * 32
+
+
 def test_checkpoints_move_between_devices_and_resume_to_the_bit(clicks, tmp_path):
     train = [
         "train",
@@ -182,6 +218,73 @@ def test_pytorch_trains_through_the_device():
     assert '"device_misses":0' not in stats
 
 
+def test_a_layers_step_deduplicates_once_and_its_gradients_stay_on_the_device():
+    store = et.Store(device=DEVICE, device_memory="1MB")
+    layers = torch.nn.ModuleList(ett.Embedding(store.table(name, 4)) for name in "ab").to(TENSORS)
+    optimizer = torch.optim.SGD(layers.parameters())
+    batches = torch.randint(300, (5, 2, 100, 3))
+    before, ids = store.stats(), _core.tallied()["deduplicated_ids"]
+    _core.start_trace(10_000)
+    for batch in batches:
+        sum(
+            layer(each).square().sum() for layer, each in zip(layers, batch, strict=True)
+        ).backward()
+        optimizer.step()
+    _core.take_spans()
+    assert _core.tallied()["deduplicated_ids"] - ids == batches.numel()
+    assert store.stats()["device_bytes_to_host"] - before["device_bytes_to_host"] <= 5 * 32
+
+
+def scaled_training(device):
+    """Two backward passes a step, with a hot key, an overflow and clipping."""
+    store = et.Store(device=device, **({} if device == "cpu" else {"device_memory": "1MB"}))
+    layer = ett.Embedding(store.table("t", 4, et.SGD(0.5))).to(TENSORS)
+    optimizer, scaler = torch.optim.SGD(layer.parameters()), torch.amp.GradScaler(TENSORS, 1024)
+    ids = torch.randint(60, (6, 2, 900), generator=torch.Generator().manual_seed(0)).clamp(max=20)
+    for step, halves in enumerate(ids):
+        for half in halves:
+            scaler.scale(
+                (layer(half) - 1).square().mean() * (torch.inf if step == 2 else 1)
+            ).backward()
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(layer.parameters(), 0.5)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+    assert (store.steps, scaler.get_scale()) == (5, 512)
+    return store.stats(), store["t"].lookup(np.arange(21), train=False)
+
+
+def test_scaling_and_clipping_reach_gradients_on_the_device():
+    (stats, found), (_, wanted) = scaled_training(DEVICE), scaled_training("cpu")
+    assert stats["device_bytes_to_host"] <= 5 * 32
+    # On a card, PyTorch finds the norm there.
+    np.testing.assert_allclose(found, wanted, rtol=1e-5 * (DEVICE == "cuda"))
+
+
+@pytest.mark.skipif(DEVICE != "emulated", reason="it stands in for PyTorch's card")
+def test_unscaling_on_the_host_waits_for_the_scale_to_come_from_a_card(monkeypatch):
+    layer = ett.Embedding(et.Store().table("t", 1))
+    layer(torch.tensor([7])).sum().backward()
+    (parameter,) = layer.parameters()
+    inverse = torch.tensor(float("nan"))
+    stream = SimpleNamespace(synchronize=lambda: inverse.fill_(0.25))
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
+    torch._amp_foreach_non_finite_check_and_unscale_([parameter.grad], torch.zeros(()), inverse)
+    assert parameter.grad.sum() == 0.25
+
+
+def test_a_bad_gradient_on_the_device_is_named():
+    store = et.Store(device=DEVICE, device_memory="1MB")
+    layer = ett.Embedding(store.table("t", 1)).to(TENSORS)
+    layer(torch.tensor([3, 9])).backward(torch.tensor([[1], [torch.nan]], device=TENSORS))
+    with pytest.raises(ValueError, match=r"gradient of key 9 in table .t. is NaN"):
+        torch.optim.SGD(layer.parameters()).step()
+    assert store.steps == 0
+
+
 def test_the_loader_sends_a_batch_ahead(clicks, monkeypatch):
     from embertide.torch import _loader
 
@@ -231,9 +334,39 @@ def test_each_process_takes_its_own_device():
     def names():
         from embertide._dist.group import current
 
-        return current().gather(et.Store(device="emulated", device_memory=99).stats()["device"])
+        def name():
+            return current().gather(et.Store(device="emulated", device_memory=99).stats()["device"])
 
-    assert names() == ["emulated:0", "emulated:1", "emulated:2"]
-    crowded = type("Group", (), {"neighbours": 5, "place": 0})
-    with pytest.raises(ValueError, match="5 processes here need a GPU each, and there are 4"):
-        Device("emulated").index(crowded)
+        together = name()
+        # As under `srun --gpus-per-task=1`, each now sees one card, as its number 0.
+        _core.device_ids = lambda: [f"card {current().rank}"]
+        return together, name()
+
+    assert names() == (["emulated:0", "emulated:1", "emulated:2"], ["emulated:0"] * 3)
+
+
+def test_cards_are_told_apart_by_their_ids():
+    def chosen(*sights):
+        return share_out([Sight(list(cards), *rest) for cards, *rest in sights], "cuda")
+
+    assert chosen(("ab", None, None), ("ba", None, None)) == [0, 0]
+    assert chosen(("ab", None, None), ("a", None, None)) == [1, 0]
+    assert chosen(("abc", None, 2), ("abc", None, 1)) == [2, 1]
+    assert chosen(("ab", None, 0), ("ab", None, 0)) == [0, 1]
+    assert chosen(("ab", 1, 0), ("ab", 1, 0)) == [1, 1]
+    with pytest.raises(ValueError, match="2 processes here need a GPU each, and there are 1"):
+        chosen(("a", None, None), ("a", None, None), ("b", None, None))
+
+
+def test_a_bare_name_follows_pytorchs_card(monkeypatch):
+    cuda = SimpleNamespace(is_initialized=lambda: True, current_device=lambda: 3)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    monkeypatch.setattr(_core, "device_kind", lambda: "cuda")
+    assert (Device("cuda").index(None), Device("cuda:0").index(None)) == (3, 0)
+
+
+@pytest.mark.skipif(DEVICE != "emulated", reason="its fourth device is an old one")
+def test_a_precision_that_the_card_lacks_is_refused(visits):
+    schema = et.Dataset(visits, "click", ignore="buy").schema
+    with pytest.raises(ValueError, match=r"bf16 needs compute capability 8\.0, and emulated:3 has"):
+        et.models.MLP(schema, device="emulated:3", precision="bf16")
