@@ -9,6 +9,8 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/p
 TOOLKIT = $(shell echo $(CURDIR)/$(VENV)/lib/python*/site-packages/nvidia/cu13)
 # How far clang's analyzer follows each function. Its own default takes over half of the lint's time.
 ANALYZED_STATES = 15000
+# What `make test-cuda` compiles for. Empty for all that an installation has.
+CUDA_ARCHITECTURES = 75
 FLOORS := build/floors
 PYTEST = -m pytest -q -n 2 --dist loadfile
 # The front's build, for pip. Its folder is kept, so that rebuilds are quick.
@@ -18,7 +20,7 @@ STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
 	test-cuda test-floors test-fuzz test-kills test-slow googletest lint format stubs bench bench-large bench-gpu \
-	quality clean
+	wheelhouse quality clean
 
 demo: install
 	rm -rf build/demo
@@ -83,9 +85,10 @@ test-cuda: $(VENV)/dev.installed $(VENV)/cuda.installed googletest
 	ln -sfn lib $(TOOLKIT)/lib64
 	for name in cudart cublas cublasLt; do ln -sf lib$$name.so.13 $(TOOLKIT)/lib/lib$$name.so; done
 	$(CONFIGURE) -B build/cuda -DEMBERTIDE_CUDA=ON -DCMAKE_CUDA_FLAGS=--Werror=all-warnings \
-		-DCMAKE_CUDA_COMPILER=$(TOOLKIT)/bin/nvcc
+		-DCMAKE_CUDA_COMPILER=$(TOOLKIT)/bin/nvcc \
+		$(if $(CUDA_ARCHITECTURES),-DCMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCHITECTURES),-UCMAKE_CUDA_ARCHITECTURES)
 	cmake --build build/cuda --target embertide_tests
-	build/cuda/tests/cpp/embertide_tests --gtest_brief=1 --gtest_filter='OnDevice.*:*/device*'
+	build/cuda/tests/cpp/embertide_tests --gtest_brief=1 --gtest_filter='OnDevice*:*/device*'
 
 test-arm: $(VENV)/dev.installed googletest
 	tests/cross-arm
@@ -103,6 +106,7 @@ test-kills: install $(VENV)/test.installed
 	$(BIN)/python tests/python/model/random_kills.py 200
 
 test-full: ANALYZED_STATES = 225000
+test-full: CUDA_ARCHITECTURES =
 test-full: lint test test-floors test-sanitize test-cuda test-threads test-fuzz test-kills test-arm \
 	test-slow test-install
 
@@ -145,13 +149,33 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 quality: install $(VENV)/test.installed
 	$(BIN)/python benchmarks/quality.py
 
-# Needs a GPU, a toolkit, and a Python that has requirements-dev.txt and PyTorch. It downloads nothing.
+# What bench-gpu installs, for the Python of the machine that will run it. CMake and NumPy, which are
+# large, are left to that machine, and the oldest pyarrow is the smallest.
+WHEELHOUSE_PYTHON = 3.12
+OFFLINE_NEEDS = grep -v '^cmake' requirements-dev.txt
+wheelhouse:
+	rm -rf wheelhouse
+	$(OFFLINE_NEEDS) | sed 's/^pyarrow>=/pyarrow==/' | $(PYTHON) -m pip download -q -d wheelhouse \
+		--python-version $(WHEELHOUSE_PYTHON) --only-binary :all: -r /dev/stdin
+	rm wheelhouse/numpy-*.whl
+	du -sh --si wheelhouse
+
+# Needs a GPU, a toolkit, CMake, and a Python with pip, PyTorch and NumPy. It downloads nothing, and
+# installs what that Python lacks from the wheelhouse, in an environment of its own on top of it.
+DEVICE = cuda
+OFFLINE := build/offline
 bench-gpu: PATH := $(subst $(BIN):,,$(PATH))
 bench-gpu:
-	$(PYTHON) -m pip install -q --no-index --no-build-isolation --no-deps -Cbuild-dir=build/gpu \
-		-Ccmake.define.EMBERTIDE_CUDA=ON -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=native .
-	$(PYTHON) -m embertide check --device cuda
-	$(PYTHON) benchmarks/gpu.py
+	$(PYTHON) -m venv --clear --without-pip $(OFFLINE)/venv
+	$(PYTHON) -c 'import sys; print(*filter(None, sys.path), sep="\n")' > \
+		"$$(echo $(OFFLINE)/venv/lib/python*/site-packages)/outer.pth"
+	$(OFFLINE_NEEDS) | $(OFFLINE)/venv/bin/python -m pip install -q --no-index -f wheelhouse -r /dev/stdin
+	$(OFFLINE)/venv/bin/python -m pip install -q --no-index --no-build-isolation --no-deps \
+		--ignore-installed -Cbuild-dir=$(OFFLINE)/$(DEVICE) \
+		$(if $(filter emulated,$(DEVICE)),-Ccmake.define.EMBERTIDE_CUDA=HOST,\
+		-Ccmake.define.EMBERTIDE_CUDA=ON -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=native) .
+	$(OFFLINE)/venv/bin/python -m embertide check --device $(DEVICE)
+	$(OFFLINE)/venv/bin/python benchmarks/gpu.py --device $(DEVICE)
 
 bench-large: install
 	tests/install-packages /usr/include/rocksdb/db.h librocksdb-dev
