@@ -10,8 +10,8 @@ void RowCutter::bind(const Frame& frame) {
   block_rows_ = std::max(ceil_div(16384, width), ceil_div(rows_, 128));
 }
 
-void RowCutter::each_block(FunctionRef<void(Range)> task) const {
-  threads_.run_ranges(rows_, block_rows_, [&](size_t begin, size_t end) { task({begin, end}); });
+void RowCutter::each_block(size_t rows, FunctionRef<void(Range)> task) const {
+  threads_.run_ranges(rows, block_rows_, [&](size_t begin, size_t end) { task({begin, end}); });
 }
 
 const float* RowCutter::sum_blocks(size_t width, FunctionRef<void(Range, float*)> task) {
@@ -19,7 +19,7 @@ const float* RowCutter::sum_blocks(size_t width, FunctionRef<void(Range, float*)
   const size_t stride = round_up(width, 16);
   sums_.resize((blocks + 1) * stride);
   const Matrix sums = {sums_.data(), blocks + 1, width, stride};
-  each_block([&](Range rows) {
+  each_block(rows_, [&](Range rows) {
     float* own = sums.row(rows.begin / block_rows_ + 1);
     std::fill_n(own, width, 0.0F);
     task(rows, own);

@@ -18,7 +18,7 @@ class RowCutter {
 
   ThreadPool& threads() const { return threads_; }
   void bind(const Frame& frame);
-  void each_block(FunctionRef<void(Range)> task) const;
+  void each_block(size_t rows, FunctionRef<void(Range)> task) const;
   // Runs `task` on each block with `width` zeros to add to, and returns the totals.
   const float* sum_blocks(size_t width, FunctionRef<void(Range, float* sums)> task);
 
@@ -42,7 +42,7 @@ class CpuBlock : public BlockView {
   template <typename Value>
   void fill(Matrix out, const Value& value) const {
     const auto task = [&](Range rows) { fill_rows(out, rows, value); };
-    cutter_ != nullptr ? cutter_->each_block(task) : task({0, out.rows});
+    cutter_ != nullptr ? cutter_->each_block(out.rows, task) : task({0, out.rows});
   }
   template <typename Value>
   void fill(const Target& target, const Value& value) const {

@@ -61,10 +61,10 @@ class SoftmaxOverBatch : public AtEachLevel {
       kernels().dense.copy(packed_matrix(values[input].data(), to.rows, to.cols), to, false);
     }
     const PlanWeights weights(graph, Mode::training, &kernels().products);
-    const auto ones = [](const Tensors& block) {
-      fill_matrix(block.output_gradient(), [](size_t, size_t) { return 1.0F; });
+    const auto halves = [](const Tensors& block) {
+      fill_matrix(block.output_gradient(), [](size_t, size_t) { return 0.5F; });
     };
-    plan->train(weights, {}, [](const Tensors&) {}, ones, {});
+    plan->train(weights, {}, [](const Tensors&) {}, halves, {});
     std::vector<float> found = {*plan->batch().output().data * rows};
     for (size_t input = 0; input < 2; ++input) {
       const ConstMatrix slopes = plan->batch().gradient(input);
@@ -86,7 +86,7 @@ TEST_P(SoftmaxOverBatch, MatchesATrivialLossAndItsFiniteDifferences) {
     const float original = std::exchange(value, value + 0.01F);
     const double above = trivial_loss();
     value = original - 0.01F;
-    ASSERT_NEAR(found[i + 1], (above - trivial_loss()) / 0.02, 1e-3) << i;
+    ASSERT_NEAR(2 * found[i + 1], (above - trivial_loss()) / 0.02, 1e-3) << i;
     value = original;
   }
 }

@@ -76,7 +76,8 @@ struct BatchSoftmax final : BlockLayer {
     block.fill(
         s, ET_KERNEL(size_t r, size_t c) {
           const float below = s.row(r)[c] + w.offsets[c] - w.largest[first + r];
-          return below < -40 ? 0 : portable_exp(below) + below * 0;  // which keeps a NaN
+          // A choice between the results would not be vectorised. The last term keeps a NaN.
+          return portable_exp(below) * (below < -40 ? 0.0F : 1.0F) + below * 0;
         });
     block.sum_rows(
         packed_matrix(w.totals + first, s.rows, 1), s.cols,
