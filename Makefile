@@ -148,6 +148,7 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 
 quality: install $(VENV)/test.installed
 	$(BIN)/python benchmarks/quality.py
+	$(BIN)/python benchmarks/retrieval.py
 
 # What bench-gpu installs, for the Python of the machine that will run it. CMake and NumPy, which are
 # large, are left to that machine, and the oldest pyarrow is the smallest.
@@ -185,6 +186,7 @@ bench-large: install
 	$(BIN)/python benchmarks/capped.py
 	$(BIN)/python benchmarks/one_large_table.py
 	$(BIN)/python benchmarks/resuming.py
+	$(BIN)/python benchmarks/many_events.py
 
 clean:
 	rm -rf build $(VENV)

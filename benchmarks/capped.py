@@ -1,6 +1,7 @@
 """Times `embertide train --model mlp` on 10 million keys under `--memory 600MB`, and without it."""
 
 import argparse
+import functools
 import json
 import os
 import shutil
@@ -16,7 +17,7 @@ TARGET = 0.7
 
 def train(folder: Path, *flags: object) -> dict[str, float]:
     """The run's result, with its processor time and peak resident memory."""
-    command = "embertide train data --label click --model mlp --out model --json"
+    command = "embertide train data --out model --json"
     arguments = [sys.executable, "-m", *command.split(), *map(str, flags)]
     with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
@@ -40,7 +41,8 @@ def main() -> None:
         subprocess.run(
             [sys.executable, "-m", *made.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL
         )
-        rounds = [(train(folder, "--memory", BUDGET), train(folder)) for _ in range(options.rounds)]
+        job = functools.partial(train, folder, "--label", "click", "--model", "mlp")
+        rounds = [(job("--memory", BUDGET), job()) for _ in range(options.rounds)]
     capped, free = (
         {key: statistics.median(run[key] for run in side) for key in side[0] if key != "epochs"}
         for side in zip(*rounds, strict=True)

@@ -8,6 +8,7 @@ from . import _old_names
 # A name is imported when it is first used, so that a program pays only for the parts that it uses.
 if _typing.TYPE_CHECKING:
     from . import features, models
+    from ._data.events.events import Events
     from ._data.reading.batch import Batch, Batches
     from ._data.reading.dataset import Dataset
     from ._data.schema.schema import Schema
@@ -42,6 +43,7 @@ if _typing.TYPE_CHECKING:
     from ._tools.generate import generate
     from ._tools.inspect import inspect
     from ._tools.profile.loop import Profile, profile
+    from ._tools.recommend import recommend, similar
     from ._tools.score import evaluate, predict
     from ._tools.training.revision import revise
     from ._tools.training.run import train
@@ -49,6 +51,7 @@ if _typing.TYPE_CHECKING:
     __version__: str
 else:
     _NAMES_IN = {
+        "._data.events.events": "Events",
         "._data.reading.batch": "Batch Batches",
         "._data.reading.dataset": "Dataset",
         "._data.schema.schema": "Schema",
@@ -74,6 +77,7 @@ else:
         "._tools.generate": "generate",
         "._tools.inspect": "inspect",
         "._tools.profile.loop": "Profile profile",
+        "._tools.recommend": "recommend similar",
         "._tools.score": "evaluate predict",
         "._tools.training.revision": "revise",
         "._tools.training.run": "train",
@@ -106,6 +110,7 @@ __all__ = [
     "Batches",
     "Constant",
     "Dataset",
+    "Events",
     "Graph",
     "Initializer",
     "Model",
@@ -140,8 +145,10 @@ __all__ = [
     "predict",
     "profile",
     "rank",
+    "recommend",
     "revise",
     "shard",
+    "similar",
     "train",
     "world_size",
 ]

@@ -6,10 +6,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal, TypeAlias, Unpack, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, Unpack, cast
 
 from ._base.arguments import text
-from ._base.options import Choice, Commas, Switch, Whole, Wholes
+from ._base.options import Choice, Commas, Real, Switch, Whole, Wholes
 from ._data.formats.split import natural_order
 from ._data.schema.schema import Schema
 from ._graph import architectures, blocks
@@ -17,8 +17,11 @@ from ._graph.blocks import Tower
 from ._graph.graph import Graph
 from ._model.definition import ModelOptions
 from ._model.model import Model
-from ._tables.optimizers import FTRL
+from ._tables.optimizers import FTRL, Adam
 from ._tables.table import Dim
+
+if TYPE_CHECKING:
+    from ._graph.retrieval import Retrieval
 
 __all__ = [
     "DCN",
@@ -33,7 +36,9 @@ __all__ = [
     "DeepFM",
     "FinalMLP",
     "MMoE",
+    "SASRec",
     "SharedBottom",
+    "TwoTower",
     "WideDeep",
     "XDeepFM",
 ]
@@ -415,3 +420,55 @@ class FinalMLP(Model, kind="final_mlp"):
         second = architectures.selected(graph, x, second_context or (), dim, gate, "second_gate")
         streams = tower(first, hidden), tower(second, second_hidden, "second_hidden")
         self._build(graph.output(architectures.bilinear_fusion(graph, *streams, heads)), options)
+
+
+_Dropout: TypeAlias = Annotated[float, Real("after hidden layers", "P", below=1)]
+_Temperature: TypeAlias = Annotated[float, Real("divides the cosines", least=1e-3)]
+_Negatives: TypeAlias = Annotated[
+    int, Whole("items drawn for each batch, beside its own", least=0, most=2**20)
+]
+
+
+class TwoTower(Model, kind="two_tower", optimizer=Adam(lr=0.003)):
+    """Recommends by the cosine of two vectors: a user's, from history, id and attributes, and an
+    item's, from id and attributes. `schema` is that of `Events`."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: Dim = 64,
+        *,
+        dropout: _Dropout = 0.3,
+        temperature: _Temperature = 0.1,
+        negatives: _Negatives = 1024,
+        **options: Unpack[ModelOptions],
+    ) -> None:
+        parts = _retrieval(schema, dim)
+        self._build(parts.finish(parts.two_tower(dropout), temperature, negatives), options)
+
+
+class SASRec(Model, kind="sasrec", optimizer=Adam(lr=0.003)):
+    """Recommends by causal self-attention over a user's history (Kang and McAuley, 2018).
+    `schema` is that of `Events`."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: Dim = 64,
+        *,
+        attention_layers: Annotated[int, Whole(most=64)] = 1,
+        heads: _Heads = 2,
+        dropout: _Dropout = 0.3,
+        temperature: _Temperature = 0.1,
+        negatives: _Negatives = 1024,
+        **options: Unpack[ModelOptions],
+    ) -> None:
+        parts = _retrieval(schema, dim)
+        queries = parts.sasrec(attention_layers, heads, dropout)
+        self._build(parts.finish(queries, temperature, negatives), options)
+
+
+def _retrieval(schema: Schema, dim: int) -> "Retrieval":
+    from ._graph.retrieval import Retrieval  # which loads Parquet and pyarrow's kernels
+
+    return Retrieval(schema, dim)

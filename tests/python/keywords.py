@@ -15,6 +15,7 @@ KEYWORDS = Path(__file__).resolve().parents[2] / "python" / "embertide" / "_base
 CLASSES = [
     ("FitOptions", et.Model.fit, None),
     ("ScoreOptions", et.predict, None),
+    ("RecommendOptions", et.recommend, None),
     ("InspectOptions", et.inspect, None),
     ("ReviseOptions", et.revise, None),
     ("TrainOptions", et.train, None),

@@ -9,6 +9,7 @@ from torch import nn
 
 import embertide as et
 import embertide.torch as ett
+from event_logs import as_table, cut, walks
 
 
 def _logs(rows, seed):
@@ -51,6 +52,13 @@ def _catalogue(_):
     pq.write_to_dataset(_timed_logs(1200, 0), "logs", existing_data_behavior="delete_matching")
     items = {"item": range(100, 128), "price": np.arange(28) + 0.5, "brand": list("abcd") * 7}
     pyarrow.csv.write_csv(pa.table(items), "catalogue.csv")
+    return {}
+
+
+def _events(_):
+    for name, part in {"views": slice(-1), "next_week": slice(-1, None)}.items():
+        table = as_table(cut(walks(10), part)).rename_columns(["user_id", "item_id", "ts"])
+        pq.write_to_dataset(table, name)
     return {}
 
 
@@ -172,6 +180,7 @@ def start(page):
 # Before the one sample of a page that holds a text. Each takes an ExitStack, and returns names.
 BEFORE = {
     ("README.md", "torch.accelerate"): lambda _: _torch() | {"embertide": et},
+    ("README.md", "sasrec"): _events,
     ("gpu.md", "et.load"): lambda _: _trained("model"),
     ("gpu.md", "accelerate"): lambda _: _torch(),
     ("joins.md", "embertide train"): _catalogue,
@@ -180,6 +189,7 @@ BEFORE = {
     ("pytorch.md", "import accelerate"): lambda _: _torch(),
     ("pytorch.md", "EmbeddingCollection"): lambda _: _torch_ids(),
     ("pytorch.md", "Loader"): lambda _: _torch_top(),
+    ("recommending.md", "embertide train"): _events,
     ("serving.md", "embertide predict"): lambda _: _trained("model"),
     ("serving.md", "--since"): lambda _: _trained("model", "model", "newer"),
     ("tables.md", "et.Store"): lambda _: {"ids": np.arange(3), "grads": np.ones((3, 16))},

@@ -36,6 +36,20 @@ class ScoreOptions(TypedDict, total=False):
     threads: int | None
 
 
+class RecommendOptions(TypedDict, total=False):
+    decimal: str | None
+    device: Any
+    device_memory: str | int | None
+    encoding: str | None
+    header: bool | None
+    memory: str | int | None
+    precision: str | None
+    quotes: bool | None
+    separator: str | None
+    spill_dir: str | PathLike[str] | None
+    threads: int | None
+
+
 class InspectOptions(TypedDict, total=False):
     batch_size: int
     cache: bool | str | int
@@ -97,6 +111,7 @@ class ReviseOptions(TypedDict, total=False):
     min_count: int | None
     model: str | None
     negative_rate: float | None
+    negatives: int | None
     optimizer: str | None
     rank: int | None
     row_decay: float | None
@@ -110,6 +125,7 @@ class ReviseOptions(TypedDict, total=False):
     table_optimizer: str | None
     tables: dict[str, dict[str, Any]] | None
     task_experts: int | None
+    temperature: float | None
     towers: Sequence[int] | None
 
 
@@ -172,6 +188,7 @@ class TrainOptions(TypedDict, total=False):
     model: str | None
     monitor: str | None
     negative_rate: float | None
+    negatives: int | None
     optimizer: str | None
     patience: int | None
     plateau_factor: float | None
@@ -202,9 +219,11 @@ class TrainOptions(TypedDict, total=False):
     tables: dict[str, dict[str, Any]] | None
     task: Literal["binary", "regression", "multiclass"] | None
     task_experts: int | None
+    temperature: float | None
     threads: int | None
     threshold: float | None
     time: str | None
+    time_format: str | None
     towers: Sequence[int] | None
     user: str | None
     warmup_steps: int | None

@@ -13,6 +13,8 @@ METRICS = {
     "accuracy": "accuracy",
     "rmse": "RMSE",
     "calibration": "calibration",
+    "recall": "recall",
+    "ndcg": "NDCG",
 }
 
 

@@ -37,6 +37,7 @@ def _train(call: Call) -> None:
     shown += ["fetched_ahead_rate"] * (result["hit_rate"] < 1)
     shown += ["disk_wait_seconds", "skipped_rows", "damaged_files", "unmatched", "best_step"]
     shown += [*METRICS, "labels"]
+    shown += ["coverage", "popularity"]
     if et.rank() == 0:
         report(result, call.json, shown)
 
@@ -120,6 +121,8 @@ COMMANDS = {
         ("evaluate", "Measure AUC, log loss and more.", _evaluate),
         ("explain", "Show which columns a model relies on.", _explain),
         ("predict", "Score each row, in input order.", _reporting("predict", verbose=True)),
+        ("recommend", "List each user's top items.", _reporting("recommend", verbose=True)),
+        ("similar", "List each item's nearest ones.", _reporting("similar", verbose=True)),
         ("export", "Write a model for serving.", _export),
         ("inspect", "Describe a model, a store or data.", _inspect),
         ("check", "Test this installation.", _reporting("check")),

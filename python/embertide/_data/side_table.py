@@ -50,7 +50,7 @@ class SideTable:
         self._batches = []
         for number in range(file.num_record_batches):
             self._batches.append(file.get_batch(number))
-            self._unmap()
+            self.release()
         self.table = pa.Table.from_batches(self._batches, file.schema)
         self.name: str = file.schema.names[0]
         self.keys: Keys = np.frombuffer(whole, np.uint64, len(self.table), size + -size % 8)
@@ -59,9 +59,9 @@ class SideTable:
         self._first_keys = np.empty(len(self._batches), np.uint64)
         for number in range(len(self._batches)):
             self._first_keys[number] = self._batch_keys(number)[0]
-            self._unmap()
+            self.release()
 
-    def _unmap(self) -> None:
+    def release(self) -> None:
         """Mapped pages count against a budget."""
         if self._mapping is not None:
             _core.unmap_pages(self._mapping)
@@ -96,9 +96,27 @@ class SideTable:
             for number, batch in enumerate(self._batches):
                 arrays = [extract(batch.column(leaf.path[0]), leaf) for leaf in columns.values()]
                 yield pa.record_batch([*arrays, pa.array(self._batch_keys(number))], [*columns, ""])
-                self._unmap()
+                self.release()
 
         return self._written(lambda file: _write_batches(batches(), file))
+
+    @classmethod
+    def of_sorted(cls, batches: Iterator[pa.RecordBatch], rows: int) -> Self:
+        """Their first column holds rising keys. The file has `rows` in each of its batches."""
+
+        def even() -> Iterator[pa.RecordBatch]:
+            held: list[pa.RecordBatch] = []
+            for batch in batches:
+                held.append(batch.append_column("", batch.column(0)))
+                if sum(map(len, held)) >= rows:
+                    whole = pa.concat_batches(held)
+                    starts = range(0, len(whole) + 1, rows)
+                    yield from (whole[start : start + rows] for start in starts[:-1])
+                    held = [whole[starts[-1] :]]
+            if any(map(len, held)):
+                yield pa.concat_batches(held)
+
+        return cls._written(lambda file: _write_batches(even(), file))
 
     @classmethod
     def _written(cls, write: Callable[[IO[bytes]], object]) -> Self:
@@ -146,7 +164,7 @@ class SideTable:
                 hits.append(own[within] == part)
                 batch = self._batches[number].select(columns)
                 parts.append(batch.take(pa.array(within, mask=~hits[-1])))
-                self._unmap()
+                self.release()
         return pa.concat_batches(parts).take(back), np.concatenate(hits)[back]
 
     def find(self, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:

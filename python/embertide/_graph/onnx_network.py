@@ -29,9 +29,10 @@ def write_network(
         raise ValueError("the network is beyond the limit of 2 GB for an ONNX file")
     schema = Schema(definition["schema"])
     parts = inner(graph_of(schema, definition))
-    given = [parts.tensors[each["name"]] for each in parts.inputs]
+    given = [parts.tensors[x["name"]] for x in parts.inputs if x["type"] != "targets"]
+    scored = not inner(schema).of_events  # or the last layer is a loss
     net = Onnx(given, parameters)
-    for layer in parts.layers:
+    for layer in parts.layers if scored else parts.layers[:-1]:
         net.add(layer, LAYER_TYPES[layer["type"]].onnx, parts.tensors[layer["name"]])
     inputs = [
         _floats(x.name, f"{x.ragged}.ids" if x.ragged else "batch", x.width) for x in given
@@ -39,9 +40,11 @@ def write_network(
         helper.make_tensor_value_info(f"{name}.lengths", onnx.TensorProto.INT64, ["batch"])
         for name in dict.fromkeys(x.ragged for x in given if x.ragged)
     ]
-    scores = _scores(net, parts, inner(schema).negative_rate)
-    net.nodes.append(Node("Concat", scores, "scores", {"axis": 1}))
-    outputs = [_floats("scores", "batch", parts.output_width)]
+    outputs = []
+    if scored:
+        scores = _scores(net, parts, inner(schema).negative_rate)
+        net.nodes.append(Node("Concat", scores, "scores", {"axis": 1}))
+        outputs.append(_floats("scores", "batch", parts.output_width))
     for name, x in parts.named.items():
         net.nodes.append(Node("Identity", [net.values[x.name]], f"{name}.output", {}))
         outputs.append(_floats(f"{name}.output", "batch", *x.dims))
@@ -59,7 +62,8 @@ def write_network(
     )
     with replacing(out) as draft:
         onnx.save_model(model, draft, format="protobuf")
-    return {"kind": "onnx", "path": out, "inputs": names, "outputs": list(schema.outputs)}
+    shown = list(schema.outputs if scored else parts.named)
+    return {"kind": "onnx", "path": out, "inputs": names, "outputs": shown}
 
 
 def _floats(name: str, *shape: str | int) -> onnx.ValueInfoProto:

@@ -77,6 +77,10 @@ class Parts:
         settings = {"feature": feature, "table": table, "weighted": bool(weighted)}
         return self._add_input("sequence", name, self.tables[table]["dim"], feature, **settings)
 
+    def add_targets(self, name: str) -> Tensor:
+        """What a `Catalogue` tells a softmax over the batch."""
+        return self._add_input("targets", name, _core.Catalogue.target_width)
+
     def _add_input(
         self, kind: str, name: str | None, width: int, ragged: str = "", /, **settings: Any
     ) -> Tensor:
@@ -111,6 +115,7 @@ class Parts:
     def stored(self) -> dict[str, list[Entry]]:
         """Once there is an output, without what does not lead to it."""
         used = self.leading_to(self.output) if self.output else set(self.tensors)
+        used |= {x.name for x in self.named.values()}
         inputs = [each for each in self.inputs if each["name"] in used]
         tables = {field.get("table") for each in inputs for field in each.get("fields", [each])}
         named = [{"type": "output", "name": n, "inputs": [x.name]} for n, x in self.named.items()]
@@ -129,9 +134,11 @@ class Parts:
                 "initializer": table.get("initializer", as_json(ROW_INITIALIZER)),
             }
         for each in stored["inputs"]:
-            one_of("an input's type", each["type"], "dense", "bags", "sequence")
+            one_of("an input's type", each["type"], "dense", "bags", "sequence", "targets")
             if each["type"] == "dense":
                 self.add_dense(each["name"], each["features"])
+            elif each["type"] == "targets":
+                self.add_targets(each["name"])
             elif each["type"] == "bags":
                 self.add_bags(each["name"], each["fields"])
             else:

@@ -39,7 +39,7 @@ def checkpoints(folder: PathLike) -> list[str]:
     return [path for path in _numbered(folder) if is_saved(path)]
 
 
-def _remove(checkpoint: str) -> None:
+def remove_saved(checkpoint: str) -> None:
     """The manifest goes first, so that what a kill leaves of it is never taken for whole."""
     with contextlib.suppress(FileNotFoundError):
         os.remove(os.path.join(checkpoint, MANIFEST))
@@ -102,17 +102,17 @@ class CheckpointFolder:
         self._own = [*self._own, path][-KEPT:]
         for checkpoint in earlier:
             if self._leads and checkpoint not in self._own:
-                _remove(checkpoint)
+                remove_saved(checkpoint)
         return path
 
     def clear(self) -> None:
         for checkpoint in _numbered(self._folder) if self._leads else ():
-            _remove(checkpoint)
+            remove_saved(checkpoint)
 
     def _remove_broken(self) -> None:
         for checkpoint in _numbered(self._folder):
             if not is_saved(checkpoint):
-                _remove(checkpoint)
+                remove_saved(checkpoint)
 
 
 def model_folder(folder: PathLike) -> str:

@@ -77,6 +77,8 @@ def build(graph: Graph, kind: str, default: Optimizer, options: ModelOptions) ->
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"optimizer must be one such as embertide.Adam(), not {optimizer!r}")
     parts = inner(graph).stored()
+    if inner(graph.schema).of_events and all(x["type"] != "targets" for x in parts["inputs"]):
+        raise ValueError("the schema of Events is for TwoTower or SASRec; to rank, use a Dataset")
     special = _by_table(options.get("tables") or {}, [table["name"] for table in parts["tables"]])
     tables = []
     for table in parts["tables"]:

@@ -14,8 +14,9 @@ from .._base.output import drafting
 from .._base.results import Result
 from .._base.signals import unwinding_on_signals
 from .._base.sizes import Bytes, Size, size_in_bytes
+from .._data.schema.schema import Schema
 from .checkpoints import manifest, model_folder
-from .parquet_tables import write_tables
+from .parquet_tables import write_parts, write_tables
 
 Rows: TypeAlias = Literal["fp32", "fp16", "int8"]
 Format: TypeAlias = Literal["embertide", "onnx", "parquet"]
@@ -75,7 +76,19 @@ def export(
     if saved.get("coding", "fp32") != "fp32":
         note("%s has %s rows, so the vectors have that precision", model, saved["coding"])
     with _as_export(folder, saved["kind"], target, sort_bytes) as source:
-        return Result(write_tables(source, saved["definition"]["tables"], os.fspath(out)))
+        result = write_tables(source, saved["definition"]["tables"], os.fspath(out))
+        if "events" in saved["definition"]["schema"]:
+            result["files"]["item_vectors"] = _write_item_vectors(source, saved, os.fspath(out))
+        return Result(result)
+
+
+def _write_item_vectors(export: str, saved: dict[str, Any], out: str) -> str:
+    from .retrieval.asking import Asking, Retriever, Towers
+
+    towers = Towers(_core.Predictor(export, 0), Schema(saved["definition"]["schema"]))
+    path = os.path.join(out, "item_vectors.parquet")
+    write_parts(path, Asking(Retriever(towers), {}).item_vectors())
+    return path
 
 
 def _sort_bytes(memory: Size | None, process_memory: Size | None) -> int:

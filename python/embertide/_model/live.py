@@ -19,7 +19,7 @@ from .._dist.group import by_leader, gathered
 from .._tables.device import Device
 from .._tables.link import Link
 from .._tables.store import Store
-from .fit.training import Plan, Training
+from .fit.training import Holdout, Plan, Training
 from .scoring import Scoring
 
 
@@ -87,6 +87,10 @@ class LiveModel:
             holdout = self.scoring(
                 held, labelled=True, verbose=plan.verbose, group=plan.recipe.group
             )
+        return self.run(training, holdout)
+
+    def run(self, training: Training, holdout: Holdout | None) -> dict[str, Any]:
+        """Its result, and how the store fared."""
         before = self.store.stats()
         result = training.run(holdout)
         after = self.store.stats()
@@ -103,6 +107,11 @@ class LiveModel:
             "fetched_ahead_rate": spent["fetched_ahead"] / (spent["disk_hits"] or 1),
             "disk_wait_seconds": spent["disk_wait_seconds"] / len(every),
         }
+
+    def room_to_sort(self) -> dict[str, Any]:
+        """Events are sorted beside the tables, in a quarter as much memory."""
+        memory = self.link.memory and size_in_bytes(self.link.memory) // 4
+        return {"memory": memory, "threads": self.link.core.threads, "folder": self.link.path}
 
     def dataset(self, data: object) -> Dataset:
         if not isinstance(data, Dataset):

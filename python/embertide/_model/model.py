@@ -3,14 +3,14 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from typing import Any, ClassVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arguments import PathLike, absolute
-from .._base.face import Face, around
+from .._base.face import Face, around, inner
 from .._base.keywords import FitOptions
 from .._base.messages import note
 from .._base.options import arguments, checked, declared
@@ -32,13 +32,17 @@ from .fit.recipe import Recipe
 from .fit.training import Callback, Plan
 from .live import LiveModel
 from .pickles import packed, unpacked
+from .retrieval.face import History, Recommends, TopK, evaluate_events
+
+if TYPE_CHECKING:
+    from .retrieval.asking import Asking
 
 # By kind, each ready-made model and its default optimizer.
 READY_MADE: dict[str, tuple[type["Model"], Optimizer]] = {}
 DEFAULT_OPTIMIZER = Adam()
 
 
-class Model(Face[LiveModel], Settled):
+class Model(Face[LiveModel], Recommends, Settled):
     """A graph with weights and tables. `embertide.models` has ready-made ones.
 
     `optimizer` trains the network, and the tables unless there is a `table_optimizer`. `tables`
@@ -115,7 +119,7 @@ class Model(Face[LiveModel], Settled):
         self,
         data: object,
         eval: object = None,
-        epochs: int = Plan.epochs,
+        epochs: int | None = None,
         *,
         holdout: float | None = None,
         max_steps: int | None = None,
@@ -130,6 +134,8 @@ class Model(Face[LiveModel], Settled):
     ) -> dict[str, Any]:
         """Trains on from the model's present state, and evaluates after each epoch.
 
+        Without `epochs` it takes one, but a model that recommends, from `Events`, stops early.
+
         It evaluates on `eval`, or on a `holdout` fraction of the data. With `checkpoint_dir` it
         saves a checkpoint every `checkpoint_every` steps, and before it stops for SIGTERM or
         Ctrl-C. With `resume` it goes on where the model's last `fit` stopped.
@@ -142,12 +148,17 @@ class Model(Face[LiveModel], Settled):
         """
         if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
             raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}")
-        steered = Recipe(**arguments(Recipe, recipe))
-        plan = Plan(epochs, max_steps, log_dir, log_every, checkpoint_every, resume, steered)
+        steered, count = (
+            Recipe(**arguments(Recipe, recipe)),
+            Plan.epochs if epochs is None else epochs,
+        )
+        plan = Plan(count, max_steps, log_dir, log_every, checkpoint_every, resume, steered)
         plan.callbacks, plan.verbose = callbacks, verbose
         if checkpoint_every is not None and checkpoint_dir is None:
             raise ValueError("checkpoint_every needs a checkpoint_dir")
         if holdout is not None:
+            if inner(self.schema).of_events:
+                raise ValueError("a model that recommends holds out each user's last event itself")
             if eval is not None:
                 raise ValueError("fit takes eval or holdout, not both")
             data, eval = self._inner.dataset(data).split(holdout)
@@ -156,6 +167,10 @@ class Model(Face[LiveModel], Settled):
                 plan.checkpoints = stack.enter_context(
                     CheckpointFolder(checkpoint_dir, self._inner.group)
                 )
+            if inner(self.schema).of_events:
+                from .retrieval.fitting import EventsFit
+
+                return EventsFit(self._inner, data, plan).run(epochs, eval, checkpoint_dir)
             if plan.recipe.patience is not None:
                 plan.best_folder = self._inner.best_folder(checkpoint_dir, stack)
             result = self._inner.fit(data, eval, plan)
@@ -173,6 +188,8 @@ class Model(Face[LiveModel], Settled):
         max_segments: int = MAX_SEGMENTS,
         baseline: object = None,
         columns: bool = False,
+        history: History = None,
+        k: TopK | None = None,
         verbose: bool = False,
     ) -> dict[str, Any]:
         """Returns `rows` and the metrics that suit the label, such as `auc` and `logloss`.
@@ -184,8 +201,19 @@ class Model(Face[LiveModel], Settled):
         values. `baseline` is a `Model`, a `Predictor` or a folder, and adds its metrics and each
         one's `difference`, with a paired 95% interval. `columns` adds each column's shares of
         missing values and unknown ids, here and in training.
+
+        A model that recommends takes later events, and gives `recall`, `ndcg` and `coverage` of the
+        top `k`, by default 10, and those of `popularity`. The users' `history` is by default that
+        of training.
         """
-        return evaluate(self, data, Questions(group, by, max_segments, baseline, columns, verbose))
+        asked = Questions(group, by, max_segments, baseline, columns, verbose)
+        return evaluate_events(self, data, history, k, asked) or evaluate(self, data, asked)
+
+    def _asking(self) -> "Asking":
+        from .retrieval.asking import Asking, Retriever, Towers
+
+        live = self._inner
+        return Asking(Retriever(Towers(live.core, live.schema)), live.room_to_sort())
 
     def predict(
         self, data: object, *, output: str | None = None, verbose: bool = False

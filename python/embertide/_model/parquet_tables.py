@@ -1,6 +1,8 @@
 """Writes an export's tables as Parquet, in the form that `TableOptions(pretrained=)` reads."""
 
+import itertools
 import os
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -33,3 +35,12 @@ def write_tables(export: str, tables: list[dict[str, Any]], out: str) -> dict[st
                 writer.write_table(pa.table([part[0].view(np.int64), vectors], schema=schema))
                 total += len(vectors)
     return {"kind": "parquet", "path": out, "keys": total, "files": files}
+
+
+def write_parts(path: str, parts: Iterator[pa.Table]) -> None:
+    import pyarrow.parquet as pq
+
+    first = next(parts)
+    with replacing(path) as draft, pq.ParquetWriter(draft, first.schema) as writer:
+        for part in itertools.chain([first], parts):
+            writer.write_table(part)

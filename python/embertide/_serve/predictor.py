@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +25,12 @@ from .._model.analysis.evaluation import MAX_SEGMENTS, Questions, evaluate
 from .._model.analysis.subject import Subject
 from .._model.display import definition_text, layers_grid
 from .._model.pickles import packed, unpacked
+from .._model.retrieval.face import History, Recommends, TopK, evaluate_events
 from .._model.scoring import find_output
 from .._model.unknown_ids import UnknownIds
+
+if TYPE_CHECKING:
+    from .._model.retrieval.asking import Asking, Retriever
 
 COUNTED_ROWS = _core.Predictor.counted_rows
 LARGE_REQUEST = 256
@@ -34,13 +38,13 @@ NOTHING: dict[str, Any] = {}
 # What a predictor has from its folder, and a pickle need not repeat.
 _OPENED = (
     *("_inner", "_schema", "_columns", "_lists", "_holds_lists", "_unknown", "_counted"),
-    "_supplier",
+    *("_supplier", "_retriever"),
 )
 
 _Result = TypeVar("_Result")
 
 
-class Predictor(Face[_core.Predictor], Settled):
+class Predictor(Face[_core.Predictor], Recommends, Settled):
     """Opens what `export` wrote, at once and at any size: rows are read as requests need them.
 
     Any number of threads may use it. `threads` share the work of one large request.
@@ -54,6 +58,7 @@ class Predictor(Face[_core.Predictor], Settled):
         self._holds_lists = bytes(name in self._lists for name in self._columns)
         self._unknown = UnknownIds(self._inner.definition)
         self._counted = 0  # rows
+        self._retriever: tuple[str, Retriever] | None = None  # and its revision
         self._supplier = self._new_supplier()
 
     @classmethod
@@ -120,6 +125,8 @@ class Predictor(Face[_core.Predictor], Settled):
         lengths = {
             f"{name}.lengths": np.diff(np.array(each, np.int64)) for name, each in offsets.items()
         }
+        if inner(self._schema).of_events:
+            del values["targets"]  # which only training has
         return {**values, **lengths}
 
     def evaluate(
@@ -131,10 +138,22 @@ class Predictor(Face[_core.Predictor], Settled):
         max_segments: int = MAX_SEGMENTS,
         baseline: object = None,
         columns: bool = False,
+        history: History = None,
+        k: TopK | None = None,
         verbose: bool = False,
     ) -> dict[str, Any]:
         """As `Model.evaluate`."""
-        return evaluate(self, data, Questions(group, by, max_segments, baseline, columns, verbose))
+        asked = Questions(group, by, max_segments, baseline, columns, verbose)
+        return evaluate_events(self, data, history, k, asked) or evaluate(self, data, asked)
+
+    def _asking(self) -> "Asking":
+        """The items' vectors are kept until the next delta."""
+        from .._model.retrieval.asking import Asking, Retriever, Towers
+
+        if (kept := self._retriever) is None or kept[0] != self._inner.revision():
+            still = self._inner.twin()
+            self._retriever = kept = still.revision(), Retriever(Towers(still, self._schema))
+        return Asking(kept[1], {"threads": self._inner.threads})
 
     def apply(self, delta: PathLike) -> None:
         """Each request sees the model before the delta or after it. A refusal changes nothing."""

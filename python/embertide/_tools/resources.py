@@ -74,7 +74,26 @@ class Resources:
         )
         if budget:
             budget.outside += held
-        model = make(
+        model = self._made(make, budget)
+        if budget:
+            network = inner(model).core.network_bytes(data.batch_size)
+            inner(model).link.core.reserve(budget.outside + network, data.batch_size)
+        return model
+
+    def open_for_events(self, make: Callable[..., Model]) -> Model:
+        """Events are sorted while the model is open, so the store leaves room for that."""
+        if not self.memory:
+            return self._made(make, None)
+        budget = ProcessBudget(self.memory)
+        sorting = SORT_BYTES + self.room_to_sort()["memory"]
+        budget.outside = _core.resident_memory() + DECODER_BYTES + sorting
+        return self._made(make, budget)
+
+    def room_to_sort(self) -> dict[str, int]:
+        return {"memory": self.memory // 4} if self.memory else {}
+
+    def _made(self, make: Callable[..., Model], budget: ProcessBudget | None) -> Model:
+        return make(
             memory=budget,
             path=self.spill_dir,
             threads=self.threads,
@@ -82,10 +101,6 @@ class Resources:
             device_memory=self.device.memory,
             precision=self.device.precision,
         )
-        if budget:
-            network = inner(model).core.network_bytes(data.batch_size)
-            inner(model).link.core.reserve(budget.outside + network, data.batch_size)
-        return model
 
 
 def process_budget(

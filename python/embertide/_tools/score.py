@@ -9,7 +9,7 @@ import pyarrow as pa
 from .._base.arguments import PathLike
 from .._base.face import inner
 from .._base.keywords import ScoreOptions
-from .._base.options import Option, Path, checked
+from .._base.options import Option, Path, Whole, checked
 from .._base.results import Result
 from .._data.formats.files import check_not_input
 from .._data.formats.options import SkipBadRows, Sources
@@ -25,7 +25,9 @@ from .._model.analysis.evaluation import (
     WithColumns,
 )
 from .._model.analysis.subject import Subject
+from .._model.checkpoints import manifest, model_folder
 from .._model.fit.recipe import GroupColumn
+from .._model.retrieval.face import MOST_K, History
 from .opening import OPTIONS, Opening, Saved
 from .scores_file import is_csv, write_scores
 
@@ -40,11 +42,20 @@ def evaluate(
     max_segments: MaxSegments = MAX_SEGMENTS,
     baseline: Other = None,
     columns: WithColumns = False,
+    history: History = None,
+    k: Annotated[int | None, Whole("to judge the top of (default: 10)", "K", most=MOST_K)] = None,
     skip_bad_rows: SkipBadRows = False,
     verbose: bool = False,
     **options: Unpack[ScoreOptions],
 ) -> dict[str, Any]:
     """`Model.evaluate`, of a saved model, a checkpoint or an export."""
+    if "events" in manifest(model_folder(model)).get("definition", {}).get("schema", ()):
+        from .recommend import opened
+
+        asked = Questions(group, by, max_segments, baseline, columns, verbose)
+        return opened(model, options, skip_bad_rows).evaluate(data, history or None, k, asked)
+    if history or k:
+        raise ValueError("--history and --k are for a two_tower or sasrec model")
     opening = Opening(model, data, options, skip_bad_rows=skip_bad_rows)
     if isinstance(baseline, str | os.PathLike):
         baseline = opening.beside(baseline)

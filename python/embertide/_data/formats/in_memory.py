@@ -23,6 +23,8 @@ _SINGLE = (
 
 def split_of(given: Any) -> Split | None:
     """None for anything that is not data in memory."""
+    if isinstance(given, Split):
+        return given
     if is_series(given):
         raise TypeError("a Series is no table; one row of a frame is frame.iloc[[row]]")
     if is_table(given):

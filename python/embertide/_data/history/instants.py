@@ -8,7 +8,7 @@ from ... import _core
 from ..formats.leaves import single_values
 from ..schema.sample import ColumnSample, is_text
 
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FINER_COUNTS = [1e11, 1e14, 1e17]  # from which the engine counts milliseconds, and so on
 
 
@@ -21,17 +21,17 @@ def instants(
     numbers = ColumnSample([(array, rules)]).row_numbers()
     fractions = np.zeros(len(array))
     if pa.types.is_timestamp(array.type):
-        ticks = _TICKS[array.type.unit]
+        ticks = TICKS[array.type.unit]
         fractions = array.cast(pa.int64()).fill_null(0).to_numpy() % ticks / ticks
     elif not format:
         units = 1000.0 ** np.searchsorted(_FINER_COUNTS, np.abs(numbers), "right")
         fractions = np.where(np.isfinite(numbers), numbers / units - seconds, 0).clip(0, 1)
     if is_text(array.type) and np.isinf(numbers).any():
-        fractions += _written_fractions(array)
+        fractions += written_fractions(array)
     return seconds * 1e6 + np.round(fractions * 1e6), np.isnan(seconds) & ~np.isnan(numbers)
 
 
-def _written_fractions(array: pa.Array) -> NDArray[np.float64]:
+def written_fractions(array: pa.Array) -> NDArray[np.float64]:
     import pyarrow.compute as pc
 
     digits = pc.struct_field(pc.extract_regex(array, r":\d\d:\d\d[.,](?P<digits>\d{1,9})"), [0])

@@ -60,6 +60,11 @@ class Data:
         return None if self.given_share else current()
 
     @property
+    def batch_rows(self) -> int:
+        """About how many of what a run counts as rows are in a batch."""
+        return self.batch_size
+
+    @property
     def share(self) -> dict[str, Any]:
         group = self.group
         return {"rank": group.rank, "ranks": group.size} if group else self.given_share

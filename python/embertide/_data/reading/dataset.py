@@ -68,8 +68,10 @@ class Dataset(Face[Data], Settled):
         features: Annotated[Sequence[Feature | Label], Option(flag=False)] = (),
         weight: Annotated[str | None, Text("weighs each row's loss", "COL")] = None,
         join: Joined = None,
-        user: Annotated[str | None, Text("whose events make a history", "COL")] = None,
-        item: Annotated[str | None, Text("what a history lists", "COL")] = None,
+        user: Annotated[str | None, Text("whose events they are", "COL")] = None,
+        item: Annotated[
+            str | None, Text("what is recommended, or listed in a history", "COL")
+        ] = None,
         time: Annotated[str | None, Text("what orders the events", "COL")] = None,
         history_length: Annotated[
             int | None, Whole(f"its most items (default: {DEFAULT_LENGTH})", most=MOST_LENGTH)

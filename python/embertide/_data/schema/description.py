@@ -39,6 +39,11 @@ class Description:
         read = found and any(each.get("column") == found["column"] for each in self.sparse)
         return found if read else None
 
+    @property
+    def of_events(self) -> bool:
+        """Whether it is for a model that recommends."""
+        return "events" in self.settings
+
     def names(self, role: str) -> tuple[str, ...]:
         return tuple(feature["name"] for feature in self.settings[role])
 

@@ -10,7 +10,7 @@ from .base import MAX_WIDTH, Builder, Name, layer_type
 
 class Sequences(Builder):
     def position(self, along: Tensor, length: int, *, name: Name = None) -> Tensor:
-        """For each row of `along`, a 1 at its place among `length` zeros. Later rows share the last.
+        """For each row of `along`, a 1 at its place among `length` zeros. Later ones share one.
 
         A `linear` without a bias turns that into a learned vector for each place.
         """

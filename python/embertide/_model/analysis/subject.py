@@ -42,10 +42,15 @@ class Subject:
             else:
                 behind = LiveModel.loaded(folder, None, None, CPU, threads or None)
         if isinstance(behind, LiveModel):
-            return cls(behind.core, behind.schema, behind)
-        if isinstance(behind, _core.Predictor):
-            return cls(behind, Schema(json.loads(behind.definition())["schema"]))
-        raise TypeError(f"{name} must be a Model, a Predictor or a folder, not {repr(given)[:60]}")
+            found = cls(behind.core, behind.schema, behind)
+        elif isinstance(behind, _core.Predictor):
+            found = cls(behind, Schema(json.loads(behind.definition())["schema"]))
+        else:
+            wanted = "a Model, a Predictor or a folder"
+            raise TypeError(f"{name} must be {wanted}, not {repr(given)[:60]}")
+        if inner(found.schema).of_events:
+            raise ValueError(f"the {name} recommends items, and gives no score for a row")
+        return found
 
     @property
     def job(self) -> Group | None:

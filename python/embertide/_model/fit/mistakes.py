@@ -39,6 +39,8 @@ def label_mistakes(
 ) -> Iterator[str]:
     """`tally` is the engine's, of one epoch. It is collective."""
     labels = inner(schema).labels
+    if inner(schema).of_events:
+        return
     every = np.array(gathered(group, tally.tolist()) if group else [tally])
     every = every.reshape(len(every), -1, len(labels), 5)
     parts = [every[..., :3].sum(0), every[..., 3:4].min(0), every[..., 4:].max(0)]

@@ -7,6 +7,7 @@ from ..._base.arguments import LEAST_POSITIVE
 from ..._base.options import Choice, Real, Text, Whole, check_fields
 
 HIGHER_IS_BETTER = {"auc": True, "gauc": True, "accuracy": True, "logloss": False, "rmse": False}
+HIGHER_IS_BETTER |= {"recall": True, "ndcg": True}
 
 GroupColumn: TypeAlias = Annotated[
     str | None, Text("also measure the AUC within its values", "COL")

@@ -6,7 +6,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Protocol, TypeAlias
 
 from ... import _core
 from ..._base.arguments import PathLike
@@ -23,7 +23,7 @@ from ..._dist.group import Group, gathered
 from ..._graph.units import loss_unit
 from ..checkpoints import CheckpointFolder
 from ..record import Record
-from ..scoring import Scoring, described
+from ..scoring import described
 from .history import History, finite
 from .job import Job, Untold
 from .mistakes import label_mistakes, new_columns
@@ -37,6 +37,10 @@ FEW_ROWS = 100
 _TARGETS = _core.Targets.weighted_labels
 
 Callback: TypeAlias = Callable[[dict[str, Any]], bool | None]
+
+
+class Holdout(Protocol):
+    def evaluate(self, between_batches: Callable[[], None], /) -> dict[str, Any]: ...
 
 
 @dataclasses.dataclass
@@ -55,6 +59,7 @@ class Plan:
     recipe: Recipe = dataclasses.field(default_factory=Recipe)
     checkpoints: CheckpointFolder | None = None
     best_folder: str | None = None  # where early stopping keeps the best model
+    judges_its_end: bool = True  # even within an epoch, which an unbroken run would not
     callbacks: Sequence[Callback] = ()
     verbose: bool = False
     # Given the job and its rows in an epoch, often, and before the steps double. True ends the run.
@@ -100,7 +105,7 @@ class Training:
         if plan.resume and "job" in saved:
             self._resume(saved)
         data.leave_with(model, schema)
-        epoch_steps = self._epoch_rows // (data.batch_size * plan.recipe.accumulate)
+        epoch_steps = self._epoch_rows // (data.batch_rows * plan.recipe.accumulate)
         again = "job" in saved and self._job.has_data_of(saved["job"])
         self._kept = Record(model, min(epoch_steps, plan.last_step), self._job.steps > 0, again)
         self._job.decay_steps = self._job.decay_steps or self._decay_steps()
@@ -112,7 +117,7 @@ class Training:
         self._listened_to = any(gathered(group, bool(plan.callbacks or plan.log_dir is not None)))
         self._history: History | None = None
         self._note = Notes()
-        self._holdout: Scoring | None = None
+        self._holdout: Holdout | None = None
         self._scores: dict[str, Any] | None = None
         self._seconds = 0.0
         self._stop = StopRequest()
@@ -145,7 +150,7 @@ class Training:
             steps = plan.epochs * math.ceil(batches / recipe.accumulate)
         return max(steps - recipe.warmup_steps, 1)
 
-    def run(self, holdout: Scoring | None) -> dict[str, Any]:
+    def run(self, holdout: Holdout | None) -> dict[str, Any]:
         job, plan = self._job, self._plan
         self._holdout = holdout
         if holdout is None and (names := plan.recipe.needs_evaluation()):
@@ -227,7 +232,7 @@ class Training:
         bookmarks = self._position.bookmarks(job.epoch)
         order = self._data.read_order(self._schema, job.epoch, job.epoch_batches, bookmarks)
         first_row = job.epoch_rows
-        most_rows = (plan.last_step - job.steps) * self._data.batch_size * plan.recipe.accumulate
+        most_rows = (plan.last_step - job.steps) * self._data.batch_rows * plan.recipe.accumulate
         periods: dict[Callable[[], object], int] = {
             self._log_training: plan.log_every if self._listened_to else NO_LIMIT,
             self._evaluate_midway: plan.recipe.eval_every or NO_LIMIT,
@@ -322,7 +327,8 @@ class Training:
             self._kept.add_evaluation(job.steps, self._scores)
             self._tell("eval", self._scores)
         job.evaluated_step, job.evaluation_due = job.steps, False
-        if fresh and plan.recipe.watches:
+        cut_short = job.epoch_rows and job.steps % (plan.recipe.eval_every or NO_LIMIT)
+        if fresh and plan.recipe.watches and (plan.judges_its_end or not cut_short):
             self._judge(self._scores)
         return self._scores
 

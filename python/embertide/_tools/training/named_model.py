@@ -18,16 +18,18 @@ from ..._tables.settings import as_json
 from ..._tables.table import Retention, RowType
 from .job_file import table_choices
 
-MODELS = {name: kind for name, (kind, _) in READY_MADE.items()}
+RECOMMENDERS = ("two_tower", "sasrec")
+_KINDS = {name: kind for name, (kind, _) in READY_MADE.items()}
+MODELS = {name: kind for name, kind in _KINDS.items() if name not in RECOMMENDERS}  # which rank
 
 
 class _ModelName(Option):
     def check(self, name: str, value: Any) -> str:
-        if (text := str(value)).lower() in MODELS:
+        if (text := str(value)).lower() in _KINDS:
             return text.lower()
         if text.endswith(".json") or os.path.isfile(text):
             return text
-        raise ValueError(f"{text!r} is neither a graph's file nor one of {', '.join(MODELS)}")
+        raise ValueError(f"{text!r} is neither a graph's file nor one of {', '.join(_KINDS)}")
 
 
 class _OptimizerName(Choice):
@@ -47,7 +49,7 @@ def _optimizer_name(help: str) -> Option:
 @dataclasses.dataclass(repr=False, eq=False)
 class Naming:
     model: Annotated[
-        str, _ModelName(f"{', '.join(MODELS)} or GRAPH.json", "NAME", section="model")
+        str, _ModelName(f"{', '.join(_KINDS)} or GRAPH.json", "NAME", section="model")
     ] = "dcn"
     tables: Annotated[dict[str, dict[str, Any]] | None, _Tables(flag=False)] = None
     rows: RowType = "fp32"
@@ -61,7 +63,7 @@ class Naming:
 
 
 def _shape(model: str) -> dict[str, Option]:
-    own = declared(MODELS.get(model, Model))
+    own = declared(_KINDS.get(model, Model))
     return own | declared(Tower) if "hidden" in own else own
 
 
@@ -72,7 +74,7 @@ def _shared(takers: dict[str, Option]) -> Option:
     for model, each in takers.items():
         by_default[each.default].append(model)
     help = option.help
-    if len(takers) < len(MODELS) / 2:
+    if len(takers) < len(_KINDS) / 2:
         *firsts, last = takers
         whom = f"for {', '.join(firsts)}{' and ' * bool(firsts)}{last}"
         help = f"{whom} ({help})" if "default" in help else f"{whom}: {help}" if help else whom
@@ -83,7 +85,7 @@ def _shared(takers: dict[str, Option]) -> Option:
 
 def _model_options() -> dict[str, Option]:
     takers: dict[str, dict[str, Option]] = defaultdict(dict)
-    for model in MODELS:
+    for model in _KINDS:
         for name, option in _shape(model).items():
             takers[name][model] = option
     shapes = {name: _shared(each) for name, each in takers.items()}
@@ -101,8 +103,10 @@ def completed(given: Values) -> dict[str, Any]:
     for name in given.keys() - applying:
         raise ValueError(f"{flag(name)} does not apply to --model {model}")
     defaults = {name: each.accept(name, each.default) for name, each in applying.items()}
-    optimizer = as_json(READY_MADE[model][1] if model in MODELS else DEFAULT_OPTIMIZER)["type"]
-    return defaults | {"optimizer": optimizer, **given}
+    optimizer = as_json(READY_MADE[model][1] if model in _KINDS else DEFAULT_OPTIMIZER)
+    if model in RECOMMENDERS and given.get("optimizer", "adam") in ("adam", "rowwise_adam"):
+        defaults["lr"] = optimizer["lr"]
+    return defaults | {"optimizer": optimizer["type"], **given}
 
 
 def _optimizer(name: str, **settings: float | None) -> Optimizer:
@@ -145,9 +149,9 @@ def new_model(values: Values, schema: Schema, **options: Any) -> Model:
         )
         for name, own in (values["tables"] or {}).items()
     }
-    if values["model"] not in MODELS:
+    if values["model"] not in _KINDS:
         return Model(Graph.load(values["model"], schema), **options)
-    kind: Callable[..., Model] = MODELS[values["model"]]
+    kind: Callable[..., Model] = _KINDS[values["model"]]
     return kind(schema, **options)
 
 
@@ -158,7 +162,7 @@ def flags_of(saved: dict[str, Any]) -> dict[str, Any]:
     recorded = {name[2:].replace("-", "_"): v for name, v in settings.items() if name[:2] == "--"}
     recorded.pop("negative_rate", None)
     shown = {"optimizer": definition["optimizer"]["type"], "lr": definition["optimizer"]["lr"]}
-    shown |= {"model": definition["type"]} if definition["type"] in MODELS else {}
+    shown |= {"model": definition["type"]} if definition["type"] in _KINDS else {}
     if len(rows := {table.get("rows", "fp32") for table in definition["tables"]}) == 1:
         shown["rows"] = rows.pop()
     free = {x.get("table", x["name"]) for x in definition["schema"]["sparse"] if "dim" not in x}

@@ -6,19 +6,20 @@ from collections.abc import Collection, Sequence
 from typing import Annotated, Any, TypeAlias
 
 from ..._base.arguments import PathLike
-from ..._base.options import Commas, Option, Path, Values, Whole, arguments, declared, flag
+from ..._base.options import Commas, Option, Path, Text, Values, Whole, arguments, declared, flag
 from ..._data.formats.file_list import is_file_list
 from ..._data.formats.options import Sources, TextOptions
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.selection import terms
 from ..._dist.parallel import MOST_PROCESSES
+from ..._model.checkpoints import is_saved, manifest
 from ..._model.fit.recipe import Recipe
 from ..._model.fit.training import Plan
 from ..._tables.device import Device
 from ...features import Label
 from ..resources import Resources
 from .job_file import read_job_file
-from .named_model import MODEL_OPTIONS
+from .named_model import MODEL_OPTIONS, RECOMMENDERS
 
 Config: TypeAlias = Annotated[
     PathLike | None, Path("a job.toml of flags and features", "FILE", section="columns")
@@ -55,6 +56,9 @@ class Setup:
     freeze: Annotated[
         Sequence[str] | None, _Names("of that model, to keep as they are", "TABLES")
     ] = None
+    time_format: Annotated[
+        str | None, Text("of --time, for two_tower and sasrec", "FORMAT", section="columns")
+    ] = None
 
 
 OWNERS = (Setup, Dataset, Label, TextOptions, Dataset.split, Recipe, Plan, Resources, Device)
@@ -82,10 +86,25 @@ def job_values(command: str, given: Values, needed: Sequence[str] = ()) -> dict[
     # A data set with a file list names its own label.
     paths = [each for each in _listed(values.get("data")) if isinstance(each, str | os.PathLike)]
     has = {"DATA": "data" in values, "--label": labelled or any(map(is_file_list, paths))}
+    if recommends(values):
+        has = {"DATA": has["DATA"], "--user": values.get("user"), "--item": values.get("item")}
+    elif "time_format" in values:
+        raise ValueError("--time-format is for two_tower and sasrec; declare Hour with a format")
+    elif not has["--label"] and "user" in values:
+        has["--label (or --model sasrec)"] = has.pop("--label")
     has |= {flag(name): values.get(name) for name in needed}
     if absent := [name for name, value in has.items() if not value]:
         raise ValueError(f"{command} needs {' and '.join(absent)} (see embertide {command} --help)")
     return values
+
+
+def recommends(values: Values) -> bool:
+    """Whether the job trains such a model, new or saved."""
+    if "model" in values or values.get("label") or "init_from" not in values:
+        return values.get("model") in RECOMMENDERS
+    return is_saved(folder := values["init_from"]) and (
+        manifest(os.path.abspath(folder)).get("definition", {}).get("type") in RECOMMENDERS
+    )
 
 
 def with_labels(values: Values) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from ..._model.fit.recipe import Recipe
 from ..._model.fit.training import Plan
 from ..._model.model import Model, read_saved_model
 from ..resources import Resources
-from .options import JOB_OPTIONS, Config, job_values, with_labels
+from .options import JOB_OPTIONS, Config, job_values, recommends, with_labels
 from .start import Start, with_lost_columns
 
 _Work = Callable[..., dict[str, Any]]
@@ -77,6 +77,10 @@ def _check_out(folder: str, log_dir: PathLike | None) -> None:
 
 def _fit(values: Values, plan: Plan, out: str) -> dict[str, Any]:
     """The model ends with this call, so its spill folder is gone before `out` is unlocked."""
+    if recommends(values):
+        from .events_job import fit_events
+
+        return fit_events(values, plan, out)
     model, data, holdout = open_job(values, plan, plan.verbose)
     result = inner(model).fit(data, holdout, plan)
     if result.get("best_step", result["steps"]) == result["steps"]:
@@ -92,6 +96,8 @@ def plan_of(values: Values) -> Plan:
 
 def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset, Dataset | None]:
     """The model, its data, and the data to evaluate on."""
+    if recommends(values):
+        raise ValueError("this command does not take a model that recommends")
     resources = Resources.of(values)
     data, holdout = _datasets(with_labels(with_lost_columns(values)))
     start = Start(values, data, plan, verbose)

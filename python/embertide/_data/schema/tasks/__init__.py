@@ -7,6 +7,7 @@ from ...._base.messages import Notes
 from ....features import Label
 from ..sample import ColumnSample
 from .binary import Binary
+from .given import Given
 from .multiclass import Multiclass
 from .regression import Regression
 from .task import Task
@@ -15,6 +16,7 @@ TASKS: dict[str, type[Task]] = {
     "binary": Binary,
     "regression": Regression,
     "multiclass": Multiclass,
+    "given": Given,
 }
 
 

@@ -1,0 +1,1 @@
+"""Logs of which user chose which item, and when."""
