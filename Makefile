@@ -187,6 +187,7 @@ bench-large: install
 	$(BIN)/python benchmarks/one_large_table.py
 	$(BIN)/python benchmarks/resuming.py
 	$(BIN)/python benchmarks/many_events.py
+	$(BIN)/python benchmarks/spelling.py
 
 clean:
 	rm -rf build $(VENV)

@@ -90,6 +90,7 @@ void bind_retrieval(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_trace(nb::module_& module);
 void bind_export(nb::module_& module);
+void bind_spelling(nb::module_& module);
 void bind_predictor(nb::module_& module);
 void bind_scoring(nb::module_& module);
 

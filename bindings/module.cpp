@@ -57,6 +57,7 @@ NB_MODULE(_core, module) {
   embertide::bind_model(module);
   embertide::bind_trace(module);
   embertide::bind_export(module);
+  embertide::bind_spelling(module);
   embertide::bind_predictor(module);
   embertide::bind_scoring(module);
 }

@@ -176,6 +176,7 @@ class TrainOptions(TypedDict, total=False):
     init_from: str | PathLike[str] | None
     item: str | None
     join: Any
+    keep_spelling: bool | None
     l2: float | None
     label: Any
     levels: int | None

@@ -143,7 +143,10 @@ def load_rows(table: Table, source: object) -> None:
     )
     try:
         features: list[Ids | Number] = [Ids("key", name="key"), vector]
-        for batch in Dataset(source, None, 16384, features=features, shuffle=False, world_size=1):
+        data = Dataset(source, None, 16384, features=features, shuffle=False, world_size=1)
+        if "id" in (choices := inner(data).choices).select.names:
+            choices.roles["id"] = "ignored"  # an exported table's spellings
+        for batch in data:
             if (np.diff(batch.offsets("key")) != 1).any():
                 raise ValueError("each row must have one key")
             table.assign(batch.keys("key"), batch.values("vector"))

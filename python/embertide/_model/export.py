@@ -17,6 +17,7 @@ from .._base.sizes import Bytes, Size, size_in_bytes
 from .._data.schema.schema import Schema
 from .checkpoints import manifest, model_folder
 from .parquet_tables import write_parts, write_tables
+from .spelling import Speller, keeps_spelling
 
 Rows: TypeAlias = Literal["fp32", "fp16", "int8"]
 Format: TypeAlias = Literal["embertide", "onnx", "parquet"]
@@ -75,8 +76,9 @@ def export(
         return Result(_write_onnx(folder, saved["definition"], os.fspath(out)))
     if saved.get("coding", "fp32") != "fp32":
         note("%s has %s rows, so the vectors have that precision", model, saved["coding"])
+    speller = Speller(folder, saved["definition"]) if keeps_spelling(saved) else None
     with _as_export(folder, saved["kind"], target, sort_bytes) as source:
-        result = write_tables(source, saved["definition"]["tables"], os.fspath(out))
+        result = write_tables(source, saved["definition"]["tables"], os.fspath(out), speller)
         if "events" in saved["definition"]["schema"]:
             result["files"]["item_vectors"] = _write_item_vectors(source, saved, os.fspath(out))
         return Result(result)

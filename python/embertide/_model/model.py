@@ -129,6 +129,7 @@ class Model(Face[LiveModel], Recommends, Settled):
         callbacks: Sequence[Callback] = (),
         log_dir: PathLike | None = None,
         log_every: int = Plan.log_every,
+        keep_spelling: bool = False,
         verbose: bool = True,
         **recipe: Unpack[FitOptions],
     ) -> dict[str, Any]:
@@ -144,6 +145,9 @@ class Model(Face[LiveModel], Recommends, Settled):
         epoch, and stops the run by returning True. `log_dir` gets the same as JSON Lines and as
         TensorBoard events.
 
+        With `keep_spelling`, the model keeps the text of the ids that it trains on from then on, so
+        that tables exported as Parquet have them beside their keys.
+
         docs/training.md describes the other options, and the dict that is returned.
         """
         if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
@@ -153,7 +157,7 @@ class Model(Face[LiveModel], Recommends, Settled):
             Plan.epochs if epochs is None else epochs,
         )
         plan = Plan(count, max_steps, log_dir, log_every, checkpoint_every, resume, steered)
-        plan.callbacks, plan.verbose = callbacks, verbose
+        plan.callbacks, plan.verbose, plan.keep_spelling = callbacks, verbose, keep_spelling
         if checkpoint_every is not None and checkpoint_dir is None:
             raise ValueError("checkpoint_every needs a checkpoint_dir")
         if holdout is not None:

@@ -7,6 +7,7 @@
 #include "embertide/data/batch.h"
 #include "embertide/data/cell_range.h"
 #include "embertide/data/schema.h"
+#include "embertide/data/spelling.h"
 
 namespace embertide {
 
@@ -34,5 +35,8 @@ void read_number_lists(const CellRange& cells, NumberLists& out);
 // Makes a bag for each row. A null, a NaN and a null list are empty bags, and null items are left
 // out. `by_value` chooses key_of_value for text. `weights` may be null.
 void read_ids(const CellRange& cells, bool by_value, const NumberLists* weights, IdColumn& out);
+// Tells the keeper of the feature's ids that it may lack, but for numbers that are their own keys.
+void spell_ids(const CellRange& cells, const SparseFeature& feature, const SpellingShare& share,
+               SpellingKeeper& keeper);
 
 }  // namespace embertide

@@ -68,7 +68,39 @@ bool read_delimited_ids(const CellRange& cells, bool by_value, IdColumn& out) {
   });
 }
 
+// Whether the key, as a signed number, is the id. In a column of values, "7.0" counts as 7.
+template <typename Value>
+bool is_own_key(Value value, Key key) {
+  const bool negative = static_cast<int64_t>(key) < 0;
+  if constexpr (is_text<Value>) {
+    return key != hash_text(value) && (!negative || value.find('-') != std::string_view::npos);
+  } else {
+    return !negative || !std::is_unsigned_v<Value>;
+  }
+}
+
 }  // namespace
+
+void spell_ids(const CellRange& cells, const SparseFeature& feature, const SpellingShare& share,
+               SpellingKeeper& keeper) {
+  const uint64_t name = hash_text(feature.name);
+  const bool numbers = feature.by_value && feature.offset == 0;
+  SpelledIds fresh;
+  cells.each_item(
+      [&]<typename Value>(size_t row, Value value) {
+        const std::optional<Key> own = key_of(value, feature.by_value, cells, row);
+        if (!own || (numbers && is_own_key(value, *own))) return;
+        const Key key = *own + feature.offset;
+        if (!share.covers(key) || keeper.has(name, key)) return;
+        if constexpr (is_text<Value>) {
+          if (!feature.by_value || !is_own_key(value, *own)) return fresh.add(key, value);
+        }
+        fresh.add(key, is_own_key(value, *own) ? std::to_string(static_cast<int64_t>(*own))
+                                               : std::to_string(*own));
+      },
+      [](size_t /*row*/) {});
+  if (fresh.size() > 0) keeper.add(feature.name, fresh);
+}
 
 void read_ids(const CellRange& cells, bool by_value, const NumberLists* weights, IdColumn& out) {
   out.clear();

@@ -29,12 +29,16 @@ void Piece::reset(size_t new_split) {
   place.clear();
 }
 
-void Piece::fill(std::unique_ptr<Chunk> chunk, const TextRules& rules, Transformer& transformer) {
+void Piece::fill(std::unique_ptr<Chunk> chunk, const TextRules& rules, Transformer& transformer,
+                 const SpellingShare& spelling) {
+  const std::shared_ptr<SpellingKeeper> keeper = spelling.keeper.lock();
+  spelled_to = keeper ? keeper->id() : 0;
   lost = LostRows::of(*chunk);
   place = std::move(chunk->place);
   if (chunk->columns.array.release == nullptr) return;
   Faults faults(static_cast<size_t>(chunk->columns.array.length));
   transformer.run(chunk->columns, rules, batch, faults);
+  if (keeper) transformer.spell(spelling, *keeper);
   if (!faults.any()) {
     const auto borrows = [](const IdColumn& column) { return column.borrowed != nullptr; };
     if (std::ranges::any_of(batch.ids, borrows)) lender = std::move(chunk);
@@ -55,7 +59,7 @@ void Piece::fill(std::unique_ptr<Chunk> chunk, const TextRules& rules, Transform
 }
 
 Piece Piece::copy() const {
-  Piece result = {split, {}, nullptr, lost, last, place};
+  Piece result = {split, {}, nullptr, lost, last, place, spelled_to};
   result.batch.reset(batch.layout);
   result.batch.append(batch, 0, batch.rows);
   return result;

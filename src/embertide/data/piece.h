@@ -29,9 +29,11 @@ struct Piece {
   LostRows lost;
   bool last = false;  // an empty piece ends each split
   Place place;
+  uint64_t spelled_to = 0;  // the SpellingKeeper that was told of its ids, if any
 
   void reset(size_t new_split);
-  void fill(std::unique_ptr<Chunk> chunk, const TextRules& rules, Transformer& transformer);
+  void fill(std::unique_ptr<Chunk> chunk, const TextRules& rules, Transformer& transformer,
+            const SpellingShare& spelling);
   // Without spare capacity, or borrowed keys.
   Piece copy() const;
 };

@@ -2,10 +2,14 @@
 
 namespace embertide {
 
-PieceCache::Pieces PieceCache::find(size_t split) const {
-  const std::scoped_lock lock(mutex_);
+bool PieceCache::has(size_t split, uint64_t keeper) const {
   const auto found = splits_.find(split);
-  return found == splits_.end() ? Pieces() : found->second;
+  return found != splits_.end() && (keeper == 0 || found->second.pieces[0]->spelled_to == keeper);
+}
+
+PieceCache::Pieces PieceCache::find(size_t split, uint64_t keeper) const {
+  const std::scoped_lock lock(mutex_);
+  return has(split, keeper) ? splits_.at(split).pieces : Pieces();
 }
 
 size_t PieceCache::bytes() const {
@@ -28,7 +32,7 @@ void PieceCache::Recorder::add(const Piece& piece) {
   const size_t size = piece.batch.bytes() / 16 * 17 + sizeof(Piece);
   const std::scoped_lock lock(cache_.mutex_);
   if (cache_.bytes_ + size > cache_.limit_) cache_.overflowed_ = true;
-  if (cache_.overflowed_ || cache_.splits_.contains(piece.split)) {
+  if (cache_.overflowed_ || cache_.has(piece.split, piece.spelled_to)) {
     drop();
     return;
   }
@@ -36,8 +40,9 @@ void PieceCache::Recorder::add(const Piece& piece) {
   bytes_ += size;
   cache_.bytes_ += size;
   if (!piece.last) return;
-  cache_.splits_[piece.split] = std::exchange(pieces_, {});
-  bytes_ = 0;
+  Kept& kept = cache_.splits_[piece.split];
+  cache_.bytes_ -= kept.bytes;
+  kept = {std::exchange(pieces_, {}), std::exchange(bytes_, 0)};
 }
 
 void PieceCache::Recorder::drop() {

@@ -16,8 +16,9 @@ class PieceCache {
 
   explicit PieceCache(size_t limit) : limit_(limit) {}
 
-  // Empty if the split is not kept.
-  Pieces find(size_t split) const;
+  // Empty if the split is not kept. Pieces have only keys, so unless `keeper` is 0, they count only
+  // if that SpellingKeeper was told of their ids.
+  Pieces find(size_t split, uint64_t keeper) const;
   size_t bytes() const;
   // Whether a split has been turned away.
   bool overflowed() const;
@@ -41,11 +42,18 @@ class PieceCache {
   };
 
  private:
+  struct Kept {
+    Pieces pieces;
+    size_t bytes = 0;
+  };
+
+  bool has(size_t split, uint64_t keeper) const;
+
   mutable std::mutex mutex_;
   size_t limit_;
   size_t bytes_ = 0;  // with those being recorded
   bool overflowed_ = false;
-  std::map<size_t, Pieces> splits_;
+  std::map<size_t, Kept> splits_;
 };
 
 }  // namespace embertide

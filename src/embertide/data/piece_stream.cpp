@@ -85,7 +85,8 @@ void PieceStream::serve() {
     try {
       auto chunk = std::make_unique<Chunk>();
       if (task) std::exchange(task, nullptr)(*chunk);
-      slot.piece.fill(std::move(chunk), source_.info(slot.piece.split).text, transformer);
+      slot.piece.fill(std::move(chunk), source_.info(slot.piece.split).text, transformer,
+                      source_.options.spelling);
     } catch (...) {
       slot.failure = std::current_exception();
     }
@@ -137,7 +138,8 @@ void PieceStream::open_lane() {
   if (opened_ == 0) lane.start = start_;
   lane.split = splits_[opened_++];
   if (!source_.options.cache) return;
-  for (std::shared_ptr<const Piece>& piece : source_.options.cache->find(lane.split)) {
+  const std::shared_ptr<SpellingKeeper> keeper = source_.options.spelling.keeper.lock();
+  for (auto& piece : source_.options.cache->find(lane.split, keeper ? keeper->id() : 0)) {
     if (lane.slots.empty() && !lane.start.empty() && piece->place != lane.start) continue;
     lane.slots.push_back(std::make_unique<Slot>(Slot{.cached = std::move(piece), .ready = true}));
     lane.ended = true;

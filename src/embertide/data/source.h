@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "embertide/data/cell_range.h"
+#include "embertide/data/spelling.h"
 
 namespace embertide {
 
@@ -51,6 +52,7 @@ struct ReadOptions {
   bool skip_bad_rows = false;
   std::shared_ptr<PieceCache> cache;  // may be null; only ever used with one schema
   bool frugal = false;  // whether memory is capped, so that none is taken before rows need it
+  SpellingShare spelling;
 };
 
 // Data as numbered splits, each of which gives the same rows every time that it is opened.

@@ -90,6 +90,13 @@ bool Transformer::is_shared(const SparseFeature& feature) const {
                              [this](const SparseFeature& part) { return is_shared(part); });
 }
 
+void Transformer::spell(const SpellingShare& share, SpellingKeeper& keeper) {
+  for (const SparseFeature& feature : schema_.sparse) {
+    if (rows_ == 0 || feature.kind != SparseFeature::Kind::ids || feature.hash_size > 0) continue;
+    spell_ids(cells(feature.column, feature.separator, feature.notation), feature, share, keeper);
+  }
+}
+
 CellRange Transformer::cells(size_t column, std::string_view separator, const Notation& notation) {
   faults_->enter(schema_.columns[column]);
   return {columns_[column].column, rows_, rules_, separator, *faults_, notation};

@@ -18,6 +18,8 @@ class Transformer {
            Faults& faults);
   // Of the last call, while its columns last: whether all rows share this feature.
   bool is_shared(const SparseFeature& feature) const;
+  // Of that call too: tells the keeper how its ids are spelled.
+  void spell(const SpellingShare& share, SpellingKeeper& keeper);
 
  private:
   CellRange cells(size_t column, std::string_view separator = {},

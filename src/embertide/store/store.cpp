@@ -102,6 +102,12 @@ Table& Store::make_table(TableSettings settings) {
   return *context_.tables.emplace_back(&table);
 }
 
+void Store::keep_spellings(SpellingRuns saved) {
+  const size_t bytes = Spellings::bytes_within(budget_.bytes());
+  spellings_ = std::make_shared<Spellings>(disk_.options(), bytes, std::move(saved));
+  context_.spelling_bytes = bytes;
+}
+
 Table& Store::add_table(const Json& settings) {
   const TableSettings parsed(settings);
   if (const auto found = by_name_.find(parsed.name); found != by_name_.end()) {

@@ -12,6 +12,7 @@
 #include "embertide/store/memory/device_tier.h"
 #include "embertide/store/memory/fresh_slots.h"
 #include "embertide/store/memory/residence.h"
+#include "embertide/store/spelling/spellings.h"
 
 namespace embertide {
 
@@ -65,6 +66,10 @@ class Store {
   // Sets what the rest of the process is expected to take, and checks the budget before a run.
   void reserve(size_t outside, size_t batch_rows);
 
+  // Null unless the store keeps how ids are spelled. Once it does, it is saved with them.
+  const std::shared_ptr<Spellings>& spellings() const { return spellings_; }
+  void keep_spellings(SpellingRuns saved = {});
+
   // Returns the existing table if it has the same name and settings. Tables are never destroyed
   // before the store.
   Table& add_table(const Json& settings);
@@ -114,6 +119,7 @@ class Store {
   std::vector<Table*> tables_;
   std::map<std::string, Table*> by_name_;
   std::unique_ptr<DeviceTier> device_tier_;
+  std::shared_ptr<Spellings> spellings_;
   FreshSlots fresh_;
   Buffer<Slot> count_slots_;
   ChangeLog* change_log_ = nullptr;

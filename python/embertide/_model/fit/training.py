@@ -68,6 +68,9 @@ class Plan:
     schedule: dict[str, Any] = dataclasses.field(default_factory=dict)
     # What else must be the same for a run to resume.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    keep_spelling: Annotated[
+        bool, Switch("of ids from now on, for tables exported as Parquet", section="model")
+    ] = False
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -96,6 +99,8 @@ class Training:
         self._data = data = data.for_model(Carried.of(model), schema, learned=True)
         data.check_shared(schema, hint=plan.verbose)
         self._reading = data.open(schema, _TARGETS, self._threads)
+        alike = data.group is not None and data.streams == 1
+        _core.tell_spellings(model, self._reading.source, bool(plan.keep_spelling), alike)
         self._epoch_rows = self._reading.rows
         if plan.epochs > 1:
             data.check_repeatable()

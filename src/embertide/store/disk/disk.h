@@ -48,6 +48,7 @@ class Disk {
   Disk& operator=(const Disk&) = delete;
   ~Disk();
 
+  const DiskOptions& options() const { return options_; }
   FileSystem& files() const { return *options_.files; }
   // Null until a segment has needed it, unless the options name a path.
   const SpillFolder* spill_folder() const { return folder_.get(); }

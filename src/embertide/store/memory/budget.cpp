@@ -88,7 +88,7 @@ size_t Budget::overhead(const StoreContext& context, std::span<Tiers* const> tie
   }
   expected += context.table_count * table_bytes;
   for (const Table* table : context.expiring) expected += table->ages.bytes();
-  expected += context.decay_bytes;
+  expected += context.decay_bytes + context.spelling_bytes;
   // Keys in memory pay too, so that evicting one always frees room.
   return outside(tiers, expected) + keys * DiskIndex::most_bytes_a_key + bytes_ / headroom_share;
 }

@@ -21,6 +21,7 @@ struct StoreContext {
   TableList expiring;      // those whose rows expire
   DeviceTier* device = nullptr;
   size_t decay_bytes = 0;  // of all tables' records of their decay
+  size_t spelling_bytes = 0;
 
   bool expired(const RowHeader& header) const {
     return tables[header.table]->ages.expired(header.step, steps);

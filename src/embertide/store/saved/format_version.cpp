@@ -21,6 +21,8 @@ bool is_newer_table(const Json& table) {
          table.has("decay") || member(settings, "optimizer").has("row_decay");
 }
 
+bool is_newer_shard(const Json& shard) { return shard.has("spellings"); }
+
 // Every column of whole numbers has `exponents`, but few have an id that it changes.
 bool is_newer_feature(const Json& feature) {
   return feature.get("printed", false).boolean() ||
@@ -39,6 +41,7 @@ uint64_t version_needed(const Json& content) {
   const Json definition = member(content, "definition");
   const Json schema = member(definition, "schema");
   const bool newer = any_in(member(content, "store"), "tables", is_newer_table) ||
+                     any_in(member(content, "store"), "shards", is_newer_shard) ||
                      has_newer_optimizer(definition) || any_in(schema, "dense", is_newer_feature) ||
                      any_in(schema, "sparse", is_newer_feature) ||
                      any_in(schema, "labels", is_newer_label);

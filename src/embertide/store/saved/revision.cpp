@@ -144,6 +144,7 @@ std::shared_ptr<Store> read_revised_store(const FolderReader& folder, StoreOptio
   options.seed = saved["seed"].integer();
   auto store = std::make_shared<Store>(options);
   store->context().steps = saved["steps"].integer(0, max_steps);
+  restore_spellings(*store, folder);
   Copier copier(*store, entries, tables);
   scan_records(folder, [&](const RowHeader& header, const float* row) { copier.add(header, row); });
   copier.flush();

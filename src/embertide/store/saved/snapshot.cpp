@@ -92,9 +92,10 @@ Json write_shard(Store& store, FolderWriter& folder) {
   }
   std::vector<Json> tables;
   for (const Table* table : store.tables()) tables.push_back(count_keys(*table));
-  return Json::object({{"tables", Json::array(tables)},
-                       {"segments", Json::array(segments)},
-                       {"live", folder.write_blob(live_bits)}});
+  const Json shard = Json::object({{"tables", Json::array(tables)},
+                                   {"segments", Json::array(segments)},
+                                   {"live", folder.write_blob(live_bits)}});
+  return store.spellings() ? shard.with("spellings", store.spellings()->save(folder)) : shard;
 }
 
 void commit_shards(Store& store, FolderWriter& folder, FunctionRef<Json(FolderWriter&)> content) {
@@ -119,6 +120,9 @@ void commit_shards(Store& store, FolderWriter& folder, FunctionRef<Json(FolderWr
         if (segment.has("keys")) folder.take_over(segment["keys"].text());
       }
       folder.take_over(shard["live"]["file"].text());
+      if (!shard.has("spellings")) continue;
+      for (const Json& run : shard["spellings"]["runs"].items())
+        folder.take_over(run["file"].text());
     }
     folder.commit(content(folder).with("store", describe_store(store, shards)));
   });
@@ -215,6 +219,17 @@ bool restore_tables(Store& store, const std::vector<Json>& saved, const std::vec
 
 }  // namespace
 
+// Any process may hold any run, so they are dealt out.
+void restore_spellings(Store& store, const FolderReader& folder) {
+  const auto keeps = [](const Json& shard) { return shard.has("spellings"); };
+  if (std::ranges::none_of(folder.content()["store"]["shards"].items(), keeps)) return;
+  const DiskOptions& place = store.context().disk.options();
+  const SpellingRuns all = saved_spellings(folder);
+  SpellingRuns own;
+  for (size_t i = place.rank; i < all.size(); i += place.ranks) own.push_back(all[i]);
+  store.keep_spellings(std::move(own));
+}
+
 RowDecay saved_decay(const Json& table) { return RowDecay(table.get("decay", Json::array({}))); }
 
 void save_store(Store& store, FileSystem& files, const std::string& folder, const std::string& kind,
@@ -264,6 +279,7 @@ std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions optio
   options.seed = saved["seed"].integer();
   auto store = std::make_shared<Store>(options);
   store->context().steps = saved["steps"].integer(0, max_steps);
+  restore_spellings(*store, folder);
   std::vector<Json> shards = saved["shards"].items();
   const size_t ranks = options.communicator ? options.communicator->ranks() : 1;
   const bool alike = shards.size() == ranks;
@@ -326,6 +342,7 @@ void scan_rows(const FolderReader& folder, const std::vector<std::string>& names
 }
 
 void verify_store(const FolderReader& folder) {
+  verify_spellings(folder);
   for (const Json& shard : folder.content()["store"]["shards"].items()) {
     for (const auto& segment : open_segments(folder, shard)) {
       segment->scan(segment->live, [](const std::byte*, size_t) {});

@@ -23,6 +23,9 @@ std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions optio
 std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options,
                                   const Json& saved);
 
+// Gives a new store the spellings of a saved one, if that kept any.
+void restore_spellings(Store& store, const FolderReader& folder);
+
 // Of a table's entry there.
 RowDecay saved_decay(const Json& table);
 
