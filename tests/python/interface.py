@@ -22,7 +22,8 @@ from keywords import KEYWORDS, keywords
 
 ROOT = Path(__file__).resolve().parents[2]
 PROMISED = ROOT / "tests" / "fixtures" / "interface.txt"
-MODULES = ("", ".features", ".models", ".torch", ".tensorflow", ".hugectr", ".hugectr.tools")
+MODULES = ("", ".features", ".models", ".sklearn", ".torch", ".tensorflow")
+MODULES += (".hugectr", ".hugectr.tools")
 # Users are given these, and never make one.
 GIVEN = ("Batch", "Batches", "FieldRows", "Profile", "Schema", "Table", "Tensor")
 
