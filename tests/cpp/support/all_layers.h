@@ -49,8 +49,14 @@ inline constexpr const char* all_layers = R"([
   {"name": "vectors", "type": "number_vectors", "inputs": ["seen it"], "dim": 3},
   {"name": "shifted", "type": "bias", "inputs": ["seen it"]},
   {"name": "sizes", "type": "reduce", "inputs": ["vectors"], "mode": "sum", "axis": 0},
+  {"name": "mapped", "type": "project", "inputs": ["cube"], "units": 4},
+  {"name": "heads", "type": "self_attention", "inputs": ["mapped", "cube", "mapped"], "heads": 2,
+   "scale": 0.5},
+  {"name": "maps", "type": "compressed_interaction", "inputs": ["top", "heads"], "units": 2},
+  {"name": "pooled", "type": "reduce", "inputs": ["maps"], "mode": "mean", "axis": 1},
   {"name": "all", "type": "concat", "inputs": ["drop", "cross", "hard", "one", "wide", "x", "pairs",
-                                               "scaled", "bent", "shifted", "sizes", "last"]},
+                                               "scaled", "bent", "shifted", "sizes", "last",
+                                               "pooled"]},
   {"name": "out", "type": "linear", "inputs": ["all"], "units": 1}])";
 
 inline Graph graph_of(const std::string& layers) {

@@ -157,3 +157,14 @@ def test_a_schema_that_version_1_would_misread_has_version_2(cell, feature, vers
     model.export(tmp_path / "export")
     for name in ("model", "export"):
         assert json.loads((tmp_path / name / "embertide.json").read_text())["version"] == version
+
+
+@pytest.mark.parametrize(("name", "version"), [("DIN", 1), ("DLRM", 1), ("AutoInt", 2)])
+def test_a_layer_that_version_1_lacks_has_version_2(name, version, tmp_path):
+    rows = {"click": [0, 1], "x": [0.5, 1.5], "item": ["a", "b"], "seen": [["b"], ["a"]]}
+    options = {"history": {"seen": "item"}} if name == "DIN" else {}
+    model = getattr(et.models, name)(et.Dataset(rows, "click").schema, **options)
+    model.save(tmp_path / "model")
+    model.export(tmp_path / "export")
+    for each in ("model", "export"):
+        assert json.loads((tmp_path / each / "embertide.json").read_text())["version"] == version

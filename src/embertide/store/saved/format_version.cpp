@@ -1,6 +1,7 @@
 #include "embertide/store/saved/format_version.h"
 
 #include <algorithm>
+#include <string>
 
 namespace embertide {
 namespace {
@@ -9,6 +10,10 @@ Json member(const Json& owner, const char* name) { return owner.get(name, Json::
 
 bool any_in(const Json& owner, const char* list, bool (*is_newer)(const Json&)) {
   return std::ranges::any_of(owner.get(list, Json::array({})).items(), is_newer);
+}
+
+bool is_among(const Json& name, const std::string& words) {
+  return (" " + words + " ").find(" " + name.text() + " ") != std::string::npos;
 }
 
 bool has_newer_optimizer(const Json& owner) {
@@ -30,9 +35,19 @@ bool is_newer_feature(const Json& feature) {
          !feature.get("format", "").text().empty() || any_in(feature, "crossed", is_newer_feature);
 }
 
+// This and the next name all that version 1 has, so a new task or layer needs no line here.
 bool is_newer_label(const Json& label) {
-  return label.get("loss", label.get("task", "binary")).text() !=
-         label.get("task", "binary").text();
+  const Json task = label.get("task", "binary");
+  return !is_among(task, "binary multiclass regression") ||
+         label.get("loss", task).text() != task.text();
+}
+
+bool is_newer_layer(const Json& layer) {
+  return !is_among(
+      layer["type"],
+      "abs add affine attention batch_norm bias concat cross dice divide dot_interaction dropout "
+      "elu exp fm layer_norm linear log matmul multiply multiply_add number_vectors output pool "
+      "prelu reduce relu repeat reshape sigmoid slice softmax sqrt subtract tanh");
 }
 
 }  // namespace
@@ -44,7 +59,8 @@ uint64_t version_needed(const Json& content) {
                      any_in(member(content, "store"), "shards", is_newer_shard) ||
                      has_newer_optimizer(definition) || any_in(schema, "dense", is_newer_feature) ||
                      any_in(schema, "sparse", is_newer_feature) ||
-                     any_in(schema, "labels", is_newer_label);
+                     any_in(schema, "labels", is_newer_label) ||
+                     any_in(definition, "layers", is_newer_layer);
   return newer || content.has("attachments") ? 2 : 1;
 }
 
