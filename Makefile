@@ -141,6 +141,8 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/translated.py
 	$(BIN)/python benchmarks/serving.py
+	tests/install-packages /usr/bin/wrk wrk
+	$(BIN)/python benchmarks/server.py
 	$(BIN)/python benchmarks/table_memory.py
 	$(BIN)/python benchmarks/compact_rows.py
 	$(BIN)/python benchmarks/reading.py
@@ -178,7 +180,7 @@ bench-gpu:
 	$(OFFLINE)/venv/bin/python -m embertide check --device $(DEVICE)
 	$(OFFLINE)/venv/bin/python benchmarks/gpu.py --device $(DEVICE)
 
-bench-large: install
+bench-large: install $(VENV)/test.installed
 	tests/install-packages /usr/include/rocksdb/db.h librocksdb-dev
 	tests/install-packages /usr/bin/fio fio
 	$(CXX) -std=c++20 -O3 -fno-math-errno benchmarks/rocksdb_peer.cpp -lrocksdb -o build/rocksdb_peer
@@ -188,6 +190,8 @@ bench-large: install
 	$(BIN)/python benchmarks/resuming.py
 	$(BIN)/python benchmarks/many_events.py
 	$(BIN)/python benchmarks/spelling.py
+	tests/install-packages /usr/bin/wrk wrk
+	$(BIN)/python benchmarks/soak.py
 
 clean:
 	rm -rf build $(VENV)

@@ -101,6 +101,34 @@ class Peer(Side):
             [each[start : start + rows] for each in columns] for start in range(0, len(table), rows)
         ]
 
+    def mlp_in_onnx(self, rows: int) -> bytes:
+        """With its table in the graph. Its output is `x3`."""
+        from onnx import TensorProto, helper, numpy_helper
+
+        node = helper.make_node
+        nodes = [
+            node("Gather", ["table", "ids"], ["rows"]),
+            node("Flatten", ["rows"], ["flat"]),
+            node("Concat", ["flat", "dense"], ["x0"], axis=1),
+        ]
+        for i, name in enumerate(("hidden0", "hidden1", "logit")):
+            nodes.append(
+                node("Gemm", [f"x{i}", f"{name}.weight", f"{name}.bias"], [name], transB=1)
+            )
+            nodes.append(node("Sigmoid" if name == "logit" else "Relu", [name], [f"x{i + 1}"]))
+        constants = [
+            numpy_helper.from_array(each, name)
+            for name, each in (self.weights | {"table": self.table}).items()
+        ]
+        inputs = [
+            helper.make_tensor_value_info("dense", TensorProto.FLOAT, [rows, 13]),
+            helper.make_tensor_value_info("ids", TensorProto.INT64, [rows, len(self.keys)]),
+        ]
+        output = helper.make_tensor_value_info("x3", TensorProto.FLOAT, [rows, 1])
+        graph = helper.make_graph(nodes, "mlp", inputs, [output], constants)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
+        return model.SerializeToString()
+
 
 class PyTorch(Peer):
     """Eager and as frozen TorchScript, on one thread and on two."""
@@ -194,36 +222,13 @@ class OnnxRuntime(Peer):
 
     def __init__(self, folder: Path) -> None:
         import onnxruntime
-        from onnx import TensorProto, helper, numpy_helper
 
         super().__init__(folder)
-        node = helper.make_node
-        nodes = [
-            node("Gather", ["table", "ids"], ["rows"]),
-            node("Flatten", ["rows"], ["flat"]),
-            node("Concat", ["flat", "dense"], ["x0"], axis=1),
-        ]
-        for i, name in enumerate(("hidden0", "hidden1", "logit")):
-            nodes.append(
-                node("Gemm", [f"x{i}", f"{name}.weight", f"{name}.bias"], [name], transB=1)
-            )
-            nodes.append(node("Sigmoid" if name == "logit" else "Relu", [name], [f"x{i + 1}"]))
-        constants = [
-            numpy_helper.from_array(each, name)
-            for name, each in (self.weights | {"table": self.table}).items()
-        ]
-        inputs = [
-            helper.make_tensor_value_info("dense", TensorProto.FLOAT, [1, 13]),
-            helper.make_tensor_value_info("ids", TensorProto.INT64, [1, len(self.keys)]),
-        ]
-        output = helper.make_tensor_value_info("x3", TensorProto.FLOAT, [1, 1])
-        graph = helper.make_graph(nodes, "mlp", inputs, [output], constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
         self.forms = {}
         for threads in (1, 2):
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = threads
-            session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+            session = onnxruntime.InferenceSession(self.mlp_in_onnx(1), options)
             self.forms[f"{threads} threads"] = lambda request, run=session.run: run(["x3"], request)
 
     def fresh(self, request: Any) -> Any:

@@ -75,6 +75,22 @@ bool take_integers(Items items, ColumnBuilder& builder) {
   return true;
 }
 
+// Such as hashes, of which half are beyond the signed integers.
+bool take_unsigned(Items items, ColumnBuilder& builder) {
+  auto* numbers = static_cast<uint64_t*>(builder.own("L", items.size()));
+  for (size_t i = 0; i < items.size(); ++i) {
+    const bool whole = PyLong_CheckExact(items[i]);
+    if (!whole && !is_missing(items[i])) return false;
+    if (!whole) builder.set_missing(i);
+    numbers[i] = whole ? PyLong_AsUnsignedLongLong(items[i]) : 0;
+    if (numbers[i] == UINT64_MAX && PyErr_Occurred() != nullptr) {
+      PyErr_Clear();
+      return false;
+    }
+  }
+  return true;
+}
+
 bool take_floats(Items items, ColumnBuilder& builder) {
   auto* numbers = static_cast<double*>(builder.own("g", items.size()));
   for (size_t i = 0; i < items.size(); ++i) {
@@ -107,7 +123,8 @@ bool take_texts(Items items, ColumnBuilder& builder) {
 }
 
 bool take_values(Items items, ColumnBuilder& builder) {
-  return take_integers(items, builder) || take_floats(items, builder) || take_texts(items, builder);
+  return take_integers(items, builder) || take_floats(items, builder) ||
+         take_texts(items, builder) || take_unsigned(items, builder);
 }
 
 // Arrow's code for an array's numbers, or null.

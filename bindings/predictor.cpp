@@ -114,6 +114,7 @@ void bind_predictor(nb::module_& module) {
       .def("record", [](Predictor& self) { return self.model()->record().dump(); })
       .def_ro_static("counted_rows", &Predictor::counted_rows)
       .def("take_known", [](Predictor& self) { return self.known().take(); })
+      .def("take_watched", [](Predictor& self) { return self.watched().take(); })
       .def("apply", &Predictor::apply, WithoutGil())
       .def(
           "save", [](Predictor& self, const std::string& folder) { self.model()->save(folder); },

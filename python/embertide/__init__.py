@@ -23,6 +23,7 @@ if _typing.TYPE_CHECKING:
     from ._model.model import Model, load
     from ._serve.cmake import cmake_prefix
     from ._serve.predictor import Predictor
+    from ._serve.server.command import serve
     from ._tables.initializers import Constant, Initializer, Normal, TruncatedNormal, Uniform
     from ._tables.keys import keys
     from ._tables.optimizers import (
@@ -66,6 +67,7 @@ else:
         "._model.model": "Model load",
         "._serve.cmake": "cmake_prefix",
         "._serve.predictor": "Predictor",
+        "._serve.server.command": "serve",
         "._tables.initializers": "Constant Initializer Normal TruncatedNormal Uniform",
         "._tables.keys": "keys",
         "._tables.optimizers": "FTRL SGD Adagrad Adam AdamW Optimizer RowWiseAdagrad RowWiseAdam",
@@ -147,6 +149,7 @@ __all__ = [
     "rank",
     "recommend",
     "revise",
+    "serve",
     "shard",
     "similar",
     "train",

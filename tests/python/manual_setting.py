@@ -1,5 +1,7 @@
 """What the manual's samples take for granted: files, and names that they do not define."""
 
+from unittest import mock
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -10,6 +12,18 @@ from torch import nn
 import embertide as et
 import embertide.torch as ett
 from event_logs import as_table, cut, walks
+from servers import serving
+
+# For a GPU, other hosts and another disk.
+STAND_INS = {
+    r"--device cuda": "--device emulated",
+    r"device=\"cuda(:1)?\"": 'device="emulated"',
+    r"Loader\(data, device=\"emulated\"\)": "Loader(data)",
+    r"\.cuda\(\)": "",
+    r"20GB": "20MB",
+    r"-hosts a,b -n 8": "-n 2",
+    r"/fast/disk": "fast/disk",
+}
 
 
 def _logs(rows, seed):
@@ -170,6 +184,12 @@ def _session(stack):
     return {"tf": tf, "layer": layer, "loss": loss, "session": session, "dense_step": tf.no_op()}
 
 
+def _server(stack):
+    server = stack.enter_context(serving("served"))
+    stack.enter_context(mock.patch.dict(STAND_INS, {"localhost:8000": server.address}))
+    return {}
+
+
 def start(page):
     """Writes a page's files in the working folder, and returns its names."""
     is_wide = page in ("command-line.md", "features.md", "graphs.md", "pytorch.md")
@@ -190,6 +210,8 @@ BEFORE = {
     ("pytorch.md", "EmbeddingCollection"): lambda _: _torch_ids(),
     ("pytorch.md", "Loader"): lambda _: _torch_top(),
     ("recommending.md", "embertide train"): _events,
+    ("server.md", "embertide export"): lambda _: _trained("model"),
+    ("server.md", "tritonclient"): _server,
     ("serving.md", "embertide predict"): lambda _: _trained("model"),
     ("serving.md", "--since"): lambda _: _trained("model", "model", "newer"),
     ("tables.md", "et.Store"): lambda _: {"ids": np.arange(3), "grads": np.ones((3, 16))},

@@ -12,21 +12,11 @@ from pathlib import Path
 import pytest
 
 from helpers import run_json
-from manual_setting import BEFORE, start
+from manual_setting import BEFORE, STAND_INS, start
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-# For a GPU, other hosts and another disk.
-STAND_INS = {
-    r"--device cuda": "--device emulated",
-    r"device=\"cuda(:1)?\"": 'device="emulated"',
-    r"Loader\(data, device=\"emulated\"\)": "Loader(data)",
-    r"\.cuda\(\)": "",
-    r"20GB": "20MB",
-    r"-hosts a,b -n 8": "-n 2",
-    r"/fast/disk": "fast/disk",
-}
 
 
 def run_python(code, names):

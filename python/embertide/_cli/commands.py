@@ -124,6 +124,7 @@ COMMANDS = {
         ("recommend", "List each user's top items.", _reporting("recommend", verbose=True)),
         ("similar", "List each item's nearest ones.", _reporting("similar", verbose=True)),
         ("export", "Write a model for serving.", _export),
+        ("serve", "Answer requests over HTTP and gRPC.", _reporting("serve")),
         ("inspect", "Describe a model, a store or data.", _inspect),
         ("check", "Test this installation.", _reporting("check")),
         ("convert", "Write data as Parquet.", _reporting("convert", verbose=True)),

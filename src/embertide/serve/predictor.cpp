@@ -19,7 +19,8 @@ Predictor::Shared::Shared(std::shared_ptr<const Structure> of_model, size_t thre
       features(structure->definition()["schema"], Targets::none),
       threads(thread_count),
       block_rows(rows_in_a_block(*structure)),
-      known(structure->fields().size()) {}
+      known(structure->fields().size()),
+      watched(structure->fields().size()) {}
 
 Predictor::Predictor(const std::string& folder, size_t threads)
     : model_(std::make_shared<ServedModel>(folder)),
@@ -30,6 +31,11 @@ Predictor::Predictor(const Predictor& other) : model_(other.model()), shared_(ot
 std::shared_ptr<const ServedModel> Predictor::model() const {
   const std::scoped_lock lock(mutex_);
   return model_;
+}
+
+KnownIds& Predictor::watched() {
+  shared_->watching = true;
+  return shared_->watched;
 }
 
 void Predictor::apply(const std::string& delta) {
@@ -63,6 +69,7 @@ void Predictor::predict(std::span<const RawColumn> request, size_t rows, float* 
   KnownIds* known =
       rows >= counted_rows || shared_->counted < counted_rows ? &shared_->known : nullptr;
   if (known != nullptr) shared_->counted += rows;
+  if (shared_->watching) known = &shared_->watched;
   each_block(rows, false,
              [&](const ServedModel& state, Workspace& space, size_t begin, size_t end) {
                space.take(state, request, begin, end, known);

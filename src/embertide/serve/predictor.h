@@ -28,6 +28,8 @@ class Predictor {
   size_t threads() const { return shared_->threads.threads(); }
   std::shared_ptr<const ServedModel> model() const;
   KnownIds& known() { return shared_->known; }
+  // From the first call on, the ids of every request are counted here, and not in `known`.
+  KnownIds& watched();
 
   // If it throws, nothing has changed.
   void apply(const std::string& delta);
@@ -52,6 +54,8 @@ class Predictor {
     ThreadPool threads;
     size_t block_rows;
     KnownIds known;
+    KnownIds watched;
+    std::atomic<bool> watching = false;
     std::atomic<size_t> counted = 0;  // rows
     ForkAwareMutex mutex;             // for `idle`
     std::vector<std::unique_ptr<Workspace>> idle;

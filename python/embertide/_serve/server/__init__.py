@@ -1,0 +1,1 @@
+"""`embertide serve`. Only `command` can be imported without the extra."""
