@@ -88,6 +88,8 @@ void RowStream::choose_rows(const Piece& piece) {
       const bool held = division->time_column ? batch.late[row] != 0
                                               : drawn(division->seed, row, division->fraction);
       if (held != division->held) continue;
+      const std::optional<Division>& then = schema_.subdivision;
+      if (then && drawn(then->seed, row, then->fraction) != then->held) continue;
     }
     if (!sampling_ || *batch.label_matrix().row(row) > 0 ||
         drawn(*sampling_, row, schema_.negative_rate)) {

@@ -134,6 +134,8 @@ Schema::Schema(const Json& settings, Targets targets)
   }
   for (const Json& each : settings["sparse"].items()) sparse.push_back(sparse_of(each, place));
   if (settings.has("division")) division = division_of(settings["division"], place);
+  if (division && settings["division"].has("then"))
+    subdivision = division_of(settings["division"]["then"], place);
 }
 
 BatchLayout Schema::layout() const {

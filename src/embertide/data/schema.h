@@ -90,7 +90,8 @@ class Schema {
   std::vector<DenseFeature> dense;
   std::vector<SparseFeature> sparse;
   std::optional<Division> division;
-  double negative_rate = 1;  // the share of negative rows that training keeps
+  std::optional<Division> subdivision;  // of the rows on that side, by a fraction
+  double negative_rate = 1;             // the share of negative rows that training keeps
 };
 
 // Of the scores of a schema's labels: each label's, or `label=class` for each of its classes.

@@ -52,7 +52,7 @@ class Table {
   // Rows that have not expired.
   size_t size() const { return ages.limited() ? ages.live() : index.size() + disk_index.size(); }
   // Whether a row's weights are less than those that it holds, or may come to be.
-  bool decays() const { return settings_.optimizer.decays_rows() || decay.begun(); }
+  bool decays() const { return settings_.optimizer.decays_rows() || may_decay || decay.begun(); }
   Tiers& tiers() const { return tiers_; }
   RowPool& pool() const { return pool_; }
 
@@ -67,6 +67,7 @@ class Table {
   DiskIndex disk_index;
   Ages ages;
   RowDecay decay;
+  bool may_decay = false;   // under another optimizer than its own
   Table* counts = nullptr;  // if min_count is above 1
   uint64_t clock = 0;       // the steps in which it had gradients
   uint64_t layout = 1;      // changes whenever a resolved slot may have gone stale

@@ -1,5 +1,6 @@
 #include "embertide/train/trainer.h"
 
+#include "embertide/base/error.h"
 #include "embertide/base/trace.h"
 
 namespace embertide {
@@ -13,11 +14,28 @@ std::vector<double> label_means(const Model& model) {
   return means;
 }
 
+std::map<const Table*, Optimizer> stand_ins_of(Store& store, const Json& by_name) {
+  const std::unique_lock lock(store);
+  std::map<const Table*, Optimizer> found;
+  for (Table* table : store.tables()) {
+    const TableSettings& own = table->settings();
+    if (!by_name.has(own.name)) continue;
+    const Optimizer optimizer(by_name[own.name], OptimizerUse::table);
+    if (optimizer.rule() != own.optimizer.rule())
+      invalid("table ", in_quotes(own.name), " has the state of another kind of optimizer");
+    table->may_decay |= optimizer.decays_rows();
+    found.emplace(table, optimizer);
+  }
+  return found;
+}
+
 }  // namespace
 
 Trainer::Trainer(std::shared_ptr<Model> model, const Json& settings)
     : model_(std::move(model)),
       schedule_(settings),
+      stand_ins_(stand_ins_of(*model_->store(), settings.get("stand_ins", Json::object({})))),
+      network_rate_(settings.get("network_rate", 1.0).number()),
       clip_norm_(settings.get("clip_norm", 0.0).number()),
       accumulate_(settings.get("accumulate", uint64_t{1}).integer(1)),
       first_step_(settings.get("first_step", uint64_t{0}).integer()),
@@ -134,11 +152,14 @@ void Trainer::update(size_t rows, size_t batches) {
   const TrainingTotals taken = {1, batches, rows, step_.loss(), rate};
   const StepScale scale = {.rate = rate, .rows = rows};
   span.enter(Stage::update);
-  step_.apply(
-      [&](const Table& table) { return table.settings().optimizer.at(table.clock, scale); });
+  step_.apply([&](const Table& table) {
+    const auto other = stand_ins_.find(&table);
+    return (other != stand_ins_.end() ? other->second : table.settings().optimizer)
+        .at(table.clock, scale);
+  });
   span.enter(Stage::weights);
-  model_->weights().apply(step_.dense().result(), scale, model_->store()->threads(),
-                          step_.device_verdict());
+  model_->weights().apply(step_.dense().result(), {.rate = rate * network_rate_, .rows = rows},
+                          model_->store()->threads(), step_.device_verdict());
   late ? unsettled_.push_back({taken, step_.tables()}) : count(taken);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 
 #include "embertide/embedding/sparse_step.h"
@@ -26,6 +27,9 @@ struct TrainingTotals {
 class Trainer {
  public:
   // The settings are a Schedule's, `clip_norm`, `accumulate` (batches in a step) and `first_step`.
+  // `stand_ins` maps tables' names to optimizers, which this trainer uses in place of their own.
+  // Each must have the rule of the one that it replaces, whose state it takes over.
+  // `network_rate` multiplies the learning rate of the network alone.
   explicit Trainer(std::shared_ptr<Model> model, const Json& settings = Json::object({}));
 
   // Trains until the feed ends, `step_limit` more steps are done, or `seconds` have passed. The
@@ -68,6 +72,8 @@ class Trainer {
 
   std::shared_ptr<Model> model_;
   Schedule schedule_;
+  std::map<const Table*, Optimizer> stand_ins_;
+  double network_rate_;
   double clip_norm_;  // 0 for none
   size_t accumulate_;
   uint64_t first_step_;
