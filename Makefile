@@ -148,7 +148,7 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/reading_memory.py
 
-quality: install $(VENV)/test.installed
+quality: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/quality.py
 	$(BIN)/python benchmarks/retrieval.py
 

@@ -9,6 +9,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,6 +17,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import embertide as et
+import small_sets
 from embertide.features import Ids, Label
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -52,12 +54,52 @@ def command_line(train: str, label: str, test: str, *flags: object) -> float:
         return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["auc"]
 
 
-def auc(*flags: object) -> float:
+def chosen_auc(*flags: object) -> float:
     return command_line("criteo/train.tsv.gz", "c0", "criteo/test.tsv.gz", *flags)
 
 
+def auc(*flags: object) -> float:
+    return chosen_auc("--epochs", 1, *flags)
+
+
+def defaults() -> None:
+    found = chosen_auc()
+    show("Criteo, no flags", found, "0.764", found >= 0.764, "tuned logistic regression 0.7599")
+    linear, found = (chosen_auc("--model", name) for name in ("lr", "fm"))
+    show("Criteo, fm", found, f"at least lr's {linear:.4f}", found >= linear)
+    found = command_line("adult/adult_train.csv.gz", "c14", "adult/adult_test.csv.gz")
+    show("Adult, no flags", found, "0.924", found >= 0.924, "gradient boosting 0.9266")
+
+
+def beside_lightgbm(name: str, frame: pd.DataFrame) -> None:
+    """Both at their defaults, on the same three quarters of the rows. The label is `y`."""
+    frame = frame.sample(frac=1, random_state=0, ignore_index=True)
+    cut = len(frame) * 3 // 4
+    with tempfile.TemporaryDirectory() as out:
+        found = et.train(frame[:cut], out, label="y", eval=frame[cut:], verbose=False)["auc"]
+    y = frame.pop("y")
+    x = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+    trees = lightgbm.LGBMClassifier(verbose=-1).fit(x[:cut], y[:cut])
+    theirs = roc_auc_score(y[cut:], trees.predict_proba(x[cut:])[:, 1])
+    show(f"{name}, no flags", found, f"LightGBM's {theirs:.4f} - 0.003", found >= theirs - 0.003)
+
+
+def income() -> None:
+    """Without the survey's weights, which are no feature."""
+    path = DATA / "census-kdd" / "census-income.test.gz"
+    frame = pd.read_csv(path, header=None, skipinitialspace=True, keep_default_na=False)
+    frame = frame.drop(columns=24).add_prefix("c")
+    high = frame.pop("c41").str.contains("+", regex=False)
+    beside_lightgbm("Census-KDD, income", frame.assign(y=high.astype(int)))
+
+
+def planted() -> None:
+    for make in (small_sets.ratings, small_sets.usage, small_sets.requests):
+        beside_lightgbm(f"Planted {make.__name__}", make())
+
+
 def criteo() -> None:
-    show("Criteo, default flags", exact := auc(), "0.755", exact >= 0.755, "PyTorch DCN 0.7585")
+    show("Criteo, one epoch", exact := auc(), "0.755", exact >= 0.755, "PyTorch DCN 0.7585")
     found = auc("--config", ROOT / "examples" / "criteo.toml")
     show(
         "Criteo, examples/criteo.toml",
@@ -83,17 +125,6 @@ def compact(seeds: int = 3) -> None:
     for name, flags in {"fp16": half, "rowwise_adam": by_row, "both": half + by_row}.items():
         found = mean(*flags)
         show(f"Criteo, {name}", found, f"at most 0.001 under {full:.4f}", found >= full - 0.001)
-
-
-def adult() -> None:
-    found = command_line("adult/adult_train.csv.gz", "c14", "adult/adult_test.csv.gz")
-    show(
-        "Adult, default flags",
-        found,
-        "0.91",
-        found >= 0.91,
-        "scikit-learn gradient boosting 0.9266",
-    )
 
 
 def twin_aucs(make: object, train: et.Dataset, test: et.Dataset, epochs: int) -> np.ndarray:
@@ -164,7 +195,8 @@ def beauty(epochs: int = 3) -> None:
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (criteo, compact, adult, census, beauty)}
+    every = defaults, income, planted, criteo, compact, census, beauty
+    parts = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     warnings.filterwarnings("ignore", "Sparse invariant")

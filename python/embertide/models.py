@@ -15,7 +15,7 @@ from ._data.schema.schema import Schema
 from ._graph import architectures, blocks
 from ._graph.blocks import Tower
 from ._graph.graph import Graph
-from ._model.definition import ModelOptions
+from ._model.definition import ModelOptions, TableOptions
 from ._model.model import Model
 from ._tables.optimizers import FTRL, Adam
 from ._tables.table import Dim
@@ -97,11 +97,18 @@ class LR(Model, kind="lr", optimizer=FTRL()):
 
 
 class FM(Model, kind="fm"):
-    """A factorisation machine (Rendle, 2010) of the sparse features, plus linear terms."""
+    """A factorisation machine (Rendle, 2010) of the sparse features, plus linear terms.
+
+    Unless an optimizer or `tables` is given, the ids' linear terms learn by FTRL, as `LR`'s do.
+    """
 
     def __init__(self, schema: Schema, dim: Dim = 16, **options: Unpack[ModelOptions]) -> None:
         graph = Graph(schema)
         pairs = blocks.pair_terms(graph, blocks.rows_and_numbers(graph, dim)[0], dim, "fm")
+        if not any(map(options.get, ("optimizer", "table_optimizer", "tables"))):
+            # At Adam's usual rate, one pass leaves the linear terms far short of their values.
+            options["optimizer"], options["table_optimizer"] = Adam(1e-2), Adam()
+            options["tables"] = {"*.wide": TableOptions(optimizer=FTRL())}
         self._build(graph.output(blocks.linear_terms(graph) + pairs), options)
 
 

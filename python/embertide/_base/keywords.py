@@ -52,6 +52,7 @@ class RecommendOptions(TypedDict, total=False):
 
 class InspectOptions(TypedDict, total=False):
     batch_size: int
+    bins: bool | None
     cache: bool | str | int
     decimal: str | None
     dense: str | Sequence[str] | None
@@ -136,6 +137,7 @@ class TrainOptions(TypedDict, total=False):
     attention_layers: int | None
     batch_norm: bool | None
     batch_size: int | None
+    bins: bool | None
     bottom: Sequence[int] | None
     cache: bool | str | int | None
     checkpoint_every: int | None
@@ -154,7 +156,7 @@ class TrainOptions(TypedDict, total=False):
     drop_remainder: bool | None
     dropout: float | None
     encoding: str | None
-    epochs: int | None
+    epochs: int | Literal["auto"] | None
     eval: Any
     eval_every: int | None
     experts: int | None

@@ -1,6 +1,7 @@
 """What is behind a `Model`: the engine's model, with the store and the schema that go with it."""
 
 import contextlib
+import dataclasses
 import json
 import os
 from typing import Any, Self
@@ -9,9 +10,11 @@ from .. import _core
 from .._base.arguments import PathLike, absolute, scratch_parent
 from .._base.face import around, inner
 from .._base.messages import note
+from .._base.progress import say
 from .._base.scratch import scratch
 from .._base.signals import unwinding_on_signals
 from .._base.sizes import Size, size_in_bytes
+from .._data.carried import Carried
 from .._data.reading.dataset import DEFAULT_BATCH_SIZE, Dataset, for_one_call
 from .._data.reading.request import as_data
 from .._data.schema.schema import Schema
@@ -19,7 +22,9 @@ from .._dist.group import by_leader, gathered
 from .._tables.device import Device
 from .._tables.link import Link
 from .._tables.store import Store
-from .fit.training import Holdout, Plan, Training
+from .fit.search import Search, one_epoch_reason
+from .fit.training import AUTO, Holdout, Plan, Training
+from .fit.tuning import Tuning
 from .scoring import Scoring
 
 
@@ -78,11 +83,14 @@ class LiveModel:
         dataset = self.dataset(data)
         if self.link.memory is not None and not inner(dataset).sort_bytes:
             inner(dataset).sort_bytes = size_in_bytes(self.link.memory)
+        held = None if eval is None else self.dataset(eval)
+        if plan.epochs == AUTO:
+            plan = dataclasses.replace(plan, tuning=self._tuning(dataset, held, plan))
+            plan.evaluates_once = held is not None and not inner(held).is_repeatable()
         training = Training(self.core, self.schema, dataset, plan, self.group)
         holdout = None
-        if eval is not None:
-            held = self.dataset(eval)
-            if plan.epochs > 1 or plan.recipe.eval_every:
+        if held is not None:
+            if (plan.epoch_count > 1 and not plan.evaluates_once) or plan.recipe.eval_every:
                 inner(held).check_repeatable()
             holdout = self.scoring(
                 held, labelled=True, verbose=plan.verbose, group=plan.recipe.group
@@ -107,6 +115,34 @@ class LiveModel:
             "fetched_ahead_rate": spent["fetched_ahead"] / (spent["disk_hits"] or 1),
             "disk_wait_seconds": spent["disk_wait_seconds"] / len(every),
         }
+
+    def _tuning(self, dataset: Dataset, held: Dataset | None, plan: Plan) -> Tuning | None:
+        """A resumed run has its own. Each trial starts from the model as it is, and is undone."""
+        if plan.resume and "job" in (saved := json.loads(self.core.progress())):
+            return Tuning.saved_in(saved)
+        inner(dataset).refresh()
+        if reason := one_epoch_reason(dataset):
+            if plan.verbose:
+                say(f"one epoch, since {reason}")
+            return None
+        # What would stop the run should stop it now.
+        inner(dataset).check_shared(self.schema)
+        plan.recipe.check_evaluation(held is not None)
+        data = inner(dataset).for_model(Carried.of(self.core), self.schema, learned=True)
+        # Columns that the model supplies are attached to it only when it trains.
+        if held is not None and not (data.source.additions or inner(self.schema).history):
+            inner(held).open(self.schema, _core.Targets.labels, group=plan.recipe.group)
+        with contextlib.ExitStack() as stack:
+            start = self.best_folder(None, stack)
+            self.save(start)
+
+            def trial(kept: Dataset, rest: Dataset, own: Plan) -> dict[str, Any]:
+                Training(self.core, self.schema, kept, own, self.group).run(None)
+                scores = self.scoring(rest, labelled=True, verbose=False, quiet=True).evaluate()
+                self.restore(start)
+                return scores
+
+            return Search(self.definition(), self.schema, data, plan, trial).run()
 
     def room_to_sort(self) -> dict[str, Any]:
         """Events are sorted beside the tables, in a quarter as much memory."""

@@ -29,7 +29,7 @@ from .definition import ModelOptions, build, with_options_named
 from .display import model_html, model_text
 from .export import Format, Rows, export, scratch_beside
 from .fit.recipe import Recipe
-from .fit.training import Callback, Plan
+from .fit.training import Callback, Epochs, Plan
 from .live import LiveModel
 from .pickles import packed, unpacked
 from .retrieval.face import History, Recommends, TopK, evaluate_events
@@ -119,7 +119,7 @@ class Model(Face[LiveModel], Recommends, Settled):
         self,
         data: object,
         eval: object = None,
-        epochs: int | None = None,
+        epochs: Epochs | None = None,
         *,
         holdout: float | None = None,
         max_steps: int | None = None,
@@ -136,6 +136,8 @@ class Model(Face[LiveModel], Recommends, Settled):
         """Trains on from the model's present state, and evaluates after each epoch.
 
         Without `epochs` it takes one, but a model that recommends, from `Events`, stops early.
+        With `epochs="auto"`, small data gets the epochs and rates that do best in trials on a part
+        of it, as in `embertide train`.
 
         It evaluates on `eval`, or on a `holdout` fraction of the data. With `checkpoint_dir` it
         saves a checkpoint every `checkpoint_every` steps, and before it stops for SIGTERM or

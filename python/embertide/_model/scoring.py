@@ -71,7 +71,9 @@ class Scoring:
         verbose: bool,
         group: str | None = None,
         columns: bool = False,
+        quiet: bool = False,
     ) -> None:
+        self._quiet = quiet  # whether an evaluation keeps its warnings to itself
         data = inner(dataset)
         self._shares = ColumnShares(model, job) if columns else None
         self._model, self._schema, self._verbose = model, schema, verbose
@@ -109,12 +111,14 @@ class Scoring:
         data.after_pass(sharing)
         if scorer.rows() == 0:
             raise ValueError("the evaluation data has no rows")
-        self._unknown.check(known := take_known(scorer, self._job))
+        known = take_known(scorer, self._job)
         if self._job:
             scorer.gather_metrics()
         labels = list(enumerate(self._schema.labels))
         by_label = by_leader(self._job, lambda: {n: scorer.metrics(i).values() for i, n in labels})
-        note_undefined(by_label, self._schema)
+        if not self._quiet:
+            self._unknown.check(known)
+            note_undefined(by_label, self._schema)
         result = {"rows": scorer.rows(), **over_labels(by_label), **data.skipped_counts()}
         result |= data.unmatched()
         if self._shares:

@@ -76,8 +76,8 @@ class Resources:
             budget.outside += held
         model = self._made(make, budget)
         if budget:
-            network = inner(model).core.network_bytes(data.batch_size)
-            inner(model).link.core.reserve(budget.outside + network, data.batch_size)
+            budget.outside += inner(model).core.network_bytes(data.batch_size)
+            inner(model).link.core.reserve(budget.outside, data.batch_size)
         return model
 
     def open_for_events(self, make: Callable[..., Model]) -> Model:

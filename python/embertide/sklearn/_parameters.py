@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -63,7 +63,7 @@ class Parameters(BaseEstimator):
     table_lr: float | None = None
     table_l2: float | None = None
     # Training
-    epochs: int | None = None
+    epochs: int | Literal["auto"] | None = None
     max_steps: int | None = None
     batch_size: int | None = None
     shuffle: bool | None = None

@@ -362,7 +362,8 @@ def test_train_reads_a_moved_data_set_whose_files_have_other_names_for_its_colum
         pq.write_table(table.rename_columns([f"_col{i}" for i in range(9)]), path)
     text = "2\r\n./gone/train/gen_0.parquet\r\n./gone/train/gen_1.parquet\r\nnot read\r\n"
     (moved := tmp_path / "file_list.txt").write_text(text, "utf-8-sig")
-    assert run_json("train", moved, "--out", tmp_path / "m", "--dim", DIM)["rows"] == 200
+    flags = "--out", tmp_path / "m", "--dim", DIM, "--epochs", 1
+    assert run_json("train", moved, *flags)["rows"] == 200
     schema = et.load(tmp_path / "m").schema
     assert (schema.labels, len(schema.dense), len(schema.sparse)) == (("_col0",), 3, 4)
     assert schema.ignored == ("_col8",)

@@ -22,8 +22,8 @@ def train(clicks, tmp_path):
 def test_criteo_with_no_other_flag(public_data, tmp_path):
     train, test = (public_data / "criteo" / f"{name}.tsv.gz" for name in ("train", "test"))
     result = run_json("train", train, "--label", "c0", "--eval", test, "--out", tmp_path / "model")
-    assert result["rows"] == 70_000
-    assert result["auc"] >= 0.75
+    assert result["rows"] == 70_000 * result["chosen"]["epochs"]
+    assert result["auc"] >= 0.755
     model = et.load(tmp_path / "model")
     assert model.schema.dense == tuple(f"c{i}" for i in range(1, 14))
 

@@ -17,6 +17,7 @@ LENGTH = 4
 START = 1_700_000_000
 ASKED = {"user": "user", "item": "item", "time": "ts", "history_length": LENGTH}
 JOB = {"label": "click", "hidden": [8], "batch_size": 50, "ignore": "ts", "verbose": False}
+JOB |= {"epochs": 1}
 
 
 def log_of(rows, seed, start=START):

@@ -177,6 +177,7 @@ def test_the_command_line(files, frames, tmp_path):
 def test_a_run_resumes_only_with_the_same_table(files, frames, tmp_path):
     log, items, _, _ = frames
     job = {"label": "click", "join": items, "shuffle_window": 500, "hidden": [8], **QUIET}
+    job |= {"epochs": 1}
     et.train(files / "log.csv", tmp_path / "whole", **job)
     et.train(files / "log.csv", tmp_path / "parts", max_steps=7, **job)
     with pytest.raises(ValueError, match="side table 1 is not what"):

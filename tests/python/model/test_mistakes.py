@@ -115,7 +115,8 @@ def test_sorting_is_told_from_drift_and_rarity(y, label, options, is_sorted, cap
 
 def two_processes(folder, streams):
     train = ["train", folder / "data", "--label", "y", "--model", "lr", "--out", folder / "m"]
-    done = run(*train, "--shuffle-window", 1000, "--processes", 2, "--streams", streams)
+    train += ["--epochs", 1, "--shuffle-window", 1000]
+    done = run(*train, "--processes", 2, "--streams", streams)
     assert done.returncode == 0, done.stderr
     return done.stderr
 

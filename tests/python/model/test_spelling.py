@@ -176,7 +176,9 @@ def test_processes_share_the_spellings_in_any_number(tmp_path):
             )
     common = ["--label", "click", "--sparse", "user,item", "--out", tmp_path / "model"]
     later = [*common, "--init-from", tmp_path / "model"]
-    run_json("train", tmp_path / "day0", *common, "--keep-spelling", "--processes", 2)
+    run_json(
+        "train", tmp_path / "day0", *common, "--keep-spelling", "--processes", 2, "--epochs", 1
+    )
     manifest = json.loads((tmp_path / "model" / "embertide.json").read_text())
     sizes = [
         run["bytes"]

@@ -27,6 +27,9 @@ from .reader import Effort, Reading, engine_source
 from .text_column import TextColumn
 
 WINDOW_CELLS = 3_000_000
+# The most that small data has.
+SMALL_ROWS = 900_000
+SMALL_CELLS = 8_000_000
 
 
 @dataclass(eq=False)
@@ -43,6 +46,7 @@ class Data:
     cache_bytes: int
     threads: int
     skipped: Skipped | None  # None if a bad row stops the reading
+    bins: bool = False  # whether its schema has them
     frugal: bool = False  # whether memory is capped
     division: dict[str, Any] | None = None  # which of the rows it has, after `split`
     cached: tuple[tuple[object, ...], _core.Cache] | None = None
@@ -129,6 +133,31 @@ class Data:
         """The rows to train on, which keep the cache, and those held out."""
         kept = replace(self, division=division | {"held": False}, cached=None, lent=None)
         return kept, replace(kept, division=division | {"held": True}, cache_bytes=0)
+
+    def trial_halves(self, fraction: float) -> tuple[Self, Self]:
+        """The same by a fraction of its rows, which may be one side of a split already."""
+
+        def side(held: bool) -> Self:
+            # The same seed would draw the rows that a split has taken.
+            drawn = {"fraction": fraction, "seed": self.seed ^ 1, "held": held}
+            division = self.division | {"then": drawn} if self.division else drawn
+            return replace(self, division=division, cached=None, lent=None, cache_bytes=0)
+
+        return side(False), side(True)
+
+    def is_repeatable(self) -> bool:
+        return not self.choices.first.once or bool(self.cache_bytes)
+
+    def rows_if_small(self) -> int | None:
+        """By the files' own counts or estimates, so no rows are read. A stream gives 0."""
+        first = self.choices.first
+        if first.once or isinstance(first.bare, StreamSplit):
+            return 0
+        most = min(SMALL_ROWS, SMALL_CELLS // max(len(self.choices.select.names), 1))
+        if first.rows > most:
+            return None
+        rows = sum(split.rows for split in self.source.splits(self.choices.expected))
+        return rows if rows <= most else None
 
     def skipped_counts(self) -> dict[str, int]:
         """For a result, which has them only if bad rows may be skipped."""
@@ -264,7 +293,7 @@ class Data:
         return sum(1 for _ in self.read(schema, self.read_order(schema, 0, 0), self.group))
 
     def check_repeatable(self) -> None:
-        if self.choices.first.once and not self.cache_bytes:
+        if not self.is_repeatable():
             raise ValueError(READ_ONCE)
 
     def after_pass(self, group: Group | None) -> None:

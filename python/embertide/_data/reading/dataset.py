@@ -44,7 +44,8 @@ class Dataset(Face[Data], Settled):
     `source` is a file, folder, glob or URI, or a list of those; a dict of columns, a data frame or
     anything that offers Arrow; or an iterator of such batches, or a function that returns one.
     `label`, `dense`, `sparse` and `ignore` take names, globs and ranges such as "c1..c13".
-    `features` takes those of `embertide.features`. The other columns' roles are inferred.
+    `features` takes those of `embertide.features`. The other columns' roles are inferred, and
+    with `bins` each number among them also gets `Buckets`.
 
     `join` is a side table, or a list of them: any source, joined on its first column. With `user`,
     `item` and `time`, each row gets up to `history_length` of its user's earlier items.
@@ -66,6 +67,9 @@ class Dataset(Face[Data], Settled):
         sparse: Annotated[Columns, _columns("read as ids")] = None,
         ignore: Annotated[Columns, _columns("leave out")] = None,
         features: Annotated[Sequence[Feature | Label], Option(flag=False)] = (),
+        bins: Annotated[
+            bool | None, Switch("read inferred numbers as ids too (default: with --epochs auto)")
+        ] = None,
         weight: Annotated[str | None, Text("weighs each row's loss", "COL")] = None,
         join: Joined = None,
         user: Annotated[str | None, Text("whose events they are", "COL")] = None,
@@ -129,6 +133,7 @@ class Dataset(Face[Data], Settled):
             skipped=Skipped() if skip_bad_rows else None,
             source=opened,
             choices=choices,
+            bins=bool(bins),
             timeline=Timeline.of(choices, user, item, time, history_length),
         )
 
@@ -147,7 +152,8 @@ class Dataset(Face[Data], Settled):
     def schema(self) -> Schema:
         """Inferred from a sample, on first use. A model reads any dataset by its own schema."""
         data = self._inner
-        schema = infer_schema(data.source, data.choices, data.threads or _core.usable_cores())
+        threads = data.threads or _core.usable_cores()
+        schema = infer_schema(data.source, data.choices, threads, data.bins)
         for join in joins_of(data.source):
             join.tell_sample(data.source.note)
         if data.timeline:

@@ -12,6 +12,7 @@ import numpy as np
 from ..._base.messages import Notes
 from ...features import Cross, Hour, Ids, Number, Weekday
 from ..formats.source import Source
+from .bins import bin_settings
 from .choices import Choices, Feature, used_columns
 from .counts import Floats
 from .doubts import tell_leaks, tell_roles, tell_rounded_ids
@@ -27,13 +28,13 @@ from .vector_roles import vector_roles
 _GIVEN = "as given"
 
 
-def infer_schema(source: Source, choices: Choices, threads: int) -> Schema:
+def infer_schema(source: Source, choices: Choices, threads: int, bins: bool = False) -> Schema:
     """A second thread works on columns beside this one, as far as the GIL lets it."""
     with ThreadPoolExecutor(1) as pool:
-        return _infer(source, choices, pool if threads > 1 else None)
+        return _infer(source, choices, pool if threads > 1 else None, bins)
 
 
-def _infer(source: Source, choices: Choices, helper: Executor | None) -> Schema:
+def _infer(source: Source, choices: Choices, helper: Executor | None, bins: bool) -> Schema:
     columns = choices.select.names
     roles = _given_roles(choices)
     crosses = [each for each in choices.features if isinstance(each, Cross)]
@@ -94,6 +95,8 @@ def _infer(source: Source, choices: Choices, helper: Executor | None) -> Schema:
     note_resemblances(sparse, sample)
     for cross in crosses:
         sparse.append(_cross_settings(cross, sparse, sample, choices))
+    if bins:
+        sparse += bin_settings([roles[name].features for name in free], [*plain, *crosses], sample)
     ignored = [
         {"name": name, "reason": roles[name].reason} for name in columns if roles[name].left_out
     ]

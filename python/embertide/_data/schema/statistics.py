@@ -31,7 +31,7 @@ def _notation(feature: Number | Ids, column: ColumnSample) -> dict[str, Any]:
     return {"printed": True} if feature.split and column.printed else {}
 
 
-def _in_32_bits(values: Floats) -> Floats:
+def in_32_bits(values: Floats) -> Floats:
     """As the engine has them, with NaN for what it would refuse."""
     with np.errstate(over="ignore", invalid="ignore"):
         rounded = values.astype(np.float32).astype(np.float64)
@@ -43,7 +43,7 @@ def dense_settings(feature: Number, sample: Sample) -> dict[str, Any]:
     values, lengths = column.numbers(feature.split)
     width = feature.width or int(np.bincount(lengths[lengths > 0], minlength=2)[1:].argmax()) + 1
     matrix = np.full((len(lengths), width), np.nan)
-    matrix[lengths == width] = _in_32_bits(values[np.repeat(lengths == width, lengths)]).reshape(
+    matrix[lengths == width] = in_32_bits(values[np.repeat(lengths == width, lengths)]).reshape(
         -1, width
     )
     least, most = (None if end is None or np.isinf(end) else float(end) for end in feature.clip)
@@ -143,7 +143,7 @@ def note_resemblances(sparse: list[dict[str, Any]], sample: Sample) -> None:
 def _bounds(feature: Buckets, column: ColumnSample) -> list[float]:
     if feature.quantiles is None:
         return list(feature.bounds or ())
-    values = _in_32_bits(column.row_numbers())
+    values = in_32_bits(column.row_numbers())
     values = np.sort(values[~np.isnan(values)])
     if len(values) == 0:
         raise ValueError(f"column {feature.column!r} has no numbers to take quantiles of")

@@ -55,3 +55,7 @@ class Recipe:
     def needs_evaluation(self) -> list[str]:
         names = ("eval_every", "group", "monitor", "patience", "plateau_factor")
         return [name for name in names if getattr(self, name) is not None]
+
+    def check_evaluation(self, given: bool) -> None:
+        if not given and (names := self.needs_evaluation()):
+            raise ValueError(f"{names[0]} needs data to evaluate on: give eval or a hold-out")

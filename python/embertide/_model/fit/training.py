@@ -6,7 +6,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Protocol, TypeAlias
+from typing import Annotated, Any, Final, Literal, Protocol, TypeAlias
 
 from ... import _core
 from ..._base.arguments import PathLike
@@ -30,12 +30,16 @@ from .mistakes import label_mistakes, new_columns
 from .position import Position
 from .recipe import Recipe
 from .stop import StopRequest
+from .tuning import Tuning
 
 NO_LIMIT = 2**63 - 1
 LONG_WAIT_SECONDS = 5.0
 FEW_ROWS = 100
 _TARGETS = _core.Targets.weighted_labels
 
+AUTO: Final = "auto"
+
+Epochs: TypeAlias = int | Literal["auto"]
 Callback: TypeAlias = Callable[[dict[str, Any]], bool | None]
 
 
@@ -43,9 +47,20 @@ class Holdout(Protocol):
     def evaluate(self, between_batches: Callable[[], None], /) -> dict[str, Any]: ...
 
 
+class _Epochs(Whole):
+    def parse(self, text: str) -> Any:
+        return AUTO if text == AUTO else super().parse(text)
+
+    def check(self, name: str, value: Any) -> Any:
+        return AUTO if isinstance(value, str) and value == AUTO else super().check(name, value)
+
+
 @dataclasses.dataclass
 class Plan:
-    epochs: Annotated[int, Whole(section="training")] = 1
+    epochs: Annotated[
+        Epochs,
+        _Epochs("or auto: by trials on small data, else 1 (the default)", section="training"),
+    ] = 1
     max_steps: Annotated[int | None, Whole("stop after this many steps")] = None
     log_dir: Annotated[
         PathLike | None,
@@ -71,9 +86,19 @@ class Plan:
     keep_spelling: Annotated[
         bool, Switch("of ids from now on, for tables exported as Parquet", section="model")
     ] = False
+    tuning: Tuning | None = None  # of a run whose epochs were chosen for it
+    trial: bool = False  # which leaves the warnings to the run that follows
+    evaluates_once: bool = False  # after the last epoch
 
     def __post_init__(self) -> None:
         check_fields(self)
+
+    @property
+    def epoch_count(self) -> int:
+        """Where none have been chosen, there is one."""
+        if self.epochs == AUTO:
+            return self.tuning.epochs if self.tuning else 1
+        return self.epochs
 
     @property
     def last_step(self) -> int:
@@ -102,11 +127,12 @@ class Training:
         alike = data.group is not None and data.streams == 1
         _core.tell_spellings(model, self._reading.source, bool(plan.keep_spelling), alike)
         self._epoch_rows = self._reading.rows
-        if plan.epochs > 1:
+        if plan.epoch_count > 1:
             data.check_repeatable()
         saved = json.loads(model.progress())
         self._job = new_job(schema, dataset, plan, saved.get("epochs", 0))
         self._untold, self._position = Untold(), Position(data.skipped, group)
+        self._tuning = plan.tuning
         if plan.resume and "job" in saved:
             self._resume(saved)
         data.leave_with(model, schema)
@@ -114,14 +140,12 @@ class Training:
         again = "job" in saved and self._job.has_data_of(saved["job"])
         self._kept = Record(model, min(epoch_steps, plan.last_step), self._job.steps > 0, again)
         self._job.decay_steps = self._job.decay_steps or self._decay_steps()
-        settings = {"decay_steps": self._job.decay_steps, "first_step": self._job.steps}
-        settings |= plan.schedule
-        self._trainer = _core.Trainer(model, json.dumps(dataclasses.asdict(plan.recipe) | settings))
-        self._trainer.set_rate(self._job.watch.rate)
+        self._trainer = self._new_trainer()
+        self._first_row = self._job.rows
         self._callbacks = list(plan.callbacks)
         self._listened_to = any(gathered(group, bool(plan.callbacks or plan.log_dir is not None)))
         self._history: History | None = None
-        self._note = Notes()
+        self._note = (lambda _: None) if plan.trial else Notes()
         self._holdout: Holdout | None = None
         self._scores: dict[str, Any] | None = None
         self._seconds = 0.0
@@ -143,6 +167,17 @@ class Training:
             say(f"resuming after step {job.steps:,}")
         self._job, self._untold = job, Untold(**saved.get("untold", {}))
         self._position.restore(saved.get("position", {}))
+        self._tuning = Tuning.saved_in(saved)
+
+    def _new_trainer(self) -> _core.Trainer:
+        """Epochs beyond those that were chosen have the model's own rates."""
+        job, plan, tuning = self._job, self._plan, self._tuning
+        settings = dataclasses.asdict(plan.recipe) | {"decay_steps": job.decay_steps}
+        settings |= tuning.trainer if tuning and len(job.epochs) < tuning.epochs else {}
+        settings |= {"first_step": job.steps} | plan.schedule
+        trainer = _core.Trainer(self._model, json.dumps(settings))
+        trainer.set_rate(job.watch.rate)
+        return trainer
 
     def _decay_steps(self) -> int:
         """By default the decay ends with the run, as it was first planned."""
@@ -152,14 +187,13 @@ class Training:
         steps = plan.last_step
         if steps == NO_LIMIT:
             batches = self._data.count_batches(self._schema)
-            steps = plan.epochs * math.ceil(batches / recipe.accumulate)
+            steps = plan.epoch_count * math.ceil(batches / recipe.accumulate)
         return max(steps - recipe.warmup_steps, 1)
 
     def run(self, holdout: Holdout | None) -> dict[str, Any]:
         job, plan = self._job, self._plan
         self._holdout = holdout
-        if holdout is None and (names := plan.recipe.needs_evaluation()):
-            raise ValueError(f"{names[0]} needs data to evaluate on: give eval or a hold-out")
+        plan.recipe.check_evaluation(holdout is not None)
         in_use = [plan.recipe.group, (self._data.division or {}).get("column")]
         for message in new_columns(self._schema, self._data, in_use):
             self._note(message)
@@ -193,11 +227,12 @@ class Training:
             result
             | self._data.skipped_counts()
             | self._data.unmatched()
+            | ({"chosen": self._tuning.summary()} if self._tuning else {})
             | {
                 "rows": job.rows,
                 "steps": job.steps,
                 "seconds": self._seconds,
-                "samples_per_second": self._trainer.totals().rows / (self._seconds or 1),
+                "samples_per_second": (job.rows - self._first_row) / (self._seconds or 1),
                 "epochs": epochs,
             }
         )
@@ -210,11 +245,13 @@ class Training:
     def _train(self) -> dict[str, Any]:
         job, result = self._job, None
         if self._untold.epoch:
-            result = self._summarise(f"epoch {len(job.epochs)}/{self._plan.epochs}")
+            result = self._summarise(f"epoch {len(job.epochs)}/{self._plan.epoch_count}")
         elif job.evaluation_due:
             self._evaluate()
-        while len(job.epochs) < self._plan.epochs and self._goes_on():
-            title = f"epoch {len(job.epochs) + 1}/{self._plan.epochs}"
+        while len(job.epochs) < self._plan.epoch_count and self._goes_on():
+            title = f"epoch {len(job.epochs) + 1}/{self._plan.epoch_count}"
+            if self._tuning and len(job.epochs) == self._tuning.epochs:
+                self._trainer = self._new_trainer()
             self._run_epoch(title)
             result = self._summarise(title)
         return result or self._summarise("nothing is left to train")
@@ -319,7 +356,9 @@ class Training:
     def _evaluate(self) -> dict[str, Any]:
         """Each step is judged once, although a resumed run may score it again."""
         job, plan = self._job, self._plan
-        if self._holdout is None:
+        if self._holdout is None or (
+            plan.evaluates_once and len(job.epochs) < plan.epoch_count and self._goes_on()
+        ):
             return {}
         fresh = job.evaluated_step != job.steps
         job.evaluation_due = fresh
@@ -382,6 +421,7 @@ class Training:
             "position": self._position.saved,
             "record": self._kept.saved,
         }
+        progress |= {"tuning": dataclasses.asdict(self._tuning)} if self._tuning else {}
         self._model.set_progress(json.dumps(finite(progress)))
 
     def _before_save(self) -> None:

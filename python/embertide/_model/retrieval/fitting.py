@@ -23,7 +23,7 @@ from ..._data.events.windows import Windows, read_catalogue, training_data
 from ..._data.reading.dataset import Dataset
 from ..._dist.group import by_leader
 from ..checkpoints import is_saved, remove_saved
-from ..fit.training import Holdout, Plan, Training
+from ..fit.training import AUTO, Epochs, Holdout, Plan, Training
 from ..live import LiveModel
 from .quality import K, last_cases, later_cases, measure
 from .retriever import Retriever
@@ -74,12 +74,13 @@ class EventsFit:
 
     def run(
         self,
-        epochs: int | None,
+        epochs: Epochs | None,
         later: object,
         checkpoint_dir: PathLike | None,
         save: Callable[[], None] = lambda: None,
     ) -> dict[str, Any]:
         """With `epochs` nothing is held out. `later` events are only reported on, after `save`."""
+        epochs = None if epochs == AUTO else epochs
         live, plan, log = self._live, self._plan, self._log
         if later is not None:
             later = Unsorted.of(later, live.schema).log(live.schema, **self._room)

@@ -45,7 +45,7 @@ def profile_job(
     # Finding the length of the whole run could take a pass over the data.
     changes["decay_steps"] = recipe.decay_steps or (2**40 if recipe.decay else None)
     plan = Plan(
-        whole_run.epochs, whole_run.max_steps, recipe=dataclasses.replace(recipe, **changes)
+        whole_run.epoch_count, whole_run.max_steps, recipe=dataclasses.replace(recipe, **changes)
     )
     with scratch("embertide-profile-", _spill_parent(values)) as spill_dir:
         model, data, holdout = open_job({**values, "spill_dir": spill_dir}, plan, verbose)
@@ -115,7 +115,7 @@ class Stretch:
 
         # A source of unknown length has no projection, unless the steps are limited.
         epoch_rows = self._epoch_rows or NO_LIMIT
-        all_rows = max(min(epoch_rows * plan.epochs, plan.last_step * self._step_rows), rows)
+        all_rows = max(min(epoch_rows * plan.epoch_count, plan.last_step * self._step_rows), rows)
         result = {name: self._fitted[name] for name in ("rows", "steps", "keys")} | find(
             self.recording,
             seconds,

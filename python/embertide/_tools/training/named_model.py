@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
 from ... import models  # noqa: F401  # which fills READY_MADE
@@ -134,12 +134,18 @@ def _table_optimizer(values: Values, own: Values) -> Optimizer:
     return _optimizer(name, lr=lr, l2=own.get("l2", values["table_l2"]), row_decay=decay)
 
 
-def new_model(values: Values, schema: Schema, **options: Any) -> Model:
-    """`values` are `completed`, and `options` are the other arguments of a `Model`."""
+def new_model(
+    values: Values, schema: Schema, given: Collection[str] = ("optimizer",), **options: Any
+) -> Model:
+    """`values` are `completed`, and `options` are the other arguments of a `Model`.
+
+    If no option of the optimizers is among those `given`, the model chooses its own.
+    """
     options |= {name: values[name] for name in values.keys() - declared(Naming)}
     options["rows"] = values["rows"]
-    options["optimizer"] = _optimizer(values["optimizer"], lr=values["lr"], l2=values["l2"])
-    options["table_optimizer"] = _table_optimizer(values, {})
+    if (declared(Naming).keys() - {"model", "rows"}).intersection(given):
+        options["optimizer"] = _optimizer(values["optimizer"], lr=values["lr"], l2=values["l2"])
+        options["table_optimizer"] = _table_optimizer(values, {})
     options["tables"] = {
         name: TableOptions(
             optimizer=_table_optimizer(values, own),

@@ -18,9 +18,10 @@ from ..._dist.group import by_leader, current
 from ..._dist.parallel import parallel
 from ..._model.checkpoints import CheckpointFolder
 from ..._model.fit.recipe import Recipe
-from ..._model.fit.training import Plan
+from ..._model.fit.training import AUTO, Plan
 from ..._model.model import Model, read_saved_model
 from ..resources import Resources
+from .automatic import default_bins, default_epochs
 from .options import JOB_OPTIONS, Config, job_values, recommends, with_labels
 from .start import Start, with_lost_columns
 
@@ -81,7 +82,12 @@ def _fit(values: Values, plan: Plan, out: str) -> dict[str, Any]:
         from .events_job import fit_events
 
         return fit_events(values, plan, out)
+    reason = default_epochs(values, plan)
     model, data, holdout = open_job(values, plan, plan.verbose)
+    if plan.resume and "epochs" not in values:
+        plan.epochs = AUTO  # which are the saved run's
+    elif reason and plan.verbose:
+        say(f"one epoch, {reason}")
     result = inner(model).fit(data, holdout, plan)
     if result.get("best_step", result["steps"]) == result["steps"]:
         model.save(out)
@@ -99,7 +105,7 @@ def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset,
     if recommends(values):
         raise ValueError("this command does not take a model that recommends")
     resources = Resources.of(values)
-    data, holdout = _datasets(with_labels(with_lost_columns(values)))
+    data, holdout = _datasets(with_labels(with_lost_columns(values)), plan)
     start = Start(values, data, plan, verbose)
     resources.sort_events(data, start.schema, start.folder)
     make = functools.partial(start.open, values.get("seed", JOB_OPTIONS["seed"].default))
@@ -111,9 +117,10 @@ def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset,
     return model, data, holdout
 
 
-def _datasets(values: Values) -> tuple[Dataset, Dataset | None]:
+def _datasets(values: Values, plan: Plan) -> tuple[Dataset, Dataset | None]:
     text = arguments(TextOptions, values)
     data = for_one_call(Dataset(values["data"], **arguments(Dataset, values), **text))
+    default_bins(values, plan, data)
     if len(values.keys() & {"eval", "holdout", "holdout_from"}) > 1:
         raise ValueError("give only one of --eval, --holdout and --holdout-from")
     if "eval" in values:

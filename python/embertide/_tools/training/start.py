@@ -77,7 +77,7 @@ class Start:
             return self._revision.open(**placement)
         if self._folder is not None:
             return load(self._folder, **placement)
-        return new_model(self._flags, self.schema, seed=seed, **placement)
+        return new_model(self._flags, self.schema, self._given, seed=seed, **placement)
 
     def _resumable(self, out: str, init_from: str | None) -> str | None:
         folder = next(reversed(checkpoints(out)), out)

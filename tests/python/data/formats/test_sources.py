@@ -283,7 +283,8 @@ def test_files_on_s3(s3, table, tmp_path):
     assert rows_of(et.Dataset("logs/all", "click", filesystem=system)) == wanted
 
     uri = "s3://me:secret@logs/all/day=1/gzip tfrecord"
-    assert run_json("train", uri, "--label", "click", "--out", tmp_path / "m")["rows"] == len(table)
+    flags = "--label", "click", "--epochs", 1, "--out", tmp_path / "m"
+    assert run_json("train", uri, *flags)["rows"] == len(table)
     missing = run("inspect", "s3://me:secret@logs/nothing").stderr
     assert "no data files at s3://logs/nothing" in missing
     assert "secret" not in missing + (tmp_path / "m" / "embertide.json").read_text()

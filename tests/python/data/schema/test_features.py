@@ -255,7 +255,8 @@ def test_weights_labels_and_shared_tables_train_as_in_pytorch(shop):
 def test_a_job_file_says_what_python_does_and_prediction_needs_only_raw_data(shop, tmp_path):
     pq.write_table(shop, tmp_path / "shop.parquet")
     (tmp_path / "job.toml").write_text(JOB, "utf-8-sig")
-    run_json("train", "--config", tmp_path / "job.toml", "--out", tmp_path / "m", "--dim", 3)
+    flags = "--out", tmp_path / "m", "--dim", 3, "--epochs", 1
+    run_json("train", "--config", tmp_path / "job.toml", *flags)
     data = et.Dataset(shop, "click", 100, features=FEATURES, weight="w")
     model = et.models.DCN(data.schema, 3, [16, 8])
     model.fit(data, verbose=False)
