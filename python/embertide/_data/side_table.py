@@ -78,10 +78,11 @@ class SideTable:
         memory: int | None = None,
         filesystem: object = None,
     ) -> Self:
-        """It takes about 60 MiB while it works, or more within `memory`, which saves time."""
+        """It takes about 150 MB while it works, or more within `memory`, which saves time."""
         from .schema.typed_rows import TypedRows  # which loads pyarrow's kernels
 
-        rows = TypedRows(Source(source, text or TextOptions(), filesystem, False))
+        opened = Source(source, text or TextOptions(), filesystem, False)
+        rows = TypedRows(opened, threaded=memory is None)
         run_bytes = min(max((memory or 2**30) // 16, BATCH_BYTES), 64 << 20)
         table = cls._written(lambda file: _write(rows, file, run_bytes))
         digests = "".join(split.digest for split in rows.splits)

@@ -14,7 +14,11 @@ from .column_type import ColumnType
 class TypedRows:
     """It reads the source twice. One that can be read only once keeps its first batch's types."""
 
-    def __init__(self, source: Source, skipped: Skipped | None = None) -> None:
+    def __init__(
+        self, source: Source, skipped: Skipped | None = None, threaded: bool = True
+    ) -> None:
+        """pyarrow's threads hold several times as many rows."""
+        self._threaded = threaded
         self._first = source.first(Expected())
         self.splits = source.splits(Expected(tuple(self._first.types.names)))
         self._skipped = skipped
@@ -51,7 +55,7 @@ class TypedRows:
         for number, split in enumerate(self.splits):
             if len(set(split.types.names)) < len(split.types):
                 split.locate(split.columns)  # which names the column that is there twice
-            tasks = split.guarded_tasks(Request(None, threaded=True, peek=peek))
+            tasks = split.guarded_tasks(Request(None, threaded=self._threaded, peek=peek))
             for batch in good_batches(number, split, tasks, self._skipped):
                 yield split, batch
 

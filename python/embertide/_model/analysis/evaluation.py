@@ -88,7 +88,8 @@ class _RowByRow:
         if self._baseline:
             self._baseline.check_ids()
         yardstick = Yardstick(self._kinds, self._baseline.labels if self._baseline else ())
-        result = yardstick.measure(self._all) | self._data.skipped_counts() | self._data.unmatched()
+        result: dict[str, Any] = yardstick.measure(self._all) | self._data.skipped_counts()
+        result |= self._data.unmatched()
         note_undefined(result.get("labels", {subject.schema.labels[0]: result}), subject.schema)
         if self._segments:
             result["segments"] = self._segments.measure(yardstick)
