@@ -12,6 +12,7 @@ ANALYZED_STATES = 15000
 # What `make test-cuda` compiles for. Empty for all that an installation has.
 CUDA_ARCHITECTURES = 75
 FLOORS := build/floors
+CLUSTER := build/cluster
 PYTEST = -m pytest -q -n 2 --dist loadfile
 # The front's build, for pip. Its folder is kept, so that rebuilds are quick.
 FRONT = -q --no-build-isolation --no-deps -Cbuild-dir=build/python -Cinstall.strip=false \
@@ -20,7 +21,7 @@ STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
 	test-cuda test-floors test-fuzz test-kills test-slow googletest lint format stubs bench bench-large bench-gpu \
-	wheelhouse quality clean
+	test-cluster wheelhouse quality clean
 
 demo: install
 	rm -rf build/demo
@@ -105,10 +106,23 @@ test-slow: install $(VENV)/test.installed
 test-kills: install $(VENV)/test.installed
 	$(BIN)/python tests/python/model/random_kills.py 200
 
+$(CLUSTER)/installed: requirements-cluster.txt
+	$(PYTHON) -m venv --clear $(CLUSTER)
+	$(CLUSTER)/bin/python -m pip install -q -r $<
+	touch $@
+
+test-cluster: $(VENV)/dev.installed $(CLUSTER)/installed
+	tests/install-packages /usr/bin/java default-jre-headless
+	rm -rf $(CLUSTER)/wheel
+	$(BIN)/python -m pip wheel $(FRONT) -w $(CLUSTER)/wheel .
+	$(CLUSTER)/bin/python -m pip uninstall -q -y embertide
+	$(CLUSTER)/bin/python -m pip install -q "$$(echo $(CLUSTER)/wheel/*.whl)[events]"
+	$(CLUSTER)/bin/python -m pytest -q tests/cluster
+
 test-full: ANALYZED_STATES = 225000
 test-full: CUDA_ARCHITECTURES =
 test-full: lint test test-floors test-sanitize test-cuda test-threads test-fuzz test-kills test-arm \
-	test-slow test-install
+	test-slow test-cluster test-install
 
 lint: install $(VENV)/test.installed $(VENV)/cuda.installed googletest
 	ruff format --check .

@@ -21,6 +21,7 @@ if _typing.TYPE_CHECKING:
     from ._model.definition import TableOptions
     from ._model.export import export
     from ._model.model import Model, load
+    from ._serve.cluster import predict_ray, predict_spark
     from ._serve.cmake import cmake_prefix
     from ._serve.predictor import Predictor
     from ._serve.server.command import serve
@@ -65,6 +66,7 @@ else:
         "._model.definition": "TableOptions",
         "._model.export": "export",
         "._model.model": "Model load",
+        "._serve.cluster": "predict_ray predict_spark",
         "._serve.cmake": "cmake_prefix",
         "._serve.predictor": "Predictor",
         "._serve.server.command": "serve",
@@ -145,6 +147,8 @@ __all__ = [
     "models",
     "parallel",
     "predict",
+    "predict_ray",
+    "predict_spark",
     "profile",
     "rank",
     "recommend",

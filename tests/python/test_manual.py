@@ -65,7 +65,9 @@ RUNNERS = {"python": run_python, "sh": run_shell, "toml": run_job, "cmake": chec
 
 
 def samples_of(page):
-    """A block with no language shows output."""
+    """A block with no language shows output. tests/cluster runs those for Spark and Ray."""
+    if page.name == "clusters.md":
+        return []
     return [(language, code) for language, code in FENCED.findall(page.read_text()) if language]
 
 

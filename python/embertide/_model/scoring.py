@@ -48,6 +48,11 @@ def note_undefined(by_label: dict[str, dict[str, float]], schema: Schema) -> Non
             note("the AUC is undefined, since all evaluation rows have the same %r", name)
 
 
+def score_columns(schema: Schema) -> list[str]:
+    labels = schema.outputs
+    return ["score"] if len(labels) == 1 else [f"score_{label}" for label in labels]
+
+
 def threads_of(model: _core.Model | _core.Predictor) -> int:
     return (model.tables() if isinstance(model, _core.Model) else model).threads
 

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -211,3 +211,9 @@ def twin(predictor: Predictor) -> Predictor:
     made = Predictor.__new__(type(predictor))
     vars(made).update(vars(predictor), _inner=inner(predictor).twin())
     return made
+
+
+def readable_columns(predictor: Predictor) -> Sequence[str]:
+    """Its `columns`, and those that a request may give in place of what the model carries."""
+    supplier = vars(predictor)["_supplier"]
+    return list(supplier.readable if supplier else predictor.columns)

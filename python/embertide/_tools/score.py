@@ -28,6 +28,7 @@ from .._model.analysis.subject import Subject
 from .._model.checkpoints import manifest, model_folder
 from .._model.fit.recipe import GroupColumn
 from .._model.retrieval.face import MOST_K, History
+from .._model.scoring import score_columns
 from .opening import OPTIONS, Opening, Saved
 from .scores_file import is_csv, write_scores
 
@@ -83,8 +84,7 @@ def predict(
     scorer, dataset = opening.model(metrics=False), opening.data
     check_not_input(out, inner(dataset).source.files)
     scoring = Subject.of(scorer).predicting(dataset, verbose)
-    labels = scorer.schema.outputs
-    names = ["score"] if len(labels) == 1 else [f"score_{label}" for label in labels]
+    names = score_columns(scorer.schema)
     kept = KeptColumns(scoring.data, scorer.schema, keep) if keep else None
     for name in set(kept.schema.names if kept else ()) & set(names):
         raise ValueError(f"--keep cannot take column {name!r}, since the scores have that name")

@@ -15,7 +15,7 @@ from .request import Request
 
 
 class Supplier:
-    """`required` are the columns that a request must have. It may have the others too."""
+    """`required` are the columns that a request must have. It may have all that are `readable`."""
 
     def __init__(self, carried: Carried, schema: Description, columns: Sequence[str]) -> None:
         self.checksums = carried.checksums
@@ -26,7 +26,7 @@ class Supplier:
         for each in self._additions:
             each.frugal = False
         sources = [name for each in self._additions for name in each.needs(lambda _: True)]
-        self._names = list({folded(name): name for name in (*sources, *columns)}.values())
+        self.readable = list({folded(name): name for name in (*sources, *columns)}.values())
         self.required = tuple(self._plan(set())[0])
 
     def _plan(self, given: set[str]) -> tuple[list[str], list[tuple[Addition, list[str]]]]:
@@ -45,7 +45,7 @@ class Supplier:
 
     def request(self, rows: object, shared: Mapping[str, Any]) -> Request:
         """Its `columns` are the model's. What follows from shared values alone is shared."""
-        request = Request(self._names, self._lists, rows, shared, optional=True)
+        request = Request(self.readable, self._lists, rows, shared, optional=True)
         found = {folded(name): column for name, column in request.found.items()}
         taken, steps = self._plan(set(found))
         for name in taken:
