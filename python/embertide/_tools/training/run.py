@@ -117,10 +117,11 @@ def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset,
     return model, data, holdout
 
 
-def _datasets(values: Values, plan: Plan) -> tuple[Dataset, Dataset | None]:
+def _datasets(values: Values, plan: Plan | None = None) -> tuple[Dataset, Dataset | None]:
     text = arguments(TextOptions, values)
     data = for_one_call(Dataset(values["data"], **arguments(Dataset, values), **text))
-    default_bins(values, plan, data)
+    if plan:
+        default_bins(values, plan, data)
     if len(values.keys() & {"eval", "holdout", "holdout_from"}) > 1:
         raise ValueError("give only one of --eval, --holdout and --holdout-from")
     if "eval" in values:
