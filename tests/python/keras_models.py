@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import layers, optimizers
 
 import embertide as et
@@ -40,6 +41,17 @@ def native_model(store=None, seed=0, **options):
 
 def fit(model, epochs=1):
     return model.fit(IDS, LABELS, batch_size=32, epochs=epochs, shuffle=False, verbose=0)
+
+
+def train_eagerly(model, optimizer=None, steps=2, ids=IDS):
+    """A few steps take far less time so than `fit` takes to trace one."""
+    for step in range(steps):
+        rows = slice(step % 4 * 32, step % 4 * 32 + 32)
+        with tf.GradientTape() as tape:
+            logits = model(ids[rows], training=True)
+            loss = keras.losses.BinaryCrossentropy(True)(LABELS[rows][: len(logits)], logits)
+        variables = model.trainable_variables
+        (optimizer or model.optimizer).apply(tape.gradient(loss, variables), variables)
 
 
 def scores(model):

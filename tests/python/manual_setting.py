@@ -153,6 +153,13 @@ def _keras():
     }
 
 
+def _keras_with_tables():
+    from keras_models import fit, native_model
+
+    fit(model := native_model())
+    return {"model": model}
+
+
 def _keras_on_logs():
     import keras
 
@@ -217,6 +224,7 @@ BEFORE = {
     ("tables.md", "et.Store"): lambda _: {"ids": np.arange(3), "grads": np.ones((3, 16))},
     ("tensorflow.md", "ettf.accelerate"): lambda _: _keras(),
     ("tensorflow.md", "session.run"): _session,
+    ("tensorflow.md", "ettf.to_plain"): lambda _: _keras_with_tables(),
     ("tensorflow.md", "as_dataset"): lambda _: _keras_on_logs(),
     ("training.md", "model.fit"): lambda _: _trained(),
     ("understanding.md", "embertide explain"): lambda _: _trained("older", "model"),

@@ -15,6 +15,7 @@ from ._accelerate import accelerate
 from ._averaging import average_gradients
 from ._dataset import as_dataset
 from ._layers import Embedding, EmbeddingCollection
+from ._plain import to_plain
 from ._saving import load, save, store_of
 from ._step import apply_gradients
 
@@ -28,4 +29,5 @@ __all__ = [
     "load",
     "save",
     "store_of",
+    "to_plain",
 ]

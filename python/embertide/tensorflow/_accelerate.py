@@ -13,9 +13,11 @@ from .._base.face import inner
 from .._base.messages import listed, note, note_lazy
 from .._base.options import checked
 from .._base.sizes import Size
+from .._dist.group import current
 from .._tables.optimizers import SGD
 from .._tables.store import Store
 from .._tables.table import RowType, Table
+from ._limits import check_no_strategy
 from ._swapped import SwappedEmbedding
 from ._translation import (
     becomes_lazy,
@@ -37,15 +39,20 @@ def accelerate(
     *,
     threads: int | None = None,
     rows: RowType = "fp32",
+    exact_adagrad: bool = False,
 ) -> tuple[Any, Any]:
     """Moves the weights of a Keras model's `Embedding` layers into tables, in place.
 
     `optimizer` defaults to the compiled model's. One that has taken a step is replaced by a copy,
-    so use what this returns. `rows` is the tables', and the other arguments are a `Store`'s.
+    so use what this returns. `rows` is the tables'. With `exact_adagrad`, Adagrad gives Keras's
+    numbers where ids repeat too, in more time. The other arguments are a `Store`'s.
     """
     optimizer = getattr(model, "optimizer", None) if optimizer is None else optimizer
     if not isinstance(model, keras.Layer) or not isinstance(optimizer, keras.Optimizer):
         raise TypeError("accelerate takes a compiled Keras model, or a model and its optimizer")
+    check_no_strategy(model)
+    if exact_adagrad and (rows != "fp32" or current()):
+        raise ValueError("exact_adagrad needs rows of fp32, and one process")
     wrapped = getattr(optimizer, "inner_optimizer", optimizer)
     store = Store(memory, path, int(np.random.randint(2**31)), threads)  # noqa: NPY002
     layers = _swappable(model, wrapped)
@@ -56,7 +63,7 @@ def accelerate(
         spared = layer.built and wrapped.weight_decay and not is_decayed(wrapped, layer.embeddings)
         # In place, since a functional model's graph holds the layer itself.
         layer.__class__ = SwappedEmbedding
-        layer.take_over(table)
+        layer.take_over(table, exact_adagrad)
         if spared:
             spare_from_decay(wrapped, TableVariable.of(table))
     if layers and wrapped.built:
@@ -69,14 +76,17 @@ def accelerate(
             model.optimizer = new
         optimizer = new
     if isinstance(model, keras.Model) and layers:
+        if model.jit_compile is True:
+            note("jit_compile is now off, since XLA cannot compile a table's lookups")
         model.jit_compile = False
         model.train_function = model.test_function = model.predict_function = None
     trained = [each.name for each in layers if each.trainable]
     note_lazy(trained if becomes_lazy(wrapped) else [])
-    if trained and type(wrapped) is keras.optimizers.Adagrad:
+    if trained and type(wrapped) is keras.optimizers.Adagrad and not exact_adagrad:
         note(
             "Adagrad now squares the sum of an id's gradients in a batch, where Keras sums their "
-            "squares, so the numbers will differ from the original's wherever ids repeat"
+            "squares, so the numbers will differ from the original's wherever ids repeat; "
+            "exact_adagrad=True keeps to Keras's"
         )
     return model, optimizer
 

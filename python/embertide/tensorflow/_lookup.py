@@ -10,6 +10,7 @@ from .. import _core
 from .._base.aligned import aligned_empty
 from .._base.messages import Notes
 from .._tables.keys import keys
+from ._limits import check_no_strategy, check_no_xla
 from ._variable import TableVariable
 
 # From here on, neighbouring integers become the same float.
@@ -63,6 +64,8 @@ def look_up(
     bound: int | None,
 ) -> list[Any]:
     """A matrix of rows for each field of flat keys."""
+    check_no_strategy()
+    check_no_xla()
     tables = [each.stored for each in variables]
     accesses = [_access(each, training) for each in variables]
 

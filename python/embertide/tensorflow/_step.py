@@ -1,5 +1,6 @@
 """Updates tables when an optimizer is given their gradients."""
 
+import contextlib
 import functools
 import json
 import weakref
@@ -18,7 +19,9 @@ from .._dist.group import current
 from .._tables.link import Link
 from .._tables.optimizers import Optimizer
 from .._tables.settings import as_json
+from . import _adagrad
 from ._averaging import AveragedSlices, average_gradients
+from ._limits import check_no_strategy, check_no_xla
 from ._translation import is_decayed, translated
 from ._variable import TableVariable
 
@@ -51,12 +54,23 @@ def _checked(gradient: Any, variable: TableVariable) -> Any:
     return gradient
 
 
-def _step(pairs: list[tuple[Any, TableVariable]], rate: Any, iteration: Any, rule: Rule) -> Any:
-    """With a negative `iteration`, no step is due, and the gradients wait in the store."""
+def _step(
+    pairs: list[tuple[Any, TableVariable]],
+    rate: Any,
+    iteration: Any,
+    rule: Rule,
+    squares_each: bool = False,
+) -> Any:
+    """With a negative `iteration`, no step is due, and the gradients wait in the store.
+
+    `squares_each` is whether the optimizer squares a repeated id's gradients one by one.
+    """
+    check_no_xla()
     by_store: dict[Link, list[int]] = defaultdict(list)
     variables = [variable for _, variable in pairs]
     for i, variable in enumerate(variables):
         by_store[variable.stored.link].append(i)
+    exact = [i for i, each in enumerate(variables) if squares_each and each.exact_adagrad]
 
     def in_engine(rate: Any, iteration: Any, *arrays: Any) -> Any:
         for link, places in by_store.items():
@@ -66,11 +80,18 @@ def _step(pairs: list[tuple[Any, TableVariable]], rate: Any, iteration: Any, rul
                 groups[how].append(variables[i].stored.number)
             ids = [_core.Ids(variables[i].stored.number, arrays[2 * i]) for i in places]
             link.core.add_gradients(ids, [arrays[2 * i + 1] for i in places])
-            if groups:
-                link.core.step_groups([(numbers, *how) for how, numbers in groups.items()])
+            with contextlib.ExitStack() as stack:
+                for at, i in enumerate(exact, len(pairs)):
+                    if i in places:
+                        stack.enter_context(
+                            _adagrad.made_up(variables[i], *arrays[2 * at : 2 * at + 2])
+                        )
+                if groups:
+                    link.core.step_groups([(numbers, *how) for how, numbers in groups.items()])
         return np.bool_(iteration >= 0)
 
     arrays = [each for g, _ in pairs for each in (tf.cast(g.indices, tf.int64), g.values)]
+    arrays += [each for i in exact for each in _adagrad.shortfall(pairs[i][0])]
     return tf.numpy_function(in_engine, [tf.cast(rate, tf.float64), iteration, *arrays], tf.bool)
 
 
@@ -106,8 +127,7 @@ def watch_optimizers() -> None:
 
 def _step_tables(optimizer: Any, gradients: list[Any], variables: Any) -> tuple[list[Any], Any]:
     """Returns the gradients that are left for Keras, and the operation."""
-    if tf.distribute.has_strategy():
-        raise ValueError("Embertide's tables do not train under a tf.distribute strategy")
+    check_no_strategy()
     if optimizer.use_ema:
         _note("use_ema averages the network's weights, but not the rows of tables")
     places = [
@@ -135,7 +155,9 @@ def _step_tables(optimizer: Any, gradients: list[Any], variables: Any) -> tuple[
     if batches > 1:
         iteration = tf.where(tf.equal((optimizer._iterations + 1) % batches, 0), iteration, -1)  # noqa: SLF001
     pairs = [(gradients[i], variables[i]) for i in places]
-    done = _step(pairs, optimizer.learning_rate, iteration, _rule_of(optimizer))
+    # Keras sums the gradients that it accumulates, and squares that.
+    squares_each = type(optimizer) is keras.optimizers.Adagrad and batches == 1
+    done = _step(pairs, optimizer.learning_rate, iteration, _rule_of(optimizer), squares_each)
     for i in places:
         gradients[i] = tf.zeros(variables[i].shape)
     return gradients, done

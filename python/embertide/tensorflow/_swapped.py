@@ -8,6 +8,7 @@ import tensorflow as tf
 from .._tables.table import Table
 from ._layers import Embedding
 from ._lookup import EXACT_BELOW, as_lists, values_of
+from ._plain_rows import PlainRows
 from ._variable import TableVariable
 
 
@@ -15,19 +16,27 @@ from ._variable import TableVariable
 class SwappedEmbedding(Embedding, keras.layers.Embedding):
     """It checks ids and masks zeros as the original did."""
 
-    def __init__(self, table: Table, input_dim: int, mask_zero: bool, **options: Any) -> None:
+    def __init__(
+        self,
+        table: Table,
+        input_dim: int,
+        mask_zero: bool,
+        exact_adagrad: bool = False,
+        **options: Any,
+    ) -> None:
         with keras.name_scope(options["name"]):
-            variable = TableVariable.of(table, "embeddings")
-        super().__init__(
-            table, input_dim=input_dim, output_dim=table.dim, mask_zero=mask_zero, **options
-        )
-        self._adopt(variable)
+            named = [] if isinstance(table, PlainRows) else [TableVariable.of(table, "embeddings")]
+        options |= {"input_dim": input_dim, "output_dim": table.dim, "mask_zero": mask_zero}
+        super().__init__(table, **options)
+        for variable in named:
+            self._adopt(variable, exact_adagrad)
 
-    def _adopt(self, variable: TableVariable) -> None:
+    def _adopt(self, variable: TableVariable, exact_adagrad: bool) -> None:
+        variable.exact_adagrad = exact_adagrad
         variable.input_dim = self._bound = self.input_dim
         variable.trainable = self.trainable
 
-    def take_over(self, table: Table) -> None:
+    def take_over(self, table: Table, exact_adagrad: bool) -> None:
         """Does what `__init__` would have, for a layer that Keras made as its own."""
         if self.built:
             self._untrack_variable(self.__dict__.pop("_embeddings"))
@@ -38,7 +47,7 @@ class SwappedEmbedding(Embedding, keras.layers.Embedding):
         self._tracker.unlock()
         self._connect([table], [None], None)
         self._tracker.lock()
-        self._adopt(self._field_variables[0])
+        self._adopt(self._field_variables[0], exact_adagrad)
 
     @property
     def embeddings(self) -> NoReturn:
@@ -69,4 +78,7 @@ class SwappedEmbedding(Embedding, keras.layers.Embedding):
         return keras.ops.not_equal(inputs, 0) if self.mask_zero else None
 
     def get_config(self) -> dict[str, Any]:
-        return self._table_config() | {"input_dim": self.input_dim, "mask_zero": self.mask_zero}
+        own = {"input_dim": self.input_dim, "mask_zero": self.mask_zero}
+        if any(each.exact_adagrad for each in self._field_variables):
+            own["exact_adagrad"] = True  # which an earlier release refuses
+        return self._table_config() | own

@@ -30,8 +30,9 @@ class _Snapshot(np.ndarray[Any, Any]):
 
 def _refuse(table: str, /, *_: object, **__: object) -> NoReturn:
     raise TypeError(
-        f"table {table!r} cannot be part of a SavedModel or a tf.train.Checkpoint; use a .keras "
-        "file, save_weights, or embertide.tensorflow.save"
+        f"table {table!r} cannot be part of a SavedModel or a tf.train.Checkpoint; export the "
+        "copy that embertide.tensorflow.to_plain makes, or use a .keras file, save_weights, or "
+        "embertide.tensorflow.save"
     )
 
 
@@ -41,6 +42,7 @@ class TableVariable(keras.Variable):
     table: Table
     stored: StoredTable
     input_dim: int | None = None  # of a swapped layer, whose table follows the Keras optimizer
+    exact_adagrad = False  # whether Adagrad squares a repeated id's gradients one by one
     peak_rate = 0.0  # the highest learning rate of the optimizers that have stepped it
     last_step: tuple[weakref.ref[Any], int] | None = None  # an optimizer, and its iteration
 
