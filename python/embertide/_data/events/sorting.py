@@ -200,7 +200,7 @@ def _groups(
     connection: Any, path: str, columns: str, order: str
 ) -> Iterator[tuple[pa.RecordBatch, Places]]:
     """Sorted batches that each hold all rows of their keys, and where each key's rows start."""
-    query = f"SELECT {columns} FROM read_parquet($path) ORDER BY {order}"
+    query = f"SELECT {columns} FROM spilled ORDER BY {order}"
     held: list[pa.RecordBatch] = []  # of the last key
 
     def joined() -> tuple[pa.RecordBatch, Places]:
@@ -208,7 +208,7 @@ def _groups(
         keys = rows["key"].to_numpy()
         return rows, np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
 
-    for batch in connection.sql(query, params={"path": path}).to_arrow_reader(BATCH_ROWS):
+    for batch in connection.read_parquet(path).query("spilled", query).to_arrow_reader(BATCH_ROWS):
         keys = batch["key"].to_numpy()
         if cut := int(keys.searchsorted(keys[-1])):
             held.append(batch[:cut])
