@@ -42,6 +42,13 @@ READY_MADE: dict[str, tuple[type["Model"], Optimizer]] = {}
 DEFAULT_OPTIMIZER = Adam()
 
 
+class _Default(int):
+    """It equals the number, and can be told from one that was given."""
+
+
+_USUAL_EPOCHS = _Default(1)
+
+
 class Model(Face[LiveModel], Recommends, Settled):
     """A graph with weights and tables. `embertide.models` has ready-made ones.
 
@@ -119,7 +126,7 @@ class Model(Face[LiveModel], Recommends, Settled):
         self,
         data: object,
         eval: object = None,
-        epochs: Epochs | None = None,
+        epochs: Epochs = _USUAL_EPOCHS,
         *,
         holdout: float | None = None,
         max_steps: int | None = None,
@@ -154,11 +161,8 @@ class Model(Face[LiveModel], Recommends, Settled):
         """
         if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
             raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}")
-        steered, count = (
-            Recipe(**arguments(Recipe, recipe)),
-            Plan.epochs if epochs is None else epochs,
-        )
-        plan = Plan(count, max_steps, log_dir, log_every, checkpoint_every, resume, steered)
+        steered = Recipe(**arguments(Recipe, recipe))
+        plan = Plan(epochs, max_steps, log_dir, log_every, checkpoint_every, resume, steered)
         plan.callbacks, plan.verbose, plan.keep_spelling = callbacks, verbose, keep_spelling
         if checkpoint_every is not None and checkpoint_dir is None:
             raise ValueError("checkpoint_every needs a checkpoint_dir")
@@ -176,7 +180,8 @@ class Model(Face[LiveModel], Recommends, Settled):
             if inner(self.schema).of_events:
                 from .retrieval.fitting import EventsFit
 
-                return EventsFit(self._inner, data, plan).run(epochs, eval, checkpoint_dir)
+                given = None if epochs is _USUAL_EPOCHS else plan.epochs
+                return EventsFit(self._inner, data, plan).run(given, eval, checkpoint_dir)
             if plan.recipe.patience is not None:
                 plan.best_folder = self._inner.best_folder(checkpoint_dir, stack)
             result = self._inner.fit(data, eval, plan)

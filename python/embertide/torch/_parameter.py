@@ -313,7 +313,7 @@ class PendingGradients(Tensor):
 
 def _finish_copies_to_host(owners: list[TableParameter]) -> None:
     """A `GradScaler` on a GPU has only queued the copies of its scale and its flag to the host."""
-    if torch.cuda.is_initialized():
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         served = {each.output_type[0] for each in owners}
         for index in {torch.cuda.current_device(), *(d.index for d in served if d.type == "cuda")}:
             torch.cuda.current_stream(index).synchronize()

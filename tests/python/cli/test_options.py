@@ -94,8 +94,7 @@ def test_train_has_no_flag_but_its_keys():
 def test_a_signature_that_passes_options_on_has_them_all_with_their_defaults(owner, function):
     parameters = inspect.signature(function).parameters
     for name, option in declared(owner).items():
-        # A model that recommends chooses its own epochs.
-        assert parameters[name].default == (None if name == "epochs" else option.default)
+        assert parameters[name].default == option.default
 
 
 def test_one_line_gives_a_flag_its_help_a_key_and_a_check(tmp_path, capsys):

@@ -134,10 +134,10 @@ class Data:
         kept = replace(self, division=division | {"held": False}, cached=None, lent=None)
         return kept, replace(kept, division=division | {"held": True}, cache_bytes=0)
 
-    def trial_halves(self, fraction: float) -> tuple[Self, Self]:
+    def trial_halves(self, fraction: float) -> tuple["Data", "Data"]:
         """The same by a fraction of its rows, which may be one side of a split already."""
 
-        def side(held: bool) -> Self:
+        def side(held: bool) -> "Data":
             # The same seed would draw the rows that a split has taken.
             drawn = {"fraction": fraction, "seed": self.seed ^ 1, "held": held}
             division = self.division | {"then": drawn} if self.division else drawn

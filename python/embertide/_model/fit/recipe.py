@@ -1,7 +1,7 @@
 """The options of `fit` that change what is learned. A run resumes only with the same ones."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from ..._base.arguments import LEAST_POSITIVE
 from ..._base.options import Choice, Real, Text, Whole, check_fields
@@ -51,6 +51,10 @@ class Recipe:
     def watches(self) -> bool:
         """Whether evaluations steer the run."""
         return self.patience is not None or self.plateau_factor is not None
+
+    def without_evaluation(self) -> Self:
+        none: dict[str, Any] = dict.fromkeys(self.needs_evaluation())
+        return replace(self, **none)
 
     def needs_evaluation(self) -> list[str]:
         names = ("eval_every", "group", "monitor", "patience", "plateau_factor")

@@ -116,7 +116,7 @@ class Search:
             return math.inf
         self._cells += cells
         recipe = self.plan.recipe
-        recipe = dataclasses.replace(recipe, **dict.fromkeys(recipe.needs_evaluation()))
+        recipe = recipe.without_evaluation()
         plan = Plan(tuning.epochs, self.plan.max_steps, recipe=recipe, tuning=tuning, trial=True)
         scores = self.trial(around(Dataset, self._kept), around(Dataset, self._held), plan)
         self._say(f"  {_named(tuning)}: {described(scores)}")

@@ -145,14 +145,17 @@ class EventsFit:
         epochs = min(math.ceil(LAST_STEPS / steps), math.ceil(len(first["epochs"]) / 4), 10)
         if plan.verbose:
             say("now on every event, while the rates fall to 0")
-        unwatched: dict[str, Any] = dict.fromkeys(plan.recipe.needs_evaluation())
-        unwatched |= {"decay": "polynomial", "decay_steps": epochs * steps, "warmup_steps": 0}
         last = dataclasses.replace(
             plan,
             epochs=epochs,
             max_steps=plan.max_steps and max(plan.max_steps - first["steps"], 1),
             resume=earlier is not None,
-            recipe=dataclasses.replace(plan.recipe, **unwatched),
+            recipe=dataclasses.replace(
+                plan.recipe.without_evaluation(),
+                decay="polynomial",
+                decay_steps=epochs * steps,
+                warmup_steps=0,
+            ),
             settings=plan.settings | {_FIRST_STAGE: first},
         )
         result = self._stage(data, None, last)

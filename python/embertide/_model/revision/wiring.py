@@ -51,7 +51,9 @@ class Wiring:
     def __init__(self, network: Network, seed: int, dim: int, filled: Sequence[str]) -> None:
         self.network, self._seed, self._dim = network, seed, dim
         old = {table["name"] for table in network.definition["tables"]}
-        self._has_rows = lambda table: table in old or any(fnmatchcase(table, x) for x in filled)
+        self._has_rows: Callable[[str], bool] = lambda table: (
+            table in old or any(fnmatchcase(table, x) for x in filled)
+        )
         self._sparse = inner(network.graph()).sparse
 
     @property
@@ -80,7 +82,9 @@ class Wiring:
 
     def _tables_of(self, host: str) -> tuple[str | None, int]:
         """The suffix and the usual width of an input's tables."""
-        fields = next((x.get("fields", []) for x in self._inputs if x["name"] == host), [])
+        fields: list[Any] = next(
+            (x.get("fields", []) for x in self._inputs if x["name"] == host), []
+        )
         if not fields:
             return None, self._dim
         dims = {table["name"]: table["dim"] for table in self.network.definition["tables"]}

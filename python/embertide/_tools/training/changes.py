@@ -36,8 +36,8 @@ def changes(saved: Entry, new: Entry, kept_weights: bool) -> list[str]:
         lines.append(f"{'changed':8}the model, from {old['type']} to {new['type']}")
     lines += [f"{'changed':8}{each}" for each in _settings(old, new)]
     for word, a, b in [("frozen", new, {}), ("thawed", old, new)]:
-        if names := [x for x in a.get("frozen", ()) if x in has and x not in b.get("frozen", ())]:
-            lines.append(f"{word:8}{listed(names)}")
+        if own := [x for x in a.get("frozen", ()) if x in has and x not in b.get("frozen", ())]:
+            lines.append(f"{word:8}{listed(own)}")
     return lines
 
 

@@ -63,7 +63,7 @@ class Revision:
         definition = network.definition | {"optimizer": self._optimizer()}
         self._tables = tables = TableRevision(self._old, definition, self._given, self._known)
         self._pretrained = tables.pretrained()
-        self._new = definition | {"tables": tables.tables, "frozen": tables.frozen}
+        self._new: dict[str, Any] = definition | {"tables": tables.tables, "frozen": tables.frozen}
         self.schema = Schema(self._new["schema"])
         self.lines = changes(self._saved, self._new, kept_weights)
 

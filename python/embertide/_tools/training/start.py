@@ -1,7 +1,7 @@
 """Where `train` starts: afresh, from an earlier model, or from a checkpoint."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._base.face import inner
 from ..._base.options import Values, flag
@@ -14,6 +14,9 @@ from ..._model.fit.job import Job
 from ..._model.fit.training import Plan, new_job
 from ..._model.model import Model, load, read_saved_model
 from .named_model import MODEL_OPTIONS, completed, flags_of, new_model
+
+if TYPE_CHECKING:
+    from .revision import Revision
 
 
 class Start:
@@ -38,7 +41,7 @@ class Start:
             plan.resume, self._folder = resumable is not None, resumable or self._folder
             if verbose and not plan.resume:
                 say(f"{out} holds no checkpoint, so the run starts from its beginning")
-        self._revision = None
+        self._revision: Revision | None = None
         if self._folder is None:
             if "freeze" in values:
                 raise ValueError("--freeze needs --init-from, since a new model's tables are empty")
