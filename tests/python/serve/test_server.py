@@ -90,6 +90,11 @@ def test_every_form_of_json_scores_as_the_predictor_does(server, wanted):
     assert_array_equal(scores(server, iter([text[:9].encode(), text[9:].encode()])), wanted)
 
 
+def test_an_offer_to_upgrade_is_passed_over(server, wanted):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "HTTP2-Settings": "", "Upgrade": "h2c"}
+    assert_array_equal(scores(server, {"rows": ROWS}, offer), wanted)
+
+
 def test_shared_and_missing_values(server, predictor, wanted):
     shared = {name: value for name, value in ROWS[0].items() if name not in ("item", "price")}
     rows = [{"item": item, "price": 1} for item in ITEMS.tolist()]
@@ -253,6 +258,24 @@ def tensor(**changes):
 def framed(raw, **changes):
     text = json.dumps(tensor(data=None, parameters={"binary_data_size": len(raw)}, **changes))
     return text.encode() + raw, {"inference-header-content-length": str(len(text))}
+
+
+def test_bfloat16_and_truth_values(server, predictor):
+    rest = {"user": "BYTES", "item": "UINT64", "seen": "INT8", "taste": "FP32", "shop.city": "INT8"}
+    for name, kind, raw, values in [
+        ("price", "BF16", b"\xc0\x3f\x40\x40", [1.5, 3]),
+        ("price", "BOOL", b"\x00\x01", [0, 1]),
+    ]:
+        inputs = [
+            {"name": x, "datatype": rest[x], "shape": np.shape([row]), "data": [row]}
+            for x, row in ROWS[0].items()
+            if x in rest
+        ]
+        own = tensor(name=name, datatype=kind, data=None, parameters={"binary_data_size": len(raw)})
+        text = json.dumps({"inputs": inputs + own["inputs"]}).encode()
+        answer = server.get(INFER, text + raw, {"inference-header-content-length": len(text)})
+        expected = predictor[0].predict({name: values}, {x: ROWS[0][x] for x in rest})
+        assert answer["outputs"][0]["data"] == expected.tolist()
 
 
 def nested(levels):

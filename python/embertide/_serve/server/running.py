@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import logging
+import re
 import signal
 import socket
 import threading
@@ -24,14 +25,18 @@ NOTICE_SECONDS = 0.5  # in which it is not ready, but still answers
 DRAIN_SECONDS = 20
 IDLE_SECONDS = 75  # longer than a load balancer's usual 60, so that it closes first
 _BACKLOG = 2048
+_UPGRADE = re.compile(rb"\w+ \S+ HTTP/1\.1(?:\r\n[^\r\n]+)*?\r\n(?=upgrade:)", re.IGNORECASE)
 
 
 class _Connection(HttpToolsProtocol):
-    """Uvicorn would keep headers of any size."""
+    """Uvicorn would keep headers of any size. It would also drop the body of a request that offers
+    to upgrade to HTTP/2, as those of Java's client do."""
 
     _head_bytes: int | None = 0  # None within a body
 
     def data_received(self, data: bytes) -> None:
+        if self._head_bytes == 0 and (offer := _UPGRADE.match(data)):
+            data = offer[0] + b"declined-" + data[offer.end() :]
         if self._head_bytes is not None:
             self._head_bytes += len(data)
         super().data_received(data)
