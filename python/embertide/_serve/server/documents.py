@@ -2,12 +2,13 @@
 
 import json
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from .limits import MOST_CONTAINERS, MOST_DEPTH, Refusal, check_columns, check_values, past
 
+_Request = TypeVar("_Request")
 _TOO_DEEP = f"the JSON is nested beyond the limit of {MOST_DEPTH} levels"
 
 
@@ -17,7 +18,7 @@ def check_containers(text: bytes) -> None:
         raise past("the JSON's arrays and objects are", MOST_CONTAINERS)
 
 
-def read_object(text: bytes) -> dict[str, Any]:
+def read_request(text: bytes, kind: type[_Request]) -> _Request:
     check_containers(text)
     try:
         document = _parsed(text)
@@ -28,7 +29,10 @@ def read_object(text: bytes) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise ValueError("the body must be a JSON object")
     _check_levels(document)
-    return document
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        raise Refusal(400, str(error)) from None
 
 
 def _parsed(text: bytes) -> Any:

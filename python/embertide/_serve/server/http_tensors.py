@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from .documents import read_object
+from .documents import read_request
 from .service import Served, Service
 from .tensors import Tensor, described, infer
 
@@ -48,7 +48,7 @@ def answer(
     if json_length is not None and not (json_length.isdigit() and int(json_length) <= len(body)):
         raise ValueError("Inference-Header-Content-Length must be a length within the body")
     end = len(body) if json_length is None else int(json_length)
-    request = msgspec.convert(read_object(body[:end]), _Request)
+    request = read_request(body[:end], _Request)
     binary = (request.parameters or _NONE).binary_data_output
     for output in request.outputs or ():
         if (own := output.parameters or _NONE).classification:

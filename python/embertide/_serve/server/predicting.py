@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from ..._data.formats.in_memory import as_columns
-from .documents import check_containers, read_object
+from .documents import check_containers, read_request
 from .service import Served, Service
 
 _One: TypeAlias = int | float | str | bool | None
@@ -49,7 +49,7 @@ class Predicting:
         return asked, len(asked.rows), dict(zip(names, columns, strict=False))
 
     def _read(self, body: bytes) -> tuple[Any, int, dict[str, Any]]:
-        asked = msgspec.convert(read_object(body), _Predict)
+        asked = read_request(body, _Predict)
         if isinstance(asked.rows, dict):
             columns = {name: x for name, x in asked.rows.items() if isinstance(x, list)}
             singles = {name: x for name, x in asked.rows.items() if name not in columns}

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._model.retrieval.face import asking_of
 from ..predictor import Predictor
-from .documents import read_object
+from .documents import read_request
 from .service import Served, Service
 
 _OUTPUT = "recommend"
@@ -24,7 +24,7 @@ class _Request(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def recommend(service: Service, served: Served, body: bytes) -> bytes:
-    asked, predictor = msgspec.convert(read_object(body), _Request), served.predictor
+    asked, predictor = read_request(body, _Request), served.predictor
     if not served.signature.recommends:
         raise ValueError("this model scores rows, so ask /predict")
     service.limits.check_rows(len(asked.history or ()))
