@@ -1,9 +1,9 @@
 """Holds a server under load, while a following job publishes a delta each second."""
 
 import argparse
+import contextlib
 import re
 import shutil
-import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -42,15 +42,16 @@ def soak(folder: Path, seconds: int) -> tuple[dict[str, float], np.ndarray]:
     flags = f"--label click --out model --model mlp --batch-size {FILE_ROWS} --threads 1 --follow"
     train = [*load.EMBERTIDE, "train", "logs", *flags.split()]
     train += ["--publish", "live", "--publish-every", 0.5]
-    (folder / "live").mkdir()
-    with (
-        (folder / "train.log").open("w") as log,
-        load.running(train, cwd=folder, stdout=log, stderr=subprocess.STDOUT) as job,
-        load.server([*load.EMBERTIDE, "serve", folder / "live"], requests[0]) as (port, pid),
-        ThreadPoolExecutor(1) as thread,
-    ):
-        while job.poll() is None and "0.parquet: " not in Path(log.name).read_text():
+    with contextlib.ExitStack() as stack:
+        log = stack.enter_context((folder / "train.log").open("w"))
+        job = stack.enter_context(load.running(train, cwd=folder, stdout=log, stderr=log))
+        while "0.parquet: " not in (said := Path(log.name).read_text()):
+            if job.poll() is not None:
+                raise SystemExit(said)
             time.sleep(0.2)
+        serve = [*load.EMBERTIDE, "serve", folder / "live"]
+        port, pid = stack.enter_context(load.server(serve, requests[0]))
+        thread = stack.enter_context(ThreadPoolExecutor(1))
         sent = load.write_requests(folder / "requests", requests)
         loading, looks = thread.submit(load.wrk, [port], sent, seconds), []
         started = time.monotonic()
