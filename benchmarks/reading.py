@@ -10,11 +10,13 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 import embertide as et
+import embertide.hugectr as hugectr
 from processes import Worker
 
 BATCH = 4096
 RECORDS = 400_000
 PARQUET_ROWS = 2_000_000
+PACKED_ROWS = 1_000_000
 QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3"}
 # For each case of TFRecord: its files, and the target of shuffled reading.
 RECORD_CASES = {
@@ -91,8 +93,34 @@ def wide(paths: list[Path], rounds: int) -> None:
         print(f"200 columns, {name}: {rate * 200 / cores:,.0f} cells/s for each of {cores} cores")
 
 
+def packed(folder: Path, rounds: int) -> None:
+    """HugeCTR's formats beside our own Parquet, all from its generator with the same settings."""
+    kinds, checks = hugectr.DataReaderType_t, hugectr.Check_t
+    forms = {
+        "Parquet": (kinds.Parquet, {}),
+        "Norm": (kinds.Norm, {"check_type": checks.Non}),
+        "Norm with checksums": (kinds.Norm, {"check_type": checks.Sum}),
+        "Raw": (kinds.Raw, {}),
+        "RawAsync, with floats": (kinds.RawAsync, {"float_label_dense": True}),
+    }
+    sizes = {"num_files": 1, "num_samples_per_file": PACKED_ROWS, "num_samples": PACKED_ROWS}
+    sizes |= {"eval_num_files": 0, "eval_num_samples": 0}
+    sides = {}
+    for number, (name, (kind, options)) in enumerate(forms.items()):
+        path = folder / str(number) / ("rows.bin" if "Raw" in name else "file_list.txt")
+        if not path.exists():
+            shape = 1, 13, 26, True, path, "", [100_000] * 26
+            params = hugectr.DataGeneratorParams(kind, *shape, **sizes, **options)
+            hugectr.DataGenerator(params).generate()
+        sides[name] = Worker("reading_sides", "EmbertideReader", [path], BATCH, "label0"), ()
+    rates = medians(sides, rounds)
+    parquet = rates.pop("Parquet")
+    for name, rate in rates.items():
+        report(f"{name}, in order", rate, parquet, 1)
+
+
 def main() -> None:
-    cases = [*RECORD_CASES, "parquet", "wide"]
+    cases = [*RECORD_CASES, "parquet", "wide", "packed"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=cases, help=f"any of {', '.join(cases)}")
     parser.add_argument("--rounds", type=int, default=5)
@@ -107,6 +135,8 @@ def main() -> None:
         for name in options.cases:
             if name == "wide":
                 wide(parquet("wide", 400_000, 150, 49), options.rounds)
+            elif name == "packed":
+                packed(folder / "packed", options.rounds)
             elif name == "parquet":
                 narrow(parquet("narrow", PARQUET_ROWS, 26, 13), options.rounds)
             else:

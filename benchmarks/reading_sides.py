@@ -18,10 +18,10 @@ class Timed:
 class EmbertideReader(Timed):
     """The schema is inferred beforehand, as the peers are given theirs."""
 
-    def __init__(self, paths: list[Path], batch_size: int) -> None:
+    def __init__(self, paths: list[Path], batch_size: int, label: str = "click") -> None:
         import embertide as et
 
-        self.data = [et.Dataset(paths, "click", batch_size, shuffle=each) for each in (False, True)]
+        self.data = [et.Dataset(paths, label, batch_size, shuffle=each) for each in (False, True)]
         assert not any(data.schema.ignored for data in self.data)
 
     def run(self, shuffle: bool = False) -> int:

@@ -4,6 +4,7 @@
 #include "arrow.h"
 #include "embertide/data/parsers/delimited.h"
 #include "embertide/data/parsers/libsvm.h"
+#include "embertide/data/parsers/packed.h"
 #include "embertide/data/parsers/quotes.h"
 #include "embertide/data/parsers/tfrecord.h"
 
@@ -94,6 +95,31 @@ void bind_delimited(nb::module_& module) {
       });
 }
 
+void bind_packed(nb::module_& module) {
+  nb::class_<PackedParser>(module, "PackedParser")
+      .def(
+          "__init__",
+          [](PackedParser* self, size_t labels, size_t dense, std::vector<size_t> slots,
+             size_t key_bytes, bool float_labels, bool float_dense, bool summed) {
+            new (self) PackedParser(
+                {labels, dense, std::move(slots), key_bytes, float_labels, float_dense, summed});
+          },
+          nb::arg("labels"), nb::arg("dense"), nb::arg("slots"), nb::arg("key_bytes"),
+          nb::arg("float_labels"), nb::arg("float_dense"), nb::arg("summed"))
+      .def("frame",
+           [](const PackedParser& self, const Bytes& bytes, size_t most) {
+             const RecordRun run = without_gil([&] { return self.frame(view_of(bytes), most); });
+             return std::tuple(run.records, run.bytes, run.damage);
+           })
+      .def("parse",
+           [](const PackedParser& self, const Bytes& bytes, const std::vector<std::string>& names) {
+             auto parsed = std::make_shared<Parsed>();
+             parsed->bad_rows =
+                 without_gil([&] { return self.parse(view_of(bytes), names, parsed->batch); });
+             return parsed;
+           });
+}
+
 }  // namespace
 
 void bind_parsers(nb::module_& module) {
@@ -107,6 +133,7 @@ void bind_parsers(nb::module_& module) {
           nb::arg("requested_schema").none() = nb::none())
       .def_prop_ro("bad_rows", &bad_rows_of)
       .def_prop_ro("other_columns", &other_columns_of);
+  bind_packed(module);
   module.def("frame_records", [](const Bytes& bytes, size_t most) {
     const RecordRun run = without_gil([&] { return frame_records(view_of(bytes), most); });
     return std::tuple(run.records, run.bytes, run.damage);

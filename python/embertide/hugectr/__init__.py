@@ -3,11 +3,20 @@
 from typing import NoReturn
 
 from . import tools
+from ._collections import EmbeddingCollectionConfig, EmbeddingTableConfig
 from ._enums import (
+    Activation_t,
+    Alignment_t,
+    AllReduceAlgo,
     Check_t,
+    CommunicationStrategy,
+    CommunicationType,
     DataReaderType_t,
+    DeviceLayout,
     Distribution_t,
     Embedding_t,
+    FcPosition_t,
+    HybridEmbeddingType,
     Initializer_t,
     Layer_t,
     MetricsType,
@@ -20,11 +29,20 @@ from ._enums import (
 from ._layers import DataReaderSparseParam, DenseLayer, Input, SparseEmbedding
 from ._model import Model
 from ._optimizer import CreateOptimizer
-from ._settings import CreateETC, CreateHMemCache, CreateSolver, DataReaderParams
+from ._settings import CreateETC, CreateHMemCache, CreateSolver, DataReaderParams, TrainingCallback
+from ._unused import AsyncParam, DenseLayerComputeConfig, DenseLayerSwitchs, HybridEmbeddingParam
 from .tools import DataGenerator, DataGeneratorParams
 
+ModelPerfExt = Model
+
 __all__ = [
+    "Activation_t",
+    "Alignment_t",
+    "AllReduceAlgo",
+    "AsyncParam",
     "Check_t",
+    "CommunicationStrategy",
+    "CommunicationType",
     "CreateETC",
     "CreateHMemCache",
     "CreateOptimizer",
@@ -35,18 +53,28 @@ __all__ = [
     "DataReaderSparseParam",
     "DataReaderType_t",
     "DenseLayer",
+    "DenseLayerComputeConfig",
+    "DenseLayerSwitchs",
+    "DeviceLayout",
     "Distribution_t",
+    "EmbeddingCollectionConfig",
+    "EmbeddingTableConfig",
     "Embedding_t",
+    "FcPosition_t",
+    "HybridEmbeddingParam",
+    "HybridEmbeddingType",
     "Initializer_t",
     "Input",
     "Layer_t",
     "MetricsType",
     "Model",
+    "ModelPerfExt",
     "Optimizer_t",
     "PowerLaw_t",
     "Regularizer_t",
     "SparseEmbedding",
     "TrainPSType_t",
+    "TrainingCallback",
     "Update_t",
     "tools",
 ]

@@ -25,3 +25,11 @@ Layer_t = Enum(
     "MultiCrossEntropyLoss MultiHeadAttention PReLU_Dice ReLU ReLUHalf ReduceMean ReduceSum "
     "Reshape Scale Select SequenceMask Sigmoid Slice Softmax Sub WeightMultiply",
 )
+Activation_t = Enum("Activation_t", "Relu Non")
+FcPosition_t = Enum("FcPosition_t", "Non Head Body Tail Isolated")
+Alignment_t = Enum("Alignment_t", "Auto Non")
+AllReduceAlgo = Enum("AllReduceAlgo", "OneShot NCCL")
+CommunicationStrategy = Enum("CommunicationStrategy", "Uniform Hierarchical")
+CommunicationType = Enum("CommunicationType", "IB_NVLink_Hier IB_NVLink NVLink_SingleNode")
+DeviceLayout = Enum("DeviceLayout", "LocalFirst NodeFirst")
+HybridEmbeddingType = Enum("HybridEmbeddingType", "Distributed")

@@ -1,9 +1,10 @@
 """HugeCTR's `Model`."""
 
+import functools
 import json
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,25 +15,42 @@ from .._base.face import inner
 from .._base.messages import printable
 from .._base.output import replacing
 from .._base.text_files import read_text
-from .._dist.group import launcher
+from .._dist import group
 from .._model.definition import TableOptions
 from .._model.fit.training import NO_LIMIT, Plan
 from .._model.model import Model as NativeModel
 from . import _sparse_files
+from ._budget import budget_of, workspace
+from ._collections import EmbeddingCollectionConfig
 from ._dense_files import DenseWeights
+from ._differences import differences
 from ._enums import MetricsType
 from ._keysets import keyset_chunks
-from ._layers import EMBEDDINGS, DenseLayer, Entry, Input, SparseEmbedding, check_entry
+from ._layers import (
+    EMBEDDINGS,
+    LOOKUP,
+    DenseLayer,
+    Entry,
+    Input,
+    SparseEmbedding,
+    check_entry,
+    labels_of,
+)
+from ._metrics import Scorer
 from ._optimizer import OptParams
-from ._settings import Cache, DataReaderParams, Solver, as_paths, note, refuse
-from ._sources import Source, schema_of, sizes_of
-from ._translation import Embedding, Translation
+from ._settings import Cache, DataReaderParams, Solver, as_paths, note
+from ._sources import Source, loss_weights_of, open_source, schema_of, sizes_of, slot_offsets
+from ._translation import Translation
+from ._unused import unused_by
 
-LEAST_BUDGET = 256 << 20
+Files: TypeAlias = Sequence[PathLike] | dict[str, PathLike]
 
 
 class Model:
-    """It trains on the CPU, in one process. `native` is the `embertide.Model` that it becomes."""
+    """It trains on the CPU, in one process or in those that a launcher has started.
+
+    `native` is the `embertide.Model` that it becomes.
+    """
 
     def __init__(
         self,
@@ -41,20 +59,32 @@ class Model:
         opt_params: OptParams,
         etc_params: Cache | None = None,
     ) -> None:
-        refuse("Model", ["several processes"] * bool(launcher()))
-        self._solver, self._optimizer = solver, opt_params
+        if engine := group.launcher():
+            group.join(engine, None)
+        self._solver, self._reader, self._optimizer = solver, reader_params, opt_params
+        self._unused = {*unused_by(solver), *unused_by(reader_params)}
         self._cache = etc_params if etc_params and etc_params.sparse_models else None
         self._slot_sizes = reader_params.slot_size_array
         self._paths = reader_params.source, reader_params.keyset, reader_params.eval_source
         self._entries: list[Entry] = []
         self._native: NativeModel | None = None
         self._steps = 0
-        note("vvgpu names GPUs, but the model trains on this machine's cores")
+        nodes, processes = len(solver.vvgpu), group.world_size()
+        where = "this machine's cores" if processes == 1 else f"the cores of {processes} processes"
+        hint = f"; mpiexec -n {nodes} starts a process for each of its nodes"
+        note(f"vvgpu names GPUs, but the model trains on {where}{hint * (nodes > processes == 1)}")
 
-    def add(self, layer: Input | SparseEmbedding | DenseLayer) -> None:
-        if not isinstance(layer, Input | SparseEmbedding | DenseLayer):
-            raise TypeError(f"add takes an Input, a SparseEmbedding or a DenseLayer, not {layer!r}")
-        self._extend([inner(layer)])
+    def add(self, layer: Input | SparseEmbedding | EmbeddingCollectionConfig | DenseLayer) -> None:
+        if isinstance(layer, EmbeddingCollectionConfig):
+            self._extend(inner(layer))
+        elif isinstance(layer, Input | SparseEmbedding | DenseLayer):
+            self._extend([inner(layer)])
+        else:
+            raise TypeError(
+                "add takes an Input, a SparseEmbedding, an EmbeddingCollectionConfig or a "
+                f"DenseLayer, not {layer!r}"
+            )
+        self._unused.update(unused_by(layer))
 
     def _extend(self, entries: Sequence[Entry]) -> None:
         if self._native:
@@ -64,7 +94,7 @@ class Model:
             raise ValueError("a model has one Input, which comes first")
         sizes_of(whole_list[0])
         default = {"optimizer": self._optimizer.to_json()}
-        self._entries += [default | e if e["type"] in EMBEDDINGS else e for e in entries]
+        self._entries += [default | e if e["type"] in (LOOKUP, *EMBEDDINGS) else e for e in entries]
 
     def construct_from_json(
         self, graph_config_file: PathLike, include_dense_network: bool = True
@@ -73,7 +103,7 @@ class Model:
         try:
             entries = json.loads(read_text(path))["layers"]
             if not include_dense_network:
-                entries = [each for each in entries if each["type"] in ("Data", *EMBEDDINGS)]
+                entries = [e for e in entries if e["type"] in ("Data", LOOKUP, *EMBEDDINGS)]
             for each in entries:
                 check_entry(each)
             self._extend(entries)
@@ -84,63 +114,65 @@ class Model:
             cause = f"it lacks or misnames {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{path}: {cause}") from None
 
-    def _translate(self, source: Source | None) -> Translation:
+    def _input(self) -> Entry:
         if not self._entries:
             raise ValueError("the model has no Input")
-        return Translation(self._entries, schema_of(self._entries[0], source, self._slot_sizes))
+        return self._entries[0]
+
+    def _translate(self, source: Source | None) -> Translation:
+        data, offsets = self._input(), slot_offsets(self._entries, self._reader)
+        return Translation(self._entries, schema_of(data, source, offsets))
 
     def graph_to_json(self, graph_config_file: PathLike) -> None:
         translation = self._translate(None)
         data, *layers = json.loads(json.dumps(translation.entries))
-        localized = {each.entry["bottom"] for each in translation.embeddings if each.localized}
+        localized = set()
+        for each in (each for each in layers if each["type"] in EMBEDDINGS):
+            embedding = translation.embeddings[each["top"]]
+            localized |= {each["bottom"]} if embedding.localized else set()
+            capacity = workspace(self._solver, embedding) // embedding.row_bytes
+            each["sparse_embedding_hparam"].setdefault("max_vocabulary_size_global", capacity)
         for each in data["sparse"]:
             each["type"] = "LocalizedSlot" if each["top"] in localized else "DistributedSlot"
-        sparse = [each for each in layers if each["type"] in EMBEDDINGS]
-        for each, embedding in zip(sparse, translation.embeddings, strict=True):
-            capacity = self._workspace(embedding) // embedding.row_bytes
-            each["sparse_embedding_hparam"].setdefault("max_vocabulary_size_global", capacity)
         named = {"model_name": self._solver.model_name} if self._solver.model_name else {}
-        with replacing(os.fspath(graph_config_file)) as draft, open(draft, "w") as file:
-            json.dump({"layers": [data, *layers], **named}, file, indent=2)
+
+        def write() -> None:
+            with replacing(os.fspath(graph_config_file)) as draft, open(draft, "w") as file:
+                json.dump({"layers": [data, *layers], **named}, file, indent=2)
+
+        group.by_leader(group.current(), write)
 
     def summary(self) -> None:
         _show(self._translate(None).summary(sum(self._slot_sizes)))
 
-    def _workspace(self, embedding: Embedding) -> int:
-        megabytes = embedding.entry["sparse_embedding_hparam"].get(
-            "workspace_size_per_gpu_in_mb", 0
-        )
-        return int(megabytes * sum(map(len, self._solver.vvgpu))) << 20
+    def _weigh(self, names: Sequence[str], weights: Sequence[float]) -> None:
+        data = self._input()
+        known = dict(zip(labels_of(data), loss_weights_of(data), strict=True))
+        if len(names) != len(weights) or not known.keys() >= set(names):
+            raise ValueError(f"compile takes as many loss_weights as loss_names, of {[*known]}")
+        known.update(zip(names, weights, strict=True))
+        self._entries[0] = data | {"label": data["label"] | {"weights": [*known.values()]}}
 
-    def _budget(self, embeddings: Sequence[Embedding]) -> int | None:
-        """None leaves it to the store, which takes what the machine can spare."""
-        blocks = self._cache.blocks() if self._cache else [0] * len(embeddings)
-        budget, batch = 0, max(self._solver.batchsize, self._solver.batchsize_eval)
-        least = LEAST_BUDGET
-        for embedding, count in zip(embeddings, blocks, strict=True):
-            if count is None or not self._workspace(embedding):
-                return None
-            budget += self._workspace(embedding) * (1 + count)
-            least += 4 * batch * sizes_of(self._entries[0])[2] * (embedding.row_bytes + 128)
-        budget = max(budget, least)
-        return budget if budget < _core.usable_memory() // 2 else None
-
-    def compile(self) -> None:
+    def compile(self, loss_names: Sequence[str] = (), loss_weights: Sequence[float] = ()) -> None:
+        """`loss_names` are those of labels."""
         if self._native:
             raise RuntimeError("the model is compiled already")
+        if loss_names or loss_weights:
+            self._weigh(loss_names, loss_weights)
         sources = self._open(*self._paths)
-        translation, lr = self._translate(sources[0][0]), self._solver.lr
-        embeddings = translation.embeddings
+        translation = self._translate(sources[0][0])
+        step = self._solver.lr, self._solver.batchsize
+        embeddings, network = list(translation.embeddings.values()), translation.network
         if self._cache and len(self._cache.sparse_models) != len(embeddings):
             raise ValueError(
                 f"the model has {len(embeddings)} embeddings, so sparse_models needs as many"
             )
-        budget = self._budget(embeddings)
+        budget = budget_of(self._solver, self._cache, embeddings, sizes_of(self._input())[2])
         native = NativeModel(
             translation.graph,
-            optimizer=self._optimizer.native(lr),
+            optimizer=self._optimizer.native(*step),
             tables={
-                name: TableOptions(optimizer=each.optimizer.native(lr))
+                name: TableOptions(optimizer=each.optimizer.native(*step))
                 for each in embeddings
                 for name in each.tables
             },
@@ -148,14 +180,16 @@ class Model:
             path=next(iter(self._cache.local_paths), None) if self._cache else None,
             seed=self._solver.seed,
         )
-        self._dense = DenseWeights(inner(native).core, translation.trained)
+        units = self._optimizer.state_units(*step)
+        self._dense = DenseWeights(inner(native).core, network.parameters, units)
+        self._scorer = Scorer(native, self._solver, [name for _, name in network.norms])
         self._dense.initialise(self._solver.seed)
         self._sparse = [
             _sparse_files.SparseModel(
                 [native.store[name] for name in each.tables],
                 each.localized,
                 each.optimizer.state_files,
-                each.optimizer.state_unit(lr),
+                each.optimizer.state_units(*step),
             )
             for each in embeddings
         ]
@@ -171,20 +205,12 @@ class Model:
         note(
             f"workspace and cache sizes become one memory budget of {budget}; other rows go to disk"
         )
-        optimizers = [each.optimizer for each in self._embeddings]
-        for each in optimizers:
-            moves_all = each.optimizer_type.name == "Adam" or each.has_momentum
-            if moves_all and each.update_type.name != "Local":
-                kind = f"{each.update_type.name} {each.optimizer_type.name}"
-                note(f"{kind} becomes lazy, as Local is: only the rows in a batch move")
-        if any(each.starts_above_zero for each in (self._optimizer, *optimizers)):
-            note(
-                "AdaGrad's accumulator starts at initial_accu_value, where HugeCTR's starts at "
-                "about 0 for any usual value; pass 0 for HugeCTR's numbers"
-            )
-        scheduled = self._solver.warmup_steps > 1 or self._solver.decay_start
-        if scheduled and any(each.has_momentum for each in (self._optimizer, *optimizers)):
-            note("a change of the learning rate applies to the whole momentum at once")
+        if self._unused:
+            names = ", ".join(sorted(self._unused, key=str.lower))
+            note(f"these only tune HugeCTR's GPUs and readers, and have no effect: {names}")
+        tables, weights = [e.optimizer for e in self._embeddings], loss_weights_of(self._input())
+        for each in differences(self._solver, self._optimizer, tables, self._entries, weights):
+            note(each)
 
     @property
     def native(self) -> NativeModel:
@@ -197,13 +223,15 @@ class Model:
     ) -> tuple[list[Source], list[str], Source | None]:
         if not sources or len(keysets) not in (0, len(sources)):
             raise ValueError(f"there are {len(sources)} sources and {len(keysets)} keysets")
-        opened = [Source(each) for each in [*sources, *[held_out] * bool(held_out)]]
-        for each in opened if self._entries else ():
-            each.check(self._entries[0])
+        opened = [self._source(each, self._reader.num_samples) for each in sources]
+        held = self._source(held_out, self._reader.eval_num_samples) if held_out else None
         for path in keysets:
             self._first_keys(path)
             note("a keyset is only a hint: any row is fetched when a batch needs it")
-        return opened[: len(sources)], keysets, opened[-1] if held_out else None
+        return opened, keysets, held
+
+    def _source(self, path: str, samples: int = 0) -> Source:
+        return open_source(path, self._reader, self._input(), self._solver.i64_input_key, samples)
 
     def _first_keys(self, keyset: str) -> NDArray[np.int64]:
         chunks = keyset_chunks(keyset, self._solver.i64_input_key, sum(self._slot_sizes))
@@ -220,7 +248,9 @@ class Model:
             eval_source = os.fspath(keyset)
             keyset = ()
         paths = as_paths(source), as_paths(keyset), os.fspath(eval_source or self._paths[2])
-        self._sources, self._paths = self._open(*paths), paths
+        if self._entries:
+            self._sources = self._open(*paths)
+        self._paths = paths
 
     def fit(
         self,
@@ -249,9 +279,11 @@ class Model:
             return stopped
 
         sources, keysets, _ = self._sources
+        for each in solver.training_callbacks:
+            each.on_training_start()
         for number in range(num_epochs * len(sources) or NO_LIMIT):
             if stopped or self._steps >= last:
-                return
+                break
             epoch, place = divmod(number, len(sources))
             if num_epochs:
                 _show(f"Epoch {epoch}, source file: {sources[place].path}")
@@ -267,9 +299,11 @@ class Model:
             plan = Plan(max_steps=last - self._steps, callbacks=[after_step], log_every=1)
             plan.schedule = solver.schedule() | {"first_step": self._steps}
             inner(native).fit(data, None, plan)
+        for each in solver.training_callbacks:
+            each.on_training_end(self._steps - first - 1)
 
     def _after_step(self, done: int, record: dict[str, Any], due: list[bool], prefix: str) -> bool:
-        """Whether the solver's AUC has been reached."""
+        """Whether the solver's AUC has been reached, or a callback ends the training."""
         display, evaluate, snapshot = due
         if display:
             lr = self._solver.lr * record["rate"]
@@ -278,55 +312,52 @@ class Model:
             self.save_params_to_files(prefix, done)
         if not (evaluate and self._sources[2] and self._solver.max_eval_batches):
             return False
+        for each in self._solver.training_callbacks:
+            each.on_eval_start(done - 1)
         found = dict(self.get_eval_metrics())
+        ended = [
+            each.on_eval_end(done - 1, dict(found)) for each in self._solver.training_callbacks
+        ]
         _show("\n".join(f"Evaluation, {name}: {value:.6f}" for name, value in found.items()))
         if reached := found.get("AUC", 0) > self._solver.metrics_spec.get(MetricsType.AUC, 1):
             _show(f"Hit target accuracy AUC at {done} iterations")
-        return reached
+        return reached or any(ended)
 
     def get_eval_metrics(self) -> list[tuple[str, float]]:
         """Those of `metrics_spec`, on the first `max_eval_batches` of the evaluation data."""
-        native, solver, source = self.native, self._solver, self._sources[2]
+        _, source = self.native, self._sources[2]
         if source is None:
             raise ValueError("the model has no eval_source")
-        rows = solver.max_eval_batches * solver.batchsize_eval
-        scores = native.evaluate(source.dataset(native.schema, solver.batchsize_eval, rows))
-        names = {"AUC": "auc", "AverageLoss": "logloss"}
-        return [(each.name, scores[names[each.name]]) for each in solver.metrics_spec]
+        return self._scorer.metrics(source)
 
     def predict(self, source: PathLike) -> NDArray[np.float32]:
-        """The score of each row of a file list."""
-        native, opened = self.native, Source(os.fspath(source))
-        opened.check(self._entries[0])
-        return native.predict(opened.dataset(native.schema, self._solver.batchsize_eval, None))
+        """The score of each row of a source like the reader's, with a column for each label."""
+        _ = self.native
+        return self._scorer.scores(self._source(os.fspath(source)))
 
     def save_params_to_files(self, prefix: PathLike, iter: int = 0) -> None:
         """With a cache, its `sparse_models` are updated. Each also holds its optimizer state."""
-        _, stem, end = self.native, os.fspath(prefix), f"{whole('iter', iter, 0)}.model"
+        job = inner(self.native).group
+        stem, end = os.fspath(prefix), f"{whole('iter', iter, 0)}.model"
         named = [f"{stem}{i}_sparse_{end}" for i in range(len(self._sparse))]
         folders = self._cache.sparse_models if self._cache else named
         for folder in folders:
-            _sparse_files.check_replaceable(folder)
-        for model, folder in zip(self._sparse, folders, strict=True):
-            model.save(folder)
-        self._dense.save(f"{stem}_dense_{end}")
-        unit = self._optimizer.state_unit(self._solver.lr)
-        self._dense.save(f"{stem}_opt_dense_{end}", True, unit)
+            group.by_leader(job, functools.partial(_sparse_files.check_replaceable, folder))
+        for i, (model, folder) in enumerate(zip(self._sparse, folders, strict=True)):
+            model.save(folder, None if self._cache else f"{stem}{i}_opt_sparse_{end}")
+        group.by_leader(job, lambda: self._dense.save(f"{stem}_dense_{end}"))
+        group.by_leader(job, lambda: self._dense.save(f"{stem}_opt_dense_{end}", True))
 
     def load_dense_weights(self, dense_model_file: PathLike) -> None:
         _ = self.native
         self._dense.load(os.fspath(dense_model_file))
 
     def load_dense_optimizer_states(self, dense_opt_states_file: PathLike) -> None:
-        _, unit = self.native, self._optimizer.state_unit(self._solver.lr)
-        self._dense.load(os.fspath(dense_opt_states_file), True, unit)
+        _ = self.native
+        self._dense.load(os.fspath(dense_opt_states_file), True)
 
-    def load_sparse_weights(
-        self, sparse_embedding_files: Sequence[PathLike] | dict[str, PathLike]
-    ) -> None:
-        """A folder for each embedding, or for some by name. Optimizer state in one is taken too."""
-        _, names = self.native, [each.entry["top"] for each in self._embeddings]
-        given = sparse_embedding_files
+    def _by_embedding(self, given: Files) -> dict[int, str]:
+        _, names = self.native, [each.name for each in self._embeddings]
         if not isinstance(given, dict):
             if len(paths := as_paths(given)) != len(names):
                 raise ValueError(
@@ -335,7 +366,15 @@ class Model:
             given = dict(zip(names, paths, strict=True))
         for name in given.keys() - names:
             raise ValueError(f"the model has no embedding {name!r}")
-        self._load_sparse({names.index(name): os.fspath(path) for name, path in given.items()})
+        return {names.index(name): os.fspath(path) for name, path in given.items()}
+
+    def load_sparse_weights(self, sparse_embedding_files: Files) -> None:
+        """A folder for each embedding, or for some by name. Optimizer state in one is taken too."""
+        given = sparse_embedding_files
+        if not isinstance(given, dict):
+            # A pattern for the folders, such as *_sparse_0.model, matches the files of state too.
+            given = [p for p in as_paths(given) if not ("_opt_sparse_" in p and os.path.isfile(p))]
+        self._load_sparse(self._by_embedding(given))
 
     def _load_sparse(self, folders: dict[int, str]) -> None:
         for i, folder in folders.items():
@@ -343,12 +382,15 @@ class Model:
         for i, folder in folders.items():
             self._sparse[i].load(folder)
 
-    def load_sparse_optimizer_states(self, sparse_opt_states_files: object) -> None:
-        raise NotImplementedError(
-            "embertide.hugectr does not support load_sparse_optimizer_states, whose files have no "
-            "keys; load_sparse_weights takes the state that is in a sparse model's folder"
-        )
+    def load_sparse_optimizer_states(self, sparse_opt_states_files: Files) -> None:
+        """They have no keys, and go with those that `load_sparse_weights` has last loaded."""
+        files = self._by_embedding(sparse_opt_states_files)
+        for i, path in files.items():
+            self._sparse[i].check_state(path)
+        for i, path in files.items():
+            self._sparse[i].load_state(path)
 
 
 def _show(text: str) -> None:
-    print("\n".join(map(printable, text.split("\n"))), flush=True)
+    if group.rank() == 0:
+        print("\n".join(map(printable, text.split("\n"))), flush=True)

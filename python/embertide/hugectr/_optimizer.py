@@ -4,6 +4,10 @@ import dataclasses
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.arguments import real
 from .._tables import optimizers
 from ._enums import Optimizer_t, Update_t
 from ._settings import check_member, refuse
@@ -14,12 +18,29 @@ class _Adam(optimizers.Adam, eps_after_correction=False):
     """HugeCTR adds epsilon before the bias correction in the network too."""
 
 
+@dataclass(frozen=True)
+class StateUnit:
+    """HugeCTR's state is ours times `factor`, less `start`."""
+
+    factor: float = 1.0
+    start: float = 0.0
+
+    def theirs(self, ours: NDArray[np.float32]) -> NDArray[np.float32]:
+        values = ours * np.float32(self.factor) - np.float32(self.start)
+        return np.maximum(values, 0) if self.start else values
+
+    def ours(self, theirs: NDArray[np.float32]) -> NDArray[np.float32]:
+        return (theirs + np.float32(self.start)) / np.float32(self.factor)
+
+
+_FTRL_EPSILON = 2.0**-23
 _GROUPS = {
     "Adam": ("adam_hparam", "beta1", "beta2", "epsilon"),
     "AdaGrad": ("adagrad_hparam", "initial_accu_value", "epsilon"),
     "MomentumSGD": ("momentum_sgd_hparam", "momentum_factor"),
     "Nesterov": ("nesterov_hparam", "momentum_factor"),
     "SGD": ("sgd_hparam", "atomic_update"),
+    "Ftrl": ("ftrl_hparam", "beta", "lambda1", "lambda2"),
 }
 # The files of a sparse model that hold each optimizer's state, in HugeCTR's spelling.
 STATE_FILES = {
@@ -28,6 +49,7 @@ STATE_FILES = {
     "MomentumSGD": ["MomentumSGD.momtentum"],
     "Nesterov": ["Nesterov.accm"],
     "SGD": [],
+    "Ftrl": ["Ftrl.n", "Ftrl.z"],
 }
 
 
@@ -42,11 +64,14 @@ class OptParams:
     initial_accu_value: float = 0.0
     momentum_factor: float = 0.0
     atomic_update: bool = True
+    beta: float = 0.0
+    lambda1: float = 0.0
+    lambda2: float = 0.0
 
     def __post_init__(self) -> None:
         check_member("optimizer_type", self.optimizer_type, Optimizer_t, *_GROUPS)
         check_member("update_type", self.update_type, Update_t)
-        self.native(1.0)
+        self.native(1.0, 1)
 
     @property
     def has_momentum(self) -> bool:
@@ -63,12 +88,23 @@ class OptParams:
         )
         return [] if stateless else STATE_FILES[self.optimizer_type.name]
 
-    def state_unit(self, lr: float) -> float:
-        """HugeCTR's state over ours. Its momentum is a move, and ours a sum of gradients."""
-        return -lr if self.has_momentum else 1.0
+    def state_units(self, lr: float, batch: int) -> list[StateUnit]:
+        """For each state file. HugeCTR's momentum is a move, and ours a sum of gradients."""
+        if self.optimizer_type.name == "Ftrl":
+            return [StateUnit(batch**-2, _FTRL_EPSILON), StateUnit(1 / batch)]
+        return [StateUnit(-lr if self.has_momentum else 1.0)] * len(self.state_files)
 
-    def native(self, lr: float) -> optimizers.Optimizer:
+    def native(self, lr: float, batch: int) -> optimizers.Optimizer:
         kind, eps = self.optimizer_type.name, max(self.epsilon, 1e-30)
+        if kind == "Ftrl":
+            # Ours takes the sum of a batch's gradients, and HugeCTR's their mean.
+            return optimizers.FTRL(
+                lr,
+                beta=batch * real("beta", self.beta),
+                l1=batch * real("lambda1", self.lambda1),
+                l2=batch * real("lambda2", self.lambda2),
+                initial_accumulator_value=batch**2 * _FTRL_EPSILON,
+            )
         if kind == "Adam":
             return _Adam(lr, (self.beta1, self.beta2), eps)
         if kind == "AdaGrad":

@@ -9,14 +9,10 @@ from typing import Any
 
 from .._base.arguments import PathLike, positive, real, whole
 from .._base.messages import Notes
+from . import _unused
 from ._enums import Check_t, DataReaderType_t, MetricsType, TrainPSType_t
 
 note = Notes()
-
-# These change only how fast a GPU runs, or at what precision.
-_GPU_OPTIONS = {"use_mixed_precision", "enable_tf32_compute", "scaler", "use_algorithm_search"}
-_GPU_OPTIONS |= {"use_cuda_graph", "async_mlp_wgrad", "use_holistic_cuda_graph", "device_layout"}
-_GPU_OPTIONS |= {"use_overlapped_pipeline", "all_reduce_algo", "grouped_all_reduce"}
 
 
 def refuse(where: str, options: Iterable[str]) -> None:
@@ -37,6 +33,23 @@ def as_paths(given: PathLike | Sequence[PathLike]) -> list[str]:
     return [os.fspath(each) for each in paths if each]
 
 
+class TrainingCallback:
+    """Derive from it, and give the solver some as `training_callbacks`. Iterations count from 0."""
+
+    def on_training_start(self) -> None:
+        pass
+
+    def on_training_end(self, current_iter: int) -> None:
+        pass
+
+    def on_eval_start(self, current_iter: int) -> bool:
+        return False
+
+    def on_eval_end(self, current_iter: int, eval_results: dict[str, float]) -> bool:
+        """True ends the training."""
+        return False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Solver:
     model_name: str = ""
@@ -55,25 +68,29 @@ class Solver:
     metrics_spec: Mapping[MetricsType, float] = field(default_factory=lambda: {MetricsType.AUC: 1})
     i64_input_key: bool = False
     drop_incomplete_batch: bool = True
+    training_callbacks: Sequence[TrainingCallback] = ()
+    _unused: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("batchsize", "batchsize_eval", "decay_steps"):
+        for name in ("batchsize", "batchsize_eval"):
             whole(name, getattr(self, name))
-        for name in ("seed", "warmup_steps", "decay_start", "max_eval_batches"):
+        for name in ("seed", "warmup_steps", "decay_start", "decay_steps", "max_eval_batches"):
             whole(name, getattr(self, name), 0, 2**64 - 1)
         positive("lr", self.lr)
         real("end_lr", self.end_lr)
         real("decay_power", self.decay_power, 1)
         for metric in self.metrics_spec:
-            check_member("metrics_spec", metric, MetricsType, "AUC", "AverageLoss")
+            check_member("metrics_spec", metric, MetricsType, "AUC", "AverageLoss", "HitRate")
+        if not all(isinstance(each, TrainingCallback) for each in self.training_callbacks):
+            raise TypeError("training_callbacks must derive from hugectr.TrainingCallback")
 
     def schedule(self) -> dict[str, Any]:
-        """As the engine's trainer takes it."""
+        """As the engine's trainer takes it. With no `decay_steps`, the rate drops at once."""
         return {
             "warmup_steps": self.warmup_steps,
             "decay": "polynomial" if self.decay_start else None,
             "decay_start": max(self.decay_start - 1, 0),  # its steps count from 1
-            "decay_steps": self.decay_steps,
+            "decay_steps": self.decay_steps or 1,
             "decay_power": self.decay_power,
             "least_rate": self.end_lr / self.lr,
         }
@@ -81,15 +98,17 @@ class Solver:
 
 def CreateSolver(model_name: str = "", seed: int = 0, **options: Any) -> Solver:
     """Takes HugeCTR's arguments, with its defaults."""
-    for name in sorted(_GPU_OPTIONS & options.keys()):
-        if options.pop(name):
-            note(f"{name} is for a GPU, and has no effect")
+    unused = _unused.take(options, _unused.SOLVER)
     refuse("CreateSolver", options.keys() - {each.name for each in dataclasses.fields(Solver)})
-    return Solver(model_name=model_name, seed=seed, **options)
+    return Solver(model_name=model_name, seed=seed, _unused=unused, **options)
 
 
 class DataReaderParams:
-    """Parquet data sets, each a file list. `num_workers` and `cache_eval_data` have no effect."""
+    """A source is a file list, or for Raw and RawAsync a file. A Norm file shows its checksums."""
+
+    # As an earlier release's pickle has them.
+    data_reader_type = DataReaderType_t.Parquet
+    num_samples = eval_num_samples = 0
 
     def __init__(
         self,
@@ -99,17 +118,25 @@ class DataReaderParams:
         eval_source: PathLike = "",
         check_type: Check_t = Check_t.Non,
         *,
+        num_samples: int = 0,
+        eval_num_samples: int = 0,
+        float_label_dense: bool = False,
         slot_size_array: Sequence[int] = (),
+        async_param: _unused.AsyncParam | None = None,
         **options: Any,
     ) -> None:
-        check_member("data_reader_type", data_reader_type, DataReaderType_t, "Parquet")
+        check_member("data_reader_type", data_reader_type, DataReaderType_t)
         check_member("check_type", check_type, Check_t)
-        for name in sorted({"num_workers", "cache_eval_data"} & options.keys()):
-            note(f"{name} has no effect, since the reader sizes itself")
-            del options[name]
+        self._unused = [*_unused.take(options, _unused.READER), *_unused.unused_by(async_param)]
         refuse("DataReaderParams", options)
+        self.data_reader_type, self.float_label_dense = data_reader_type, bool(float_label_dense)
+        self.async_param = async_param if data_reader_type.name == "RawAsync" else None
         self.source, self.keyset = as_paths(source), as_paths(keyset)
         self.eval_source = os.fspath(eval_source)
+        self.num_samples = whole("num_samples", num_samples, 0)
+        self.eval_num_samples = whole("eval_num_samples", eval_num_samples, 0)
+        if not data_reader_type.name.startswith("Raw"):
+            self._unused += [n for n in ("num_samples", "eval_num_samples") if getattr(self, n)]
         self.slot_size_array = [whole("a slot size", each, 0) for each in slot_size_array]
 
 

@@ -1,18 +1,21 @@
 """HugeCTR's sparse model: a folder of bare arrays, read and written a chunk at a time."""
 
 import contextlib
+import functools
 import os
+import shutil
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._adaptors import contents
 from .._base.face import inner
-from .._base.output import replacing_folder
+from .._base.output import replacing, replacing_folder
+from .._dist.group import Group, by_leader
 from .._tables.table import Table
-from ._optimizer import STATE_FILES
+from ._optimizer import STATE_FILES, StateUnit
 
 _KNOWN = {"key", "slot_id", "emb_vector", *(name for each in STATE_FILES.values() for name in each)}
 
@@ -30,18 +33,20 @@ def check_replaceable(folder: str) -> None:
 
 
 class SparseModel:
-    """With several tables, or if `localized`, each is a slot's.
-
-    HugeCTR's state is ours times `unit`.
-    """
+    """If it is `localized`, each table is a slot's. In a job, all processes make each call."""
 
     def __init__(
-        self, tables: Sequence[Table], localized: bool, state_files: Sequence[str], unit: float
+        self,
+        tables: Sequence[Table],
+        localized: bool,
+        state_files: Sequence[str],
+        units: Sequence[StateUnit],
     ) -> None:
         self._tables, self._localized = tables, localized
-        self._state_files, self._unit = state_files, np.float32(unit)
-        self._dim = tables[0].dim
+        self._state_files, self._units = state_files, units
+        self._dim, self._group = tables[0].dim, inner(tables[0]).link.group
         self._chunk = max(contents.CHUNK_VALUES // inner(tables[0]).width, 1)
+        self._loaded: str | None = None  # the folder whose keys a file of state goes with
 
     def _chunks(self, folder: str) -> Iterator[dict[str, NDArray[Any]]]:
         """State is left out unless all of its files are there."""
@@ -82,29 +87,98 @@ class SparseModel:
             for keys, _ in table.chunks(self._chunk):
                 table.remove(keys)
         for chunk in self._chunks(folder):
-            keys, slots = chunk.pop("key"), chunk.pop("slot_id", None)
-            blocks = [chunk.pop("emb_vector"), *(each / self._unit for each in chunk.values())]
-            for slot in (0,) if slots is None else np.unique(slots):
-                own = slice(None) if slots is None else slots == slot
-                contents.write_rows(self._tables[slot], keys[own], *(each[own] for each in blocks))
+            self._assign(chunk, [chunk[name] for name in self._state_files if name in chunk])
+        self._loaded = os.path.abspath(folder)
 
-    def save(self, folder: str) -> None:
-        """The earlier folder stays until the new one is whole."""
-        check_replaceable(folder := os.path.realpath(folder))
-        with replacing_folder(folder) as draft:
-            self._write(draft)
+    def _assign(self, chunk: dict[str, NDArray[Any]], state: Sequence[NDArray[np.float32]]) -> None:
+        """Without `emb_vector`, the rows keep their weights."""
+        slots = chunk.get("slot_id")
+        state = [unit.ours(each) for unit, each in zip(self._units, state, strict=False)]
+        for slot in (0,) if slots is None else np.unique(slots):
+            own = slice(None) if slots is None else slots == slot
+            weights = chunk["emb_vector"][own] if "emb_vector" in chunk else None
+            blocks = (each[own] for each in state)
+            contents.write_rows(self._tables[slot], chunk["key"][own], weights, *blocks)
 
-    def _write(self, folder: str) -> None:
+    def _states(self, path: str) -> Iterator[tuple[dict[str, NDArray[Any]], list[NDArray[Any]]]]:
+        """The keys of the folder that was loaded, and their state in an `_opt_sparse_` file."""
+        if self._loaded is None:
+            raise ValueError(f"{path} has no keys, so call load_sparse_weights before it is loaded")
+        count, kinds = os.path.getsize(f"{self._loaded}/key") // 8, len(self._state_files)
+        if (size := os.path.getsize(path)) != 4 * (wanted := kinds * count * self._dim):
+            raise ValueError(
+                f"{path} has {size:,} bytes, but the keys in {self._loaded} need {4 * wanted:,}; "
+                "one that HugeCTR wrote is in its GPUs' own order, which no file tells"
+            )
+        first = 0
+        for chunk in self._chunks(self._loaded) if wanted else ():
+            shape = chunk.pop("emb_vector").shape
+            starts = (4 * self._dim * (kind * count + first) for kind in range(kinds))
+            parts = [np.fromfile(path, "<f4", shape[0] * self._dim, offset=at) for at in starts]
+            yield chunk, [each.reshape(shape) for each in parts]
+            first += shape[0]
+
+    def check_state(self, path: str) -> None:
+        if not all(np.isfinite(state).all() for _, state in self._states(path)):
+            raise ValueError(f"{path} holds NaN or infinity")
+
+    def load_state(self, path: str) -> None:
+        for chunk, state in self._states(path):
+            self._assign(chunk, state)
+
+    def save(self, folder: str, state_path: str | None) -> None:
+        """Rank 0 writes. The earlier folder stays until the new one is whole."""
+        folder = os.path.realpath(folder)
         names = ["key", "emb_vector", *self._state_files, *["slot_id"] * self._localized]
+        files: list[BinaryIO] = []
         with contextlib.ExitStack() as stack:
-            files = [stack.enter_context(open(os.path.join(folder, name), "wb")) for name in names]
-            for slot, table in enumerate(self._tables):
-                for keys, rows in contents.whole_rows(table):
-                    weights, *state = np.hsplit(rows, 1 + len(self._state_files))
-                    state = [each * self._unit for each in state]
-                    arrays: list[np.ndarray] = [keys, weights, *state, np.full_like(keys, slot)]
-                    for file, array in zip(files, arrays, strict=False):
+
+            def begin() -> None:
+                check_replaceable(folder)
+                draft = stack.enter_context(replacing_folder(folder))
+                paths = (os.path.join(draft, name) for name in names)
+                files.extend(stack.enter_context(open(path, "wb")) for path in paths)
+
+            def write(slot: int, parts: list[bytes]) -> None:
+                for part in filter(None, parts):
+                    for file, array in zip(files, self._arrays(slot, part), strict=False):
                         file.write(array.tobytes())
-            for file in files:
-                file.flush()
-                os.fsync(file.fileno())
+
+            def end() -> None:
+                for file in files:
+                    file.flush()
+                    os.fsync(file.fileno())
+                stack.close()
+                if state_path:
+                    _join([os.path.join(folder, name) for name in self._state_files], state_path)
+
+            by_leader(self._group, begin)
+            for slot, table in enumerate(self._tables):
+                for parts in _at_leader(table, self._group):
+                    by_leader(self._group, functools.partial(write, slot, parts))
+            by_leader(self._group, end)
+
+    def _arrays(self, slot: int, part: bytes) -> list[NDArray[Any]]:
+        width = inner(self._tables[slot]).width
+        keys = np.frombuffer(part, np.int64, len(part) // (8 + 4 * width))
+        rows = np.frombuffer(part, np.float32, offset=keys.nbytes).reshape(-1, width)
+        weights, *state = np.hsplit(rows, 1 + len(self._units))
+        state = [unit.theirs(each) for unit, each in zip(self._units, state, strict=True)]
+        return [keys, weights, *state, np.full_like(keys, slot)]
+
+
+def _at_leader(table: Table, group: Group | None) -> Iterator[list[bytes]]:
+    """Gives rank 0 a chunk of each process at a time, as its keys and then its whole rows."""
+    own = (keys.tobytes() + rows.tobytes() for keys, rows in contents.whole_rows(table))
+    if group is None:
+        yield from ([part] for part in own)
+        return
+    while any(group.gather(bool(part := next(own, b"")))):
+        yield group.core.swap([part, *[b""] * (group.size - 1)])
+
+
+def _join(paths: Sequence[str], out: str) -> None:
+    with replacing(out) as draft, open(draft, "wb") as joined:
+        for path in paths:
+            with open(path, "rb") as file:
+                shutil.copyfileobj(file, joined)

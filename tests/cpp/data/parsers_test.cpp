@@ -1,3 +1,4 @@
+#include <numeric>
 #include <random>
 
 #include "embertide/data/parsers/crc32c.h"
@@ -88,6 +89,24 @@ TEST(Example, ABadRecordLeavesNothingBehind) {
   const std::string bad_later = field(1, entry("a", field(1, field(1, "text"))) + "\x0a\x7f");
   EXPECT_EQ(bags_of({cut_short, good, bad_later, good, "not a message"}, 3),
             (std::vector<std::vector<Key>>{{1}, {1}}));
+}
+
+// Small words pass for counts and lengths, so most of these are records.
+TEST(Packed, SurvivesSeededWords) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 300; ++round) {
+    std::vector<uint32_t> words(random() % 60);
+    for (uint32_t& word : words)
+      word = static_cast<uint32_t>(random() % (random() % 20 == 0 ? ~0U : 4));
+    const std::string_view bytes(reinterpret_cast<const char*>(words.data()), 4 * words.size());
+    check_packed(bytes.substr(0, bytes.size() - std::min<size_t>(bytes.size(), random() % 4)));
+
+    std::string record(4, '\0');
+    record[0] = static_cast<char>(std::min<size_t>(bytes.size(), 16 + 4 * (random() % 4)));
+    record += bytes.substr(0, static_cast<size_t>(record[0]));
+    record += static_cast<char>(std::accumulate(record.begin() + 4, record.end(), 0));
+    check_packed(record + record);
+  }
 }
 
 TEST(Parsers, SurviveSeededDamage) {

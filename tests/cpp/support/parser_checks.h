@@ -10,6 +10,7 @@
 #include "embertide/data/decode.h"
 #include "embertide/data/parsers/delimited.h"
 #include "embertide/data/parsers/libsvm.h"
+#include "embertide/data/parsers/packed.h"
 #include "embertide/data/parsers/quotes.h"
 #include "embertide/data/parsers/tfrecord.h"
 
@@ -28,10 +29,8 @@ inline void require(bool holds, const char* what) {
   if (!holds) throw std::logic_error(what);
 }
 
-// Reads every value of every column in each way, and returns the rows, bad ones included.
-inline size_t read_everything(TableBuilder& table) {
-  ArrowData batch;
-  table.finish(batch);
+// Reads every value of every column in each way, and returns the rows.
+inline size_t read_everything(const ArrowData& batch) {
   const auto rows = static_cast<size_t>(batch.array.length);
   for (size_t index = 0; index < static_cast<size_t>(batch.array.n_children); ++index) {
     require(batch.array.children[index]->length == batch.array.length, "a column has every row");
@@ -48,7 +47,28 @@ inline size_t read_everything(TableBuilder& table) {
     read_times(cells, true, values);
     read_labels(cells, {}, values);
   }
-  return rows + table.bad_rows().size();
+  return rows;
+}
+
+// With the bad ones.
+inline size_t read_everything(TableBuilder& table) {
+  ArrowData batch;
+  table.finish(batch);
+  return read_everything(batch) + table.bad_rows().size();
+}
+
+// As Norm, with checksums and without, and as Raw.
+inline void check_packed(std::string_view bytes) {
+  const std::vector<std::string> names = {"label", "x", "a", "b"};
+  for (const PackedLayout& layout :
+       {PackedLayout{1, 1, {0, 0}, 4, true, true, true}, PackedLayout{1, 1, {0, 0}, 4},
+        PackedLayout{1, 1, {0, 0}, 8}, PackedLayout{1, 1, {1, 3}, 4, false, false}}) {
+    const PackedParser parser(layout);
+    ArrowData batch;
+    const size_t bad = parser.parse(bytes, names, batch).size();
+    require(read_everything(batch) + bad == parser.frame(bytes, SIZE_MAX).records,
+            "each record is a row");
+  }
 }
 
 // As a file, and as the data of records between good ones.

@@ -144,12 +144,13 @@ def rate(step):
     return max(0.02, 0.1 * (max(11 - step, 0) / 6) ** 2)
 
 
-@pytest.mark.parametrize("kind", ["Adam", "AdaGrad", "SGD", "MomentumSGD", "Nesterov"])
+@pytest.mark.parametrize("kind", ["Adam", "AdaGrad", "SGD", "MomentumSGD", "Nesterov", "Ftrl"])
 def test_two_passes_follow_hugectrs_optimizers_and_schedule(kind, tmp_path):
     days = [write_data(tmp_path / name, num_files=1, num_samples_per_file=130) for name in "ab"]
-    steady = kind in ("MomentumSGD", "Nesterov")
+    steady = kind in ("MomentumSGD", "Nesterov", "Ftrl")
     schedule = {"warmup_steps": 3, "decay_start": 5, "decay_steps": 6, "end_lr": 0.02}
     settings = {"epsilon": 1e-3, "momentum_factor": 0.8, "initial_accu_value": 0.1}
+    settings |= {"beta": 0.3, "lambda1": 0.004, "lambda2": 0.2}
     optimizer = hugectr.CreateOptimizer(
         hugectr.Optimizer_t[kind], hugectr.Update_t.Local, **settings
     )
@@ -180,6 +181,11 @@ def test_two_passes_follow_hugectrs_optimizers_and_schedule(kind, tmp_path):
             elif kind == "AdaGrad":
                 a[at] += g * g
                 w[at] -= lr * g / (np.sqrt(a[at]) + 1e-3)
+            elif kind == "Ftrl":
+                a[at] += g * g
+                root = np.sqrt(a[at] + 1.19e-7)
+                z = b[at] = b[at] + g - w[at] * (root - np.sqrt(old + 1.19e-7)) / lr
+                w[at] = (abs(z) > 0.004) * (np.sign(z) * 0.004 - z) / ((root + 0.3) / lr + 0.2)
             else:
                 a[at] = 0.8 * old * steady - lr * g
                 w[at] += 1.8 * a[at] - 0.8 * old if kind == "Nesterov" else a[at]
@@ -189,6 +195,8 @@ def test_two_passes_follow_hugectrs_optimizers_and_schedule(kind, tmp_path):
     for name, wanted in files.items():
         found = np.fromfile(tmp_path / "end0_sparse_12.model" / name, "<f4")
         assert_allclose(found, wanted[order], atol=1e-5, rtol=1e-4)
+    state = np.ravel([each[order] for each in [*files.values()][1:]])
+    assert_allclose(np.fromfile(tmp_path / "end0_opt_sparse_12.model", "<f4"), state, 1e-4, 1e-5)
     dense = [np.fromfile(tmp_path / f"end_{n}_12.model", "<f4") for n in ("dense", "opt_dense")]
     assert_allclose(np.concatenate(dense), np.ravel([v[:8] for v in files.values()]), atol=1e-5)
 
@@ -222,6 +230,32 @@ def test_a_cache_goes_on_from_its_folder_and_dense_files(lists, tmp_path):
     other.load_dense_optimizer_states(tmp_path / "m_opt_dense_0.model")
     other.fit(num_epochs=1)
     assert_array_equal(other.predict(lists[1]), wanted)
+
+
+@pytest.mark.parametrize("kind", ["AdaGrad", "Ftrl", "SGD"])
+def test_a_run_goes_on_from_its_sparse_optimizer_file(kind, lists, tmp_path):
+    def new():
+        optimizer = hugectr.CreateOptimizer(hugectr.Optimizer_t[kind])
+        return compiled(build(empty_model(lists, optimizer), "deepfm"))
+
+    model, other = new(), new()
+    model.fit(max_iter=10)
+    model.save_params_to_files(tmp_path / "m")
+    folder, state = tmp_path / "m0_sparse_0.model", tmp_path / "m0_opt_sparse_0.model"
+    for name in STATE_FILES[kind]:
+        (folder / name).unlink()
+    with pytest.raises(ValueError, match="call load_sparse_weights before"):
+        other.load_sparse_optimizer_states([state])
+    other.load_dense_weights(tmp_path / "m_dense_0.model")
+    other.load_dense_optimizer_states(tmp_path / "m_opt_dense_0.model")
+    other.load_sparse_weights([folder])
+    other.load_sparse_optimizer_states({"rows0": state})
+    state.write_bytes(state.read_bytes() + bytes(20))
+    with pytest.raises(ValueError, match=r"m0_opt_sparse_0\.model has .* bytes, but the keys in"):
+        other.load_sparse_optimizer_states([state])
+    for each in (model, other):
+        each.fit(max_iter=10)
+    assert_allclose(other.predict(lists[1]), model.predict(lists[1]), atol=1e-6)
 
 
 def test_iterations_display_evaluate_and_snapshot(lists, tmp_path, capsys):
@@ -303,10 +337,12 @@ def test_what_is_not_supported_is_refused_by_name(lists, tmp_path):
     kinds = hugectr.Layer_t
     for name, attempt in {
         "Layer_t.GRU": lambda: hugectr.DenseLayer(kinds.GRU, ["a"], ["b"]),
-        "projection_dim": lambda: hugectr.DenseLayer(kinds.MultiCross, "a", "b", projection_dim=2),
+        "selected": lambda: hugectr.DenseLayer(kinds.Reshape, "a", "b", selected=True),
         "kafka_brockers": lambda: hugectr.CreateSolver(kafka_brockers="a"),
-        "Optimizer_t.Ftrl": lambda: hugectr.CreateOptimizer(hugectr.Optimizer_t.Ftrl),
-        "DataReaderType_t.Raw": lambda: hugectr.DataReaderParams(hugectr.DataReaderType_t.Raw, "a"),
+        "Optimizer_t.RMSProp": lambda: hugectr.CreateOptimizer(hugectr.Optimizer_t.RMSProp),
+        "concat": lambda: hugectr.EmbeddingCollectionConfig().embedding_lookup(
+            hugectr.EmbeddingTableConfig("a", -1, 4), "a", "b", "concat"
+        ),
     }.items():
         with pytest.raises(NotImplementedError, match=name):
             attempt()

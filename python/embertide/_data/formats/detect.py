@@ -19,6 +19,7 @@ from .files import File
 from .json_lines import JsonArraySplit, JsonLinesSplit, check_not_columns
 from .named_rows import LibsvmSplit, RecordSplit
 from .options import Expected, TextOptions
+from .packed import packed_split
 from .sheets import sheet_split
 from .split import DamagedFile, Request, Split, Task, naming
 from .text_file import MAX_ROW_BYTES, TextFile
@@ -62,6 +63,8 @@ def open_split(file: File, expected: Expected, options: TextOptions) -> Split:
     start = _first_bytes(file)
     if starts_a_record(start):
         return RecordSplit(file)
+    if packed := packed_split(file, start):
+        return packed
     if what := foreign.by_signature(start):
         raise DamagedFile(file.name, what)
     # Each of these then says how it is damaged.
@@ -71,7 +74,7 @@ def open_split(file: File, expected: Expected, options: TextOptions) -> Split:
         return RecordSplit(file)
     if _is_binary(start, options.encoding):
         cause = "it has NUL bytes, and is not Parquet, ORC, Arrow, Avro, TFRecord or text"
-        raise DamagedFile(file.name, cause)
+        raise DamagedFile(file.name, f"{cause}; HugeCTR's Raw needs a _layout.json beside it")
     text = TextFile(file, options.encoding)
     split = _text_split(text, expected, options)
     text.head = b""  # a source may have many thousands of files

@@ -15,7 +15,7 @@ ADDED_BYTES = 2 << 20  # to one chunk
 NARROW_BYTES = 32  # a row that gains no more is not worth cutting a chunk for
 _COPIED = (
     *("types", "rows", "rows_exact", "unit", "text", "serial", "once"),
-    *("open_ended", "unordered", "unnamed", "aliases", "fault", "file", "note"),
+    *("open_ended", "unordered", "loose_lists", "unnamed", "aliases", "fault", "file", "note"),
 )
 
 

@@ -45,6 +45,7 @@ class Metadata:
     conts: list[str]
     cats: list[str]
     aliases: list[tuple[str, str]]  # from the JSON's names to those
+    origin: str = "_metadata.json"
 
 
 def read_metadata(folders: Sequence[str], columns: Sequence[str]) -> Metadata | None:

@@ -97,7 +97,7 @@ class RecordSplit(NamedRows):
     """TFRecord."""
 
     unit = "record"
-    unordered = True
+    unordered = loose_lists = True
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
@@ -150,7 +150,7 @@ class LineSplit(NamedRows):
 class LibsvmSplit(LineSplit):
     """Also libffm."""
 
-    unordered = True
+    unordered = loose_lists = True
     aliases = (("c0", "label"),)
 
     def __init__(self, text: TextFile, lines: list[bytes], expected: Expected) -> None:

@@ -25,9 +25,8 @@ class Source:
         self.text = text
         self.skip_bad_rows = skip_bad_rows
         self.note = Notes()
-        in_memory = split_of(given)
-        self._named = None if in_memory else (_patterns(given), filesystem, os.getcwd())
-        self._parts: Sequence[File | Split] = [in_memory] if in_memory else []
+        self._parts: Sequence[File | Split] = _ready_splits(given)
+        self._named = None if self._parts else (_patterns(given), filesystem, os.getcwd())
         if self._named:
             self._parts = expand(*self._named, self.note)
         self.revision = 0  # how often its files have changed
@@ -142,6 +141,13 @@ def _change(old: list[File], new: list[File]) -> str:
         for how, names in changes.items()
         if names
     )
+
+
+def _ready_splits(given: object) -> list[Split]:
+    """Those of data in memory, or those that an adaptor has opened itself."""
+    if isinstance(given, list) and given and isinstance(given[0], Split):
+        return given
+    return [split] if (split := split_of(given)) else []
 
 
 def _patterns(given: object) -> list[str]:

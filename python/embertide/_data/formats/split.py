@@ -93,7 +93,8 @@ class Split(ABC):
     serial = False  # whether one thread limits its rate
     once = False  # whether it can be read only once
     open_ended = False  # whether each row names its columns, so that `types` may lack some
-    unordered = False  # whether its columns have no order, and any may be a list of one value
+    unordered = False  # whether its columns have no order
+    loose_lists = False  # whether a single value and a list of one are the same to it
     aliases: Sequence[tuple[str, str]] = ()
     unnamed: Sequence[str] = ()  # the names made up for empty cells of a header
     fault = ""  # that of its first row, if no row that was looked at is good

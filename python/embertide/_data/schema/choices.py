@@ -11,6 +11,7 @@ from ...features import Buckets, Cross, Hour, Ids, Label, Number, Weekday
 from ..formats.columnar import ParquetSplit
 from ..formats.file_list import Metadata, read_metadata
 from ..formats.options import Expected
+from ..formats.packed import PackedSplit
 from ..formats.source import Source
 from ..formats.split import Split
 from .selection import Columns, Selector, plain_names, terms
@@ -111,6 +112,8 @@ def _without_no_format(settings: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _metadata(first: Split, note: Notes) -> Metadata | None:
     """Its names for the columns can be used too."""
+    if isinstance(first, PackedSplit):
+        return first.roles
     if not isinstance(first, ParquetSplit) or not first.file or first.file.system:
         return None
     try:

@@ -18,13 +18,13 @@ class ColumnType:
         self._name = name
         self._type = pa.null()
         self._negative = False  # whether any integer is
-        self._lists = False  # whether rows that name their columns have shown a real list
+        self._lists = False  # whether a split with `loose_lists` has shown a real one
 
     def add(self, array: pa.Array, split: Split) -> None:
         array = unencoded(array)
         if split.text.delimited and is_text(array.type):  # which a joined column need not be
             array = _typed_cells(array, split)
-        elif split.unordered:
+        elif split.loose_lists:
             self._lists |= is_list(array.type) and (pc.max(array.value_lengths()).as_py() or 0) > 1
             array = _with_strings(array.flatten() if is_list(array.type) else array)
         if pa.types.is_signed_integer(array.type):
@@ -55,9 +55,9 @@ class ColumnType:
             return pa.nulls(len(array), kind)
         if split.text.delimited and is_text(array.type):
             array = _cells(array) if is_text(kind) else _typed_cells(array, split)
-        elif split.unordered and not self._lists:
+        elif split.loose_lists and not self._lists:
             array = single_values(array)
-        elif split.unordered and not is_list(array.type):
+        elif split.loose_lists and not is_list(array.type):
             array = pa.ListArray.from_arrays(np.arange(len(array) + 1, dtype=np.int32), array)
         try:
             if is_text(kind) and not is_text(array.type):

@@ -135,7 +135,7 @@ def _given_roles(choices: Choices) -> dict[str, Role]:
 def _described_roles(choices: Choices) -> dict[str, Role]:
     if not (described := choices.described):
         return {}
-    why = "by _metadata.json"
+    why = f"by {described.origin}"
     roles = {
         name: Role(f"no feature {why}", [], left_out=True) for name in choices.first.types.names
     }

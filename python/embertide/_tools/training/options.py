@@ -9,6 +9,7 @@ from ..._base.arguments import PathLike
 from ..._base.options import Commas, Option, Path, Text, Values, Whole, arguments, declared, flag
 from ..._data.formats.file_list import is_file_list
 from ..._data.formats.options import Sources, TextOptions
+from ..._data.formats.packed import layout_file
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.selection import terms
 from ..._dist.parallel import MOST_PROCESSES
@@ -83,9 +84,10 @@ def job_values(command: str, given: Values, needed: Sequence[str] = ()) -> dict[
     labelled = values.get("label") or any(
         isinstance(each, Label) for each in _listed(values.get("features"))
     )
-    # A data set with a file list names its own label.
+    # A data set with a file list or a layout names its own label.
     paths = [each for each in _listed(values.get("data")) if isinstance(each, str | os.PathLike)]
-    has = {"DATA": "data" in values, "--label": labelled or any(map(is_file_list, paths))}
+    labelled = labelled or any(is_file_list(each) or layout_file(each) for each in paths)
+    has = {"DATA": "data" in values, "--label": labelled}
     if recommends(values):
         has = {"DATA": has["DATA"], "--user": values.get("user"), "--item": values.get("item")}
     elif "time_format" in values:
