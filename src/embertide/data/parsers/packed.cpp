@@ -1,6 +1,7 @@
 #include "embertide/data/parsers/packed.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "embertide/base/buffer.h"
 #include "embertide/compute/scalar_math.h"
@@ -43,6 +44,9 @@ class PackedWalk {
     return length + packed_frame_bytes <= bytes.size() ? length + packed_frame_bytes : 0;
   }
 
+  // Whether all that were found have the counts of the first.
+  bool alike() const { return forms_ == 1; }
+
  private:
   size_t walk(std::string_view bytes, std::string& damage) {
     size_ = 0;
@@ -63,11 +67,13 @@ class PackedWalk {
       }
     }
     size_ = end <= bytes.size() ? end : 0;
+    forms_ += size_ > 0 ? 1 : 0;
     return size_;
   }
 
   const PackedLayout& layout_;
   size_t size_ = 0;
+  size_t forms_ = 0;
   std::vector<std::pair<size_t, uint32_t>> counts_;  // each with its place in the record
 };
 
@@ -149,6 +155,82 @@ class PackedColumns {
   std::span<const char*> places_;
 };
 
+// A column that lies at the same bytes of each record.
+struct FixedColumn {
+  enum class Kind : uint8_t { floats, integers, logs, narrow_keys, wide_keys };
+
+  template <typename Stored, typename Value>
+  void copy(std::span<const char* const> places, size_t first) const {
+    Value* __restrict to = static_cast<Value*>(values) + first * count;
+    const size_t at = offset;
+    const size_t n = count;
+    if (n == 1) {
+      for (const char* place : places) *to++ = static_cast<Value>(load<Stored>(place + at));
+      return;
+    }
+    for (const char* place : places) {
+      for (size_t i = 0; i < n; ++i)
+        *to++ = static_cast<Value>(load<Stored>(place + at + i * sizeof(Stored)));
+    }
+  }
+
+  // Of the records from row `first` on.
+  void fill(std::span<const char* const> places, size_t first) const {
+    if (kind == Kind::floats) return copy<float, float>(places, first);
+    if (kind == Kind::narrow_keys) return copy<uint32_t, int64_t>(places, first);
+    if (kind == Kind::wide_keys) return copy<int64_t, int64_t>(places, first);
+    copy<int32_t, float>(places, first);
+    if (kind != Kind::logs) return;
+    float* x = static_cast<float*>(values) + first;
+#pragma omp simd
+    for (size_t i = 0; i < places.size(); ++i) x[i] = portable_log1p(x[i]);
+  }
+
+  Kind kind;
+  size_t offset;
+  size_t count;
+  void* values;
+};
+
+// For records that all have the first one's counts. A few of them give all of their columns while
+// they are in the cache.
+void export_alike(const PackedLayout& layout, std::span<const char* const> places,
+                  std::span<const std::string> names, const ArrowExport& batch) {
+  using Kind = FixedColumn::Kind;
+  const size_t rows = places.size();
+  std::vector<FixedColumn> columns;
+  size_t offset = 0;
+  for (size_t i = 0; i < layout.labels + layout.dense; ++i, offset += packed_word) {
+    const bool is_label = i < layout.labels;
+    const bool floats = is_label ? layout.float_labels : layout.float_dense;
+    const Kind whole = is_label ? Kind::integers : Kind::logs;
+    auto values = std::make_shared<Buffer<float>>(rows);
+    columns.push_back({floats ? Kind::floats : whole, offset, 1, values->data()});
+    batch.child(i).make("f", names[i], rows, 0, {nullptr, values->data()}, values);
+  }
+  for (size_t count : layout.slots) {
+    if (count == 0) count = load<uint32_t>(places[0] + std::exchange(offset, offset + packed_word));
+    const ArrowExport out = batch.child(columns.size());
+    const std::string& name = names[columns.size()];
+    auto keys = std::make_shared<Buffer<int64_t>>(rows * count + 1);
+    columns.push_back(
+        {layout.key_bytes == 4 ? Kind::narrow_keys : Kind::wide_keys, offset, count, keys->data()});
+    offset += count * layout.key_bytes;
+    if (count != 1) {
+      auto starts = std::make_shared<Buffer<int32_t>>(rows + 1);
+      for (size_t row = 0; row <= rows; ++row) (*starts)[row] = static_cast<int32_t>(row * count);
+      out.make("+l", name, rows, 1, {nullptr, starts->data()}, starts);
+    }
+    (count == 1 ? out : out.child(0))
+        .make("l", count == 1 ? name : "item", rows * count, 0, {nullptr, keys->data()}, keys);
+  }
+  constexpr size_t tile = 64;
+  for (size_t first = 0; first < rows; first += tile) {
+    for (const FixedColumn& column : columns)
+      column.fill(places.subspan(first, std::min(tile, rows - first)), first);
+  }
+}
+
 }  // namespace
 
 PackedParser::PackedParser(PackedLayout layout) : layout_(std::move(layout)) {
@@ -192,6 +274,10 @@ std::vector<BadRow> PackedParser::parse(std::string_view bytes, std::span<const 
   out.reset();
   const ArrowExport batch = {out.schema, out.array};
   batch.make("+s", "", places.size(), names.size(), {nullptr}, nullptr);
+  if (walk.alike() && !places.empty()) {
+    export_alike(layout_, places, names, batch);
+    return bad_rows;
+  }
   const PackedColumns columns(places);
   for (size_t i = 0; i < names.size(); ++i) {
     if (i < layout_.labels) {

@@ -85,6 +85,14 @@ def test_raw(numbers, key, tmp_path):
     np.testing.assert_allclose([row[1:3] for row in found], dense, rtol=1e-6)
 
 
+@pytest.mark.parametrize("summed", [False, True])
+def test_norm_whose_records_all_have_the_same_counts(summed, tmp_path):
+    rows = records(lambda _: (3, 0, 1))
+    (path := tmp_path / "part").write_bytes(b"".join(norm(rows, summed)))
+    data = et.Dataset(path, shuffle=False)
+    assert [bags_of(data, f"C{i}") for i in (3, 4, 5)] == [[r[i] for r in rows] for i in (3, 4, 5)]
+
+
 def test_a_slot_may_turn_to_lists_in_a_later_block(tmp_path):
     rows = records(uneven)
     (path := tmp_path / "part").write_bytes(b"".join(norm(rows, False)))
