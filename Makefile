@@ -157,6 +157,8 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/serving.py
 	tests/install-packages /usr/bin/wrk wrk
 	$(BIN)/python benchmarks/server.py
+	$(BIN)/python benchmarks/deltas.py
+	$(BIN)/python benchmarks/freshness.py
 	$(BIN)/python benchmarks/table_memory.py
 	$(BIN)/python benchmarks/compact_rows.py
 	$(BIN)/python benchmarks/reading.py

@@ -163,6 +163,7 @@ class TrainOptions(TypedDict, total=False):
     expire_after: int | None
     features: Sequence[Any] | None
     final_rate: float | None
+    follow: bool | None
     freeze: Sequence[str] | None
     gate: Sequence[int] | None
     group: str | None
@@ -199,6 +200,8 @@ class TrainOptions(TypedDict, total=False):
     positive: str | int | float | None
     precision: str | None
     processes: int | None
+    publish: str | PathLike[str] | None
+    publish_every: float | None
     quotes: bool | None
     rank: int | None
     resume: bool | None

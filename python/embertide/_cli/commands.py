@@ -34,7 +34,7 @@ def _job(call: Call, name: str, *needed: str) -> dict[str, Any]:
 def _train(call: Call) -> None:
     result = et.train(**_job(call, "train", "out"))
     shown = ["rows", "keys", "samples_per_second", "hit_rate"]
-    shown += ["fetched_ahead_rate"] * (result["hit_rate"] < 1)
+    shown += ["fetched_ahead_rate"] * (result.get("hit_rate", 1) < 1)
     shown += ["disk_wait_seconds", "skipped_rows", "damaged_files", "unmatched", "best_step"]
     shown += [*METRICS, "labels"]
     shown += ["coverage", "popularity"]

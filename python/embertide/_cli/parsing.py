@@ -17,6 +17,7 @@ SECTIONS = {
     **dict.fromkeys(["reading", "model", "optimizers", "training", "steps"]),
     "evaluation": "It runs after each epoch.",
     "checkpoints": "SIGTERM and Ctrl-C write one too.",
+    "following": "A job that follows resumes by itself.",
     **dict.fromkeys(["memory", "GPU"]),
 }
 

@@ -7,6 +7,7 @@
 #include <deque>
 #include <random>
 
+#include "embertide/base/memory.h"
 #include "embertide/serve/slot_table.h"
 
 namespace embertide {
@@ -38,7 +39,10 @@ struct ChangedRows::Entry {
 };
 
 struct ChangedRows::Shard {
-  explicit Shard(size_t size) : entries(size) {}
+  explicit Shard(size_t size)
+      : memory(size * sizeof(Entry)), entries(static_cast<Entry*>(memory.data()), size) {
+    std::uninitialized_default_construct(entries.begin(), entries.end());
+  }
 
   size_t home(uint64_t hash) const {
     return static_cast<size_t>(
@@ -59,7 +63,8 @@ struct ChangedRows::Shard {
     ++used;
   }
 
-  std::vector<Entry> entries;
+  Memory memory;
+  std::span<Entry> entries;
   size_t used = 0;
 };
 
@@ -77,18 +82,23 @@ struct ChangedRows::Line {
     for (; !past.empty() && past.front().gone->load(std::memory_order_acquire); past.pop_front()) {
       free.insert(free.end(), past.front().replaced.begin(), past.front().replaced.end());
     }
-    if (free.size() >= count) return;
-    const size_t more = std::max(count - free.size(), least_chunk_bytes / stride);
-    chunks.push_back(std::make_unique_for_overwrite<std::byte[]>(more * stride));
-    for (size_t i = more; i-- > 0;) free.push_back(new (&chunks.back()[i * stride]) Version);
-    capacity += more;
+    for (; free.size() < count; ++capacity) {
+      // Large chunks get huge pages, and cost nothing until they are touched.
+      if (unused.size() < stride) {
+        chunks.emplace_back(std::max({least_chunk_bytes, stride, capacity * stride}));
+        unused = {chunks.back().bytes(), chunks.back().size()};
+      }
+      free.push_back(new (unused.data()) Version);
+      unused = unused.subspan(stride);
+    }
   }
 
   const size_t row_bytes;
   const size_t stride;
   const uint64_t salt = new_salt();
   std::atomic<uint64_t> last = 0;  // the number of the one state that can be followed in place
-  std::vector<std::unique_ptr<std::byte[]>> chunks;
+  std::vector<Memory> chunks;
+  std::span<std::byte> unused;  // of the last
   size_t capacity = 0;
   std::vector<Version*> free;
   std::deque<Past> past;

@@ -89,6 +89,7 @@ void DeltaWriter::write(const std::string& out) {
                                      {"revision", next.json()},
                                      {"definition", definition_},
                                      {"coding", coding_},
+                                     {"record", model_->progress().get("record", Json())},
                                      {"network", network}});
   folder.commit(with_attachments(content, attachments, folder, attachments_));
   attachments_ = std::move(attachments);

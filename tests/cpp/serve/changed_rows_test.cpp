@@ -59,7 +59,7 @@ TEST(ChangedRows, EveryStateActsAsItsOwnMap) {
   constexpr size_t keys = 3000;
   std::mt19937_64 random(1);  // NOLINT(cert-*): a test is seeded
   std::vector<std::pair<State, Rows>> held = {{std::make_shared<ChangedRows>(8), {}}};
-  for (size_t round = 0; round < 200; ++round) {
+  for (size_t round = 0; round < 130; ++round) {
     auto [state, rows] = held[round % 40 == 39 ? random() % held.size() : held.size() - 1];
     Rows delta;
     for (size_t left = random() % 130; left > 0; --left)

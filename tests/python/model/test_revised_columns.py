@@ -157,6 +157,20 @@ def test_declared_features_join_and_go_with_their_columns(log, tmp_path):
     assert model.schema.dense == ("price", "raw price") and "item" in model.store
 
 
+def test_a_model_made_with_no_flags(log, tmp_path):
+    """Its numbers have bins too, which go with their columns."""
+    et.train(log.select(OLD), tmp_path, label="click", threads=1, verbose=False)
+    old = et.load(tmp_path)
+    assert any(name.startswith("price") for name in old.schema.sparse)
+    check_joins(tmp_path, old, log, [*OLD, "place"], sparse="place")
+    later = log.select([*OLD, "score"]).drop_columns(["price", "shop"])
+    changes = {"init_from": tmp_path, "dense": "score", "ignore": "price,shop"}
+    et.train(later, tmp_path, label="click", threads=1, verbose=False, **changes)
+    model = et.load(tmp_path)
+    assert not any(name.startswith(("price", "shop")) for name in model.store)
+    assert model.evaluate(later)["auc"] > old.evaluate(log)["auc"] + 0.03
+
+
 def test_a_graph_of_ones_own_whose_layers_cannot_grow(log, tmp_path):
     data = data_of(log.select(OLD), sparse=IDS)
     graph = et.Graph(data.schema)

@@ -186,7 +186,7 @@ def test_days_of_logs_from_the_command_line(visits, tmp_path):
     told = train(["user_id", "z", "x", "spend"], *again, "--dense", "x", "--lr", 0.002).stderr
     assert "added   1 feature ('x')" in told and "dropped nothing" in told
     assert "to 0.002" in told and "not learned: 'spend'" in told
-    assert "name it with --ignore, or save to another --out" in train(["z", "x"], *again).stderr
+    assert "for good, name it with --ignore" in train(["z", "x"], *again).stderr
     assert "dropped 1 feature ('user_id')" in train(["z", "x"], *again, out="other").stderr
     flags = [*again, "--ignore", "user_id,z", "--sparse", "shop_id", "--dense", "x"]
     for name, steps in [("whole", []), ("part", ["--max-steps", 5]), ("part", ["--resume"])]:

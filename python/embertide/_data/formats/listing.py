@@ -19,14 +19,19 @@ _LIKE_DATA = re.compile(r"_.*\.(parquet|orc|arrow|avro|[ct]sv|jsonl|tfrecords?|x
 _KNOWN_FOLDER = re.compile(r"\..*|__.*|_(temporary|tmp|logs|scratch|checkpoint).*", re.DOTALL)
 
 
-def expand(patterns: Iterable[str], filesystem: object, start: str, note: Notes) -> list[File]:
-    """Keeps the patterns' order, and sorts the files of each. Relative ones begin at `start`."""
+def expand(
+    patterns: Iterable[str], filesystem: object, start: str, note: Notes, tolerant: bool = False
+) -> list[File]:
+    """Keeps the patterns' order, and sorts the files of each. Relative ones begin at `start`.
+
+    If it is `tolerant`, what vanishes meanwhile, or is no regular file, is left out.
+    """
     files: list[File] = []
     for pattern in patterns:
         if filesystem is not None or _URI.match(pattern):
             files += _remote_files(pattern, filesystem, note)
         else:
-            files += _local_files(os.path.expanduser(pattern), start, note)
+            files += _local_files(os.path.expanduser(pattern), start, note, tolerant)
     return files
 
 
@@ -38,14 +43,14 @@ def _cut(pattern: str) -> tuple[str, list[str]]:
     return fixed, pattern.removeprefix(fixed).lstrip("/").split("/")
 
 
-def _local_files(pattern: str, start: str, note: Notes) -> list[File]:
+def _local_files(pattern: str, start: str, note: Notes, tolerant: bool) -> list[File]:
     folders = LocalFolders(None if os.path.isabs(pattern) else start)
     if is_file_list(whole := os.path.join(start, pattern)):
         root = os.path.abspath(os.path.dirname(whole))
         named = pattern if os.getcwd() == start else whole
         return [folders.file(os.path.abspath(path), root) for path in read_file_list(named)]
     fixed, wanted = (pattern, []) if os.path.exists(whole) else _cut(pattern)
-    walk = _Walk(folders, os.path.normpath(os.path.join(start, fixed)), note)
+    walk = _Walk(folders, os.path.normpath(os.path.join(start, fixed)), note, tolerant)
     if not pattern or not (matches := walk.matches(wanted)):
         raise FileNotFoundError(f"no such file or folder: {pattern}{walk.passed_over(', but')}")
     return walk.files(matches, f"no data files in {pattern}")
@@ -60,7 +65,8 @@ def _remote_files(pattern: str, filesystem: object, note: Notes) -> list[File]:
 
 
 class _Walk:
-    def __init__(self, folders: Folders, root: str, note: Notes) -> None:
+    def __init__(self, folders: Folders, root: str, note: Notes, tolerant: bool = False) -> None:
+        self._tolerant = tolerant
         self._folders, self._root, self._note = folders, root, note
         self._tables = TableFolders(folders, root)
         self._passed: dict[str, None] = {}
@@ -114,7 +120,13 @@ class _Walk:
             yield from live
         elif self._folders.names(path) is not None:
             for inner in self._within(path, "*"):
-                yield from self._files_at(inner)
+                try:
+                    yield from self._files_at(inner)
+                except (FileNotFoundError, PermissionError, ValueError) as error:
+                    if not self._tolerant:
+                        raise
+                    if not isinstance(error, FileNotFoundError):
+                        self._note(f"passing over {self._folders.shown(inner)}: {error}")
         elif not table or table.holds(path):
             yield self._folders.file(path, self._root)
 

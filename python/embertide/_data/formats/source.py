@@ -4,6 +4,7 @@ import contextlib
 import copy
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 from ..._base.messages import Notes, listed, printable
@@ -16,6 +17,13 @@ from .options import Expected, TextOptions
 from .split import DamagedFile, Split
 
 
+@dataclass(frozen=True)
+class Parts:
+    """Files or splits that have been found already, and are never listed again."""
+
+    items: Sequence[File | Split]
+
+
 class Source:
     additions: tuple[Addition, ...] = ()
 
@@ -26,7 +34,7 @@ class Source:
         self.skip_bad_rows = skip_bad_rows
         self.note = Notes()
         self._parts: Sequence[File | Split] = _ready_splits(given)
-        self._named = None if self._parts else (_patterns(given), filesystem, os.getcwd())
+        self._named = None if self._parts else (patterns_of(given), filesystem, os.getcwd())
         if self._named:
             self._parts = expand(*self._named, self.note)
         self.revision = 0  # how often its files have changed
@@ -143,14 +151,16 @@ def _change(old: list[File], new: list[File]) -> str:
     )
 
 
-def _ready_splits(given: object) -> list[Split]:
+def _ready_splits(given: object) -> Sequence[File | Split]:
     """Those of data in memory, or those that an adaptor has opened itself."""
+    if isinstance(given, Parts):
+        return given.items
     if isinstance(given, list) and given and isinstance(given[0], Split):
         return given
     return [split] if (split := split_of(given)) else []
 
 
-def _patterns(given: object) -> list[str]:
+def patterns_of(given: object) -> list[str]:
     items: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         raise TypeError(

@@ -82,9 +82,7 @@ class Wiring:
 
     def _tables_of(self, host: str) -> tuple[str | None, int]:
         """The suffix and the usual width of an input's tables."""
-        fields: list[Any] = next(
-            (x.get("fields", []) for x in self._inputs if x["name"] == host), []
-        )
+        fields = [f for x in self._inputs if x["name"] == host for f in x.get("fields", [])]
         if not fields:
             return None, self._dim
         dims = {table["name"]: table["dim"] for table in self.network.definition["tables"]}

@@ -21,7 +21,16 @@ from ..resources import Resources
 from .named_model import MODEL_OPTIONS, completed, flags_of, new_model
 
 _OF_EVENTS = inspect.signature(Events).parameters.keys() - {"memory", "path", "source"}
-_APPLYING = {"data", "out", "eval", "init_from", "processes", *_OF_EVENTS, *MODEL_OPTIONS}
+_APPLYING = {
+    "data",
+    "out",
+    "eval",
+    "init_from",
+    "processes",
+    "publish",
+    *_OF_EVENTS,
+    *MODEL_OPTIONS,
+}
 _APPLYING |= declared(Plan, Recipe, Resources, Device).keys()
 
 

@@ -6,7 +6,19 @@ from collections.abc import Collection, Sequence
 from typing import Annotated, Any, TypeAlias
 
 from ..._base.arguments import PathLike
-from ..._base.options import Commas, Option, Path, Text, Values, Whole, arguments, declared, flag
+from ..._base.options import (
+    Commas,
+    Option,
+    Path,
+    Real,
+    Switch,
+    Text,
+    Values,
+    Whole,
+    arguments,
+    declared,
+    flag,
+)
 from ..._data.formats.file_list import is_file_list
 from ..._data.formats.options import Sources, TextOptions
 from ..._data.formats.packed import layout_file
@@ -62,7 +74,23 @@ class Setup:
     ] = None
 
 
-OWNERS = (Setup, Dataset, Label, TextOptions, Dataset.split, Recipe, Plan, Resources, Device)
+@dataclasses.dataclass(repr=False, eq=False)
+class Following:
+    """The options that keep a model fresh."""
+
+    follow: Annotated[
+        bool, Switch("train on each file as it lands, until stopped", section="following")
+    ] = False
+    publish: Annotated[PathLike | None, Path("keep exports and deltas there, for serve", "DIR")] = (
+        None
+    )
+    publish_every: Annotated[float, Real("at most so often", "SECONDS")] = 10.0
+
+
+OWNERS = (
+    *(Setup, Dataset, Label, TextOptions, Dataset.split, Recipe, Plan),
+    *(Resources, Device, Following),
+)
 JOB_OPTIONS = MODEL_OPTIONS | declared(*OWNERS)
 COLUMN_OPTIONS = {
     name: each for name, each in JOB_OPTIONS.items() if each.section in ("columns", "reading")

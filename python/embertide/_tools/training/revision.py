@@ -175,9 +175,7 @@ class Revision:
 def _allow_absence(columns: list[str], in_place: bool) -> None:
     lacks = printable(f"the data lacks {listed(columns)}, which the model reads")
     if in_place:
-        raise ValueError(
-            f"{lacks}; to drop that for good, name it with --ignore, or save to another --out"
-        )
+        raise ValueError(f"{lacks}; to drop that for good, name it with --ignore")
     note("%s, so that is dropped; name it with --ignore to silence this", lacks)
 
 

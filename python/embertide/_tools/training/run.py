@@ -1,5 +1,6 @@
 """`train`: a whole job, from its options to a saved model."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -22,7 +23,7 @@ from ..._model.fit.training import AUTO, Plan
 from ..._model.model import Model, read_saved_model
 from ..resources import Resources
 from .automatic import default_bins, default_epochs
-from .options import JOB_OPTIONS, Config, job_values, recommends, with_labels
+from .options import JOB_OPTIONS, Config, Following, job_values, recommends, with_labels
 from .start import Start, with_lost_columns
 
 _Work = Callable[..., dict[str, Any]]
@@ -40,9 +41,14 @@ def train(
     """Trains a model and saves it in `out`, as `embertide train` does. Returns what `fit` does.
 
     `data` and `eval` are what a `Dataset` is made from. The options are the keys of a job.toml,
-    and win over those in the file `config`. `memory` caps the whole process.
+    and win over those in the file `config`. `memory` caps the whole process. With `follow` it goes
+    on until `max_steps` or a signal.
     """
     values = job_values("train", {**options, "data": data, "out": out, "config": config}, ["out"])
+    if values.get("follow") and (values.get("processes", 1) > 1 or current()):
+        raise ValueError("--follow runs in one process; leave out --processes")
+    if values.get("follow") and recommends(values):
+        raise ValueError("--follow does not apply to a model that recommends; use --init-from")
     return Result(in_processes(_train, values)(values, verbose))
 
 
@@ -53,14 +59,33 @@ def in_processes(work: _Work, values: Values) -> _Work:
 def _train(values: Values, verbose: bool) -> dict[str, Any]:
     out, group, plan = os.fspath(values["out"]), current(), plan_of(values)
     by_leader(group, lambda: _check_out(out, plan.log_dir))
-    with CheckpointFolder(out, group) as folder:
+    with CheckpointFolder(out, group) as folder, _publisher(values) as publisher:
         plan.checkpoints, plan.verbose = folder, verbose
         plan.best_folder = os.path.abspath(out) if plan.recipe.patience else None
-        result = _fit({**values, "spill_dir": values.get("spill_dir") or out}, plan, out)
+        values = {**values, "spill_dir": values.get("spill_dir") or out}
+        if values.get("follow"):
+            from ..following.run import follow
+
+            values = {"publish_every": Following.publish_every, **values}
+            return follow(values, plan, publisher, open_job, _datasets)
+        result = _fit(values, plan, out)
         folder.clear()
+        if "publish" in values:
+            by_leader(group, lambda: publisher.publish_saved().path)
     if verbose:
         say(f"saved the model to {out}")
     return result
+
+
+def _publisher(values: Values) -> contextlib.AbstractContextManager[Any]:
+    if "publish_every" in values and not ("publish" in values and values.get("follow")):
+        raise ValueError("--publish-every needs --publish and --follow")
+    if "publish" not in values:
+        return contextlib.nullcontext()
+    from ..following.publisher import Publisher
+
+    publisher = Publisher(values["publish"], values["out"], capped="memory" in values)
+    return contextlib.nullcontext() if (group := current()) and group.rank else publisher
 
 
 def _check_out(folder: str, log_dir: PathLike | None) -> None:
@@ -105,7 +130,7 @@ def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset,
     if recommends(values):
         raise ValueError("this command does not take a model that recommends")
     resources = Resources.of(values)
-    data, holdout = _datasets(with_labels(with_lost_columns(values)), plan)
+    data, holdout = _datasets(values, plan)
     start = Start(values, data, plan, verbose)
     resources.sort_events(data, start.schema, start.folder)
     make = functools.partial(start.open, values.get("seed", JOB_OPTIONS["seed"].default))
@@ -118,6 +143,7 @@ def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset,
 
 
 def _datasets(values: Values, plan: Plan | None = None) -> tuple[Dataset, Dataset | None]:
+    values = with_labels(with_lost_columns(values))
     text = arguments(TextOptions, values)
     data = for_one_call(Dataset(values["data"], **arguments(Dataset, values), **text))
     if plan:

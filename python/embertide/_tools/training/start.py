@@ -36,6 +36,9 @@ class Start:
             "the use of --init-from": init_from is not None,
             "the list of --freeze": values.get("freeze"),
         }
+        self._follows = bool(values.get("follow"))
+        if self._follows:
+            del plan.settings["the use of --init-from"]
         if plan.resume:
             resumable = self._resumable(os.fspath(out), init_from)
             plan.resume, self._folder = resumable is not None, resumable or self._folder
@@ -55,7 +58,9 @@ class Start:
         from .revision import Revision  # which most runs need not import
 
         in_place = os.path.realpath(values["init_from"]) == os.path.realpath(values.get("out", ""))
-        self._revision = revision = Revision(folder, values, inner(self._data), in_place)
+        self._revision = revision = Revision(
+            folder, values, inner(self._data), in_place or self._follows
+        )
         self.schema = revision.schema
         self._plan.settings |= {flag(name): value for name, value in revision.flags.items()}
         if verbose:
@@ -83,13 +88,14 @@ class Start:
         return new_model(self._flags, self.schema, self._given, seed=seed, **placement)
 
     def _resumable(self, out: str, init_from: str | None) -> str | None:
-        folder = next(reversed(checkpoints(out)), out)
+        folder = out if self._follows else next(reversed(checkpoints(out)), out)
         if not is_saved(folder):
             return None
         saved = read_saved_model(folder)
         if "job" not in saved["progress"]:
             return None
         now = new_job(Schema(saved["definition"]["schema"]), self._data, self._plan)
+        now.files = [] if self._follows else now.files
         differences = Job.of(saved["progress"]["job"]).differences(now)
         if not differences:
             return folder

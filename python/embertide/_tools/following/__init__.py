@@ -1,0 +1,1 @@
+"""`train --follow`: trains on files as they land, and publishes the model."""
