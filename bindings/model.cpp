@@ -133,7 +133,7 @@ void bind_training(nb::module_& module) {
           "__init__",
           [](Feed* self, std::shared_ptr<Model> model, const std::shared_ptr<Source>& source,
              const ReadOrder& order, const std::string& schema, Targets targets,
-             std::optional<std::shared_ptr<Catalogue>> catalogue) {
+             const std::optional<std::shared_ptr<Catalogue>>& catalogue) {
             new (self) Feed(std::move(model), source, order, Schema(Json::parse(schema), targets),
                             catalogue.value_or(nullptr));
           },

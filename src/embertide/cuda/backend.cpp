@@ -45,7 +45,7 @@ Backend::Backend(std::unique_ptr<Runtime> runtime) : runtime_(std::move(runtime)
             capability_text(runtime_->capability()),
             "; install it with -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=native");
   }
-  tape_.emplace(*runtime_, counts);
+  tape_ = std::make_unique<Tape>(*runtime_, counts);
 }
 
 Backend::~Backend() {

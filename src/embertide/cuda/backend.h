@@ -5,7 +5,6 @@
 
 #include <exception>
 #include <mutex>
-#include <optional>
 
 #include "embertide/cuda/tape.h"
 #include "embertide/nn/runner.h"
@@ -60,7 +59,7 @@ class Backend final : public NetworkDevice {
 
   std::unique_ptr<Runtime> runtime_;
   std::mutex mutex_;  // for release(), which any thread may call
-  std::optional<Tape> tape_;
+  std::unique_ptr<Tape> tape_;
   std::exception_ptr failure_;  // of a release(), for the next call that can throw
   // Of the compute stream: the last mark that was recorded, the last that is known to have been
   // reached, and the last that the copy stream waits for.

@@ -67,9 +67,9 @@ struct Driver {
 
 // A thread's device is the driver's current context, which PyTorch's runtime shares with ours. A
 // thread may have none, and cudaSetDevice(0) would then give it one, which takes memory on card 0.
-CUcontext current_context() noexcept {
+CUcontext current_context(const Driver& driver) noexcept {
   CUcontext context = nullptr;
-  Driver::get().get_current(&context);
+  driver.get_current(&context);
   return context;
 }
 
@@ -80,7 +80,7 @@ struct ContextKeeper {
   ~ContextKeeper() { driver.set_current(earlier); }
 
   const Driver& driver = Driver::get();
-  CUcontext earlier = current_context();
+  CUcontext earlier = current_context(driver);
 };
 
 // Marks take the events in turn. One that has been taken again stands for a later point.
@@ -143,7 +143,7 @@ class CudaRuntime final : public Runtime {
     check_capability(description_, capability_, precision);
     const ContextKeeper keeper;
     check(cudaSetDevice(index), "use the GPU");
-    context_ = current_context();
+    context_ = current_context(driver_);
     handles_ = std::make_unique<Handles>();
   }
   CudaRuntime(const CudaRuntime&) = delete;
@@ -156,12 +156,12 @@ class CudaRuntime final : public Runtime {
   }
 
   void* enter() noexcept override {
-    CUcontext earlier = current_context();
-    if (earlier != context_) Driver::get().set_current(context_);
+    CUcontext earlier = current_context(driver_);
+    if (earlier != context_) driver_.set_current(context_);
     return earlier;
   }
   void leave(void* earlier) noexcept override {
-    if (earlier != context_) Driver::get().set_current(static_cast<CUcontext>(earlier));
+    if (earlier != context_) driver_.set_current(static_cast<CUcontext>(earlier));
   }
 
   std::string description() const override { return description_; }
@@ -169,7 +169,8 @@ class CudaRuntime final : public Runtime {
 
   bool has_code_for(Kernel kernel) override {
     cudaFuncAttributes attributes{};
-    const cudaError_t status = cudaFuncGetAttributes(&attributes, std::bit_cast<void*>(kernel));
+    const cudaError_t status =
+        cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel));
     if (status != cudaErrorNoKernelImageForDevice && status != cudaErrorInvalidDeviceFunction)
       check(status, "load a kernel");
     return status == cudaSuccess;
@@ -204,8 +205,8 @@ class CudaRuntime final : public Runtime {
   void start(Stream on, Kernel kernel, unsigned blocks,
              std::span<const std::byte> parameter) override {
     void* place = const_cast<std::byte*>(parameter.data());
-    check(cudaLaunchKernel(std::bit_cast<void*>(kernel), dim3(blocks), dim3(block_threads), &place,
-                           0, stream(on)),
+    check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks), dim3(block_threads),
+                           &place, 0, stream(on)),
           "start a kernel");
   }
 
@@ -292,6 +293,7 @@ class CudaRuntime final : public Runtime {
   Precision precision_;
   std::string description_;
   unsigned capability_ = 0;
+  const Driver& driver_ = Driver::get();
   CUcontext context_ = nullptr;
   std::unique_ptr<Handles> handles_;
   std::optional<uint64_t> captured_;  // during a capture, its products' operations

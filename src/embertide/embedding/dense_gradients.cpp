@@ -9,6 +9,10 @@ DenseGradients::DenseGradients(Store& store, size_t count, size_t trained)
 
 std::span<float> DenseGradients::written() {
   if (store_.device() == nullptr) return host_;
+  return {on_device(), host_.size()};
+}
+
+float* DenseGradients::on_device() {
   if (!device_) {
     device_ = std::make_unique<DeviceMemory>(*store_.device());
     held_on_device_ = std::make_unique<DeviceMemory>(*store_.device());
@@ -16,7 +20,7 @@ std::span<float> DenseGradients::written() {
     // No layer writes the padding between its parameters.
     parcel_->upload(std::vector<float>(host_.size()), device_->floats(host_.size()));
   }
-  return {device_->floats(), host_.size()};
+  return device_->floats();
 }
 
 void DenseGradients::keep(Side side) {
@@ -33,8 +37,8 @@ void DenseGradients::keep_share(float share) {
 void DenseGradients::hold() {
   const bool more = batches_held_++ > 0;
   if (side_ == Side::device) {
-    return store_.device()->copy_matrix(as_row(written().data()),
-                                        as_row(held_on_device_->floats(host_.size())), more);
+    const Matrix own = as_row(on_device());
+    return store_.device()->copy_matrix(own, as_row(held_on_device_->floats(host_.size())), more);
   }
   held_.resize(host_.size());
   kernels().dense.copy(as_row(host_.data()), as_row(held_.data()), more);
@@ -45,7 +49,7 @@ void DenseGradients::take_held(Side side) {
   const auto batches = static_cast<float>(batches_held_);
   if (side_ == Side::device) {
     Device& device = *store_.device();
-    device.copy_matrix(as_row(held_on_device_->floats()), as_row(written().data()), false);
+    device.copy_matrix(as_row(held_on_device_->floats()), as_row(on_device()), false);
     parcel_->reset();
     const Runs<DeviceValues> changes =
         parcel_->put(std::vector<DeviceValues>{{0, statistics().data()}}, statistics().size());

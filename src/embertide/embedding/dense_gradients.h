@@ -37,6 +37,7 @@ class DenseGradients {
   std::span<float> result_on_host();
 
  private:
+  float* on_device();
   Matrix as_row(float* values) const { return packed_matrix(values, 1, host_.size()); }
   std::span<float> kept() { return side_ == Side::host ? host_ : written(); }
 
