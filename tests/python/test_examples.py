@@ -11,6 +11,7 @@ def run(name, flags):
 
 
 @pytest.mark.filterwarnings("ignore:Your input ran out of data")
+@pytest.mark.slow
 def test_taobao_three_ways(caplog):
     flags = "--steps 8 --batch-size 128 --hidden 16 --most-ids 500 --lr 0.5"
     plain, accelerated, with_reader = run("taobao_dcn_v2.py", flags).values()
@@ -31,7 +32,8 @@ def test_a_published_deepfm(caplog):
     flags = "--fields 3 --ids 1000 --batch-size 256 --steps 20"
     plain, accelerated = run("rechub_deepfm.py", flags).values()
     assert not caplog.text
-    assert accelerated == pytest.approx(plain, rel=0.01)
+    # Once rounding flips a ReLU, at a step that depends on the processor, the two drift apart.
+    assert accelerated == pytest.approx(plain, rel=0.05)
     assert accelerated[:5] == pytest.approx(plain[:5], rel=1e-5)
     assert accelerated[-1] < 0.9 * accelerated[0]
 

@@ -75,6 +75,7 @@ class LiveModel:
         self.core = _core.Model.load(folder, options)
         link.core = self.core.tables()
         link.device.set_products(self.core)
+        gathered(self.group, None)  # since the first process may now remove the folder
 
     def keys(self) -> int:
         return sum(gathered(self.group, sum(len(self.store[name]) for name in self.store)))

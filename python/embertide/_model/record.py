@@ -10,6 +10,7 @@ from .unknown_ids import fields_of
 
 VERSION = 1
 MOST_POINTS = 64
+DEVICE_STRETCH = 128  # steps, since the host must wait for each point's loss
 
 
 def record_of(model: _core.Model | _core.Predictor) -> dict[str, Any]:
@@ -28,9 +29,11 @@ class Record:
         """With `again`, the run passes over the last one's data, in which no id would be new."""
         self._definition, earlier = json.loads(model.definition()), record_of(model)
         self._features = [each["name"] for each in self._definition["schema"]["sparse"]]
+        on_device = "device" in json.loads(model.tables().statistics())
+        least = DEVICE_STRETCH if on_device else 1
         self.saved: dict[str, Any] = {
             "version": VERSION,
-            "stretch": 1 << (epoch_steps // MOST_POINTS).bit_length(),
+            "stretch": max(1 << (epoch_steps // MOST_POINTS).bit_length(), least),
             "losses": [],  # for each stretch: its last step, its rows and their summed loss
             "evaluations": [],
             "census": {"rows": 0, "features": {}, "tables": {}},

@@ -16,7 +16,7 @@ from served import assert_close
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 COMPACT = {"rows": "fp16", "table_optimizer": et.RowWiseAdam(0.01, eps=1e-4)}
-SMALL = {"label": "click", "hidden": [8], "batch_size": 128, "verbose": False}
+SMALL = {"epochs": 1, "label": "click", "hidden": [8], "batch_size": 128, "verbose": False}
 
 
 def trained(table, fit=None, **options):
