@@ -51,6 +51,8 @@ test-cpp: $(VENV)/dev.installed googletest
 	cmake --build build/cpp
 	build/cpp/tests/cpp/embertide_tests --gtest_brief=1
 
+# Two workers share the cores, so PyTorch's threads must not spin.
+test-python test-slow: export OMP_WAIT_POLICY = passive
 test-python: install $(VENV)/test.installed
 	$(BIN)/python $(PYTEST)
 

@@ -141,6 +141,7 @@ def test_text_needs_its_spellings(caplog):
     assert "lacks the ids of 1 of the 4 rows of 'words'" in caplog.text
 
 
+@pytest.mark.slow
 def test_saved_models_give_the_scores_without_embertide(trained, tmp_path):
     words = np.array([[a.encode(), b.encode()] for a in WORDS for b in [*WORDS, "new"]])
     cases = {name: (trained[name], IDS) for name in ("swapped", "subclassed")}

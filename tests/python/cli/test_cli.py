@@ -19,6 +19,7 @@ def train(clicks, tmp_path):
     return ["train", str(clicks / "train"), "--label", "click", "--out", str(tmp_path / "model")]
 
 
+@pytest.mark.slow
 def test_criteo_with_no_other_flag(public_data, tmp_path):
     train, test = (public_data / "criteo" / f"{name}.tsv.gz" for name in ("train", "test"))
     result = run_json("train", train, "--label", "c0", "--eval", test, "--out", tmp_path / "model")

@@ -100,7 +100,7 @@ def assert_same_tables(store, wanted):
         assert_allclose(rows, wanted_rows, atol=1e-4)
 
 
-@pytest.mark.parametrize("processes", [2, 3])
+@pytest.mark.parametrize("processes", [2, pytest.param(3, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("engine", ["mpi", "torch"])
 def test_a_job_gives_what_one_process_gives(visits, files, alone, engine, processes):
     (results, model), (pooled, store), own_cores = et.parallel(processes, engine=engine)(
@@ -120,6 +120,7 @@ def test_a_job_gives_what_one_process_gives(visits, files, alone, engine, proces
     assert len(own_cores) == (len(all_cores) // processes or len(all_cores))
 
 
+@pytest.mark.slow
 def test_a_checkpoint_goes_from_two_processes_to_three_and_to_one(visits, tmp_path):
     def train(steps, folder):
         data = et.Dataset(visits, "click", 32, ignore=IGNORED)

@@ -55,6 +55,7 @@ def start_until_checkpoint(arguments, out):
     return process
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_change_no_bit(days, unbroken, least_memory, tmp_path):
     rng = random.Random(0)
     arguments = flags(days, tmp_path, "--checkpoint-every", 10, "--resume", "--json")
