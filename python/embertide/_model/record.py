@@ -29,7 +29,7 @@ class Record:
         """With `again`, the run passes over the last one's data, in which no id would be new."""
         self._definition, earlier = json.loads(model.definition()), record_of(model)
         self._features = [each["name"] for each in self._definition["schema"]["sparse"]]
-        on_device = "device" in json.loads(model.tables().statistics())
+        _, on_device = json.loads(model.tables().statistics())
         least = DEVICE_STRETCH if on_device else 1
         self.saved: dict[str, Any] = {
             "version": VERSION,

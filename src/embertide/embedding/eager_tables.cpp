@@ -127,6 +127,7 @@ void EagerTables::serve_together(std::span<const Group> groups, Access access,
   Previews previews;
   if (access == Access::preview) previews.fill(parts, store_->threads());
   std::vector<Placement::Gathering> jobs;
+  jobs.reserve(groups.size());
   for (size_t i = 0; i < groups.size(); ++i) jobs.push_back({lookups[i], groups[i].matrices});
   placement.gather(jobs, std::nullopt);
 }

@@ -19,7 +19,7 @@ DeltaWriter::DeltaWriter(std::shared_ptr<Model> model, const std::string& export
   attachments_ = read_attachments(saved);
   const std::scoped_lock lock(tables_.store());
   if (revision_.steps != tables_.store().steps()) invalid(exported, " is of another step");
-  log_.emplace(tables_.store());
+  log_ = std::make_unique<ChangeLog>(tables_.store());
 }
 
 DeltaWriter::~DeltaWriter() {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "embertide/embedding/eager_tables.h"
 #include "embertide/serve/export_folder.h"
@@ -33,7 +33,7 @@ class DeltaWriter {
   Json coding_;
   Revision revision_;
   Attachments attachments_;  // as of that
-  std::optional<ChangeLog> log_;
+  std::unique_ptr<ChangeLog> log_;
 };
 
 }  // namespace embertide

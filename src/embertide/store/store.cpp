@@ -332,8 +332,10 @@ void Store::remove(std::span<const KeyPart> parts) {
   const std::vector<KeyPart> all = with_counts(parts);
   residence_.bring_in(all, false);
   for (const KeyPart& part : all) remove_rows(part);
-  for (const KeyPart& part : change_log_ != nullptr ? parts : parts.first(0)) {
-    for (const Key key : part.keys) change_log_->note(*part.table, key);
+  ChangeLog* log = change_log_;
+  if (log == nullptr) return;
+  for (const KeyPart& part : parts) {
+    for (const Key key : part.keys) log->note(*part.table, key);
   }
 }
 

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <mutex>
 
+#include "embertide/base/error.h"
+
 namespace embertide {
 namespace {
 

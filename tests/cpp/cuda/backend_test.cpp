@@ -96,6 +96,7 @@ TEST_F(OnDevice, EveryLayerMatchesTheCpu) {
 TEST_F(OnDevice, EveryLayerAndLossHasItsFormThere) {
   const auto names = [](const auto& registry) {
     std::vector<std::string> all;
+    all.reserve(registry.layers.size() + registry.losses.size());
     for (const auto& [name, layer] : registry.layers) all.push_back("layer " + name);
     for (const auto& [name, loss] : registry.losses) all.push_back("loss " + name);
     return all;

@@ -93,7 +93,7 @@ TEST(Example, ABadRecordLeavesNothingBehind) {
 
 // Small words pass for counts and lengths, so most of these are records.
 TEST(Packed, SurvivesSeededWords) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
   for (int round = 0; round < 300; ++round) {
     std::vector<uint32_t> words(random() % 60);
     for (uint32_t& word : words)

@@ -33,7 +33,7 @@ class SoftmaxOverBatch : public AtEachLevel {
       scores[i / dim] += double{values[0][query * dim + i % dim]} * values[1][i];
     const double own = scores[static_cast<size_t>(targets().answer(query))];
     for (size_t other = offsets[sample]; other < offsets[sample + 1]; ++other)
-      scores[static_cast<size_t>(targets().answer(other))] = -INFINITY;
+      scores[static_cast<size_t>(targets().answer(other))] = -HUGE_VAL;
     double total = std::exp(own);
     for (size_t row = 0; row < rows; ++row) total += std::exp(scores[row] + targets().offset(row));
     return std::log(total) - own;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <random>
 #include <thread>
 
@@ -44,8 +45,8 @@ uint64_t value_at(const std::byte* row) {
 }
 
 Rows looked_up(const State& state, size_t key_count) {
-  std::vector<Key> keys;
-  for (Key key = 0; key < key_count; ++key) keys.push_back(key);
+  std::vector<Key> keys(key_count);
+  std::iota(keys.begin(), keys.end(), Key{0});
   std::vector<const std::byte*> rows(keys.size());
   state->overlay(keys, rows.data());
   Rows found;
@@ -57,7 +58,7 @@ Rows looked_up(const State& state, size_t key_count) {
 
 TEST(ChangedRows, EveryStateActsAsItsOwnMap) {
   constexpr size_t keys = 3000;
-  std::mt19937_64 random(1);  // NOLINT(cert-*): a test is seeded
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
   std::vector<std::pair<State, Rows>> held = {{std::make_shared<ChangedRows>(8), {}}};
   for (size_t round = 0; round < 130; ++round) {
     auto [state, rows] = held[round % 40 == 39 ? random() % held.size() : held.size() - 1];
