@@ -2,6 +2,7 @@
 the search beside PyTorch and NumPy."""
 
 import argparse
+import functools
 import gzip
 import json
 import statistics
@@ -17,6 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import embertide as et
+from processes import Worker
+from speed import TUNED_ALLOCATOR
 
 BEAUTY = Path(__file__).resolve().parents[2] / "shared/data/amazon-beauty/Beauty.txt.gz"
 TARGETS = {"two_tower": (0.06, 0.032), "sasrec": (0.085, 0.050)}
@@ -64,8 +67,7 @@ def medians(rounds: int, sides: dict[str, Callable[[], float]]) -> dict[str, flo
 
 
 def step_rate(folder: Path, lists: dict[int, list[int]], rounds: int) -> None:
-    from retrieval_peer import Peer
-
+    """Each peer has a process, with the allocator as installed or tuned. The faster counts."""
     events = et.Events(folder / "events.parquet", "user", "item", "ts")
     model = et.models.SASRec(events.schema)
 
@@ -73,9 +75,20 @@ def step_rate(folder: Path, lists: dict[int, list[int]], rounds: int) -> None:
         return model.fit(events, epochs=1, max_steps=STEPS, verbose=False)["samples_per_second"]
 
     earlier = [items[:-1] for items in lists.values()]
-    peers = {"padded": Peer(earlier, STEPS, False), "packed": Peer(earlier, STEPS, True)}
-    rates = medians(rounds, {"ours": ours} | {name: peer.rate for name, peer in peers.items()})
-    ratios = {name: rates["ours"] / rates[name] for name in peers}
+    kinds, allocators = ("padded", "packed"), {"": None, " tuned": TUNED_ALLOCATOR}
+    peers = {
+        kind + name: Worker(
+            "retrieval_peer", "Peer", earlier, STEPS, kind == "packed", environment=own
+        )
+        for kind in kinds
+        for name, own in allocators.items()
+    }
+    sides = {name: functools.partial(peer.call, "rate") for name, peer in peers.items()}
+    found = medians(rounds, {"ours": ours} | sides)
+    for peer in peers.values():
+        peer.close()
+    rates = found | {kind: max(found[kind + name] for name in allocators) for kind in kinds}
+    ratios = {kind: rates["ours"] / rates[kind] for kind in kinds}
     print(
         f"sasrec: {rates['ours']:,.0f} events a second. PyTorch, with no padding in its loss: "
         f"{rates['padded']:,.0f}, so {ratios['padded']:.2f} times, target 2, "

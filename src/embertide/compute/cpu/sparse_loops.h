@@ -109,6 +109,11 @@ inline void gather_fields(const IdRows* fields, size_t count, Matrix out) {
     decay_gathered(fields[i], out.col_range(i * width, (i + 1) * width));
 }
 
+ET_INLINE float scale_of(const IdRows& ids, const float* scales, size_t i) {
+  const float scale = scales != nullptr ? scales[i] : 1;
+  return ids.kept != nullptr ? scale * ids.kept[ids.unique[i]] : scale;
+}
+
 template <bool Halves>
 ET_INLINE void pool_rows(const IdRows& given, const uint32_t* offsets, const float* scales,
                          Matrix out) {
@@ -116,8 +121,7 @@ ET_INLINE void pool_rows(const IdRows& given, const uint32_t* offsets, const flo
     const size_t end = offsets[out.rows];
     const auto add = [&](size_t i, const float* row, float* sum) {
       if (i + fetch_ahead < end) prefetch_weights<Halves>(ids, i + fetch_ahead, width);
-      float scale = scales != nullptr ? scales[i] : 1;
-      if (ids.kept != nullptr) scale *= ids.kept[ids.unique[i]];
+      const float scale = scale_of(ids, scales, i);
       if constexpr (Halves) {
         add_scaled_halves(scale, row, sum, width);
       } else {
