@@ -24,7 +24,7 @@ from speed import TUNED_ALLOCATOR
 BEAUTY = Path(__file__).resolve().parents[2] / "shared/data/amazon-beauty/Beauty.txt.gz"
 TARGETS = {"two_tower": (0.06, 0.032), "sasrec": (0.085, 0.050)}
 MOST_SECONDS = 900
-STEPS = 100
+STEPS = 30
 
 
 def verdict(met: bool) -> str:
