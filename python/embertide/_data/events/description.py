@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -38,7 +39,7 @@ class Shape:
             raise ValueError(f"these events have format version {version}, of a newer release")
         return cls(inner(schema).settings)
 
-    @property
+    @cached_property
     def columns(self) -> EventColumns:
         own, sparse = self.settings["events"], {f["name"]: f for f in self.settings["sparse"]}
         user, item = (IdColumn(own[side], sparse[own[side]]["by_value"]) for side in SIDES)

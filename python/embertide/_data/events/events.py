@@ -145,9 +145,8 @@ class Unsorted:
                 dataclasses.replace(self.room, **room | given),
             )
             self.known = (user, item, self.source.revision), log
-            if self.skipped and any((counts := self.skipped.counts()).values()):
-                told = "skipped {skipped_rows:,} bad rows and {damaged_files:,} damaged files"
-                self.source.note(told.format(**counts))
+            if self.skipped:
+                self.skipped.tell_counts(self.source.note)
         return self.known[1]
 
 

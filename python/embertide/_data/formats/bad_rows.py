@@ -54,6 +54,12 @@ class Skipped:
         for record in group.gather(self.record()):
             self.take_in(record)
 
+    def tell_counts(self, note: Notes) -> None:
+        if self._rows.total() or self._damaged:
+            note(
+                f"skipped {self._rows.total():,} bad rows and {len(self._damaged):,} damaged files"
+            )
+
     def counts(self) -> dict[str, int]:
         return {"skipped_rows": self._rows.total(), "damaged_files": len(self._damaged)}
 

@@ -303,12 +303,8 @@ class Data:
         if self.cached and self.cached[1].overflowed:
             limit = _core.size_text(self.cache_bytes)
             self.source.note(f"the data outgrows its cache of {limit}; the rest is read each time")
-        if any((counts := self.skipped_counts()).values()):
-            self.source.note(
-                "skipped {skipped_rows:,} bad rows and {damaged_files:,} damaged files".format(
-                    **counts
-                )
-            )
+        if self.skipped:
+            self.skipped.tell_counts(self.source.note)
 
     def tell_matches(self, group: Group | None) -> None:
         for join in joins_of(self.source):

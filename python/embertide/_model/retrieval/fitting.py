@@ -85,8 +85,7 @@ class EventsFit:
         if later is not None:
             later = Unsorted.of(later, live.schema).log(live.schema, **self._room)
         data, steps = self._data(holds_out=False)
-        judge = _LastEvents(live, log, plan.verbose)
-        if epochs is None and judge.users < FEW_USERS:
+        if epochs is None and (judge := _LastEvents(live, log, plan.verbose)).users < FEW_USERS:
             epochs = min(math.ceil(BLIND_STEPS / steps), 50)
             note(
                 f"only {judge.users} users end with a new item after two others, which is too few "
