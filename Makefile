@@ -21,7 +21,7 @@ STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
 	test-cuda test-floors test-fuzz test-kills test-slow googletest lint format stubs bench bench-large bench-gpu \
-	test-cluster wheelhouse quality clean
+	test-cluster wheelhouse quality figures clean
 
 demo: install
 	rm -rf build/demo
@@ -147,6 +147,12 @@ format: $(VENV)/test.installed
 stubs: install
 	$(STUBS) python/embertide/_core.pyi
 
+# The manual's figures, from benchmarks/figures.json.
+FIGURES = $(BIN)/python benchmarks/report.py
+figures: $(VENV)/test.installed
+	$(FIGURES)
+
+bench bench-large quality: export RECORD_FIGURES ?= 1
 bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/whole_process.py
@@ -165,10 +171,12 @@ bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/compact_rows.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/reading_memory.py
+	$(FIGURES)
 
 quality: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/quality.py
 	$(BIN)/python benchmarks/retrieval.py
+	$(FIGURES)
 
 # What bench-gpu installs, for the Python of the machine that will run it. CMake and NumPy, which are
 # large, are left to that machine, and the oldest pyarrow is the smallest.
@@ -210,6 +218,7 @@ bench-large: install $(VENV)/test.installed
 	$(BIN)/python benchmarks/spelling.py
 	tests/install-packages /usr/bin/wrk wrk
 	$(BIN)/python benchmarks/soak.py
+	$(FIGURES)
 
 clean:
 	rm -rf build $(VENV)

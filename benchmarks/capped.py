@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from figures import record
+
 BUDGET = 600_000_000
 TARGET = 0.7
 
@@ -49,6 +51,14 @@ def main() -> None:
     )
     assert capped["loss"] == free["loss"]
     ratio = free["seconds"] / capped["seconds"]
+    record(
+        "capped",
+        "mlp",
+        capped=capped["seconds"],
+        free=free["seconds"],
+        ratio=ratio,
+        rounds=options.rounds,
+    )
     print(
         f"mlp under {BUDGET:,}: {capped['seconds']:.1f} s, of which "
         f"{capped['disk_wait_seconds']:.1f} waiting; {free['seconds']:.1f} s in memory, "

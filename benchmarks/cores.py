@@ -13,6 +13,7 @@ import numpy as np
 import embertide as et
 from embertide import _core
 from embertide._data.reading.reader import MOST_THREADS as MOST_DECODERS
+from figures import record
 from replay import BARRIER, Loop, Step, averaged, stages
 from workloads import DIM, WORKLOADS, Workload, new_model, read_round, write_round
 
@@ -54,8 +55,8 @@ class Runner:
             store.step()
 
 
-def measure(name: str, folder: Path, rounds: int) -> None:
-    """The thread counts take turns on the same rounds, of which the first warms up."""
+def measure(name: str, folder: Path, rounds: int) -> float:
+    """All cores' rate over one's. The thread counts take turns, and the first round warms up."""
     workload = dataclasses.replace(WORKLOADS[name], steps=WORKLOADS[name].steps // 4)
     cores = _core.usable_cores()
     counts = sorted({2**power for power in range(cores.bit_length())} | {cores, CROWD})
@@ -71,9 +72,10 @@ def measure(name: str, folder: Path, rounds: int) -> None:
     print(f"{name}, batch {workload.batch}, measured on {cores} cores")
     for threads, step in steps.items():
         print(f"  {threads:3} threads {step * 1e3:8.1f} ms a step, {steps[1] / step:.2f} times one")
+    return steps[1] / steps[cores]
 
 
-def record(workload: Workload, paths: list[Path], cores: int) -> Step:
+def recorded_step(workload: Workload, paths: list[Path], cores: int) -> Step:
     """Of a mean step, whose work is cut for `cores` and done on one thread."""
     runner = Runner(workload, cores)
     runner.prepared(paths[0])()
@@ -131,10 +133,15 @@ def estimate(name: str, folder: Path, options: argparse.Namespace) -> None:
     steps = options.steps or (3 if name == "dcn" else 8)
     workload = dataclasses.replace(WORKLOADS[name], batch=options.batch, steps=steps)
     paths = [write_round(workload, folder, number) for number in range(2)]
-    one_core = record(workload, paths, 1).seconds()
+    one_core = recorded_step(workload, paths, 1).seconds()
     print(f"{name}, batch {workload.batch}: {one_core * 1e3:.1f} ms a step on one core")
-    for cores in options.cores:
-        show(record(workload, paths, cores), one_core, name in ("mlp", "dcn"), options.stages)
+    found = {cores: recorded_step(workload, paths, cores) for cores in options.cores}
+    for step in found.values():
+        show(step, one_core, name in ("mlp", "dcn"), options.stages)
+    if {8, 32, 64} <= found.keys():
+        on_8, on_32, on_64 = (one_core / found[cores].seconds() for cores in (8, 32, 64))
+        serial = found[32].serial_share(found[32].trainer)
+        record("replay", name, serial=serial, on_8=on_8, on_32=on_32, on_64=on_64)
 
 
 def main() -> None:
@@ -148,9 +155,13 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="to record, 2 or more")
     parser.add_argument("--stages", type=int, default=4, help="how many of the idlest to name")
     options = parser.parse_args()
+    gains = {}
     for name in options.measure:
         with tempfile.TemporaryDirectory() as folder:
-            measure(name, Path(folder), options.rounds)
+            gains[name] = measure(name, Path(folder), options.rounds)
+    if {"mlp", "dcn"} <= gains.keys():
+        least, most = sorted([gains["mlp"], gains["dcn"]])
+        record("threads", "mlp and dcn", cores=_core.usable_cores(), least=least, most=most)
     if options.replay:
         print(
             "An estimate that ignores memory bandwidth: tasks are timed on one thread, and replayed"

@@ -12,6 +12,7 @@ import numpy as np
 import embertide as et
 from embertide import _core
 from embertide._base.face import inner
+from figures import record
 from resuming import verdict
 
 CHANGED = 10_000
@@ -79,6 +80,12 @@ def main() -> None:
             print(f"{name}: at most {max(large.times[name]) * 1e3:.0f} ms")
             for what, a, b in [("small and large", few, many), ("first and last", first, last)]:
                 print(f"  {what}: {a * 1e3:.2f} and {b * 1e3:.2f} ms, {verdict(b / a, TARGET)}")
+            few, many, first, last = (1e3 * each for each in (few, many, first, last))
+            record(
+                "deltas", name, small=few, large=many, first=first, last=last, folder=options.folder
+            )
+        few, many = (1e3 * line.export_seconds for line in (small, large))
+        record("deltas", "a whole export", small=few, large=many, folder=options.folder)
 
 
 if __name__ == "__main__":

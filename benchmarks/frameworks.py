@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import functools
 
+from figures import record
 from processes import Worker
 from speed import TUNED_ALLOCATOR, compare
 from workloads import WORKLOADS, write_round
@@ -14,6 +15,15 @@ CASES = {
     "mlp": ("mlp", "frameworks_torch", "Accelerated", {"Modules": 1.5}),
     "table": ("table", "frameworks_torch", "Collection", {"Packed": 4, "Fbgemm": 1.5}),
     "keras": ("mlp", "frameworks_keras", "Accelerated", {"Layers": 2, "CompiledLayers": 2}),
+}
+# How the manual names each case and peer.
+ROWS = {
+    ("wide", "Modules"): "`accelerate` on `wide`, against 400 sparse `nn.Embedding` modules",
+    ("mlp", "Modules"): "`accelerate` on `mlp`, against 26 such modules",
+    ("table", "Packed"): "`EmbeddingCollection` on `table`, against one packed `nn.Embedding`",
+    ("table", "Fbgemm"): "`EmbeddingCollection` on `table`, against FBGEMM's fused tables",
+    ("keras", "Layers"): "Keras on `mlp`, against its `Embedding` layers",
+    ("keras", "CompiledLayers"): "Keras on `mlp`, against those layers under XLA",
 }
 
 
@@ -33,7 +43,9 @@ def main() -> None:
                 for environment in ({}, TUNED_ALLOCATOR)
             ]
         write = functools.partial(write_round, workload)
-        compare(name, sides, write, workload.steps, peers, options.rounds)
+        times = compare(name, sides, write, workload.steps, peers, options.rounds)
+        for peer, (own, theirs) in times.items():
+            record("frameworks", ROWS[name, peer], ours=own, peer=theirs, ratio=theirs / own)
 
 
 if __name__ == "__main__":

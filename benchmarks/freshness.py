@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 import embertide as et
 from embertide._serve.published import NothingPublished, Published
+from figures import record
 
 BATCH = 1024
 TARGET = 10.0
@@ -82,6 +83,7 @@ def main() -> None:
     first, whole = zip(*times, strict=True)
     for name, own in [("a changed score", first), ("all of the file", whole)]:
         print(f"to {name}: median {statistics.median(own):.1f} s, at most {max(own):.1f} s")
+        record("freshness", name, median=statistics.median(own), most=max(own), files=len(own))
     print(f"target {TARGET} s to a changed score, {'met' if max(first) <= TARGET else 'MISSED'}")
 
 

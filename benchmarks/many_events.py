@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from capped import train
+from figures import record
 
 BUDGET = 800_000_000
 ITEMS = 100_000
@@ -45,6 +46,7 @@ def measured(count: int, parent: str) -> dict[str, float]:
         f"{time.perf_counter() - started:.1f} s, peak memory {found['peak']:,} of {BUDGET:,}",
         flush=True,
     )
+    record("many_events", f"{count:,}", epoch=found["seconds"], peak=found["peak"] / 1e6)
     return found
 
 

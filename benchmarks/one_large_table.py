@@ -10,6 +10,7 @@ import numpy as np
 import embertide as et
 from embertide._base.sizes import ProcessBudget
 from embertide._tools.planted import power_law_ranks, scrambled
+from figures import record
 from processes import status_bytes
 from workloads import DIM, fill
 
@@ -29,9 +30,8 @@ def main() -> None:
         table = store.table("t", DIM, et.Adam())
         started = time.perf_counter()
         fill(table, 0, KEYS)
-        print(
-            f"filled {len(table):,} keys at {KEYS / (time.perf_counter() - started):,.0f} a second"
-        )
+        rate = KEYS / (time.perf_counter() - started)
+        print(f"filled {len(table):,} keys at {rate:,.0f} a second")
 
         rng = np.random.default_rng(0)
         gradient = rng.standard_normal((BATCH, DIM), np.float32)
@@ -51,6 +51,15 @@ def main() -> None:
         print(f"{step * 1000:.0f} ms a step, {BATCH / step:,.0f} ids a second")
         print(f"peak resident memory {status_bytes('VmHWM'):,} of {BUDGET:,}")
         print(f"{stats['keys_in_memory']:,} rows in memory, {stats['disk_bytes']:,} bytes on disk")
+        record(
+            "large_table",
+            "100 million",
+            fill=rate,
+            ms=step * 1000,
+            ids=BATCH / step,
+            peak=status_bytes("VmHWM") / 1e9,
+            disk=stats["disk_bytes"] / 1e9,
+        )
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 
 import embertide as et
 from embertide import _core
+from figures import record
 from workloads import WORKLOADS, new_model, write_round
 
 PEAK_TARGETS = {"dcn": 0.9, "mlp": 0.8, "wide": None}
@@ -65,6 +66,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     rounds, span = parser.parse_args().rounds, span_seconds()
     print(f"a recorded span takes {span * 1e9:.0f} ns")
+    record("profiler", "span", ns=span * 1e9)
     for name, target in PEAK_TARGETS.items():
         found = measure(name, rounds)
         median = {key: statistics.median(each[key] for each in found) for key in found[0]}
@@ -72,6 +74,7 @@ def main() -> None:
         verdict = f", target {target}, {'met' if share >= target else 'MISSED'}" if target else ""
         print(f"{name}: {share:.2f} of a peak of {median['peak'] / 1e9:.0f} GFLOP/s{verdict}")
         print(f"  {median['in_products']:.2f} of the threads' time is in products")
+        record("products", name, share=median["in_products"])
         print(f"  spans cost {cost:.4%} when on, {'met' if cost < SPAN_TARGET else 'MISSED'}")
 
 

@@ -19,6 +19,7 @@ from sklearn.metrics import roc_auc_score
 import embertide as et
 import small_sets
 from embertide.features import Ids, Label
+from figures import record
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests" / "python"))
@@ -65,10 +66,22 @@ def auc(*flags: object) -> float:
 def defaults() -> None:
     found = chosen_auc()
     show("Criteo, no flags", found, "0.764", found >= 0.764, "tuned logistic regression 0.7599")
+    record(
+        "no_flags",
+        "Criteo",
+        auc=found,
+        baseline="scikit-learn's tuned logistic regression",
+        theirs=0.7599,
+    )
     linear, found = (chosen_auc("--model", name) for name in ("lr", "fm"))
     show("Criteo, fm", found, f"at least lr's {linear:.4f}", found >= linear)
+    record("no_flags", "Criteo, `--model lr`", auc=linear)
+    record("no_flags", "Criteo, `--model fm`", auc=found)
     found = command_line("adult/adult_train.csv.gz", "c14", "adult/adult_test.csv.gz")
     show("Adult, no flags", found, "0.924", found >= 0.924, "gradient boosting 0.9266")
+    record(
+        "no_flags", "Adult", auc=found, baseline="scikit-learn's gradient boosting", theirs=0.9266
+    )
 
 
 def beside_lightgbm(name: str, frame: pd.DataFrame) -> None:
@@ -82,6 +95,7 @@ def beside_lightgbm(name: str, frame: pd.DataFrame) -> None:
     trees = lightgbm.LGBMClassifier(verbose=-1).fit(x[:cut], y[:cut])
     theirs = roc_auc_score(y[cut:], trees.predict_proba(x[cut:])[:, 1])
     show(f"{name}, no flags", found, f"LightGBM's {theirs:.4f} - 0.003", found >= theirs - 0.003)
+    record("no_flags", name, auc=found, baseline="LightGBM", theirs=theirs)
 
 
 def income() -> None:
@@ -100,6 +114,7 @@ def planted() -> None:
 
 def criteo() -> None:
     show("Criteo, one epoch", exact := auc(), "0.755", exact >= 0.755, "PyTorch DCN 0.7585")
+    record("one_epoch", "the default model", auc=exact, baseline="a DCN in PyTorch", theirs=0.7585)
     found = auc("--config", ROOT / "examples" / "criteo.toml")
     show(
         "Criteo, examples/criteo.toml",
@@ -108,10 +123,13 @@ def criteo() -> None:
         found > 0.76,
         "scikit-learn logistic regression 0.7599",
     )
+    record("one_epoch", "`examples/criteo.toml`", auc=found)
     found = auc("--precision", "bf16")
+    record("one_epoch", "`--precision bf16`", auc=found)
     show("Criteo, bf16", found, f"within 0.001 of {exact:.4f}", abs(found - exact) <= 0.001)
     for name in CRITEO_MODELS:
         show(f"Criteo, {name}", found := auc("--model", name), "0.745", found >= 0.745)
+        record("one_epoch", f"`{name}`", auc=found)
 
 
 def compact(seeds: int = 3) -> None:
@@ -125,6 +143,13 @@ def compact(seeds: int = 3) -> None:
     for name, flags in {"fp16": half, "rowwise_adam": by_row, "both": half + by_row}.items():
         found = mean(*flags)
         show(f"Criteo, {name}", found, f"at most 0.001 under {full:.4f}", found >= full - 0.001)
+    record(
+        "one_epoch",
+        "compact rows, mean of three seeds",
+        auc=found,
+        baseline="float32 rows and Adam",
+        theirs=full,
+    )
 
 
 def twin_aucs(make: object, train: et.Dataset, test: et.Dataset, epochs: int) -> np.ndarray:
@@ -159,6 +184,7 @@ def census() -> None:
     ):
         met = abs(own["auc"] - theirs) <= 0.005
         show(f"Census-KDD, mmoe, {name}", own["auc"], f"within 0.005 of {theirs:.4f}", met)
+        record("twins", f"`mmoe` on Census-KDD, {name}", auc=own["auc"], twin=theirs)
 
 
 def beauty_rows(sequences: list[list[int]], last: bool, rng: np.random.Generator) -> pa.Table:
@@ -192,6 +218,7 @@ def beauty(epochs: int = 3) -> None:
     show("Amazon Beauty, din", din, f"above mean pooling's {mean:.4f}", din > mean)
     theirs = twin_aucs(make, train, test, epochs)[0]
     show("Amazon Beauty, din", din, f"within 0.005 of {theirs:.4f}", abs(din - theirs) <= 0.005)
+    record("twins", "`din` on Amazon Beauty", auc=din, twin=theirs, pooled=mean)
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 import embertide as et
 import embertide.hugectr as hugectr
+from figures import record
 from processes import Worker
 
 BATCH = 4096
@@ -25,6 +26,13 @@ RECORD_CASES = {
     "gzip4": ([f"{i}.gz" for i in range(4)], 3.5),
 }
 PARQUET_TARGET = 0.7  # in order, as the peer reads
+# How the manual names each case.
+SOURCES = {
+    "tfrecord": "TFRecord",
+    "gzip": "GZIP TFRecord, one file",
+    "gzip4": "GZIP TFRecord, four files",
+    "parquet": "Parquet",
+}
 
 
 def write_parquet(folder: Path, rows: int, fields: int, dense: int) -> list[Path]:
@@ -51,13 +59,23 @@ def medians(
 
 
 def compare(
-    paths: list[Path], peer: Worker, options: int, rounds: int
+    name: str, paths: list[Path], peer: Worker, options: int, rounds: int
 ) -> tuple[float, float, float]:
     """Our rates, shuffled and in order, and the peer's with the best combination of its options."""
     ours = Worker("reading_sides", "EmbertideReader", paths, BATCH)
     sides = {each: (peer, each) for each in itertools.product((False, True), repeat=options)}
     rates = medians(sides | {"in order": (ours, ()), "shuffled": (ours, (True,))}, rounds)
-    return rates.pop("shuffled"), rates.pop("in order"), max(rates.values())
+    shuffled, in_order, best = rates.pop("shuffled"), rates.pop("in order"), max(rates.values())
+    record(
+        "reading",
+        SOURCES[name],
+        shuffled=shuffled,
+        in_order=in_order,
+        peer=best,
+        ratio=shuffled / best,
+        ratio_in_order=in_order / best,
+    )
+    return shuffled, in_order, best
 
 
 def report(name: str, rate: float, peer: float, target: float | None = None) -> None:
@@ -73,14 +91,14 @@ def records(name: str, folder: Path, parquet: Path, rounds: int) -> None:
         writer.call("write", parquet, paths, RECORDS)
         writer.close()
     peer = Worker("reading_sides", "TensorFlowReader", paths, BATCH, parquet, environment=QUIET)
-    shuffled, in_order, best = compare(paths, peer, 1, rounds)
+    shuffled, in_order, best = compare(name, paths, peer, 1, rounds)
     report(f"{name}, shuffled", shuffled, best, target)
     report("  in order", in_order, best)
 
 
 def narrow(paths: list[Path], rounds: int) -> None:
     peer = Worker("reading_sides", "ArrowReader", paths, BATCH)
-    shuffled, in_order, best = compare(paths, peer, 2, rounds)
+    shuffled, in_order, best = compare("parquet", paths, peer, 2, rounds)
     report("parquet, shuffled", shuffled, best)
     report("  in order", in_order, best, PARQUET_TARGET)
 
@@ -91,6 +109,7 @@ def wide(paths: list[Path], rounds: int) -> None:
     rates = medians({"shuffled": (ours, (True,)), "in order": (ours, ())}, rounds)
     for name, rate in rates.items():
         print(f"200 columns, {name}: {rate * 200 / cores:,.0f} cells/s for each of {cores} cores")
+    record("wide_reading", "Parquet", million_cells=rates["shuffled"] * 200 / cores / 1e6)
 
 
 def packed(folder: Path, rounds: int) -> None:

@@ -10,6 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 import embertide as et
+from figures import record
 from processes import Worker, status_bytes
 from reading import BATCH, QUIET
 
@@ -48,14 +49,16 @@ def main() -> None:
             "GZIP CSV": lambda path, times: repeated(folder / "part.csv.gz", path, times, header),
         }
         for label, write in formats.items():
-            figures = []
+            peaks = {}
             for times in (1, 10):
                 write(folder / "data", times)
                 reader = Worker("reading_memory", "Reading")
                 rows, peak = reader.call("peak", folder / "data")
                 reader.close()
-                figures.append(f"{peak / 1e6:.0f} MB for {rows:,} rows")
+                peaks[rows] = peak / 1e6
+            figures = [f"{peak:.0f} MB for {rows:,} rows" for rows, peak in peaks.items()]
             print(f"{label}: {', '.join(figures)}", flush=True)
+            record("reading_memory", label, small=peaks[ROWS], large=peaks[10 * ROWS])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 import embertide as et
+from figures import record
 from whole_process import seconds
 
 BATCH = 4096
@@ -21,6 +22,7 @@ SEEK_TARGET = 1.25  # late against early
 BUDGET = "400MB"
 DIMS = (16, 64)
 LOAD_TARGET = 1.25  # four times the rows' bytes against once
+FILES = {"rows.parquet": "Parquet", "rows.csv": "CSV", "rows.csv.gz": "CSV in one gzip stream"}
 
 
 def verdict(ratio: float, target: float) -> str:
@@ -62,6 +64,7 @@ def seek(folder: Path, file: str, rows: int, rounds: int) -> None:
     early, late = map(statistics.median, zip(*times, strict=True))
     judged = "one stream" if file.endswith(".gz") else verdict(late / early, SEEK_TARGET)
     print(f"{file}, {rows:,} rows: {early:.2f} s at 1%, {late:.2f} s at 90%, {judged}", flush=True)
+    record("resuming", FILES[file], early=early, late=late)
 
 
 def save_store(folder: Path, keys: int, dim: int) -> Path:
@@ -86,6 +89,7 @@ def load(folder: Path, keys: int, rounds: int) -> None:
     stores = [save_store(folder, keys, dim) for dim in DIMS]
     times = [[first_step(saved, keys) for saved in stores] for _ in range(rounds)]
     short, long = map(statistics.median, zip(*times, strict=True))
+    record("loading", f"{keys:,}", narrow=short, wide=long)
     print(
         f"{keys:,} keys in {BUDGET}: {short:.2f} s at width {DIMS[0]}, "
         f"{long:.2f} s at {DIMS[1]}, {verdict(long / short, LOAD_TARGET)}"
@@ -103,7 +107,7 @@ def main() -> None:
     if "seek" in options.cases:
         with tempfile.TemporaryDirectory(dir=options.dir) as scratch:
             write_data(Path(scratch), options.rows)
-            for file in ("rows.parquet", "rows.csv", "rows.csv.gz"):
+            for file in FILES:
                 seek(Path(scratch), file, options.rows, options.rounds)
     if "load" in options.cases:
         with tempfile.TemporaryDirectory(dir=options.dir) as scratch:

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import embertide as et
+from figures import record
 from processes import Worker
 from speed import TUNED_ALLOCATOR
 
@@ -57,7 +58,17 @@ def quality(folder: Path) -> None:
             f"{recall}, {ndcg} and {MOST_SECONDS} s, {verdict(met)}",
             flush=True,
         )
-    print("popular items: recall@10 {recall:.4f}, NDCG@10 {ndcg:.4f}".format(**found["popularity"]))
+        record(
+            "recommending",
+            model,
+            recall=found["recall"],
+            ndcg=found["ndcg"],
+            coverage=found["coverage"],
+            seconds=seconds,
+        )
+    popular = found["popularity"]
+    print("popular items: recall@10 {recall:.4f}, NDCG@10 {ndcg:.4f}".format(**popular))
+    record("recommending", "popular items", recall=popular["recall"], ndcg=popular["ndcg"])
 
 
 def medians(rounds: int, sides: dict[str, Callable[[], float]]) -> dict[str, float]:
@@ -89,6 +100,10 @@ def step_rate(folder: Path, lists: dict[int, list[int]], rounds: int) -> None:
         peer.close()
     rates = found | {kind: max(found[kind + name] for name in allocators) for kind in kinds}
     ratios = {kind: rates["ours"] / rates[kind] for kind in kinds}
+    for kind, pads in zip(
+        kinds, ("everywhere but in its loss", "only in its attention"), strict=True
+    ):
+        record("sasrec_rate", pads, ours=rates["ours"], peer=rates[kind], ratio=ratios[kind])
     print(
         f"sasrec: {rates['ours']:,.0f} events a second. PyTorch, with no padding in its loss: "
         f"{rates['padded']:,.0f}, so {ratios['padded']:.2f} times, target 2, "
@@ -133,6 +148,7 @@ def search_rate(folder: Path, lists: dict[int, list[int]], rounds: int) -> None:
     assert (found["ours"] == found["numpy 512"]).mean() > 0.999
     ours = seconds.pop("ours")
     ratio = min(seconds.values()) / ours
+    record("search", "Amazon Beauty", ours=ours, peer=min(seconds.values()), ratio=ratio)
     print(
         f"all {len(users):,} users' top 10: {ours:.2f} s, and NumPy {min(seconds.values()):.2f} s, "
         f"so {ratio:.2f} times, target 1, {verdict(ratio >= 1)}"

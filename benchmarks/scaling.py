@@ -14,6 +14,7 @@ from unittest import mock
 
 import embertide as et
 from embertide._dist import cores, group
+from figures import record
 from speed import TUNED_ALLOCATOR
 from workloads import WORKLOADS, new_model, write_round
 
@@ -70,23 +71,24 @@ def main() -> None:
         paths = [write_halves(Path(folder), i) for i in range(options.rounds + 1)]
         times: dict[str, list[float]] = {}
 
-        def record(name: str, seconds: list[float]) -> None:
+        def add(name: str, seconds: list[float]) -> None:
             times.setdefault(name, []).extend(each * 1000 / WORKLOAD.steps for each in seconds[1:])
 
         for _ in range(options.turns):
             os.sched_setaffinity(0, cores.share(everywhere, 0, len(everywhere)))
-            record("one process", embertide(paths))
+            add("one process", embertide(paths))
             os.sched_setaffinity(0, sorted(everywhere)[:2])
-            record("two processes", et.parallel(2, engine="mpi")(embertide)(paths))
+            add("two processes", et.parallel(2, engine="mpi")(embertide)(paths))
             for name, environment in {"DDP": {}, "DDP, tuned allocator": TUNED_ALLOCATOR}.items():
                 with mock.patch.dict(os.environ, environment):
-                    record(name, et.parallel(2, engine="torch")(pytorch)(paths))
+                    add(name, et.parallel(2, engine="torch")(pytorch)(paths))
         os.sched_setaffinity(0, everywhere)
         one, two, *peers = map(statistics.median, times.values())
-        for name, ratio, target in (
-            ("one process", one / two, 1.6),
-            ("DDP", min(peers) / two, 1.5),
+        for name, peer, target in (
+            ("one process of Embertide", one, 1.6),
+            ("PyTorch's DDP on two", min(peers), 1.5),
         ):
+            record("processes", name, ours=two, peer=peer, ratio=(ratio := peer / two))
             verdict = "met" if ratio >= target else "MISSED"
             print(f"two processes: {ratio:.2f} times {name}, target {target}, {verdict}")
         for name, each in times.items():
@@ -94,6 +96,7 @@ def main() -> None:
             print(f"  {name:30}{statistics.median(each):7.1f} ms a step ({spread})", flush=True)
         for processes in (2, 4, 8):
             exchanged, reduced = et.parallel(processes, engine="mpi")(traffic)(paths[0])
+            record("traffic", str(processes), sent=exchanged, reduced=reduced)
             print(
                 f"{processes} processes: {exchanged:,.0f} bytes sent a step, {reduced:,.0f} reduced"
             )

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import embertide as et
 import load
 from embertide._base.face import inner
+from figures import record
 from serving import WORKLOAD, prepare, verdict
 from serving_sides import Peer
 from workloads import write_round
@@ -94,6 +95,7 @@ def main() -> None:
             np.median([each[side][name] for each in rounds]) for name in ("rate", "median", "p99")
         ]
         print(f"{side:36}{rate:6,.0f} requests a second; median {median:.1f} ms, p99 {tail:.1f}")
+        record("server", side, rate=rate, median=median, p99=tail)
     for peer in PEERS:
         rate, _, tail = np.divide(found[JSON], found[peer])
         verdict(f"against {peer}: {rate:.2f} times the rate", "3", rate >= 3)

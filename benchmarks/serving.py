@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import embertide as et
+from figures import record
 from processes import Worker
 from speed import TUNED_ALLOCATOR
 from workloads import WORKLOADS, new_model, write_round
@@ -34,13 +35,23 @@ def accuracy(folder: Path, _: int) -> None:
     written = {name: model.export(folder / name, name) for name in ("fp32", "fp16", "int8")}
     gap = abs(et.Predictor(folder / "fp32").predict(test) - model.predict(test)).max()
     verdict(f"fp32: scores differ from the trainer's by at most {gap:.1e}", "1e-6", gap <= 1e-6)
+    changes = {}
     for name in ("fp16", "int8"):
-        change = et.Predictor(folder / name).evaluate(test)["auc"] - auc
+        changes[name] = change = et.Predictor(folder / name).evaluate(test)["auc"] - auc
         verdict(
             f"{name}: AUC changes by {change:+.6f} from {auc:.4f}", "0.001", abs(change) <= 1e-3
         )
     rows, whole = (written["fp32"][size] / written["int8"][size] for size in ("row_bytes", "bytes"))
     verdict(f"int8: rows are {rows:.2f} times smaller, and the folder {whole:.2f}", "3", rows >= 3)
+    record(
+        "export_accuracy",
+        "Criteo",
+        gap=gap,
+        fp16=changes["fp16"],
+        int8=changes["int8"],
+        rows=rows,
+        folder=whole,
+    )
 
 
 def prepare(folder: Path, kind: str, sides: tuple[str, ...]) -> dict[str, list[Worker]]:
@@ -90,8 +101,13 @@ def one_row(folder: Path, rounds: int) -> None:
     times = take_turns(sides, paths, 1, 3000)
     for side, (median, tail) in times.items():
         print(f"  {side:14}median {median:.1f} µs, p99 {tail:.1f}")
+    record("one_row", "Embertide", median=times["Embertide"][0], p99=times["Embertide"][1])
     for side, target in {"PyTorch": 3, "OnnxRuntime": 1}.items():
         median, tail = times[side] / times["Embertide"]
+        name = side.replace("OnnxRuntime", "onnxruntime")
+        record(
+            "one_row", name, median=times[side][0], p99=times[side][1], ratio=median, ratio_p99=tail
+        )
         text = f"one row: {median:.2f} times {side} in the median, and {tail:.2f} at p99"
         verdict(text, str(target), min(median, tail) >= target)
     close(sides)
@@ -109,7 +125,8 @@ def batches(folder: Path, rounds: int) -> None:
             verdict(text, "0.7", peer >= 0.7 * ours)
         else:
             print(text)
-        print(f"  from raw ids, PyTorch takes {times['PyTorchFromRaw'][0]:,.1f} µs")
+        print(f"  from raw ids, PyTorch takes {(raw := times['PyTorchFromRaw'][0]):,.1f} µs")
+        record("batches", f"{rows:,}", ours=ours, peer=peer, ratio=peer / ours, raw=raw)
     close(sides)
 
 
@@ -131,7 +148,8 @@ def opening(folder: Path, rounds: int) -> None:
     arguments = [sys.executable, "-c", relay, sys.executable, "-m", "embertide", *command]
     peak = int(subprocess.check_output(arguments).split()[-1]) * 1024
     size = sum(each.stat().st_size for each in (folder / "export").iterdir())
-    text = f"export: {size / 1e9:.2f} GB in {time.perf_counter() - started:.0f} s"
+    seconds = time.perf_counter() - started
+    text = f"export: {size / 1e9:.2f} GB in {seconds:.0f} s"
     verdict(f"{text}, with a peak of {peak / 1e6:.0f} MB", "400 MB", peak <= 400e6)
     shutil.rmtree(folder / "model")
     times = []
@@ -146,6 +164,15 @@ def opening(folder: Path, rounds: int) -> None:
         times.append((opened - started, time.perf_counter() - opened))
         del predictor
     to_open, to_score = 1000 * np.median(times, 0)
+    record(
+        "large_export",
+        "mlp",
+        gigabytes=size / 1e9,
+        seconds=seconds,
+        peak=peak / 1e6,
+        opening=to_open,
+        first_row=to_score,
+    )
     verdict(
         f"opening it: {to_open:.1f} ms, and {to_score:.1f} for a first row", "100", to_open < 100
     )

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 import embertide as et
 import load
+from figures import record
 from serving import verdict
 
 FILE_ROWS = 1024
@@ -73,6 +74,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         result, looks = soak(Path(scratch), options.seconds)
     revisions, refused = looks[-1, 0] - looks[0, 0], looks[-1, 1]
+    own = [part.max() for part in np.array_split(looks[:, 2], PARTS)]
+    record(
+        "soak",
+        "mlp",
+        seconds=options.seconds,
+        requests=result["requests"],
+        errors=result["errors"],
+        revisions=revisions,
+        early=own[1],
+        late=own[-1],
+    )
     print(f"{result['rate']:,.0f} requests a second; p99 {result['p99']:.1f} ms")
     text = f"{revisions:.0f} revisions in {options.seconds} s, and {refused:.0f} refused"
     verdict(text, "about one a second", revisions >= 0.9 * options.seconds and not refused)

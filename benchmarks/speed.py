@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import embertide as et
+from figures import record
 from processes import Worker
 from workloads import WORKLOADS, write_round
 
@@ -86,11 +87,13 @@ def compare(
     steps: int,
     targets: dict[str, float | None],
     rounds: int,
-) -> None:
-    """The first side is ours."""
+) -> dict[str, tuple[float, float]]:
+    """The first side is ours. Gives our median and the peer's, for each peer."""
     best = measure(name, sides, write, steps, rounds)
+    ours = next(iter(best.values()))
     for label, target in targets.items():
-        print_ratio(name, best[label] / next(iter(best.values())), label, target)
+        print_ratio(name, best[label] / ours, label, target)
+    return {label: (ours, best[label]) for label in targets}
 
 
 def compare_workload(name: str, labels: list[str], rounds: int) -> None:
@@ -101,13 +104,19 @@ def compare_workload(name: str, labels: list[str], rounds: int) -> None:
     best = measure(name, sides, functools.partial(write_round, workload), workload.steps, rounds)
     for peer, (ours, targets) in PEERS.items():
         if {peer, ours} <= best.keys():
-            print_ratio(name, best[peer] / best[ours], peer, targets.get(name))
+            print_ratio(name, ratio := best[peer] / best[ours], peer, targets.get(name))
+            table = "pytorch" if peer == "PyTorch" else "best_stack"
+            record(table, name, ours=best[ours], peer=best[peer], ratio=ratio, rounds=rounds)
     if {"Embertide, bf16", "Embertide"} <= best.keys():
         print_ratio(f"{name} in bf16", best["Embertide"] / best["Embertide, bf16"], "float32", None)
+        if workload.hidden:
+            record("bf16", name, fp32=best["Embertide"], bf16=best["Embertide, bf16"])
     if {"the limit", "Embertide"} <= best.keys():
         limit = best["the limit"]
         rate = workload.operations() / limit / 1e6
         print(f"{name}: {limit / best['Embertide']:.3f} of the limit, {rate:.0f} GFLOP/s")
+        if workload.hidden:
+            record("limit", name, ours=best["Embertide"], least=limit, gflops=rate)
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from embertide._tools.planted import scrambled
+from figures import record
 from processes import Worker
 from workloads import DIM, HUGE, SPILL, read_round, write_round
 
@@ -104,6 +105,17 @@ def compare_with_ram(case: str, spill: Worker, ram: Worker, folder: Path) -> Non
         f"{step['disk_reads']:,.0f} reads of {step['bytes_read'] / 1e6:.1f} MB; "
         f"{ram_step * 1000:.1f} ms in RAM"
     )
+    record(
+        "spill",
+        case,
+        ms=step["seconds"] * 1000,
+        in_memory=ram_step * 1000,
+        ratio=ratio,
+        misses=step["disk_hits"],
+        reads=step["disk_reads"],
+        megabytes=step["bytes_read"] / 1e6,
+        waiting=step["disk_wait_seconds"] * 1000,
+    )
     show(f"{case} against RAM", f"{ratio:.2f}, target {TARGETS[case]}", ratio >= TARGETS[case])
     cost = statistics.median(read_cost(folder / "spill") for _ in range(3))
     least = ram_step + step["disk_reads"] * cost / len(os.sched_getaffinity(0))
@@ -114,6 +126,7 @@ def compare_with_ram(case: str, spill: Worker, ram: Worker, folder: Path) -> Non
     if case != "mlp":
         return
     rate = statistics.median(rates)
+    record("spill_disk", "fio", reads=rate)
     times = step["seconds"] / max(ram_step, step["disk_hits"] / rate)
     show(
         f"mlp against its floor, at {rate:,.0f} reads/s", f"{times:.2f}, target 1.25", times <= 1.25
@@ -138,6 +151,7 @@ def compare_with_rocksdb(spill: Worker, folder: Path) -> None:
     figure = f"{step * 1000:.0f} against {peer_step * 1000:.0f} ms, "
     figure += f"{peer_step / step:.1f} times, target 2"
     show("lookup and update against RocksDB", figure, peer_step >= 2 * step)
+    record("rocksdb", "table", ours=step * 1000, peer=peer_step * 1000)
 
 
 def measure_checkpoint(spill: Worker, folder: Path) -> None:
@@ -145,15 +159,24 @@ def measure_checkpoint(spill: Worker, folder: Path) -> None:
     share = written / ROW_BYTES
     figure = f"{share:.2%} in {seconds:.1f} s, target 5%"
     show("a checkpoint after 1% changed", figure, share < 0.05)
+    record("checkpoint", "spill", share=share)
 
 
-def show_totals(spill: Worker, folder: Path) -> None:
+def show_totals(spill: Worker, folder: Path, rows: str) -> None:
     totals = spill.call("totals")
     show("peak resident memory", f"{totals['peak']:,} of {BUDGET:,}", totals["peak"] <= BUDGET)
     index = totals["disk_index_bytes"] / totals["keys_on_disk"]
     show("index", f"{index:.2f} bytes a key on disk, target 10", index <= 10)
     print(f"{totals['keys_in_memory']:,} rows in memory, {totals['disk_bytes']:,} bytes on disk,")
-    print(f"of which the page cache holds {cached_bytes(folder / 'spill'):,}")
+    print(f"of which the page cache holds {(cached := cached_bytes(folder / 'spill')):,}")
+    record(
+        "spill_memory",
+        rows,
+        peak=totals["peak"] / 1e9,
+        index=index,
+        rows=totals["keys_in_memory"],
+        cached=cached,
+    )
 
 
 def measure(cases: list[str], parent: str) -> None:
@@ -171,7 +194,7 @@ def measure(cases: list[str], parent: str) -> None:
             compare_with_rocksdb(spill, folder)
         if "checkpoint" in cases:
             measure_checkpoint(spill, folder)
-        show_totals(spill, folder)
+        show_totals(spill, folder, "compact" if "compact" in cases else "fp32")
         spill.close()
 
 

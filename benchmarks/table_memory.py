@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from embertide import Adam, Optimizer, RowWiseAdam, Store  # here, so their import is not counted
+from figures import record
 from processes import status_bytes
 
 DIM = 16
@@ -31,14 +32,17 @@ def bytes_a_key(keys: int, rows: str, optimizer: Optimizer) -> tuple[float, floa
 
 def main() -> None:
     for rows, optimizer, row_bytes, target in KINDS:
+        name, peaks = f"{rows}, {type(optimizer).__name__}", []
         for keys in (1_000_000, 10_000_000):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
                 end, peak = worker.submit(bytes_a_key, keys, rows, optimizer).result()
             print(
-                f"{rows}, {type(optimizer).__name__}, {keys:,} keys: {end:.1f} bytes a key, of "
+                f"{name}, {keys:,} keys: {end:.1f} bytes a key, of "
                 f"which {row_bytes} are the row; peak {peak:.1f}, target {target}, "
                 + ("met" if peak <= target else "MISSED")
             )
+            peaks.append(peak)
+        record("table_memory", name, row=row_bytes, million=peaks[0], ten_million=peaks[1])
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 import embertide.hugectr as hugectr
+from figures import record
 from processes import Worker
 from speed import compare
 from workloads import DENSE, DIM, WORKLOADS, write_round
@@ -76,9 +77,10 @@ def main() -> None:
         "translated": [Worker("translated", "Translated")],
         "native": [Worker("embertide_side", "EmbertideSide", WORKLOAD)],
     }
-    compare(
-        "dcn", sides, write_data_set, WORKLOAD.steps, {"native": 0.95}, parser.parse_args().rounds
-    )
+    rounds = parser.parse_args().rounds
+    times = compare("dcn", sides, write_data_set, WORKLOAD.steps, {"native": 0.95}, rounds)
+    translated, native = times["native"]
+    record("translated", "dcn", ratio=native / translated)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from figures import record
+
 CRITEO = Path(__file__).resolve().parents[2] / "shared" / "data" / "criteo" / "train.tsv.gz"
 COPIES = 15
 COUNTS = 13
@@ -71,6 +73,7 @@ def main() -> None:
         # The sides take turns, and the first round warms up.
         times = [[seconds(Path(scratch), *side) for side in sides] for _ in range(rounds + 1)]
     ours, peer, start = map(statistics.median, zip(*times[1:], strict=True))
+    record("vowpal_wabbit", "lr", ours=ours, start=start, peer=peer, ratio=peer / ours)
     print(
         f"lr on {rows:,} rows of text: {ours:.2f} s against Vowpal Wabbit's {peer:.2f} s, "
         f"{peer / ours:.2f} times, target {TARGET}, {'met' if peer >= TARGET * ours else 'MISSED'}"

@@ -3,6 +3,7 @@
 import argparse
 import functools
 
+from figures import record
 from speed import compare, sides_of
 from zoo_workloads import ZOO, write_zoo_round
 
@@ -17,7 +18,11 @@ def main() -> None:
             ("zoo_embertide", "EmbertideZoo", name), ("zoo_pytorch", "PyTorchZoo", name)
         )
         write = functools.partial(write_zoo_round, ZOO[name])
-        compare(name, sides, write, ZOO[name].steps, {"PyTorch": ZOO[name].target}, options.rounds)
+        targets = {"PyTorch": ZOO[name].target}
+        ours, peer = compare(name, sides, write, ZOO[name].steps, targets, options.rounds)[
+            "PyTorch"
+        ]
+        record("zoo", name, ours=ours, peer=peer, ratio=peer / ours, rounds=options.rounds)
 
 
 if __name__ == "__main__":
