@@ -13,6 +13,7 @@ ANALYZED_STATES = 15000
 CUDA_ARCHITECTURES = 75
 FLOORS := build/floors
 CLUSTER := build/cluster
+WHEEL := build/wheel
 PYTEST = -m pytest -q -n 2 --dist loadfile
 # The front's build, for pip. Its folder is kept, so that rebuilds are quick.
 FRONT = -q --no-build-isolation --no-deps -Cbuild-dir=build/python -Cinstall.strip=false \
@@ -21,7 +22,7 @@ STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
 	test-cuda test-floors test-fuzz test-kills test-slow googletest lint format stubs bench bench-large bench-gpu \
-	test-cluster wheelhouse quality figures clean
+	test-cluster wheel wheelhouse quality figures clean
 
 demo: install
 	rm -rf build/demo
@@ -39,6 +40,14 @@ $(VENV)/%.installed: requirements-%.txt | $(BIN)/python
 
 install: $(VENV)/dev.installed
 	$(BIN)/python -m pip install $(FRONT) -e .
+
+# The sdist, and a manylinux wheel for PYTHON that is built from it, in dist/.
+wheel:
+	$(PYTHON) -m venv --clear $(WHEEL)
+	$(WHEEL)/bin/python -m pip install -q -r requirements-wheel.txt
+	$(WHEEL)/bin/python -m build -o $(WHEEL)/built
+	PATH=$(CURDIR)/$(WHEEL)/bin:$$PATH auditwheel repair -w dist $(WHEEL)/built/*.whl
+	cp $(WHEEL)/built/*.tar.gz dist
 
 googletest:
 	@tests/install-packages /usr/include/gtest/gtest.h libgtest-dev || \

@@ -2,7 +2,7 @@ find_python_package(nanobind nanobind_package)
 find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_package}/cmake NO_DEFAULT_PATH)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
+nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
 # nanobind optimises for size, and this file is on the path of every request.
 set_source_files_properties(plain_request.cpp PROPERTIES COMPILE_OPTIONS -O2)
 list(FILTER binding_sources EXCLUDE REGEX plain_request)

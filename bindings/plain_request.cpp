@@ -10,12 +10,23 @@ using Items = std::span<PyObject* const>;
 
 bool is_sequence(PyObject* value) { return PyList_CheckExact(value) || PyTuple_CheckExact(value); }
 
-Items items_of(PyObject* sequence) {
-  return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
+// The stable ABI does not show a sequence's own array. The sequence keeps the items alive.
+void append_items(PyObject* sequence, std::vector<PyObject*>& items) {
+  const size_t first = items.size();
+  items.resize(first + static_cast<size_t>(Py_SIZE(sequence)));
+  const auto copy = [&](const auto& from) {
+    size_t next = first;
+    for (const nb::handle item : from) items[next++] = item.ptr();
+  };
+  if (PyList_CheckExact(sequence)) {
+    copy(nb::borrow<nb::list>(sequence));
+  } else {
+    copy(nb::borrow<nb::tuple>(sequence));
+  }
 }
 
 bool is_missing(PyObject* value) {
-  return value == Py_None || (PyFloat_CheckExact(value) && std::isnan(PyFloat_AS_DOUBLE(value)));
+  return value == Py_None || (PyFloat_CheckExact(value) && std::isnan(PyFloat_AsDouble(value)));
 }
 
 // The leading members of NumPy's PyArrayObject and PyArray_Descr, which its C API fixes for
@@ -142,7 +153,7 @@ const char* arrow_format(const NumpyArray& array) {
 
 bool PlainRequest::add(PyObject* value, bool one_row, bool holds_lists) {
   if (PyFloat_CheckExact(value)) {
-    *static_cast<double*>(builder().own("g", 1)) = PyFloat_AS_DOUBLE(value);
+    *static_cast<double*>(builder().own("g", 1)) = PyFloat_AsDouble(value);
     return finish(std::nullopt);
   }
   if (PyLong_CheckExact(value)) {
@@ -156,7 +167,9 @@ bool PlainRequest::add(PyObject* value, bool one_row, bool holds_lists) {
 }
 
 bool PlainRequest::add_sequence(PyObject* sequence, bool one_row, bool holds_lists) {
-  const Items rows = one_row ? Items(&sequence, 1) : items_of(sequence);
+  std::vector<PyObject*> own;
+  if (!one_row) append_items(sequence, own);
+  const Items rows = one_row ? Items(&sequence, 1) : Items(own);
   const auto count = one_row ? std::nullopt : std::optional(rows.size());
   const auto is_list_or_none = [](PyObject* row) { return row == Py_None || is_sequence(row); };
   if (!std::ranges::all_of(rows, is_list_or_none)) {
@@ -165,7 +178,7 @@ bool PlainRequest::add_sequence(PyObject* sequence, bool one_row, bool holds_lis
   std::vector<PyObject*> items;
   std::vector<int64_t> offsets = {0};
   for (PyObject* row : rows) {
-    if (row != Py_None) std::ranges::copy(items_of(row), std::back_inserter(items));
+    if (row != Py_None) append_items(row, items);
     offsets.push_back(static_cast<int64_t>(items.size()));
   }
   if (!take_values(items, builder())) return false;

@@ -60,7 +60,7 @@ std::optional<Numpy<float>> predict_plain(Predictor& predictor, const ColumnName
   const char* lists = holds_lists.c_str();
   PlainRequest request(count);
   for (size_t i = 0; i < count; ++i) {
-    PyObject* name = PyTuple_GET_ITEM(names.ptr(), i);
+    PyObject* name = PyTuple_GetItem(names.ptr(), static_cast<Py_ssize_t>(i));
     PyObject* own = find(rows, name);
     PyObject* common = find(shared, name);
     if ((own == nullptr) == (common == nullptr) ||

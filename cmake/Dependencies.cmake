@@ -2,7 +2,9 @@
 
 find_package(Threads REQUIRED)
 if(EMBERTIDE_PYTHON)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  # scikit-build-core names the stable ABI's component where the wheel can use that ABI.
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+               ${SKBUILD_SABI_COMPONENT})
 else()
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 endif()
