@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .. import _core
 from .._base.arguments import PathLike, absolute
 from .._base.face import inner
+from .._base.versions import check_version
 from .._tables.store import Store
 
 VERSION = 1
@@ -72,8 +73,7 @@ def load_with(store: Store, folder: PathLike, framework: str, take: Callable[[An
     header = json.loads(data[8:end].tobytes() or "{}")
     if header.get("framework") != framework:
         raise ValueError(f"{folder} was not written by embertide.{framework}.save")
-    if header["version"] > VERSION:
-        raise ValueError(f"{folder} has format version {header['version']}, of a newer release")
+    check_version(folder, header["version"], VERSION)
     saved, own = _layouts(core), _layouts(link.core)
     if saved != own:
         differing = next(

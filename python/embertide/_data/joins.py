@@ -57,7 +57,7 @@ class Join(Addition):
     def make(
         self, names: Sequence[str], given: Sequence[pa.Array], rules: _core.TextRules, peek: bool
     ) -> list[pa.Array]:
-        keys, counts = self.table.keys_of(given[0], rules)
+        keys, counts = _core.column_keys([(given[0], rules)], "", False, self.table.by_value)
         if counts.max(initial=0) > 1:
             raise ValueError(f"column {self.key!r} holds lists, so no side table is joined on it")
         wanted = [self._columns[name] for name in names]

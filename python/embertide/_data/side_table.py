@@ -3,8 +3,6 @@
 import hashlib
 import itertools
 import shutil
-import struct
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any, Self
 
@@ -13,9 +11,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .. import _core
+from .attachable import RESIDENT_BYTES, Trailer, written
+from .event_columns import row_keys
 from .formats.leaves import Leaf, extract, is_list
 from .formats.options import TextOptions
-from .formats.sorted_runs import Keys, SortedRuns, keys_of, mapping_of, sorted_batch, unnamed_file
+from .formats.sorted_runs import Keys, SortedRuns, keys_of, sorted_batch, unnamed_file
 from .formats.source import Source
 from .formats.split import Split
 from .schema.sample import is_text
@@ -23,12 +23,9 @@ from .schema.sample import is_text
 if TYPE_CHECKING:
     from .schema.typed_rows import TypedRows
 
-VERSION = 1
 BATCH_BYTES = 8 << 20
-RESIDENT_BYTES = 8 << 20  # a smaller table is left in memory
 
-_TRAILER = struct.Struct("<QQ8s")  # the size of the Arrow file, the version, and the mark
-_MARK = b"etsidetb"
+_TRAILER = Trailer("side table", "Q", 1, b"etsidetb")  # with the size of the Arrow file
 
 
 class SideTable:
@@ -45,7 +42,7 @@ class SideTable:
         """A buffer that is `mapped` is a whole file's, such as an attachment, as a NumPy array."""
         self._mapping = buffer if mapped and len(buffer) > RESIDENT_BYTES else None
         self._buffer = whole = pa.py_buffer(buffer)
-        size = _arrow_size(whole)
+        size: int = _TRAILER.value_in(whole)
         file = pa.ipc.open_file(whole[:size])
         self._batches = []
         for number in range(file.num_record_batches):
@@ -53,6 +50,7 @@ class SideTable:
             self.release()
         self.table = pa.Table.from_batches(self._batches, file.schema)
         self.name: str = file.schema.names[0]
+        self.by_value = _by_value(file.schema.types[0])
         self.keys: Keys = np.frombuffer(whole, np.uint64, len(self.table), size + -size % 8)
         self.row_bytes = size / len(self.keys)
         self.path: str | None = None
@@ -121,16 +119,7 @@ class SideTable:
 
     @classmethod
     def _written(cls, write: Callable[[IO[bytes]], object]) -> Self:
-        file = unnamed_file()
-        try:
-            write(file)
-            table = cls(mapping_of(file), mapped=True)
-        except BaseException:
-            file.close()
-            raise
-        table.path = f"/proc/self/fd/{file.fileno()}"
-        weakref.finalize(table, file.close)
-        return table
+        return written(write, lambda mapping: cls(mapping, mapped=True))
 
     @classmethod
     def copy_of(cls, content: Any) -> Self:
@@ -140,19 +129,13 @@ class SideTable:
         source = {"origin": self.origin, "digest": self.digest}
         return self.copy_of, (self._buffer.to_pybytes(),), source
 
-    def keys_of(self, ids: pa.Array, rules: _core.TextRules = Split.text) -> tuple[Keys, Any]:
-        """The keys of a column of the data that this table is joined on, and each row's count."""
-        return _keys(ids, rules, self.table.schema.types[0])
-
-    def take(self, keys: Keys) -> tuple[pa.Table, NDArray[np.bool_]]:
-        """The other columns for each key, null where no row has it, and whether one has."""
-        places, found = self.find(keys)
-        return pa.table(self.rows(places, found, self.table.column_names[1:])), found
-
     def gather(
         self, keys: Keys, columns: list[str], frugal: bool
     ) -> tuple[pa.RecordBatch, NDArray[np.bool_]]:
-        """As `take`. If it is `frugal`, only one batch at a time is resident."""
+        """The columns for each key, null where no row has it, and whether one has.
+
+        If it is `frugal`, only one batch at a time is resident.
+        """
         if not frugal or self._mapping is None or not len(keys):
             places, found = self.find(keys)
             return self.rows(places, found, columns), found
@@ -192,22 +175,9 @@ class SideTable:
         return pa.concat_batches(parts).take(pa.array(back, mask=~found))
 
 
-def _arrow_size(whole: pa.Buffer) -> int:
-    if len(whole) < _TRAILER.size or whole[-len(_MARK) :].to_pybytes() != _MARK:
-        raise ValueError("this is not a side table")
-    size, version, _ = _TRAILER.unpack(whole[-_TRAILER.size :])
-    if version > VERSION:
-        raise ValueError(
-            f"this side table has version {version}, and this release of Embertide reads "
-            f"up to {VERSION}; upgrade it"
-        )
-    return int(size)
-
-
-def _keys(ids: pa.Array, rules: _core.TextRules, kind: pa.DataType) -> tuple[Keys, Any]:
-    """Where the table's ids are numbers, so is text such as 7.0."""
-    keys, counts = _core.column_keys([(ids, rules)], "", False, not is_text(kind))
-    return keys, counts
+def _by_value(ids: pa.DataType) -> bool:
+    """Where a table's ids are numbers, so is the data's text, such as 7.0."""
+    return not is_text(ids)
 
 
 def _write(rows: "TypedRows", file: IO[bytes], run_bytes: int) -> None:
@@ -247,15 +217,15 @@ def _write_batches(batches: Iterator[pa.RecordBatch], file: IO[bytes]) -> None:
         file.write(bytes(-size % 8))
         keys.seek(0)
         shutil.copyfileobj(keys, file)
-        file.write(_TRAILER.pack(size, VERSION, _MARK))
+        file.write(_TRAILER.packed(size))
 
 
 def _with_keys(batches: Iterator[pa.RecordBatch], origin: str) -> Iterator[pa.RecordBatch]:
     done = 0
     for batch in filter(len, batches):
         name, ids = batch.schema.names[0], batch.column(0)
-        keys, counts = _keys(extract(ids, Leaf((name,))), Split.text, ids.type)
-        if len(keys) < len(batch):
+        keys, counts = row_keys(extract(ids, Leaf((name,))), Split.text, _by_value(ids.type))
+        if not counts.all():
             value = ids[row := int(np.argmin(counts))].as_py()
             fault = "is missing" if value is None else f"is {value!r}, which cannot be an id"
             raise ValueError(f"the side table {origin}, row {done + row + 1}: {name!r} {fault}")

@@ -12,6 +12,7 @@ from .._base.messages import printable
 from .._base.output import replacing
 from .._base.settled import Settled
 from .._base.text_files import read_text
+from .._base.versions import check_version
 from .._data.schema.schema import Schema
 from .._tables.initializers import Initializer
 from .layers import Layers, Name
@@ -162,8 +163,7 @@ class Graph(Layers, Settled):
             stored = json.loads(data)
             if not isinstance(stored, dict) or stored.get("format") != FORMAT:
                 raise ValueError("it is not a graph that Graph.save wrote")
-            if whole("version", stored["version"]) > VERSION:
-                raise ValueError(f"it has format version {stored['version']}, of a newer release")
+            check_version("it", whole("version", stored["version"]), VERSION)
             last, named = inner(graph).add_stored(stored)
             return graph.output(last, **named)
         except KeyError as error:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from .. import _core
 from .._base.arguments import PathLike, absolute
 from .._base.extras import optional
+from .._base.face import inner
 from .._base.messages import note
 from .._base.options import Choice, Path, checked
 from .._base.output import drafting
@@ -79,7 +80,7 @@ def export(
     speller = Speller(folder, saved["definition"]) if keeps_spelling(saved) else None
     with _as_export(folder, saved["kind"], target, sort_bytes) as source:
         result = write_tables(source, saved["definition"]["tables"], os.fspath(out), speller)
-        if "events" in saved["definition"]["schema"]:
+        if inner(Schema(saved["definition"]["schema"])).of_events:
             result["files"]["item_vectors"] = _write_item_vectors(source, saved, os.fspath(out))
         return Result(result)
 

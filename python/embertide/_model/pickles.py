@@ -8,6 +8,7 @@ from typing import Any
 from .. import _core
 from .._base.arguments import PathLike, scratch_parent
 from .._base.scratch import scratch
+from .._base.versions import check_version
 from .checkpoints import MANIFEST
 
 VERSION = 1
@@ -30,11 +31,7 @@ def packed(save: Callable[[str], None], threads: int, near: PathLike | None) -> 
 @contextlib.contextmanager
 def unpacked(state: dict[str, Any]) -> Iterator[str]:
     """Yields the folder. What is opened from it keeps its files, also after they are removed."""
-    if state["version"] > VERSION:
-        raise ValueError(
-            f"this pickle has version {state['version']}, and this release of Embertide reads "
-            f"up to {VERSION}; upgrade it"
-        )
+    check_version("this pickle", state["version"], VERSION)
     with scratch("embertide-pickle-", scratch_parent(state.get("path"))) as folder:
         for name, content in state["files"].items():
             if not _is_saved(name):

@@ -26,6 +26,12 @@ OPTIONS = {"join": declared(Dataset)["join"]} | declared(TextOptions, Resources,
 SPOOL_BYTES = 30 * MB  # for the parts that are sorted into segments
 
 
+def open_export(folder: str, resources: Resources) -> Predictor:
+    if resources.device.kind != "cpu":
+        raise ValueError("an export is scored on the CPU; give --device the model itself")
+    return Predictor(folder, threads=resources.threads)
+
+
 class Opening:
     """`values` are of `OPTIONS`. A `sample` is the most rows that will be held at once."""
 
@@ -44,10 +50,8 @@ class Opening:
             batch_size = EXPORT_BATCH_SIZE
         else:
             batch_size = trained_batch_size(read_saved_model(self._folder)["progress"])
-        self._exported, self._schema = (
-            saved["kind"] == "export",
-            Schema(saved["definition"]["schema"]),
-        )
+        self._exported = saved["kind"] == "export"
+        self._schema = Schema(saved["definition"]["schema"])
         read: Values = arguments(TextOptions, values) | {"join": values.get("join")}
         self.data = for_one_call(
             Dataset(
@@ -61,21 +65,18 @@ class Opening:
     ) -> Model | Predictor:
         resources = self._resources
         if not self._exported:
-            make, held = (
-                functools.partial(load, self._folder),
-                self._held + row_by_row * SPOOL_BYTES,
-            )
+            make = functools.partial(load, self._folder)
+            held = self._held + row_by_row * SPOOL_BYTES
             return resources.open(
                 make, self._schema, self.data, shuffled=sampled, metrics=metrics, held=held
             )
-        if resources.device.kind != "cpu":
-            raise ValueError("an export is scored on the CPU; give --device the model itself")
+        predictor = open_export(self._folder, resources)
         if resources.memory or resources.spill_dir:
             note(
                 "an export's rows stay in the system's file cache, outside --memory and --spill-dir"
             )
         inner(self.data).frugal = resources.memory is not None
-        return Predictor(self._folder, threads=resources.threads)
+        return predictor
 
     def beside(self, other: PathLike) -> Model | Predictor:
         """A second one, on the CPU. It comes first, and gets half of what a cap leaves for rows."""

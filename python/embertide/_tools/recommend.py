@@ -20,9 +20,9 @@ from .._model.model import Model, load
 from .._model.retrieval.face import Allowed, Approximate, TopK, asking_of
 from .._serve.predictor import Predictor
 from . import opening
-from .opening import Saved
+from .opening import Saved, open_export
 from .resources import Resources
-from .scores_file import is_csv, write_scores
+from .scores_file import Out, is_csv, write_scores
 
 if TYPE_CHECKING:
     from .._model.retrieval.asking import Asking
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 OPTIONS = {name: each for name, each in opening.OPTIONS.items() if name != "join"}
 
-_Out: TypeAlias = Annotated[PathLike, Path("a .parquet or .csv file", "FILE")]
 _Events: TypeAlias = Annotated[
     object,
     Path("the users' histories (default: those of training)", "EVENTS", many=True, positional=True),
@@ -42,12 +41,10 @@ def opened(model: PathLike, options: Values, skip_bad_rows: bool = False) -> "As
         raise ValueError("a model that recommends has its side tables from training")
     folder, resources = model_folder(model), Resources.of(options)
     owner: Model | Predictor
-    if manifest(folder)["kind"] != "export":
-        owner = resources.open_for_events(functools.partial(load, folder))
-    elif resources.device.kind == "cpu":
-        owner = Predictor(folder, threads=resources.threads)
+    if manifest(folder)["kind"] == "export":
+        owner = open_export(folder, resources)
     else:
-        raise ValueError("an export is scored on the CPU; give --device the model itself")
+        owner = resources.open_for_events(functools.partial(load, folder))
     asking = asking_of(owner)
     asking.room |= resources.room_to_sort()
     asking.text, asking.skips = TextOptions(**arguments(TextOptions, options)), skip_bad_rows
@@ -59,7 +56,7 @@ def recommend(
     model: Saved,
     events: _Events = None,
     *,
-    out: _Out,
+    out: Out,
     k: TopK = 10,
     allowed: Allowed = None,
     approximate: Approximate = False,
@@ -81,7 +78,7 @@ def recommend(
 @checked(OPTIONS)
 def similar(
     model: Saved,
-    out: _Out,
+    out: Out,
     *,
     k: TopK = 10,
     allowed: Allowed = None,

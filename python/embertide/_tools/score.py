@@ -6,14 +6,14 @@ from typing import Annotated, Any, Unpack
 
 import pyarrow as pa
 
-from .._base.arguments import PathLike
 from .._base.face import inner
 from .._base.keywords import ScoreOptions
-from .._base.options import Option, Path, Whole, checked
+from .._base.options import Option, Whole, checked
 from .._base.results import Result
 from .._data.formats.files import check_not_input
 from .._data.formats.options import SkipBadRows, Sources
 from .._data.reading.kept_columns import KeptColumns
+from .._data.schema.schema import Schema
 from .._data.schema.selection import Columns
 from .._model.analysis import evaluation
 from .._model.analysis.evaluation import (
@@ -30,7 +30,7 @@ from .._model.fit.recipe import GroupColumn
 from .._model.retrieval.face import MOST_K, History
 from .._model.scoring import score_columns
 from .opening import OPTIONS, Opening, Saved
-from .scores_file import is_csv, write_scores
+from .scores_file import Out, is_csv, write_scores
 
 
 @checked(OPTIONS)
@@ -50,7 +50,8 @@ def evaluate(
     **options: Unpack[ScoreOptions],
 ) -> dict[str, Any]:
     """`Model.evaluate`, of a saved model, a checkpoint or an export."""
-    if "events" in manifest(model_folder(model)).get("definition", {}).get("schema", ()):
+    saved = manifest(model_folder(model))
+    if "definition" in saved and inner(Schema(saved["definition"]["schema"])).of_events:
         from .recommend import opened
 
         asked = Questions(group, by, max_segments, baseline, columns, verbose)
@@ -69,7 +70,7 @@ def evaluate(
 def predict(
     model: Saved,
     data: Sources,
-    out: Annotated[PathLike, Path("a .parquet or .csv file", "FILE")],
+    out: Out,
     *,
     keep: Annotated[Columns, Option("copy to the output", "COLS", many=True)] = None,
     verbose: bool = False,

@@ -1,17 +1,22 @@
-"""The file that `predict` writes."""
+"""The file that `predict`, `recommend` or `similar` writes."""
 
 import contextlib
 import os
 from collections.abc import Iterator
+from typing import Annotated, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from .._base.arguments import PathLike
 from .._base.messages import Notes
+from .._base.options import Path
 from .._base.output import replacing
 from .._data.schema.sample import is_text
+
+Out: TypeAlias = Annotated[PathLike, Path("a .parquet or .csv file", "FILE")]
 
 GROUP_ROWS = 1 << 16
 # A spreadsheet runs such text, unless it is a plain number.

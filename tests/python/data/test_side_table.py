@@ -40,10 +40,10 @@ def test_it_finds_what_a_dict_does_whatever_the_memory(monkeypatch, spell):
         assert table.name == "id"
         assert table.keys.tolist() == sorted(keys_of(known).tolist())
         assert (keys_of(table.table["id"].to_pylist()) == table.keys).all()
-        taken, found = table.take(keys_of(asked))
+        taken, found = table.gather(keys_of(asked), list(nothing), frugal=False)
         assert taken.to_pylist() == [known.get(each, nothing) for each in asked]
         assert found.tolist() == [each in known for each in asked]
-        assert table.take(keys_of([]))[0].schema == taken.schema
+        assert table.gather(keys_of([]), list(nothing), frugal=False)[0].schema == taken.schema
 
 
 def test_text_is_typed(tmp_path):

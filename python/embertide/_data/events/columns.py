@@ -1,4 +1,4 @@
-"""How a log's rows become keys, and numbers that sort as their times do."""
+"""How a log's ids become keys."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -6,22 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from ... import _core
 from ..._base.messages import Notes
 from ...features import Ids
+from ..event_columns import row_keys
 from ..formats.bad_rows import good_batches
-from ..formats.leaves import is_list, single_values, unencoded
 from ..formats.options import Expected, TextOptions
 from ..formats.sorted_runs import Keys
 from ..formats.source import Source
 from ..formats.split import Split
-from ..history.instants import TICKS, written_fractions
 from ..schema.doubts import tell_rounded_ids
-from ..schema.sample import ColumnSample, Sample, is_text
+from ..schema.sample import Sample
 from ..schema.statistics import sparse_settings
-from ..schema.times import find_format
 
 
 @dataclass(frozen=True)
@@ -36,12 +33,8 @@ class IdColumn:
 
     def keys(self, ids: pa.Array, rules: _core.TextRules = Split.text) -> tuple[Keys, Any]:
         """One for each row, and which rows have exactly one id. The others' keys are 0."""
-        keys, counts = _core.column_keys([(ids, rules)], "", False, self.by_value)
-        if (single := counts == 1).all():
-            return keys, single
-        every = np.zeros(len(ids), np.uint64)
-        every[single] = keys[np.cumsum(counts)[single] - 1]
-        return every, single
+        keys, counts = row_keys(ids, rules, self.by_value)
+        return keys, counts == 1
 
     def read(self, given: object, text: TextOptions) -> Keys:
         """The keys in a source's column of this name, or in its only one, which needs no header."""
@@ -56,39 +49,3 @@ class IdColumn:
                 parts.append(keys[good])
         keys = np.concatenate(parts)
         return np.delete(keys, keys == self.keys(pa.array([self.name]))[0][0])
-
-
-def time_format(name: str, column: ColumnSample) -> str:
-    """Empty for numbers, timestamps and ISO 8601."""
-    values = column.row_numbers()
-    if not np.isinf(values).any() or not (found := find_format(column, values, expected=True)):
-        return ""
-    if found.rival:
-        raise ValueError(
-            f"the times in column {name!r} fit both {found.format!r} and {found.rival!r}, which "
-            "order the events differently; give --time-format"
-        )
-    return found.format or ""
-
-
-def sortable(times: pa.Array, rules: _core.TextRules, format: str) -> list[NDArray[np.float64]]:
-    """Each time as a coarse number, NaN if it is none, and what that number is too coarse for."""
-    times = single_values(times) if is_list(times.type) else unencoded(times)
-    if pa.types.is_temporal(times.type) and hasattr(times.type, "unit"):
-        ticks = times.view(pa.int64() if times.type.bit_width == 64 else pa.int32())
-        seconds, rest = np.divmod(ticks.fill_null(0).to_numpy(), TICKS[times.type.unit])
-        return [np.where(times.is_valid(), seconds, np.nan), rest / TICKS[times.type.unit]]
-    coarse, fine = ColumnSample([(times, rules)]).row_numbers(), np.zeros(len(times))
-    if format or pa.types.is_temporal(times.type) or np.isinf(coarse).any():
-        written = np.isinf(coarse) | bool(format) | pa.types.is_temporal(times.type)
-        coarse = np.where(
-            written, np.floor(_core.column_times(times, rules, False, format)), coarse
-        )
-        if is_text(times.type):
-            fine = written_fractions(times)
-    elif (np.abs(coarse) > 2**53).any() and not pa.types.is_floating(times.type):
-        # A float drops the last digits of nanoseconds, and an integer's key has them all.
-        exact, _ = IdColumn("", by_value=True).keys(times, rules)
-        near = np.where(np.abs(coarse) < 2**63, coarse, 0).astype(np.int64)
-        fine = np.clip(exact.view(np.int64) - near, -1024, 1024).astype(np.float64)
-    return [coarse, fine]

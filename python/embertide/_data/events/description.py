@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ..._base.face import inner
 from ..._base.messages import listed
+from ..._base.versions import check_version
 from ..formats.leaves import leaves
 from ..formats.split import folded
 from ..reading.dataset import Dataset
@@ -35,8 +36,7 @@ class Shape:
             raise ValueError(
                 "this needs a two_tower or sasrec model, made from the schema of embertide.Events"
             )
-        if (version := inner(schema).settings["events"]["version"]) > VERSION:
-            raise ValueError(f"these events have format version {version}, of a newer release")
+        check_version("this model's log", inner(schema).settings["events"]["version"], VERSION)
         return cls(inner(schema).settings)
 
     @cached_property

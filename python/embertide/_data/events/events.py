@@ -14,6 +14,7 @@ from ..._base.arguments import LARGEST_SEED, PathLike, text, thread_count, whole
 from ..._base.face import Face, inner
 from ..._base.settled import Settled
 from ..._base.sizes import Size, size_in_bytes
+from ..event_columns import time_format
 from ..formats.bad_rows import Skipped
 from ..formats.in_memory import any_array
 from ..formats.leaves import single_values
@@ -28,7 +29,7 @@ from ..schema.sample import ColumnSample, Sample, take_sample
 from ..schema.schema import Schema
 from ..schema.selection import Columns, Selector
 from ..side_table import SideTable
-from .columns import IdColumn, time_format
+from .columns import IdColumn
 from .description import SIDES, Shape, Sides, by_side, describe
 from .log import Log, rows_for
 from .sorting import EventColumns, Room, sorted_log
@@ -97,9 +98,12 @@ class Unsorted:
         return EventColumns(user, item, *self._time())
 
     def _time(self) -> tuple[str | None, str]:
-        for name in self.names[2:]:
-            return name, self.time_format or time_format(name, self._sample.columns[name])
-        return None, ""
+        if len(self.names) < 3:
+            return None, ""
+        times = self._sample.columns[name := self.names[2]]
+        if self.time_format or not np.isinf(times.row_numbers()).any():  # numbers sort as they are
+            return name, self.time_format or ""
+        return name, time_format(name, times, "give --time-format")
 
     @functools.cached_property
     def sides(self) -> Sides:

@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from ... import _core
+from ..event_columns import row_keys
 from ..formats.sorted_runs import Keys
+from ..formats.split import Split
 from ..side_table import SideTable
 from .lists import Lists, Mask, Places
 
@@ -93,11 +95,9 @@ class Log:
 
 def rows_for(side: SideTable, ids: pa.Array) -> tuple[Places, Mask]:
     """By their spelling, since a side table has its own rule for the keys of text."""
-    keys, counts = side.keys_of(ids)
-    every = np.zeros(len(ids), np.uint64)
-    every[counts > 0] = keys
-    places, known = side.find(every)
-    return places, known & (counts > 0)
+    keys, counts = row_keys(ids, Split.text, side.by_value)
+    places, known = side.find(keys)
+    return places, known & (counts == 1)
 
 
 def attributes(sides: Sequence[SideTable], ids: pa.Array) -> dict[str, Any]:

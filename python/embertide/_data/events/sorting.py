@@ -15,6 +15,7 @@ from ..._base.arguments import PathLike, scratch_parent
 from ..._base.messages import printable
 from ..._base.progress import Progress
 from ..._base.scratch import scratch
+from ..event_columns import sortable
 from ..formats.bad_rows import Skipped, good_batches
 from ..formats.leaves import is_list, single_values, unencoded
 from ..formats.sorted_runs import Keys
@@ -22,7 +23,7 @@ from ..formats.split import Split
 from ..schema.sample import is_text
 from ..side_table import SideTable
 from ..workbench import workbench
-from .columns import IdColumn, sortable
+from .columns import IdColumn
 from .lists import Places
 from .log import Log
 

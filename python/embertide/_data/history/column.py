@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ... import _core
 from ..._base.messages import Notes
+from ..event_columns import instants, row_keys
 from ..formats.bad_rows import Skipped, good_batches
 from ..formats.extended import Addition
 from ..formats.sorted_runs import Keys
@@ -17,7 +18,6 @@ from ..formats.split import Split
 from ..schema.description import Description
 from ..schema.sample import ColumnSample
 from .event_log import EVENT, EventLog, Records, sorted_logs
-from .instants import instants
 
 Settings = dict[str, Any]  # a schema's `history`
 
@@ -54,11 +54,9 @@ def _ids(
 ) -> tuple[Keys, NDArray[np.bool_]]:
     """A key for each row, and whether it has one."""
     by_value = settings["by_value"][role == "item"]
-    found, counts = ColumnSample([(array, rules)]).keys(None, by_value)
+    keys, counts = row_keys(array, rules, by_value)
     if counts.max(initial=0) > 1:
         raise ValueError(f"a history needs one id in each row of {settings[role]!r}")
-    keys = np.zeros(len(counts), np.uint64)
-    keys[counts > 0] = found
     return keys, counts > 0
 
 

@@ -1,27 +1,23 @@
 """Users' events in a mapped file, in order of user and time. See docs/formats.md."""
 
 import hashlib
-import struct
-import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from ... import _core
-from ..formats.sorted_runs import Keys, mapping_of, unnamed_file
+from ..attachable import RESIDENT_BYTES, Trailer, written
+from ..formats.sorted_runs import Keys
 from ..workbench import workbench
 
-VERSION = 1
 EVENT = np.dtype([("user", "<u8"), ("time", "<f8"), ("item", "<u8")])
-RESIDENT_BYTES = 8 << 20  # a smaller log is left in memory
 
 Records = NDArray[np.void]
 
-_TRAILER = struct.Struct("<8sQ8s")  # the events' digest, the version, and the mark
-_MARK = b"etevents"
+_TRAILER = Trailer("log of events", "8s", 1, b"etevents")  # with the events' digest
 _BATCH_ROWS = 1 << 16
 _ROWS = pa.schema(
     {"who": pa.uint64(), "instant": pa.float64(), "item": pa.uint64(), "place": pa.int64()}
@@ -37,16 +33,10 @@ class EventLog:
     """`path` is a file to attach to a model, for as long as this object lives, or else None."""
 
     def __init__(self, mapped: NDArray[np.uint8]) -> None:
-        size = len(mapped) - _TRAILER.size
-        if size < 0 or size % EVENT.itemsize or mapped[-len(_MARK) :].tobytes() != _MARK:
+        self.digest: bytes = _TRAILER.value_in(mapped)
+        self._bytes = mapped[: -_TRAILER.size]
+        if len(self._bytes) % EVENT.itemsize:
             raise ValueError("this is not a log of events")
-        self.digest, version, _ = _TRAILER.unpack(mapped[size:].tobytes())
-        if version > VERSION:
-            raise ValueError(
-                f"this model's histories have version {version}, and this release of Embertide "
-                f"reads up to {VERSION}; upgrade it"
-            )
-        self._bytes = mapped[:size]
         self.path: str | None = None
 
     def __len__(self) -> int:
@@ -54,20 +44,15 @@ class EventLog:
 
     @classmethod
     def written(cls, batches: Iterable[pa.RecordBatch]) -> Self:
-        file, digest = unnamed_file(), hashlib.sha256()
-        try:
+        def write(file: IO[bytes]) -> None:
+            digest = hashlib.sha256()
             for batch in batches:
                 records = np.rec.fromarrays([each.to_numpy() for each in batch.columns], EVENT)
                 digest.update(content := records.tobytes())
                 file.write(content)
-            file.write(_TRAILER.pack(digest.digest()[:8], VERSION, _MARK))
-            log = cls(mapping_of(file))
-        except BaseException:
-            file.close()
-            raise
-        log.path = f"/proc/self/fd/{file.fileno()}"
-        weakref.finalize(log, file.close)
-        return log
+            file.write(_TRAILER.packed(digest.digest()[:8]))
+
+        return written(write, cls)
 
     def items_before(
         self, users: Keys, times: NDArray[np.float64], length: int, frugal: bool

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from ..._base.face import inner
 from ...features import Ids
+from ..event_columns import time_format
 from ..formats.source import Source
 from ..formats.split import folded
 from ..schema.choices import Choices, used_columns
@@ -12,7 +13,6 @@ from ..schema.description import Description
 from ..schema.sample import take_sample
 from ..schema.schema import Schema
 from ..schema.statistics import sparse_settings
-from ..schema.times import find_format
 
 DEFAULT_LENGTH = 50
 MOST_LENGTH = 10_000
@@ -88,14 +88,10 @@ class Timeline:
         for each in (user, item):
             if each["is_list"] or "split" in each:
                 raise ValueError(f"a history needs one id in each row of {each['column']!r}")
-        times = sample.columns[self.time]
-        known = [x for x in settings["sparse"] if x.get("column") == self.time and "format" in x]
-        found = None if known else find_format(times, times.row_numbers(), expected=True)
-        if found and found.rival:
-            raise ValueError(
-                f"the times in {self.time!r} fit both {found.format!r} and {found.rival!r}; "
-                "to settle it, declare Hour or Weekday with a format"
-            )
+        of_time = (each for each in settings["sparse"] if each.get("column") == self.time)
+        known = [each["format"] for each in of_time if "format" in each]
+        way = "to settle it, declare Hour or Weekday with a format"
+        form = known[0] if known else time_format(self.time, sample.columns[self.time], way)
         length = self.length or DEFAULT_LENGTH
         history = {
             "column": self.column,
@@ -103,7 +99,7 @@ class Timeline:
             "item": self.item,
             "time": self.time,
             "length": length,
-            "format": known[0]["format"] if known else found.format if found else "",
+            "format": form,
             "by_value": [user["by_value"], item["by_value"]],
         }
         feature: dict[str, Any] = {name: item[name] for name in _OF_ITEM if name in item} | {

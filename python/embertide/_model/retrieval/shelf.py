@@ -1,6 +1,5 @@
 """Items' vectors, and the exact search among them."""
 
-import mmap
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ... import _core
 from ..._data.events.lists import Lists, Places
-from ..._data.formats.sorted_runs import unnamed_file
+from ..._data.formats.sorted_runs import mapping_of, unnamed_file
 from .towers import Vectors
 
 BLOCK_BYTES = 32 << 20
@@ -34,9 +33,8 @@ class Shelf:
             return
         with unnamed_file() as file:
             file.writelines(part.data for part in parts)
-            file.flush()
-            self._mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-        self.vectors = np.frombuffer(self._mapped, np.float32).reshape(-1, dim)
+            self._mapped = mapping_of(file)
+        self.vectors = self._mapped.view(np.float32).reshape(-1, dim)
 
     def only(self, places: Places) -> "Shelf":
         """Of one that has every item."""
@@ -46,8 +44,8 @@ class Shelf:
     def blocks(self, release: bool = True) -> Iterator[tuple[int, Vectors]]:
         for first in range(0, len(self.vectors), self._block_rows):
             yield first, self.vectors[first : first + self._block_rows]
-            if self._mapped and release:
-                self._mapped.madvise(mmap.MADV_DONTNEED)
+            if self._mapped is not None and release:
+                _core.unmap_pages(self._mapped)
 
     def rows_of(self, lists: Lists) -> Lists:
         """From places in the model to rows here, without the items that are not."""

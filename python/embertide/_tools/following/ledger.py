@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._base.messages import note, printable
+from ..._base.versions import check_version
 from ..._data.formats.files import DIGEST_PIECE, File
 
 VERSION = 1
@@ -43,8 +44,7 @@ class Ledger:
     def __init__(self, progress: dict[str, Any]) -> None:
         """`progress` is that of the model which the job goes on from."""
         saved = progress.get("follow", {"version": VERSION, "files": {}})
-        if saved["version"] != VERSION:
-            raise ValueError("the model's list of files is from a newer release; upgrade Embertide")
+        check_version("the model's list of files", saved["version"], VERSION)
         self._records = {path: Taken(**each) for path, each in saved["files"].items()}
         job = progress.get("job", {})
         earlier = job["files"] if job.get("epochs") else []

@@ -45,7 +45,7 @@ class Revision:
     def __init__(self, folder: str, values: Values, data: Data | None, in_place: bool) -> None:
         self._folder, self._saved = folder, read_saved_model(folder)
         self._old, self._seed = self._saved["definition"], self._saved["store"]["seed"]
-        if "events" in self._old["schema"]:
+        if inner(Schema(self._old["schema"])).of_events:
             raise ValueError("a model that recommends trains on as it is, and cannot be revised")
         self._known = flags_of(self._saved)
         self._given = {x: values[x] for x in (*MODEL_OPTIONS, "freeze") if x in values}
