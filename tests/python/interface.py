@@ -11,7 +11,7 @@ import io
 import re
 from pathlib import Path
 
-from embertide import evaluate, explain, predict, profile, train
+import embertide as et
 from embertide._base.options import declared
 from embertide._base.signatures import own_parameters
 from embertide._cli.commands import COMMANDS
@@ -38,7 +38,8 @@ def _arguments(name, function):
 
 def _members(name, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("embertide")]
-    inherited = [base for base in ours[1:] if base.__name__ == "Model"]
+    # A ready-made model's members are listed once, as those of Model.
+    inherited = et.Model.__mro__ if et.Model in ours[1:] else ()
     for member in {each for base in ours if base not in inherited for each in vars(base)}:
         if not member.startswith("_"):
             yield f"{name}.{member}"
@@ -64,9 +65,11 @@ def _python():
 def _keywords():
     for name, kind in {"Model": ModelOptions, "Model.fit": Recipe}.items():
         yield from (f"embertide.{name}(*: {each})" for each in kind.__annotations__)
-    for function in (train, profile, evaluate, explain, predict):
-        names = declared(function).keys() - {each.name for each in own_parameters(function)}
-        yield from (f"embertide.{function.__name__}(*: {each})" for each in names)
+    for name in et.__all__:
+        if inspect.isfunction(function := getattr(et, name)):
+            names = {each.argument for each in declared(function).values()}
+            names -= {each.name for each in own_parameters(function)}
+            yield from (f"embertide.{name}(*: {each})" for each in names)
 
 
 def flags_of(command):
