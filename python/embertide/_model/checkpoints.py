@@ -39,6 +39,11 @@ def checkpoints(folder: PathLike) -> list[str]:
     return [path for path in _numbered(folder) if is_saved(path)]
 
 
+def latest_checkpoint(folder: PathLike) -> str:
+    """Or else the folder itself."""
+    return next(reversed(checkpoints(folder)), os.fspath(folder))
+
+
 def remove_saved(checkpoint: str) -> None:
     """The manifest goes first, so that what a kill leaves of it is never taken for whole."""
     with contextlib.suppress(FileNotFoundError):

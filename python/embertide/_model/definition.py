@@ -3,7 +3,7 @@
 import fnmatch
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, TypeVar, get_args
 
@@ -120,20 +120,24 @@ def build(graph: Graph, kind: str, default: Optimizer, options: ModelOptions) ->
     return model
 
 
+def matching(pattern: str, names: Sequence[str]) -> list[str]:
+    """The pattern is a table's name or a glob."""
+    return [pattern] if pattern in names else [n for n in names if fnmatch.fnmatchcase(n, pattern)]
+
+
+def named_tables(pattern: str, names: Sequence[str]) -> list[str]:
+    if not (found := matching(pattern, names)):
+        raise ValueError(f"the model has no table {pattern!r}; it has {listed(names) or 'none'}")
+    return found
+
+
 def _by_table(given: Mapping[str, TableOptions], names: list[str]) -> dict[str, TableOptions]:
-    """A key is a table's name or a glob. Of those that match a table, the last counts."""
+    """Of the keys that match a table, the last counts."""
     found: dict[str, TableOptions] = {}
     for pattern, options in given.items():
         if not isinstance(options, TableOptions):
             raise TypeError(f"tables maps names to embertide.TableOptions, not to {options!r}")
-        matches = (
-            [pattern] if pattern in names else [n for n in names if fnmatch.fnmatchcase(n, pattern)]
-        )
-        if not matches:
-            raise ValueError(
-                f"the model has no table {pattern!r}; it has {listed(names) or 'none'}"
-            )
-        found |= dict.fromkeys(matches, options)
+        found |= dict.fromkeys(named_tables(pattern, names), options)
     return found
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ..._base.messages import listed
+from ..._base.messages import counted, listed
 from ..._base.options import spelled
 
 Entry = dict[str, Any]
@@ -21,13 +21,13 @@ def changes(saved: Entry, new: Entry, kept_weights: bool) -> list[str]:
         ("added", [x for x in are if x not in was], [x for x in has if x not in had]),
         ("dropped", [x for x in was if x not in are], [x for x in had if x not in has]),
     ]:
-        parts = [f"{_count(len(features), 'feature')} ({listed(features)})"] * bool(features)
+        parts = [f"{counted(len(features), 'feature')} ({listed(features)})"] * bool(features)
         if tables and word == "added":
-            parts.append(f"{_count(len(tables), 'empty table')} ({listed(tables)})")
+            parts.append(f"{counted(len(tables), 'empty table')} ({listed(tables)})")
         elif tables:
-            rows = _count(sum(keys[name] for name in tables), "row")
+            rows = counted(sum(keys[name] for name in tables), "row")
             names = f" ({listed(tables)})" * (word == "dropped")
-            parts.append(f"{_count(len(tables), 'table')}{names} with {rows}")
+            parts.append(f"{counted(len(tables), 'table')}{names} with {rows}")
         parts += ["the network's weights"] * (word == "kept" and kept_weights)
         lines.append(f"{word:8}{'; '.join(parts) or 'nothing'}")
     if not kept_weights:
@@ -45,10 +45,6 @@ def _contents(definition: Entry) -> tuple[dict[str, None], dict[str, Entry]]:
     schema = definition["schema"]
     features = dict.fromkeys(each["name"] for each in schema["dense"] + schema["sparse"])
     return features, {each["name"]: each for each in definition["tables"]}
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _settings(old: Entry, new: Entry) -> Iterator[str]:

@@ -11,7 +11,7 @@ from ..._base.progress import say
 from ..._data.events.events import Events, Unsorted
 from ..._data.formats.bad_rows import Skipped
 from ..._data.formats.options import TextOptions
-from ..._model.checkpoints import checkpoints, is_saved, model_folder
+from ..._model.checkpoints import is_saved, latest_checkpoint, model_folder
 from ..._model.fit.recipe import Recipe
 from ..._model.fit.training import Plan
 from ..._model.model import load, read_saved_model
@@ -64,7 +64,7 @@ def fit_events(values: Values, plan: Plan, out: str) -> dict[str, Any]:
 
 def _start(values: Values, plan: Plan, out: str) -> str | None:
     """The folder of the model to train on. The plan learns whether the run resumes."""
-    latest, earlier = next(reversed(checkpoints(out)), out), values.get("init_from")
+    latest, earlier = latest_checkpoint(out), values.get("init_from")
     # A model that is trained on in place is the earlier pass's, until this one saves.
     in_place = earlier is not None and os.path.realpath(earlier) == os.path.realpath(latest)
     if plan.resume and is_saved(latest) and not in_place:

@@ -1,14 +1,12 @@
 """The optimizers and tables of a model that goes on under other options."""
 
 import dataclasses
-import fnmatch
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..._base.messages import listed
 from ..._base.options import Values
+from ..._model.definition import matching, named_tables
 from ..._tables.optimizers import OPTIMIZERS
 from ..._tables.settings import as_json
 from .named_model import check_decays
@@ -31,18 +29,6 @@ def revised_optimizer(old: Entry, kind: str | None, **given: float | None) -> En
     return {n: v for n, v in old.items() if n not in names and kind == old["type"]} | new
 
 
-def _matching(pattern: str, names: Sequence[str]) -> list[str]:
-    return [pattern] if pattern in names else [n for n in names if fnmatch.fnmatchcase(n, pattern)]
-
-
-def _check_named(patterns: Iterable[str], names: Sequence[str]) -> None:
-    for pattern in patterns:
-        if not _matching(pattern, names):
-            raise ValueError(
-                f"the model has no table {pattern!r}; it has {listed(names) or 'none'}"
-            )
-
-
 class TableRevision:
     """`given` are this run's options, and `known` those that the old definition was made with."""
 
@@ -52,7 +38,8 @@ class TableRevision:
         self._was_frozen = set(old.get("frozen", ()))
         self._networks = old["optimizer"], new["optimizer"]
         self._names = [each["name"] for each in new["tables"]]
-        _check_named(given.get("tables") or {}, [*self._names, *self._old])
+        for pattern in given.get("tables") or {}:
+            named_tables(pattern, [*self._names, *self._old])
         self.frozen = self._frozen()
         # The store numbers its tables in this order.
         order = {name: place for place, name in enumerate(self._old)}
@@ -62,7 +49,7 @@ class TableRevision:
     def _own(self, name: str, values: Values) -> Entry:
         """Of the entries of a job's `tables` that match, the last counts."""
         entries = (values.get("tables") or {}).items()
-        return next((own for x, own in reversed(entries) if name in _matching(x, self._names)), {})
+        return next((own for x, own in reversed(entries) if name in matching(x, self._names)), {})
 
     def pretrained(self) -> dict[str, object]:
         found = {}
@@ -81,12 +68,10 @@ class TableRevision:
         """A new table is zeros, so only its own entry can freeze it."""
         chosen = self._was_frozen
         if "freeze" in self._given:
-            patterns, old = self._given["freeze"], list(self._old)
-            wide = [f"{each}.wide" for each in patterns]
-            _check_named(
-                [x for x, y in zip(patterns, wide, strict=True) if not _matching(y, old)], old
-            )
-            chosen = {name for each in [*patterns, *wide] for name in _matching(each, old)}
+            chosen, old = set(), list(self._old)
+            for pattern in self._given["freeze"]:
+                wide = matching(f"{pattern}.wide", old)
+                chosen.update(wide, matching(pattern, old) if wide else named_tables(pattern, old))
         return [x for x in self._names if self._own(x, self._given).get("frozen", x in chosen)]
 
     def _usual(self, name: str) -> Entry:

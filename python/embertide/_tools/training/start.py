@@ -9,7 +9,7 @@ from ..._base.progress import say
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.schema import Schema
 from ..._data.schema.selection import Perhaps, terms
-from ..._model.checkpoints import checkpoints, is_saved, model_folder
+from ..._model.checkpoints import is_saved, latest_checkpoint, model_folder
 from ..._model.fit.job import Job
 from ..._model.fit.training import Plan, new_job
 from ..._model.model import Model, load, read_saved_model
@@ -88,7 +88,7 @@ class Start:
         return new_model(self._flags, self.schema, self._given, seed=seed, **placement)
 
     def _resumable(self, out: str, init_from: str | None) -> str | None:
-        folder = out if self._follows else next(reversed(checkpoints(out)), out)
+        folder = out if self._follows else latest_checkpoint(out)
         if not is_saved(folder):
             return None
         saved = read_saved_model(folder)
@@ -123,7 +123,7 @@ def with_lost_columns(values: Values) -> Values:
     if values.get("init_from") is None or "ignore" not in values:
         return values
     folder = values["init_from"]
-    if not is_saved(folder) and not (folder := next(reversed(checkpoints(folder)), None)):
+    if not is_saved(folder) and not is_saved(folder := latest_checkpoint(folder)):
         return values
     schema = read_saved_model(os.path.abspath(folder))["definition"]["schema"]
     known = {*schema["columns"], *(each["name"] for each in schema["ignored"])}
