@@ -21,7 +21,9 @@ namespace {
 struct FloatUnit {
 #if defined(__AVX512F__)
   using Vector [[gnu::vector_size(64)]] = float;
-  static constexpr size_t panels = 4, row_panels = 8, sparse_percent = 70;
+  static constexpr size_t panels = 4, row_panels = 8;
+  // Zen 4 does one such multiply-add in a cycle. Others do two, and so wait for the loads.
+  static size_t sparse_percent() { return __builtin_cpu_is("amdfam19h") ? 70 : 38; }
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = _mm512_fmadd_ps(_mm512_set1_ps(a), b, sum);
   }
@@ -30,7 +32,8 @@ struct FloatUnit {
   }
 #elif defined(__FMA__)
   using Vector [[gnu::vector_size(32)]] = float;
-  static constexpr size_t panels = 1, row_panels = 6, sparse_percent = 65;
+  static constexpr size_t panels = 1, row_panels = 6;
+  static size_t sparse_percent() { return __builtin_cpu_is("amd") ? 65 : 55; }
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = _mm256_fmadd_ps(_mm256_set1_ps(a), b, sum);
   }
@@ -40,7 +43,8 @@ struct FloatUnit {
   }
 #elif defined(__aarch64__)
   using Vector = float32x4_t;
-  static constexpr size_t panels = 1, row_panels = 6, sparse_percent = 45;
+  static constexpr size_t panels = 1, row_panels = 6;
+  static size_t sparse_percent() { return 45; }
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = vfmaq_n_f32(sum, b, a);
   }
@@ -49,7 +53,8 @@ struct FloatUnit {
   }
 #else
   using Vector = Quad;
-  static constexpr size_t panels = 1, row_panels = 3, sparse_percent = 65;
+  static constexpr size_t panels = 1, row_panels = 3;
+  static size_t sparse_percent() { return 65; }
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) { sum += a * b; }
   ET_INLINE static uint32_t marks(const float* values) {
     uint32_t bits = 0;

@@ -126,7 +126,7 @@ void dense_or_sparse_product(const PanelProduct& p) {
     const float* values = p.a.row(p.a.rows * i / samples) + (p.a.cols - width) * i / samples;
     marked += static_cast<size_t>(__builtin_popcountll(marks_of<Unit>(values, width)));
   }
-  const bool sparse = 100 * marked < Unit::sparse_percent * samples * width;
+  const bool sparse = 100 * marked < Unit::sparse_percent() * samples * width;
   sparse ? sparse_product<Unit>(p) : panel_product<Unit>(p);
 }
 
