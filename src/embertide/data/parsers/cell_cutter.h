@@ -1,5 +1,9 @@
 #pragma once
 
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -41,7 +45,8 @@ class CellCutter {
 
   // Returns the number of the row's cells, of which it stores as many as fit.
   size_t cut_row(std::span<CellSpan> cells) {
-    for (size_t count = 0, begin = next_;;) {
+    size_t count = 0;
+    for (size_t begin = cut_plain(cells, count);;) {
       const bool quoted = text_[begin] == '"' && quotes_;
       const size_t size = quoted ? unquote(begin) : end_of_cell() - begin;
       if (count < cells.size()) {
@@ -59,21 +64,27 @@ class CellCutter {
   }
 
  private:
+  using Letters = char __attribute__((vector_size(16)));
+
+  static uint64_t top_bits(auto bytes) {
+#if defined(__SSE2__)
+    return static_cast<uint16_t>(_mm_movemask_epi8(__builtin_bit_cast(__m128i, bytes)));
+#else
+    using Words = uint64_t __attribute__((vector_size(16)));
+    const auto packed = [](uint64_t word) { return word * 0x0002040810204081 >> 56; };
+    const Words tops = __builtin_bit_cast(Words, bytes) & 0x8080808080808080;
+    return packed(tops[0]) | packed(tops[1]) << 8;
+#endif
+  }
   static bool is_break(char letter) { return letter == '\n' || letter == '\r'; }
 
   // A bit for each of 64 bytes that is a separator or a line break.
   uint64_t ends_at(size_t first) const {
-    using Letters = char __attribute__((vector_size(16)));
-    using Words = uint64_t __attribute__((vector_size(16)));
-    // Gathers the top bits of a word's bytes.
-    const auto packed = [](uint64_t word) { return word * 0x0002040810204081 >> 56; };
     uint64_t ends = 0;
     for (size_t i = 0; i < 64; i += sizeof(Letters)) {
       Letters letters;
       std::memcpy(&letters, text_ + first + i, sizeof(letters));
-      const auto hits = (letters == separator_) | (letters == '\n') | (letters == '\r');
-      const Words tops = __builtin_bit_cast(Words, hits) & 0x8080808080808080;
-      ends |= (packed(tops[0]) | packed(tops[1]) << 8) << i;
+      ends |= top_bits((letters == separator_) | (letters == '\n') | (letters == '\r')) << i;
     }
     return ends;
   }
@@ -88,6 +99,29 @@ class CellCutter {
     ends_ &= ends_ - 1;
   }
   void jump(size_t place) { ends_ = ends_at(window_ = place); }
+
+  // Takes the row's first cells while they have no quotes and a separator ends them, and returns
+  // where the next begins. Most cells are such, and this loop keeps its state in registers.
+  size_t cut_plain(std::span<CellSpan> cells, size_t& count) {
+    const char* text = text_;
+    const char separator = separator_;
+    size_t begin = next_;
+    size_t window = window_;
+    uint64_t ends = ends_;
+    size_t taken = 0;
+    for (; taken < cells.size() && text[begin] != '"'; ++taken) {
+      while (ends == 0) ends = ends_at(window += 64);
+      const size_t end = window + static_cast<size_t>(std::countr_zero(ends));
+      if (text[end] != separator) break;
+      cells[taken] = {static_cast<uint32_t>(begin), static_cast<uint32_t>(end - begin)};
+      ends &= ends - 1;
+      begin = end + 1;
+    }
+    window_ = window;
+    ends_ = ends;
+    count = taken;
+    return begin;
+  }
 
   // Moves the content of the quoted cell at `begin` there, and returns its size.
   size_t unquote(size_t begin) {

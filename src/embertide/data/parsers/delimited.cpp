@@ -43,15 +43,16 @@ class Recycler {
 
 struct CutText {
   Buffer<char> text;
-  Buffer<CellSpan> cells;  // of the good rows, row by row
+  Buffer<CellSpan> cells;  // of a tile's good rows, row by row
 
   std::string_view operator[](CellSpan cell) const { return {&text[cell.begin], cell.size}; }
 };
 
-struct CellColumns {
-  Buffer<int32_t> starts;  // rows + 1 for each column
+struct CellColumn {
+  Buffer<int32_t> starts;  // one more than its rows
   Buffer<char> bytes;
 };
+using CellColumns = std::vector<CellColumn>;
 
 bool is_blank(std::string_view cell) {
   return std::ranges::all_of(cell, [](char letter) { return letter == ' ' || letter == '\t'; });
@@ -106,20 +107,20 @@ class HeaderNames {
   std::bitset<256> initials_;
 };
 
-// Returns the number of good rows.
-size_t cut_rows(std::string_view text, const DelimitedFormat& format, const HeaderNames& header,
-                CutText& cut, DelimitedRows& out) {
+// Cuts until a tile is full or the text ends. Returns the number of good rows.
+size_t cut_tile(std::string_view text, const DelimitedFormat& format, const HeaderNames& header,
+                size_t rows_before, CellCutter& cutter, CutText& cut, DelimitedRows& out) {
   const size_t width = format.names.size();
   const std::string filler = {' ', '\t', '"', format.separator};
   size_t rows = 0;
-  for (CellCutter cutter(text, format.separator, format.quotes, cut.text); cutter.find_row();) {
+  while (rows < tile_rows && !out.ended_at_other_header && cutter.find_row()) {
     cut.cells.resize((rows + 1) * width);
     const std::span row(&cut.cells[rows * width], width);
     const size_t begin = cutter.place();
     if (const size_t cells = cutter.cut_row(row); cells != width) {
       const std::string_view line = text.substr(begin, cutter.place() - begin);
       if (line.find_first_not_of(filler) == std::string_view::npos) continue;
-      out.ragged.push_back({rows + out.ragged.size(), cells, std::string(line)});
+      out.ragged.push_back({rows_before + rows + out.ragged.size(), cells, std::string(line)});
       continue;
     }
     const auto first = std::ranges::find_if(row, [&](CellSpan c) { return !is_blank(cut[c]); });
@@ -130,43 +131,33 @@ size_t cut_rows(std::string_view text, const DelimitedFormat& format, const Head
     }
     const HeaderNames::Match match = header.match(cut[*first], row, cut);
     out.ended_at_other_header = match == HeaderNames::Match::reordered;
-    if (out.ended_at_other_header) break;
     out.had_header |= match == HeaderNames::Match::same;
     rows += match == HeaderNames::Match::none ? 1 : 0;
   }
   return rows;
 }
 
-// Gives each wanted column its part of `out`, and returns where the bytes of each begin.
-std::vector<char*> lay_out(const CutText& cut, size_t rows, const DelimitedFormat& format,
-                           CellColumns& out) {
-  const size_t width = format.names.size();
-  std::vector<uint32_t> sizes(width, short_cell);
-  for (size_t row = 0; row < rows; ++row) {
-    for (size_t i = 0; i < width; ++i) sizes[i] += cut.cells[row * width + i].size;
-  }
-  out.starts.resize((rows + 1) * format.wanted.size());
-  out.bytes.reserve(cut.text.size() + short_cell * width);
-  std::vector<char*> firsts;
-  char* next = out.bytes.data();
-  for (const size_t column : format.wanted) {
-    out.starts[firsts.size() * (rows + 1)] = 0;
-    firsts.push_back(std::exchange(next, next + sizes[column]));
-  }
-  return firsts;
-}
-
-// Appends `count` cells that lie `stride` apart to a column, whose size so far is `starts[0]`.
+// Appends `count` cells that lie `stride` apart. It makes room for `tiles` like these.
 // Within its caller, it would have too few registers.
 [[gnu::noinline]] void append_cells(const char* text, const CellSpan* cells, size_t stride,
-                                    size_t count, int32_t* starts, char* bytes) {
-  int32_t end = starts[0];
+                                    size_t count, size_t tiles, CellColumn& column) {
+  int32_t end = column.starts.back();
+  size_t size = 0;
+  for (size_t row = 0; row < count; ++row) size += cells[row * stride].size;
+  column.starts.reserve(column.starts.size() + count * tiles);
+  column.bytes.reserve(column.bytes.size() + size * tiles + short_cell);
+  column.bytes.extend(size);
+  char* bytes = column.bytes.data();
+  int32_t* ends = column.starts.extend(count);
   for (size_t row = 0; row < count; ++row) {
     const CellSpan cell = cells[row * stride];
     std::memcpy(bytes + end, text + cell.begin, short_cell);
     if (cell.size > short_cell) std::memcpy(bytes + end, text + cell.begin, cell.size);
-    starts[row + 1] = end += static_cast<int32_t>(cell.size);
+    ends[row] = end += static_cast<int32_t>(cell.size);
+    // So many columns are more streams than the processor follows by itself.
+    __builtin_prefetch(bytes + end + size, 1, 2);
   }
+  for (size_t row = 0; row < count; row += 16) __builtin_prefetch(ends + count + row, 1, 2);
 }
 
 }  // namespace
@@ -194,23 +185,30 @@ void DelimitedParser::parse(std::string_view text, DelimitedRows& out) const {
   const DelimitedFormat& format = shared_->format;
   const std::shared_ptr<CutText> cut = shared_->cuts.lend();
   const std::shared_ptr<CellColumns> columns = shared_->columns.lend();
-  const size_t rows = cut_rows(text, format, shared_->header, *cut, out);
-  const std::vector<char*> bytes = lay_out(*cut, rows, format, *columns);
-  const size_t width = format.names.size();
-  for (size_t row = 0; row < rows; row += tile_rows) {
-    for (size_t i = 0; i < bytes.size(); ++i) {
-      append_cells(cut->text.data(), &cut->cells[row * width + format.wanted[i]], width,
-                   std::min(tile_rows, rows - row), &columns->starts[i * (rows + 1) + row],
-                   bytes[i]);
+  columns->resize(format.wanted.size());
+  for (CellColumn& column : *columns) {
+    column.starts.assign(1, 0);
+    column.bytes.clear();
+    column.bytes.reserve(short_cell);
+  }
+  CellCutter cutter(text, format.separator, format.quotes, cut->text);
+  size_t rows = 0;
+  while (const size_t count = cut_tile(text, format, shared_->header, rows, cutter, *cut, out)) {
+    const size_t tiles = rows == 0 ? (text.size() + text.size() / 8) / cutter.place() + 1 : 1;
+    for (size_t i = 0; i < columns->size(); ++i) {
+      append_cells(cut->text.data(), &cut->cells[format.wanted[i]], format.names.size(), count,
+                   tiles, (*columns)[i]);
     }
+    rows += count;
   }
 
   out.batch.reset();
   const ArrowExport batch = {out.batch.schema, out.batch.array};
-  batch.make("+s", "", rows, bytes.size(), {nullptr}, nullptr);
-  for (size_t i = 0; i < bytes.size(); ++i) {
+  batch.make("+s", "", rows, columns->size(), {nullptr}, nullptr);
+  for (size_t i = 0; const CellColumn& column : *columns) {
     batch.child(i).make("z", format.names[format.wanted[i]], rows, 0,
-                        {nullptr, &columns->starts[i * (rows + 1)], bytes[i]}, columns);
+                        {nullptr, column.starts.data(), column.bytes.data()}, columns);
+    ++i;
   }
 }
 
