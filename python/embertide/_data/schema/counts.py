@@ -7,7 +7,7 @@ So whole numbers are ids unless they behave like counts, and are both if they be
 import numpy as np
 from numpy.typing import NDArray
 
-from .tally import distinct_values, tally
+from .tally import Places, Tally, distinct_values, tally
 
 Floats = NDArray[np.float64]
 
@@ -22,40 +22,42 @@ def skewness(values: Floats) -> float:
     return float((scores * scores * scores).mean())
 
 
-def are_counts(values: Floats, labels: Floats | None) -> bool:
-    distinct, _, counts = tally(values)
+def are_counts(tallied: Tally, labels: Floats | None) -> bool:
+    distinct, places, counts = tallied
     if len(distinct) < 3 or np.abs(distinct).max() >= 2**31:
         return False
     if len(distinct) < 10 and distinct[2] - distinct[0] > 2:
         return False  # a few values with gaps are codes
     if labels is not None:
-        values, labels = values[np.isfinite(labels)], labels[np.isfinite(labels)]
+        if not (known := np.isfinite(labels)).all():
+            places, labels = places[known], labels[known]
         if len(labels) == 0 or labels.var() == 0:
             labels = None
-    if labels is not None and _label_jumps(values, labels):
+    if labels is not None and _label_jumps(places, labels):
         return False
     if _fall_off(counts):
         return True
     # Amounts, such as prices in cents, seldom repeat. They have a long tail, or move the label.
     scattered = len(distinct) >= max(MANY_VALUES, counts.sum() / 10)
-    return scattered and (skewness(distinct) > 1 or (labels is not None and _trend(values, labels)))
+    return scattered and (skewness(distinct) > 1 or (labels is not None and _trend(places, labels)))
 
 
-def may_be_codes(values: Floats) -> bool:
+def may_be_codes(tallied: Tally) -> bool:
     """Whether counts could as well be ids, numbered by first appearance or by frequency.
 
     Those get rarer as they grow too. But a count's values thin out until a few lie far apart,
     while codes run up to the last one and stop.
     """
-    distinct, _, counts = tally(values - values.min())
-    if values.min() < -1 or counts[counts >= 3].sum() < len(values) / 10:
+    rows, counts, least = len(tallied.inverse), tallied.counts, tallied.distinct[0]
+    distinct = tallied.distinct - least
+    if least < -1 or counts[counts >= 3].sum() < rows / 10:
         return False
     span = distinct[-1] + 1
     if len(distinct) >= span * (0.6 if span < 64 else 0.9) or (distinct > 0.8 * span).sum() >= 25:
         return True
     # A sample of much more data has few of the rare codes, but has them all along the range.
-    long_tail = span > 1.3 * np.log(len(values)) * np.average(distinct, weights=counts)
-    common_first = distinct[counts.argmax()] < 100 and counts.max() > len(values) / 500
+    long_tail = span > 1.3 * np.log(rows) * np.average(distinct, weights=counts)
+    common_first = distinct[counts.argmax()] < 100 and counts.max() > rows / 500
     return bool(long_tail and common_first and (distinct > span / 2).sum() >= 5)
 
 
@@ -78,24 +80,24 @@ def _fall_off(counts: NDArray[np.int64]) -> bool:
     return bool(correlation < -max(0.2, min(0.9, 2 / np.sqrt(len(counts)))))
 
 
-def _trend(values: Floats, labels: Floats) -> bool:
-    if values.var() == 0:
+def _trend(places: Places, labels: Floats) -> bool:
+    if np.ptp(places) == 0:
         return False
-    correlation = abs(np.corrcoef(ranks(values), labels)[0, 1])
-    return bool(correlation > max(0.1, 8 / np.sqrt(len(values))))
+    correlation = abs(np.corrcoef(ranks(places), labels)[0, 1])
+    return bool(correlation > max(0.1, 8 / np.sqrt(len(places))))
 
 
-def _label_jumps(values: Floats, labels: Floats) -> bool:
+def _label_jumps(places: Places, labels: Floats) -> bool:
     """Whether the label's rate jumps about between neighbouring values.
 
     Ids that were numbered by frequency fall off like counts, but their effects are not smooth.
     """
-    _, inverse, counts = tally(values)
+    counts = np.bincount(places)
     common = counts >= 20
     if common.sum() < 8:
         return False
     sizes = counts[common]
-    rates = np.bincount(inverse, labels)[common] / sizes
+    rates = np.bincount(places, labels)[common] / sizes
     bends = rates[1:-1] - (rates[:-2] + rates[2:]) / 2
     noise = labels.var() * (1 / sizes[1:-1] + (1 / sizes[:-2] + 1 / sizes[2:]) / 4)
     # Under a smooth curve a squared bend exceeds 4 times its noise once in 22.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .counts import Floats, ranks
 from .sample import ColumnSample
-from .tally import groups_of, tally
+from .tally import groups_of
 
 LEAST_ROWS = 20  # of each class
 MOST_ROWS = 2000  # of each class, for judging how well a column tells them apart
@@ -51,9 +51,10 @@ class Target:
         yield "filled", filled
         yield "empty", ~filled
         if cells is not None:
-            distinct, _, counts = tally(cells[self._known[::8]])
-            if counts.max() > counts.sum() / 3:
-                yield "other than its usual value", filled & (cells != distinct[counts.argmax()])
+            groups, firsts = groups_of(some := cells[self._known[::8]])
+            if (counts := np.bincount(groups)).max() > len(some) / 3:
+                usual = some[firsts[counts.argmax()]]
+                yield "other than its usual value", filled & (cells != usual)
 
     def _only_label(self, marked: NDArray[np.bool_]) -> int | None:
         """The label of nearly all marked rows, if they are too many for that to be chance."""

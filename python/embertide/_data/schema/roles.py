@@ -12,7 +12,7 @@ from .choices import Feature
 from .counts import Floats, are_counts, are_row_numbers, may_be_codes
 from .sample import ColumnSample, Sample, is_text
 from .selection import TYPED_NAME
-from .tally import distinct_values
+from .tally import distinct_values, tally
 from .text_lists import (
     Cut,
     find_cut,
@@ -108,7 +108,7 @@ def infer_role(name: str, sample: Sample, labels: Floats | None, unnamed: bool) 
     if typed:
         role = Role("typed in the header", [Ids(name) if typed[1] == "token" else Number(name)])
     else:
-        role = _single_role(name, column, values, None if labels is None else labels[lengths > 0])
+        role = _single_role(name, column, labels)
     unique = isinstance(role.features[0], Ids) and _is_unique(column, sample)
     if times and not typed and not _ID_NAME.search(name) and not _numbers_rows(values):
         if isinstance(role.features[0], Number) or _seldom_repeats(values):
@@ -183,7 +183,8 @@ def _time_role(name: str, times: Times) -> Role:
     return Role(reason, features)
 
 
-def _single_role(name: str, column: ColumnSample, numbers: Floats, labels: Floats | None) -> Role:
+def _single_role(name: str, column: ColumnSample, labels: Floats | None) -> Role:
+    numbers, lengths = column.numbers()
     finite = np.isfinite(numbers)
     values, others = numbers[finite], int(np.isinf(numbers).sum())
     # A few bad cells among fractions are mistakes, which reading will report with their rows.
@@ -202,11 +203,12 @@ def _single_role(name: str, column: ColumnSample, numbers: Floats, labels: Float
         return Role("named as ids", ids)
     if re.search(r"^0\d", "\n".join(column.head), re.MULTILINE):
         return Role("codes with leading zeros", ids)
-    if not are_counts(values, None if labels is None else labels[finite]):
+    tallied = tally(values)
+    if not are_counts(tallied, None if labels is None else labels[lengths > 0][finite]):
         return Role("whole numbers that do not behave like counts", ids)
-    if finite.all() and _numbers_rows(values):
+    if len(tallied.distinct) == len(numbers) and _numbers_rows(values):
         return Role("row numbers", ids)
-    if may_be_codes(values) or _CODE_NAME.search(name):
+    if may_be_codes(tallied) or _CODE_NAME.search(name):
         return Role(
             "counts, or ids numbered in order", [Number(name), Ids(name, name=f"{name}.id")]
         )

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ... import _core
 from ..formats.leaves import is_list, single_values
 from ..formats.split import Split
-from .tally import groups_of
+from .tally import count_distinct
 
 MAX_FILES = 32
 MAX_ROWS = 100_000
@@ -30,6 +30,11 @@ Lengths = NDArray[np.int32]
 
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def _counted_keys(*arguments: Any) -> tuple[NDArray[np.uint64], Lengths, int]:
+    keys, lengths = _core.column_keys(*arguments)
+    return keys, lengths, count_distinct(keys)
 
 
 @dataclass
@@ -54,7 +59,7 @@ class ColumnSample:
             return
         self._start(pool, _core.column_numbers)
         if not self.shows(".,"):
-            self._start(pool, _core.column_keys, False)
+            self._start(pool, _counted_keys, False)
 
     def _start(self, pool: Executor, decode: Callable[..., Any], *more: bool) -> None:
         how = "", self.printed, *more
@@ -75,15 +80,12 @@ class ColumnSample:
         self, split: str | None = None, by_value: bool = False
     ) -> tuple[NDArray[np.uint64], Lengths]:
         """Bad ids are left out. Reading reports them, with their file and row."""
-        keys, lengths = self._once(_core.column_keys, split, by_value)
+        keys, lengths, _ = self._once(_counted_keys, split, by_value)
         return keys, lengths
 
     def count_keys(self, split: str | None = None, by_value: bool = False) -> int:
         """The distinct ones."""
-        how = "count", split or "", self.printed, by_value
-        if how not in self._decoded:
-            self._decoded[how] = len(groups_of(self.keys(split, by_value)[0])[1])
-        return int(self._decoded[how])
+        return int(self._once(_counted_keys, split, by_value)[2])
 
     def times(self, counts: bool = False, format: str = "") -> NDArray[np.float64]:
         """Seconds, or NaN. With `counts`, numbers are times too."""

@@ -10,7 +10,7 @@ from ..formats.split import folded, natural_order
 from .choices import Feature, kind_of
 from .counts import Floats, skewness
 from .sample import ColumnSample, Sample, is_text
-from .tally import distinct_values
+from .tally import count_distinct, distinct_values
 
 _SUFFIXES = {"buckets": ".bucket", "hour": ".hour", "weekday": ".weekday"}
 
@@ -41,11 +41,12 @@ def in_32_bits(values: Floats) -> Floats:
 def dense_settings(feature: Number, sample: Sample) -> dict[str, Any]:
     column = sample.columns[feature.column]
     values, lengths = column.numbers(feature.split)
-    width = feature.width or int(np.bincount(lengths[lengths > 0], minlength=2)[1:].argmax()) + 1
+    width = feature.width or int(np.bincount(lengths, minlength=2)[1:].argmax()) + 1
+    whole = lengths == width
+    if np.count_nonzero(whole) < np.count_nonzero(lengths):
+        values = values[np.repeat(whole, lengths)]
     matrix = np.full((len(lengths), width), np.nan)
-    matrix[lengths == width] = in_32_bits(values[np.repeat(lengths == width, lengths)]).reshape(
-        -1, width
-    )
+    matrix[np.flatnonzero(whole)] = in_32_bits(values).reshape(-1, width)
     least, most = (None if end is None or np.isinf(end) else float(end) for end in feature.clip)
 
     missing = [
@@ -164,8 +165,8 @@ def _are_values(column: ColumnSample, split: str | None) -> bool:
     spellings = column.keys(split)[0]
     if len(spellings) == len(values):
         spellings = spellings[~np.isnan(values)]
-    truths = set(distinct_values(known)) <= {0, 1} and any(map(str.isalpha, column.head[:200]))
-    if truths or len(distinct_values(spellings)) == column.count_keys(split, True):
+    truths = known.min() >= 0 and known.max() <= 1 and any(map(str.isalpha, column.head[:200]))
+    if truths or count_distinct(spellings) == column.count_keys(split, True):
         return True
     # R and NumPy write one id as 100000 in one place and as 1e+05 in another.
     return any("e+" in cell.lower() for cell in column.head)

@@ -31,6 +31,11 @@ def tally(values: NDArray[Any]) -> Tally:
     return Tally(distinct, inverse, np.bincount(inverse))
 
 
+def count_distinct(values: NDArray[Any]) -> int:
+    """Of those with other bits."""
+    return len(groups_of(values)[1])
+
+
 def distinct_values(values: NDArray[Any]) -> NDArray[Any]:
     # Asked for counts too, NumPy sorts, which is several times as fast as its hash table.
     return np.unique(values[groups_of(values)[1]], return_counts=True)[0]
