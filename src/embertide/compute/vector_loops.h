@@ -30,22 +30,27 @@ ET_INLINE void fill_matrix(Matrix out, const Value& value, size_t begin = 0) {
   }
 }
 
-// The sum of term(i), in 16 interleaved lanes at every level, whatever its vector width.
-template <typename Term>
-ET_INLINE float lane_sum(size_t count, const Term& term) {
-  constexpr size_t lanes = 16;
-  float sums[lanes] = {};
-  size_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    ET_SIMD
-    for (size_t lane = 0; lane < lanes; ++lane) sums[lane] += term(i + lane);
-  }
-  float total = 0;
-  for (; i < count; ++i) total += term(i);
-  for (size_t lane = 0; lane < lanes / 4; ++lane) {
+inline constexpr size_t sum_lanes = 16;
+
+ET_INLINE float add_lanes(float total, const float* sums) {
+  for (size_t lane = 0; lane < sum_lanes / 4; ++lane) {
     total += (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]);
   }
   return total;
+}
+
+// The sum of term(i), in 16 interleaved lanes at every level, whatever its vector width.
+template <typename Term>
+ET_INLINE float lane_sum(size_t count, const Term& term) {
+  float sums[sum_lanes] = {};
+  size_t i = 0;
+  for (; i + sum_lanes <= count; i += sum_lanes) {
+    ET_SIMD
+    for (size_t lane = 0; lane < sum_lanes; ++lane) sums[lane] += term(i + lane);
+  }
+  float total = 0;
+  for (; i < count; ++i) total += term(i);
+  return add_lanes(total, &sums[0]);
 }
 
 // The largest term(i), of at least one.

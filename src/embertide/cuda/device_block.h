@@ -3,6 +3,7 @@
 #include "embertide/base/function_ref.h"
 #include "embertide/base/memory.h"
 #include "embertide/compute/device_memory.h"
+#include "embertide/compute/vector_loops.h"
 #include "embertide/cuda/launch.h"
 #include "embertide/nn/block.h"
 
@@ -20,8 +21,7 @@ struct DeviceRoom {
   DeviceMemory pairs;
 };
 
-// The loops that CpuBlock describes, as launches. The block is always the whole batch. Sums run in
-// an order that the shapes settle, so they repeat exactly.
+// The loops that CpuBlock describes, as launches. The block is always the whole batch.
 class DeviceBlock : public BlockView {
  public:
   DeviceBlock(const Frame& frame, DeviceRoom& room) : BlockView(frame), room_(&room) {}
@@ -63,46 +63,52 @@ class DeviceBlock : public BlockView {
                             [&](size_t i) { return value(r, i, c); });
         });
   }
-  // These two are trees. Partial sums interleave, so that neighbouring threads read neighbouring
-  // values.
+  // These two add in the CPU's order, so the same terms give the same bits.
   template <typename Value>
   void sum_rows(Matrix out, size_t cols, const Value& value) const {
-    const size_t count = std::max<size_t>(ceil_div(cols, tree_terms), 32);
-    const Matrix parts = partial(out.rows, count, out.rows * tree_room(count));
+    const Matrix lanes = partial(out.rows, sum_lanes);
+    const size_t whole = cols / sum_lanes * sum_lanes;
     fill(
-        parts, ET_KERNEL(size_t r, size_t part) {
-          return serial_sum(part, cols, count, [&](size_t c) { return value(r, c); });
+        lanes, ET_KERNEL(size_t r, size_t lane) {
+          return serial_sum(lane, whole, sum_lanes, [&](size_t c) { return value(r, c); });
         });
-    add_up(out, parts.data, count, count, 1);
+    each(
+        out.rows, 1, ET_KERNEL(size_t r, size_t) {
+          const float rest = serial_sum(whole, cols, 1, [&](size_t c) { return value(r, c); });
+          *out.row(r) = add_lanes(rest, lanes.row(r));
+        });
   }
   template <typename Value>
   void sum_columns(float* out, size_t cols, const Value& value) const {
-    const size_t all = rows();
-    const size_t count = ceil_div(all, tree_terms);
-    const Matrix parts = partial(count, cols, cols * tree_room(count));
-    fill(
-        parts, ET_KERNEL(size_t part, size_t c) {
-          return serial_sum(part, all, count, [&](size_t r) { return value(r, c); });
-        });
-    add_up({out, cols, 1, 1}, parts.data, count, 1, cols);
+    const size_t lane = frame().lane_samples;
+    if (lane == 0 || !is_ragged()) {
+      const size_t run = lane > 0 ? lane : rows_in_a_run(frame());
+      return sum_runs(out, partial(ceil_div(rows(), run), cols), rows(), run, value);
+    }
+    const Samples all = {offsets().data(), nullptr, offsets().size() - 1};
+    const Matrix room = partial(all.count + ceil_div(all.count, lane), cols);
+    const Matrix own = room.row_range(0, all.count);
+    sum_terms({own}, all, ET_KERNEL(size_t, size_t r, size_t c) { return value(r, c); });
+    sum_runs(
+        out, room.row_range(all.count, room.rows), all.count, lane,
+        ET_KERNEL(size_t sample, size_t c) { return own.row(sample)[c]; });
   }
   template <typename... Values>
   void sum_columns(float* out, size_t cols, const Values&... values) const {
     ((sum_columns(out, cols, values), out += cols), ...);
   }
-  // Public only for nvcc. Each value of the column `out` has `count` parts, which are `apart`, and
-  // start `down` from the last value's. The further levels go after them.
-  void add_up(Matrix out, float* parts, size_t count, size_t down, size_t apart) const {
-    const size_t groups = std::max<size_t>(ceil_div(count, tree_terms), 1);
-    float* next = groups > 1 ? parts + out.rows * count : out.data;
-    const size_t stride = groups > 1 ? 1 : out.stride;
-    const size_t sums = out.rows;
-    each(
-        groups, sums, ET_KERNEL(size_t group, size_t i) {
-          next[group * sums + i * stride] = serial_sum(
-              group, count, groups, [&](size_t k) { return parts[i * down + k * apart]; });
+  // Public only for nvcc. Each row of `parts` takes a `run` of the terms, and `out` those rows.
+  template <typename Value>
+  void sum_runs(float* out, Matrix parts, size_t terms, size_t run, const Value& value) const {
+    fill(
+        parts, ET_KERNEL(size_t part, size_t c) {
+          const size_t end = (part + 1) * run < terms ? (part + 1) * run : terms;
+          return serial_sum(part * run, end, 1, [&](size_t r) { return value(r, c); });
         });
-    if (groups > 1) add_up(out, next, groups, 1, sums);
+    fill(
+        packed_matrix(out, 1, parts.cols), ET_KERNEL(size_t, size_t c) {
+          return serial_sum(0, parts.rows, 1, [&](size_t part) { return parts.row(part)[c]; });
+        });
   }
 
   void multiply_rows(const RowFactors& a, const RowFactors& b, const Target& target) const {
@@ -149,8 +155,8 @@ class DeviceBlock : public BlockView {
   }
 
  private:
-  Matrix partial(size_t rows, size_t cols, size_t further) const {
-    return packed_matrix(room_->partial.floats(rows * cols + further), rows, cols);
+  Matrix partial(size_t rows, size_t cols) const {
+    return packed_matrix(room_->partial.floats(rows * cols), rows, cols);
   }
 
   DeviceRoom* room_;

@@ -2,10 +2,12 @@
 
 // What a layer sees of a batch. CpuBlock and DeviceBlock add the loops that it runs there.
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "embertide/base/memory.h"
 #include "embertide/compute/matrix.h"
 
 namespace embertide {
@@ -38,6 +40,8 @@ struct Frame {
   std::vector<Matrix> parameter_gradients;
   Matrix saved;
   const uint32_t* table = nullptr;
+  // On a device, which sums as the CPU's lanes do. It is 0 for a layer that needs the whole batch.
+  size_t lane_samples = 0;
 };
 
 struct Range {
@@ -46,6 +50,12 @@ struct Range {
 
   size_t size() const { return end - begin; }
 };
+
+// For a layer that needs the whole batch: the rows that are summed together, before those sums are.
+inline size_t rows_in_a_run(const Frame& frame) {
+  const size_t width = std::max(frame.output.cols, frame.inputs[0].cols);
+  return std::max(std::min<size_t>(ceil_div(16384, width), 256), ceil_div(frame.output.rows, 128));
+}
 
 // A block's samples, and the rows that each has in its ragged tensors.
 struct Samples {
@@ -135,6 +145,8 @@ class BlockView {
   }
 
  protected:
+  const Frame& frame() const { return *frame_; }
+  bool is_ragged() const { return frame_->ragged.front() && frame_->ragged.back(); }
   std::span<const uint32_t> offsets() const {
     return frame_->offsets.subspan(samples_.begin, samples_.end - samples_.begin + 1);
   }

@@ -6,8 +6,7 @@ namespace embertide {
 
 void RowCutter::bind(const Frame& frame) {
   rows_ = frame.output.rows;
-  const size_t width = std::max(frame.output.cols, frame.inputs[0].cols);
-  block_rows_ = std::max(ceil_div(16384, width), ceil_div(rows_, 128));
+  block_rows_ = rows_in_a_run(frame);
 }
 
 void RowCutter::each_block(size_t rows, FunctionRef<void(Range)> task) const {
@@ -27,6 +26,17 @@ const float* RowCutter::sum_blocks(size_t width, FunctionRef<void(Range, float*)
   std::fill_n(sums.data, width, 0.0F);
   kernels().dense.copy(sums.row_range(1, sums.rows), {sums.data, blocks, width, 0}, true);
   return sums.data;
+}
+
+void CpuBlock::sum_by_sample(float* out, size_t width,
+                             FunctionRef<void(Range, float*)> task) const {
+  thread_local Buffer<float> own;
+  const std::span<const uint32_t> starts = offsets();
+  for (size_t sample = 0; sample + 1 < starts.size(); ++sample) {
+    own.assign(width, 0);
+    task({starts[sample] - starts[0], starts[sample + 1] - starts[0]}, own.data());
+    kernels().dense.copy(packed_matrix(own.data(), 1, width), packed_matrix(out, 1, width), true);
+  }
 }
 
 void CpuBlock::copy(ConstMatrix from, const Target& target) const {

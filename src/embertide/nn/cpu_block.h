@@ -95,9 +95,12 @@ class CpuBlock : public BlockView {
       Matrix same = {sums, rows.end, cols, 0};
       ((fill_rows(same, rows, added_to(same, values)), same.data += cols), ...);
     };
-    if (cutter_ == nullptr) return task({0, rows()}, out);
     const size_t width = sizeof...(Values) * cols;
-    std::copy_n(cutter_->sum_blocks(width, task), width, out);
+    if (cutter_ != nullptr) {
+      std::copy_n(cutter_->sum_blocks(width, task), width, out);
+    } else {
+      is_ragged() ? sum_by_sample(out, width, task) : task({0, rows()}, out);
+    }
   }
   // out[r][c] is the sum of value(r, i, c), in order, for i from terms.begin(r) to terms.end(r).
   template <typename Terms, typename Value>
@@ -137,6 +140,8 @@ class CpuBlock : public BlockView {
   }
 
  private:
+  // Each sample's rows are summed first, so that a device can share a lane between its threads.
+  void sum_by_sample(float* out, size_t width, FunctionRef<void(Range, float* sums)> task) const;
   template <typename Value>
   static auto added_to(Matrix out, const Value& value) {
     return [=](size_t r, size_t c) { return out.row(r)[c] + value(r, c); };

@@ -4,9 +4,10 @@ namespace embertide {
 namespace {
 
 // Gives `pass` the frame in as many rows at a time as the layer asks for. Where ragged tensors meet
-// others, those are samples.
+// others, or add to a parameter's gradient, those are samples.
 void in_pieces(const CpuLayer& layer, const Frame& frame, FunctionRef<void(const CpuBlock&)> pass) {
-  const bool by_sample = std::ranges::count(frame.ragged, !frame.ragged[0]) > 0;
+  const bool by_sample = std::ranges::count(frame.ragged, !frame.ragged[0]) > 0 ||
+                         (frame.ragged[0] && !frame.parameters.empty());
   const size_t rows = by_sample ? frame.offsets.size() - 1 : frame.output.rows;
   const auto ragged_row = [&](size_t row) {
     return by_sample ? frame.offsets[row] - frame.offsets[0] : row;
@@ -39,14 +40,9 @@ CpuPlan::CpuPlan(const Graph& graph, Mode mode, Whole whole, ThreadPool& threads
       sums_(layout_),
       cutter_(threads) {}
 
-Lanes::Sizes CpuPlan::sizes(size_t samples, size_t most_rows) const {
-  return {samples, most_rows, layout_.row_values(true) + layout_.row_values(false),
-          sums_.lane_values()};
-}
-
 size_t CpuPlan::bytes(size_t rows) const {
   Lanes lanes;
-  lanes.cut(sizes(rows, rows));
+  lanes.cut(sums_.sizes(rows, rows));
   const size_t in_blocks = std::min(threads_.threads(), lanes.size()) * lanes.samples_of(0).size();
   return sizeof(float) *
          (rows * (layout_.row_values(true) + sums_.kept_row_values()) +
@@ -58,7 +54,7 @@ void CpuPlan::bind(const Extents& extents) {
     arrays_[array].clear();
     return arrays_[array].extend(values);
   });
-  lanes_.cut(sizes(extents.rows, batch_.most_rows()));
+  lanes_.cut(sums_.sizes(extents.rows, batch_.most_rows()));
   sums_.bind(lanes_);
 }
 

@@ -31,7 +31,6 @@ class CpuPlan final : public Plan {
   };
   using Turn = GradientSums::Turn;
 
-  Lanes::Sizes sizes(size_t samples, size_t most_rows) const;
   void each_block(FunctionRef<void(Tensors&, const Turn&)> task);
   void forward_block(const Pass& pass, Layout::Segment segment, Tensors& block) const;
   void backward_block(const Pass& pass, Layout::Segment segment, Tensors& block, const Turn& turn);

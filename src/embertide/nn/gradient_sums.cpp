@@ -17,7 +17,9 @@ bool is_large(const ParameterSpec& weight) {
 }  // namespace
 
 GradientSums::GradientSums(const Layout& layout)
-    : graph_(layout.graph()), sums_(graph_.parameters().size()) {
+    : graph_(layout.graph()),
+      sums_(graph_.parameters().size()),
+      row_values_(layout.row_values(true) + layout.row_values(false)) {
   if (layout.mode() != Mode::training) return;
   std::vector<size_t> small;
   for (const Node& node : graph_.nodes()) {

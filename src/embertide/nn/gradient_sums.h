@@ -21,6 +21,9 @@ class GradientSums {
   size_t lane_values() const { return lane_values_; }
   // What a block keeps for each of its rows.
   size_t kept_row_values() const { return kept_row_values_; }
+  Lanes::Sizes sizes(size_t samples, size_t most_rows) const {
+    return {samples, most_rows, row_values_, lane_values_};
+  }
   void bind(const Lanes& lanes);
 
   // Threads call these two for different lanes. The first points a frame at its lane's sums.
@@ -56,6 +59,7 @@ class GradientSums {
   std::vector<Sum> sums_;      // by parameter
   std::vector<size_t> large_;  // the parameters that are multiplied afterwards
   std::vector<Tile> tiles_;
+  size_t row_values_;
   size_t lane_values_ = 0;
   size_t kept_row_values_ = 0;
   size_t lanes_ = 0;

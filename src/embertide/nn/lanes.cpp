@@ -18,7 +18,10 @@ size_t block_samples(const Lanes::Sizes& sizes) {
   return std::clamp<size_t>(4 * rows / length, 24, rows);
 }
 
-size_t lane_samples(const Lanes::Sizes& sizes, size_t block) {
+}  // namespace
+
+size_t Lanes::samples_in_each(const Sizes& sizes) {
+  const size_t block = block_samples(sizes);
   // Writing and adding up large sums costs a lane as much as a few samples do.
   const bool costly = sizes.sums > 32768;
   const size_t wanted =
@@ -26,13 +29,11 @@ size_t lane_samples(const Lanes::Sizes& sizes, size_t block) {
   return std::max({wanted, block / 2, ceil_div(sizes.samples, most_lanes)});
 }
 
-}  // namespace
-
 void Lanes::cut(const Sizes& sizes) {
   first_blocks_.resize(1);
   first_samples_.resize(1);
   const size_t block = block_samples(sizes);
-  const size_t lane = lane_samples(sizes, block);
+  const size_t lane = samples_in_each(sizes);
   size_t left = sizes.samples;
   do {
     const size_t samples = std::min(lane, left);

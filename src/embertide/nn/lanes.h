@@ -18,6 +18,8 @@ class Lanes {
     size_t sums = 0;        // values in a lane's
   };
 
+  // Of each lane but the last.
+  static size_t samples_in_each(const Sizes& sizes);
   void cut(const Sizes& sizes);
 
   size_t size() const { return first_blocks_.size() - 1; }

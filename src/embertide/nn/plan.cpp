@@ -11,7 +11,8 @@ namespace {
 // Takes the batch through one layer after another.
 class DevicePlan final : public Plan {
  public:
-  DevicePlan(const Graph& graph, Mode mode, Device& device) : Plan(graph, mode, Whole::all) {
+  DevicePlan(const Graph& graph, Mode mode, Device& device)
+      : Plan(graph, mode, Whole::all), on_cpu_(layout_) {
     for (const Node& node : graph.nodes())
       runners_.push_back(node.layer ? NetworkDevice::of(device).make_runner(node) : nullptr);
     while (arrays_.size() < layout_.arrays().size()) arrays_.emplace_back(device);
@@ -20,6 +21,7 @@ class DevicePlan final : public Plan {
   void bind(const Extents& extents) override {
     batch_.bind(extents,
                 [&](size_t array, size_t values) { return arrays_[array].floats(values); });
+    lane_samples_ = Lanes::samples_in_each(on_cpu_.sizes(extents.rows, batch_.most_rows()));
   }
 
   void forward(const PlanWeights& weights, size_t output, BlockTask fill) override {
@@ -32,8 +34,11 @@ class DevicePlan final : public Plan {
     loss(batch_);
     const Span span(Stage::backward);
     for (size_t i = runners_.size(); i-- > 0;) {
-      if (runners_[i] && layout_.graph().nodes()[i].needs_gradient)
-        runners_[i]->backward(batch_.frame(i, place, weights.values(), gradients.data()));
+      if (!runners_[i] || !layout_.graph().nodes()[i].needs_gradient) continue;
+      Frame& frame = batch_.frame(i, place, weights.values(), gradients.data());
+      if (!layout_.graph().nodes()[i].layer->needs_whole_batch())
+        frame.lane_samples = lane_samples_;
+      runners_[i]->backward(frame);
     }
   }
 
@@ -47,6 +52,8 @@ class DevicePlan final : public Plan {
     }
   }
 
+  GradientSums on_cpu_;  // which settles the lanes
+  size_t lane_samples_ = 0;
   std::vector<DeviceMemory> arrays_;
   std::vector<std::unique_ptr<Runner>> runners_;  // null for an input
 };

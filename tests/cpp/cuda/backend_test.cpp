@@ -26,10 +26,11 @@ void expect_near(std::span<const float> found, std::span<const float> wanted, fl
   for (size_t i = 0; i < found.size(); ++i) ASSERT_NEAR(found[i], wanted[i], tolerance) << i;
 }
 
-// The outputs, the weights' gradients and the inputs' gradients of all_layers, end to end.
-std::vector<float> both_passes(Device* device, const std::vector<uint32_t>& offsets) {
+// The outputs, the weights' gradients and the inputs' gradients of some layers, end to end.
+std::vector<float> both_passes(Device* device, const std::vector<uint32_t>& offsets,
+                               const char* layers = all_layers) {
   ThreadPool threads(1);
-  const Graph graph = graph_of(all_layers);
+  const Graph graph = graph_of(layers);
   const auto plan = Plan::of(graph, Mode::training, Whole::all, threads, device);
   const Tensors& batch = plan->batch();
   std::vector<float> weights(graph.weight_count());
@@ -109,8 +110,30 @@ TEST_F(OnDevice, NoThreadSumsAColumnAlone) {
   const std::vector<uint32_t> offsets(2101, 0);
   longest_serial_sum = 0;
   const std::vector<float> found = both_passes(new_device().get(), offsets);
-  EXPECT_LE(longest_serial_sum, tree_terms);
+  EXPECT_LE(longest_serial_sum, 256U);
   expect_near(found, both_passes(nullptr, offsets), 2e-3F);
+}
+
+TEST_F(OnDevice, SumsOfRowsAndColumnsHaveTheBitsOfTheCpu) {
+  const char* without_products = R"([
+    {"name": "moved", "type": "bias", "inputs": ["history"]},
+    {"name": "crossed", "type": "cross", "inputs": ["moved"], "layers": 2},
+    {"name": "even", "type": "batch_norm", "inputs": ["crossed"], "eps": 1},
+    {"name": "sum", "type": "pool", "inputs": ["even"], "mode": "sum"},
+    {"name": "x", "type": "concat", "inputs": ["rows", "dense", "sum", "rows", "rows", "rows"]},
+    {"name": "cross", "type": "cross", "inputs": ["x"], "layers": 2},
+    {"name": "row", "type": "layer_norm", "inputs": ["cross"], "eps": 1},
+    {"name": "column", "type": "batch_norm", "inputs": ["row"], "eps": 1},
+    {"name": "both", "type": "multiply", "inputs": ["column", "x"]},
+    {"name": "out", "type": "reduce", "inputs": ["both"], "mode": "sum", "axis": 0}])";
+  for (const uint32_t samples : {1U, 100U, 2101U}) {
+    std::vector<uint32_t> offsets = {0};
+    for (uint32_t row = 0; row < samples; ++row) offsets.push_back(offsets.back() + row % 23);
+    longest_serial_sum = 0;
+    const std::vector<float> found = both_passes(new_device().get(), offsets, without_products);
+    EXPECT_LE(longest_serial_sum, 256U);
+    expect_near(found, both_passes(nullptr, offsets, without_products), 0);
+  }
 }
 
 TEST_F(OnDevice, LowerPrecisionsAreCloseButNotEqual) {
