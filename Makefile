@@ -22,7 +22,7 @@ STUBS = $(BIN)/python -m nanobind.stubgen -q -m embertide._core -o
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-threads test-full test-arm test-install \
 	test-cuda test-floors test-fuzz test-kills test-slow googletest lint format stubs bench bench-large bench-gpu \
-	test-cluster wheel wheelhouse quality figures clean
+	test-cluster wheel wheelhouse quality figures docs docs-output clean
 
 demo: install
 	rm -rf build/demo
@@ -63,6 +63,7 @@ test-cpp: $(VENV)/dev.installed googletest
 # Two workers share the cores, so PyTorch's threads must not spin.
 test-python test-slow: export OMP_WAIT_POLICY = passive
 test-python: install $(VENV)/test.installed
+	@tests/install-packages /usr/bin/curl curl
 	$(BIN)/python $(PYTEST)
 
 # The oldest wheel that pyproject.toml allows of each dependency and extra, and the test tools that
@@ -135,7 +136,7 @@ test-full: CUDA_ARCHITECTURES =
 test-full: lint test test-floors test-sanitize test-cuda test-threads test-fuzz test-kills test-arm \
 	test-slow test-cluster test-install
 
-lint: install $(VENV)/test.installed $(VENV)/cuda.installed googletest
+lint: docs install $(VENV)/test.installed $(VENV)/cuda.installed googletest
 	ruff format --check .
 	ruff check .
 	mypy
@@ -155,6 +156,14 @@ format: $(VENV)/test.installed
 
 stubs: install
 	$(STUBS) python/embertide/_core.pyi
+
+# The manual as a site, in build/site. The Python API's pages import the package.
+docs: install $(VENV)/docs.installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
+
+# Runs the pages that show real output and pictures, and writes those anew. It needs Chromium.
+docs-output: install $(VENV)/test.installed
+	REFRESH_MANUAL=1 $(BIN)/python -m pytest -q tests/python/test_manual.py -k samples
 
 # The manual's figures, from benchmarks/figures.json.
 FIGURES = $(BIN)/python benchmarks/report.py

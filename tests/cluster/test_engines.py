@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 import embertide as et
 
 ROWS = 2000
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "clusters.md"
+DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 @pytest.fixture(scope="module")
@@ -98,10 +98,13 @@ def check(table, folder, name, columns):
 
 
 def run_sample(engine, folder, **names):
-    (code,) = (x for x in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.S) if engine in x)
-    code = re.sub(r'"(served|new|\w+-scores)"', lambda name: repr(str(folder / name[1])), code)
-    exec(code, {"et": et} | names)
-    check(pq.read_table(folder / f"{engine}-scores"), folder, "served", ["request_id", "score"])
+    for page in ("clusters.md", "how-to/score-on-a-cluster.md"):
+        samples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.S)
+        (code,) = (each for each in samples if engine in each)
+        code = re.sub(r'"(served|new|\w+-scores)"', lambda name: repr(str(folder / name[1])), code)
+        exec(code, {"et": et} | names)
+        check(pq.read_table(folder / f"{engine}-scores"), folder, "served", ["request_id", "score"])
+        shutil.rmtree(folder / f"{engine}-scores")
 
 
 def test_the_manuals_sample_for_spark(spark, folder):

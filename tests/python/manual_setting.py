@@ -191,14 +191,54 @@ def _session(stack):
     return {"tf": tf, "layer": layer, "loss": loss, "session": session, "dense_step": tf.no_op()}
 
 
-def _server(stack):
-    server = stack.enter_context(serving("served"))
+def start_server(stack, *arguments):
+    """Later samples reach it by the default port. Returns what it would have said on that."""
+    server = stack.enter_context(serving(*arguments))
     stack.enter_context(mock.patch.dict(STAND_INS, {"localhost:8000": server.address}))
+    return server.log.replace(server.address, "127.0.0.1:8000")
+
+
+def _server(stack):
+    start_server(stack, "served")
+    return {}
+
+
+def _days(_):
+    for seed, name in enumerate(("days/2025-03-01", "days/2025-03-02", "recent")):
+        pq.write_to_dataset(_logs(1200, seed), name)
+    return {}
+
+
+def _without_two_columns(_):
+    et.train("logs", "current", label="click", ignore="user,price", epochs=1, verbose=False)
+    return {}
+
+
+def _published(_):
+    for name in ("older", "model"):
+        et.train("logs", name, label="click", epochs=1, publish="live", verbose=False)
+    return {}
+
+
+def _lake(_):
+    from deltalake import write_deltalake
+
+    for day in (1, 2, 3):
+        table = _logs(30, day).append_column("day", pa.array([f"2025-03-0{day}"] * 30))
+        pq.write_to_dataset(table, "clicks", ["day"])
+        write_deltalake("lake/clicks", table, partition_by="day", mode="append")
+    return {}
+
+
+def _big(_):
+    et.generate("big", 200_000)
     return {}
 
 
 def start(page):
     """Writes a page's files in the working folder, and returns its names."""
+    if page.startswith("tutorial"):
+        return {}
     is_wide = page in ("command-line.md", "features.md", "graphs.md", "pytorch.md")
     _write_files(_wide_logs if is_wide else _logs)
     return {"et": et, "data": _data()}
@@ -208,6 +248,7 @@ def start(page):
 BEFORE = {
     ("README.md", "torch.accelerate"): lambda _: _torch() | {"embertide": et},
     ("README.md", "sasrec"): _events,
+    ("add-a-column.md", "--out wider"): _without_two_columns,
     ("gpu.md", "et.load"): lambda _: _trained("model"),
     ("gpu.md", "accelerate"): lambda _: _torch(),
     ("joins.md", "embertide train"): _catalogue,
@@ -217,10 +258,15 @@ BEFORE = {
     ("pytorch.md", "EmbeddingCollection"): lambda _: _torch_ids(),
     ("pytorch.md", "Loader"): lambda _: _torch_top(),
     ("recommending.md", "embertide train"): _events,
+    ("retrain-daily.md", "--expire-after"): _days,
+    ("roll-back.md", "embertide export"): _published,
+    ("score-on-a-cluster.md", "embertide export"): lambda _: _trained("model"),
     ("server.md", "embertide export"): lambda _: _trained("model"),
     ("server.md", "tritonclient"): _server,
     ("serving.md", "embertide predict"): lambda _: _trained("model"),
     ("serving.md", "--since"): lambda _: _trained("model", "model", "newer"),
+    ("slow-training.md", "embertide profile"): _big,
+    ("spark-and-delta.md", "embertide train"): _lake,
     ("tables.md", "et.Store"): lambda _: {"ids": np.arange(3), "grads": np.ones((3, 16))},
     ("tensorflow.md", "ettf.accelerate"): lambda _: _keras(),
     ("tensorflow.md", "session.run"): _session,

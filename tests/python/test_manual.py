@@ -1,6 +1,7 @@
 """Runs every code sample of the manual, page by page and in order."""
 
 import contextlib
+import io
 import os
 import re
 import shlex
@@ -11,16 +12,20 @@ from pathlib import Path
 
 import pytest
 
+import embertide as et
 from helpers import run_json
-from manual_setting import BEFORE, STAND_INS, start
+from manual_output import compare_or_refresh, is_wanted
+from manual_setting import BEFORE, STAND_INS, start, start_server
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def run_python(code, names):
-    exec(compile(code, "<sample>", "exec"), names)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(compile(code, "<sample>", "exec"), names)
+    return printed.getvalue()
 
 
 def check_pip(words):
@@ -29,25 +34,38 @@ def check_pip(words):
         "optional-dependencies"
     ]
     assert words[0] == "install"
-    assert words[1] in (".", *(f"embertide[{name}]" for name in extras))
-    for word in words[2:]:
+    wanted = re.fullmatch(r"\.|(?:\.|embertide)\[(.+)\]", words[1])
+    assert not wanted[1] or set(wanted[1].split(",")) <= set(extras)
+    for word in set(words[2:]) - set((ROOT / "requirements-test.txt").read_text().split()):
         name = re.fullmatch(r"-Ccmake\.define\.(\w+)=\w+", word)[1]
         assert re.search(rf"(option|set)\({name} ", (ROOT / "CMakeLists.txt").read_text())
 
 
-def run_shell(code, _):
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+def run_shell(code, names):
+    """A server may come last, and then runs on a free port until the page ends."""
+    script, served = [], None
     for line in code.splitlines():
-        words = shlex.split(line, comments=True)
-        if words[0] == "pip":
-            check_pip(words[1:])
-            continue
-        if words[0] == "make":
-            words += ["--dry-run", "-C", str(ROOT)]
-        done = subprocess.run(
-            words, capture_output=True, text=True, timeout=300, env=os.environ | {"PATH": path}
-        )
-        assert done.returncode == 0, f"{line}\n{done.stderr}"
+        assert not served
+        if line.startswith("pip "):
+            check_pip(shlex.split(line, comments=True)[1:])
+        elif line.startswith("make "):
+            words = [*shlex.split(line, comments=True), "--dry-run", "-C", str(ROOT)]
+            script.append(shlex.join(words))
+        elif line.startswith("embertide serve "):
+            served = shlex.split(line, comments=True)[2:]
+        else:
+            script.append(line)
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-e", "-c", "\n".join(script)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+        env=os.environ | {"PATH": path, "PYTHONUNBUFFERED": "1"},
+    )
+    assert done.returncode == 0, f"{code}\n{done.stdout}"
+    return done.stdout + (start_server(names["page_stack"], *served) if served else "")
 
 
 def run_job(code, _):
@@ -66,26 +84,35 @@ RUNNERS = {"python": run_python, "sh": run_shell, "toml": run_job, "cmake": chec
 
 def samples_of(page):
     """A block with no language shows output. tests/cluster runs those for Spark and Ray."""
-    if page.name == "clusters.md":
-        return []
-    return [(language, code) for language, code in FENCED.findall(page.read_text()) if language]
+    blocks = FENCED.finditer(page.read_text())
+    return [each for each in blocks if each[1] and not re.search("predict_(spark|ray)", each[2])]
+
+
+@pytest.fixture
+def page_stack():
+    with contextlib.ExitStack() as stack:
+        yield stack
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if samples_of(page)], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if samples_of(page) and is_wanted(page)],
+    ids=lambda page: page.name,
 )
-def test_the_samples_run(page, tmp_path, monkeypatch):
+def test_the_samples_run(page, page_stack, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"} | start(page.name)
+    names, printed = {"__name__": "__main__", "page_stack": page_stack} | start(page.name), {}
     waiting = {text: prepare for (name, text), prepare in BEFORE.items() if name == page.name}
-    for language, code in samples_of(page):
+    for sample in samples_of(page):
+        language, code = sample.groups()
         with contextlib.ExitStack() as stack:
             for text in [text for text in waiting if text in code]:
                 names |= waiting.pop(text)(stack)
             for pattern, stand_in in STAND_INS.items():
                 code = re.sub(pattern, stand_in, code)
-            RUNNERS[language](code, names)
+            printed[sample.end()] = RUNNERS[language](code, names)
     assert not waiting
+    compare_or_refresh(page, printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -98,3 +125,8 @@ def test_links_lead_somewhere(page):
             headings = re.findall(r"^#+ (.*)", FENCED.sub("", target.read_text()), re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
             assert anchor in anchors, f"{path}#{anchor}"
+
+
+def test_the_api_pages_have_every_public_name():
+    pages = "".join(page.read_text() for page in (ROOT / "docs" / "api").glob("*.md"))
+    assert set(et.__all__) <= set(re.findall(r"^::: embertide\.(\w+)$", pages, re.MULTILINE))
