@@ -31,11 +31,12 @@ class Tensor:
 
     @property
     def width(self) -> int:
+        """The number of values in a row."""
         return math.prod(self.dims)
 
     @property
     def shape(self) -> str:
-        """Such as "(batch, 26, 16)"."""
+        """The shape as text, such as "(batch, 26, 16)"."""
         rows = f"ragged {self.ragged}" if self.ragged else "batch"
         return f"({', '.join([rows, *map(str, self.dims)])})"
 

@@ -106,6 +106,7 @@ class Model(Face[LiveModel], Recommends, Settled):
 
     @property
     def schema(self) -> Schema:
+        """How the model turns columns into labels and features."""
         return self._inner.schema
 
     @property
@@ -119,6 +120,7 @@ class Model(Face[LiveModel], Recommends, Settled):
         return graph_of(self._inner.schema, self._inner.definition())
 
     def summary(self) -> str:
+        """A line for each input and layer of the network, with its shape and weights."""
         return self.graph.summary()
 
     @checked(declared(Recipe))

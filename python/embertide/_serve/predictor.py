@@ -71,6 +71,7 @@ class Predictor(Face[_core.Predictor], Recommends, Settled):
 
     @property
     def schema(self) -> Schema:
+        """How the model turns columns into features."""
         return self._schema
 
     @property
@@ -156,7 +157,10 @@ class Predictor(Face[_core.Predictor], Recommends, Settled):
         return Asking(kept[1], {"threads": self._inner.threads})
 
     def apply(self, delta: PathLike) -> None:
-        """Each request sees the model before the delta or after it. A refusal changes nothing."""
+        """Updates the model by the delta in this folder.
+
+        Each request sees the model before the delta or after it. A refused delta changes nothing.
+        """
         self._inner.apply(absolute(delta))
         self._supplier = self._new_supplier()
 

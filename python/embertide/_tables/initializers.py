@@ -11,7 +11,7 @@ _Signed: TypeAlias = Annotated[float, Real(least=-LARGEST_FLOAT)]
 
 
 class Initializer(Settings):
-    """The base of the initializers below."""
+    """The base class of the initializers, which say how a table's new rows start."""
 
 
 @dataclass(frozen=True)

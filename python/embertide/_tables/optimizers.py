@@ -26,7 +26,7 @@ class _Betas(Option):
 
 
 class Optimizer(Settings):
-    """The base of the optimizers below."""
+    """The base class of the optimizers."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -129,10 +129,12 @@ class Store(Face[Link], Settled):
 
     @property
     def seed(self) -> int:
+        """The seed from which every new row follows."""
         return self._inner.core.seed
 
     @property
     def threads(self) -> int:
+        """The number of threads that share a call's work."""
         return self._inner.core.threads
 
     def _all(self) -> dict[str, Table]:

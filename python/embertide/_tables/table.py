@@ -91,10 +91,12 @@ class Table(Face[StoredTable], Settled):
 
     @property
     def name(self) -> str:
+        """The table's name in its store."""
         return self._inner.name
 
     @property
     def dim(self) -> int:
+        """The number of floats in an embedding."""
         return self._inner.dim
 
     def lookup(

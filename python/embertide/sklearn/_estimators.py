@@ -117,12 +117,14 @@ class Classifier(ClassifierMixin, _Estimator):
     classes_: NDArray[Any]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Each row's probability of each of `classes_`."""
         scores = self._scores(X)
         both = np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores
         both /= both.sum(axis=1, keepdims=True)
         return both
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's likeliest class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
@@ -158,6 +160,7 @@ class Regressor(RegressorMixin, _Estimator):
     """
 
     def predict(self, X: Any) -> NDArray[np.float64]:
+        """Each row's predicted number."""
         return self._scores(X)
 
     def _settle_label(self, column: str, targets: NDArray[Any]) -> Label:

@@ -37,12 +37,12 @@ class Batch:
 
     @property
     def labels(self) -> NDArray[np.float32]:
-        """Shape (rows, labels)."""
+        """The labels, with the shape (rows, labels)."""
         return self._core.labels()
 
     @property
     def weights(self) -> NDArray[np.float32] | None:
-        """One for each row, if the schema has a weight column."""
+        """Each row's weight, if the schema has a weight column."""
         return self._core.weights() if self._layout.has_weights else None
 
     @property
@@ -66,7 +66,7 @@ class Batch:
         return self._core.offsets(self._layout.sparse[feature]).view(np.int32)
 
     def key_weights(self, feature: str) -> NDArray[np.float32] | None:
-        """One for each of `keys(feature)`, if the feature has weights."""
+        """The weight of each of `keys(feature)`, if the feature has weights."""
         place = self._layout.sparse[feature]
         return self._core.id_weights(place) if feature in self._layout.weighted else None
 
@@ -90,6 +90,7 @@ class Batches(Iterator[Batch]):
         return {"epoch": self._epoch, "start": self._taken}
 
     def close(self) -> None:
+        """Stops the reading, and frees its threads and buffers."""
         self._batches.close()
 
     def __enter__(self) -> Self:

@@ -146,6 +146,7 @@ class Dataset(Face[Data], Settled):
 
     @property
     def batch_size(self) -> int:
+        """The rows in a batch, over all processes."""
         return self._inner.batch_size
 
     @functools.cached_property

@@ -24,6 +24,7 @@ class Schema(Face[Description]):
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The names of the labels."""
         return self._inner.names("labels")
 
     @property
@@ -38,16 +39,17 @@ class Schema(Face[Description]):
 
     @property
     def dense(self) -> tuple[str, ...]:
-        """Numbers and vectors, which the network reads directly."""
+        """The names of the numbers and vectors, which the network reads directly."""
         return self._inner.names("dense")
 
     @property
     def sparse(self) -> tuple[str, ...]:
-        """Ids and lists of ids, which are looked up in tables."""
+        """The names of the ids and lists of ids, which are looked up in tables."""
         return self._inner.names("sparse")
 
     @property
     def ignored(self) -> tuple[str, ...]:
+        """The names of the columns that the model does not read."""
         return self._inner.names("ignored")
 
     def __eq__(self, other: object) -> bool:

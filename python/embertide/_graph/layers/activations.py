@@ -13,7 +13,7 @@ ACTIVATIONS = ("relu", "sigmoid", "tanh", "elu", "prelu", "dice", "none")
 
 class Activations(Builder):
     def activation(self, x: Tensor, kind: str, *, name: Name = None) -> Tensor:
-        """relu, sigmoid, tanh, elu, prelu, dice, exp, log, sqrt, abs or none."""
+        """Applies `kind`: relu, sigmoid, tanh, elu, prelu, dice, exp, log, sqrt, abs or none."""
         one_of("the activation", kind, *dict.fromkeys(ACTIVATIONS + FUNCTIONS))
         if kind != "dice":
             return x if kind == "none" else self._layer(kind, [x], name)
@@ -39,6 +39,7 @@ class Activations(Builder):
         return net.op("Mul", net.flat(x), factor)
 
     def elu(self, x: Tensor, alpha: float = 1.0, *, name: Name = None) -> Tensor:
+        """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
         return self._layer("elu", [x], name, alpha=signed("alpha", alpha))
 
     @staticmethod
@@ -47,7 +48,7 @@ class Activations(Builder):
         return net.op("Elu", x, alpha=float(net.layer.get("alpha", 1)))
 
     def softmax(self, x: Tensor, *, name: Name = None) -> Tensor:
-        """Over the last dimension."""
+        """A softmax over the last dimension."""
         return self._layer("softmax", [x], name)
 
     @staticmethod
@@ -56,6 +57,7 @@ class Activations(Builder):
         return net.op("Softmax", x, axis=-1)
 
     def dropout(self, x: Tensor, rate: float, *, name: Name = None) -> Tensor:
+        """In training, zeroes each value with the chance `rate`, and scales the others up."""
         rate = real("dropout", rate, below=1)
         return self._layer("dropout", [x], name, rate=rate) if rate else x
 
@@ -73,7 +75,7 @@ class Activations(Builder):
         affine: bool = True,
         name: Name = None,
     ) -> Tensor:
-        """Of each value of a row. The rows of a ragged tensor are its batch."""
+        """Batch normalisation of each value of a row. A ragged tensor's rows are its batch."""
         settings = {"momentum": real("momentum", momentum), "eps": positive("eps", eps)}
         return self._layer("batch_norm", [x], name, **settings, affine=bool(affine))
 
@@ -87,7 +89,7 @@ class Activations(Builder):
         return net.op("Add", net.op("Mul", y, scale * net.own("weight")), net.own("bias"))
 
     def layer_norm(self, x: Tensor, *, eps: float = 1e-5, name: Name = None) -> Tensor:
-        """Over all values of a row."""
+        """Layer normalisation over all values of a row."""
         return self._layer("layer_norm", [x], name, eps=positive("eps", eps))
 
     @staticmethod

@@ -21,6 +21,7 @@ class Arithmetic(Builder):
     def affine(
         self, x: Tensor, scale: float = 1.0, shift: float = 0.0, *, name: Name = None
     ) -> Tensor:
+        """`x * scale + shift`, for two fixed numbers."""
         return self._layer(
             "affine", [x], name, scale=signed("scale", scale), shift=signed("shift", shift)
         )
@@ -31,16 +32,19 @@ class Arithmetic(Builder):
         return net.op("Add", net.op("Mul", x, float(net.layer["scale"])), float(net.layer["shift"]))
 
     def add(self, a: Tensor, b: Tensor, *, name: Name = None) -> Tensor:
-        """Here and in the next three, a dimension of 1 stretches, as does a row of one value."""
+        """`a + b`. A dimension of 1 is broadcast, and so is a row of one value."""
         return self._layer("add", [a, b], name)
 
     def subtract(self, a: Tensor, b: Tensor, *, name: Name = None) -> Tensor:
+        """`a - b`, broadcast as in `add`."""
         return self._layer("subtract", [a, b], name)
 
     def multiply(self, a: Tensor, b: Tensor, *, name: Name = None) -> Tensor:
+        """`a * b`, value by value, broadcast as in `add`."""
         return self._layer("multiply", [a, b], name)
 
     def divide(self, a: Tensor, b: Tensor, *, name: Name = None) -> Tensor:
+        """`a / b`, value by value, broadcast as in `add`."""
         return self._layer("divide", [a, b], name)
 
     @staticmethod

@@ -22,7 +22,10 @@ class Products(Activations):
         initializer: Initializer | None = None,
         name: Name = None,
     ) -> Tensor:
-        """It starts as PyTorch's does, or from `initializer` with a bias of zeros."""
+        """A fully connected layer.
+
+        It starts as PyTorch's does, or from `initializer` with a bias of zeros.
+        """
         one_of("activation", activation, *ACTIVATIONS)
         fused = activation in ("relu", "sigmoid", "none")
         settings = {"units": whole("units", units, 1, MAX_WIDTH), "bias": bool(bias)}

@@ -11,7 +11,7 @@ from .base import MAX_WIDTH, Builder, Name, layer_type
 
 class Shapes(Builder):
     def concat(self, inputs: Sequence[Tensor], *, name: Name = None) -> Tensor:
-        """Along the first dimension of a row."""
+        """Joins tensors along the first dimension of a row."""
         return self._layer("concat", inputs, name)
 
     @staticmethod
@@ -20,7 +20,7 @@ class Shapes(Builder):
         return net.op("Concat", *inputs, axis=1)
 
     def slice(self, x: Tensor, begin: int, end: int, *, name: Name = None) -> Tensor:
-        """Of the first dimension of a row."""
+        """Takes `begin` up to `end` of the first dimension of a row."""
         return self._layer(
             "slice", [x], name, begin=whole("begin", begin, 0), end=whole("end", end)
         )
@@ -31,7 +31,7 @@ class Shapes(Builder):
         return net.cut(x, net.layer["begin"], net.layer["end"])
 
     def reshape(self, x: Tensor, dims: Sequence[int], *, name: Name = None) -> Tensor:
-        """One of `dims` may be -1."""
+        """Gives each row the shape `dims`, of which one may be -1."""
         sizes = [whole("a dimension", size, -1, MAX_WIDTH) for size in dims]
         rest = x.width
         for size in sizes:
@@ -46,7 +46,7 @@ class Shapes(Builder):
     def reduce(
         self, x: Tensor, mode: Literal["sum", "mean", "max"], axis: int = -1, *, name: Name = None
     ) -> Tensor:
-        """`axis` counts the dimensions of a row. It goes, unless it is the only one."""
+        """Reduces one dimension of a row. That dimension goes, unless it is the only one."""
         axis = whole("axis", axis, -len(x.dims))
         return self._layer("reduce", [x], name, mode=mode, axis=axis + len(x.dims) * (axis < 0))
 
