@@ -49,6 +49,7 @@ plugins:
 nav:
   - Home: README.md
   - Get started:
+      - install.md
       - tutorial.md
       - tutorial-recommending.md
       - glossary.md
@@ -78,5 +79,7 @@ nav:
       - api/frameworks.md
   - Benchmarks: benchmarks.md
   - The project:
+      - CHANGELOG.md
+      - CONTRIBUTING.md
       - architecture.md
       - formats.md

@@ -11,7 +11,7 @@ from mkdocs.structure.pages import Page
 
 DOCS = Path(__file__).resolve().parents[1]
 ROOT = DOCS.parent
-AT_ROOT = ("README.md",)
+AT_ROOT = ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")
 LINK = re.compile(r"\[([^]]*)\]\((?!https:)([^)#\s]+)(#[^)]*)?\)")
 
 
@@ -35,4 +35,6 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
         return f"[{link[1]}]({os.path.relpath(target, folder)}{link[3] or ''})"
 
     # GitHub needs a bar within a table's code to be escaped, and Python-Markdown shows the escape.
-    return re.sub(r"`[^`\n]*`", lambda code: code[0].replace(r"\|", "|"), LINK.sub(fitted, markdown))
+    return re.sub(
+        r"`[^`\n]*`", lambda code: code[0].replace(r"\|", "|"), LINK.sub(fitted, markdown)
+    )
