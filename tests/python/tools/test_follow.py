@@ -27,7 +27,7 @@ from embertide._model.record import record_of
 from embertide._serve.published import Published
 from embertide._serve.revisions import entries
 from embertide._tools.following import arrivals, publisher, run
-from helpers import COMMAND, wait_for
+from helpers import COMMAND, run_json, wait_for
 
 SMALL = {"label": "click", "sparse": "user,item", "batch_size": 50, "threads": 1, "epochs": 1}
 SMALL |= {"model": "mlp", "hidden": [8], "dim": 4, "verbose": False}
@@ -379,6 +379,16 @@ def test_an_ordinary_run_publishes_at_its_end_and_a_job_file_follows(logs):
     (logs.parent / "job.toml").write_text("follow = true\npublish = 'live'\npublish_every = 1")
     et.train("logs", "model", config="job.toml", max_steps=3, **SMALL)
     assert_array_equal(Published("live").current.predictor.predict(PROBE), scores_of("model"))
+
+
+def test_profile_refuses_to_follow_but_reads_a_following_jobs_file(logs):
+    pq.write_table(table_of(0), logs / "a.parquet")
+    for name, value in {"follow": True, "publish": "live", "publish_every": 1}.items():
+        with pytest.raises(ValueError, match=f"--{name.replace('_', '-')} is for train"):
+            et.profile(data="logs", **SMALL, **{name: value})
+    (logs.parent / "job.toml").write_text("follow = true\npublish = 'live'\npublish_every = 1")
+    assert run_json("profile", "logs", "--label", "click", "--config", "job.toml")["rows"] == 200
+    assert not os.path.exists("live")
 
 
 @pytest.mark.parametrize(

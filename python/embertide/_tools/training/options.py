@@ -108,7 +108,12 @@ def with_config(
 
 def job_values(command: str, given: Values, needed: Sequence[str] = ()) -> dict[str, Any]:
     """With those of the file in `config`. A job needs data, a label and the `needed` options."""
-    values = with_config({**given, "config": None}, given.get("config"))
+    # Only `train` follows or publishes. Another command may still read such a job's file.
+    foreign = {} if command == "train" else declared(Following)
+    if names := [name for name in foreign if given.get(name) is not None]:
+        raise ValueError(f"{flag(names[0])} is for train; {command} neither follows nor publishes")
+    wanted = JOB_OPTIONS.keys() - foreign.keys()
+    values = with_config({**given, "config": None}, given.get("config"), wanted)
     labelled = values.get("label") or any(
         isinstance(each, Label) for each in _listed(values.get("features"))
     )
