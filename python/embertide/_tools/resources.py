@@ -23,6 +23,7 @@ DECODER_BYTES = 50 * MB  # pyarrow's pages, decoded pieces, the BLAS's buffers a
 METRICS_BYTES = 26 * MB
 SORT_BYTES = 100 * MB  # DuckDB's code, and the batches on their way in and out
 ADDITION_BYTES = 30 * MB  # what is resident of a side table or of histories, and their chunks
+PUBLISHING_BYTES = 20 * MB  # the sort of an export, beside a delta, and their files' buffers
 BATCHES_HELD = 4
 ID_BYTES = 48  # a key, and what deduplication keeps of it
 
@@ -66,19 +67,27 @@ class Resources:
         shuffled: bool,
         metrics: bool,
         held: int = 0,
+        follows: bool = False,
     ) -> Model:
         """Calls `make` with the arguments that a new model and `load` share. The caller will take
-        `held` bytes more."""
-        budget = (
-            process_budget(self.memory, schema, data, shuffled, metrics) if self.memory else None
-        )
-        if budget:
-            budget.outside += held
+        `held` bytes more. If it `follows`, the data is only the first of many files."""
+        budget = None
+        if self.memory:
+            budget = process_budget(self.memory, schema, data, shuffled, metrics, follows)
+            budget.outside += held + (self._room_to_follow(schema, data) if follows else 0)
         model = self._made(make, budget)
         if budget:
             budget.outside += inner(model).core.network_bytes(data.batch_size)
             inner(model).link.core.reserve(budget.outside, data.batch_size)
         return model
+
+    def _room_to_follow(self, schema: Schema, data: Dataset) -> int:
+        """Such a job scores, publishes and sorts each file's events while the store is full."""
+        room = METRICS_BYTES * len(schema.labels) + PUBLISHING_BYTES
+        if inner(schema).history:
+            inner(data).sort_bytes = sorting = self.room_to_sort()["memory"]
+            room += sorting
+        return room
 
     def open_for_events(self, make: Callable[..., Model]) -> Model:
         """Events are sorted while the model is open, so the store leaves room for that."""
@@ -104,13 +113,19 @@ class Resources:
 
 
 def process_budget(
-    memory: int, schema: Schema, dataset: Dataset, shuffled: bool, metrics: bool
+    memory: int,
+    schema: Schema,
+    dataset: Dataset,
+    shuffled: bool,
+    metrics: bool,
+    follows: bool = False,
 ) -> ProcessBudget:
     """A budget that sets aside what the reader will take. The store measures and corrects it."""
     data = inner(dataset)
     pa.default_memory_pool().release_unused()
     window = data.order(schema)["window"] if shuffled else 0
-    window = min(window, sum(split.rows for split in data.splits(schema)))
+    if not follows:
+        window = min(window, sum(split.rows for split in data.splits(schema)))
     row_bytes = 4 * inner(schema).row_cells() + 5 * inner(schema).row_keys()
     batch_bytes = data.batch_size * (row_bytes + ID_BYTES * inner(schema).row_keys())
     budget = ProcessBudget(memory)

@@ -134,7 +134,10 @@ def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset,
     start = Start(values, data, plan, verbose)
     resources.sort_events(data, start.schema, start.folder)
     make = functools.partial(start.open, values.get("seed", JOB_OPTIONS["seed"].default))
-    model = resources.open(make, start.schema, data, shuffled=True, metrics=bool(holdout))
+    follows = bool(values.get("follow"))
+    model = resources.open(
+        make, start.schema, data, shuffled=True, metrics=bool(holdout), follows=follows
+    )
     if holdout:
         inner(holdout).frugal = inner(data).frugal
     if verbose:
