@@ -1,10 +1,11 @@
-"""Times a following job, from a file's landing to a served score that it has changed."""
+"""Times a following job and its server, from a file's landing to a changed score over HTTP."""
 
 import argparse
+import contextlib
+import json
 import math
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,46 +14,46 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 import embertide as et
-from embertide._serve.published import NothingPublished, Published
+import load
+from embertide._model.checkpoints import manifest
+from embertide._serve.revisions import entries
 from figures import record
+from serving import verdict
 
 BATCH = 1024
-TARGET = 10.0
-WATCH_SECONDS = 0.1
+TARGET = 10
+ASK_SECONDS = 0.05
 
 
-def wait(job: subprocess.Popen[bytes], done: Callable[[], object]) -> float:
-    while not done():
-        if job.poll() is not None:
-            raise SystemExit("the job has ended")
-        time.sleep(WATCH_SECONDS)
-    return time.monotonic()
+class Watch:
+    """Asks the server for the scores of one request, again and again."""
 
+    def __init__(self, job: subprocess.Popen[bytes], port: int, request: bytes, live: Path) -> None:
+        self._job, self._port, self._request, self._live = job, port, request, live
 
-def first_revision(job: subprocess.Popen[bytes], folder: Path) -> Published:
-    while job.poll() is None:
-        try:
-            return Published(folder)
-        except NothingPublished:
-            time.sleep(WATCH_SECONDS)
-    raise SystemExit("the job has ended")
+    def scores(self) -> list[float]:
+        return json.loads(load.ask(self._port, self._request))["scores"]
 
+    def steps(self) -> int:
+        """Of the revision that answers."""
+        revision = json.loads(load.ask(self._port, self._request))["revision"]
+        number = int(revision.partition("-")[0])
+        entry = next(each for each in entries(str(self._live)) if each.number == number)
+        return manifest(entry.path)["revision"]["steps"]
 
-def land(
-    job: subprocess.Popen[bytes], live: Published, file: Path, logs: Path, steps: int
-) -> tuple[float, float]:
-    """The seconds until a score changes, and until all of the file is served."""
-    request = next(pq.ParquetFile(file).iter_batches(100))
-    before, landed = live.current.predictor.predict(request), time.monotonic()
-    file.rename(logs / file.name)
-    changed = wait(
-        job, lambda: live.refresh() and (live.current.predictor.predict(request) != before).any()
-    )
-    return changed - landed, served(job, live, steps) - landed
+    def until(self, done: Callable[[], bool]) -> float:
+        while not done():
+            if self._job.poll() is not None:
+                raise SystemExit("the job has ended")
+            time.sleep(ASK_SECONDS)
+        return time.monotonic()
 
-
-def served(job: subprocess.Popen[bytes], live: Published, steps: int) -> float:
-    return wait(job, lambda: (live.refresh(), live.current.predictor.steps)[1] >= steps)
+    def land(self, file: Path, logs: Path, steps: int) -> tuple[float, float]:
+        """The seconds until a score changes, and until all of the file is served."""
+        before, landed = self.scores(), time.monotonic()
+        file.rename(logs / file.name)
+        changed = self.until(lambda: self.scores() != before)
+        return changed - landed, self.until(lambda: self.steps() >= steps) - landed
 
 
 def main() -> None:
@@ -61,7 +62,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000, help="in each")
     options = parser.parse_args()
     steps = math.ceil(options.rows / BATCH)
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch, contextlib.ExitStack() as stack:
         (logs := (folder := Path(scratch)) / "logs").mkdir()
         et.generate(folder / "made", (options.files + 1) * options.rows)
         table = pq.read_table(folder / "made")
@@ -71,20 +72,18 @@ def main() -> None:
         files[0].rename(logs / files[0].name)
         flags = f"--label click --out model --batch-size {BATCH} --follow"
         flags += " --publish live --publish-every 1"
-        command = [sys.executable, "-m", "embertide", "train", "logs", *flags.split()]
-        with subprocess.Popen(command, cwd=folder) as job:
-            try:
-                served(job, live := first_revision(job, folder / "live"), steps)
-                times = [
-                    land(job, live, files[i], logs, (i + 1) * steps) for i in range(1, len(files))
-                ]
-            finally:
-                job.terminate()
+        train = [*load.EMBERTIDE, "train", "logs", *flags.split()]
+        job = stack.enter_context(load.running(train, cwd=folder))
+        request, live = load.as_json(*next(load.rankings(table))), folder / "live"
+        port, _ = stack.enter_context(load.server([*load.EMBERTIDE, "serve", live], request))
+        watch = Watch(job, port, request, live)
+        watch.until(lambda: watch.steps() >= steps)
+        times = [watch.land(files[i], logs, (i + 1) * steps) for i in range(1, len(files))]
     first, whole = zip(*times, strict=True)
     for name, own in [("a changed score", first), ("all of the file", whole)]:
         print(f"to {name}: median {statistics.median(own):.1f} s, at most {max(own):.1f} s")
         record("freshness", name, median=statistics.median(own), most=max(own), files=len(own))
-    print(f"target {TARGET} s to a changed score, {'met' if max(first) <= TARGET else 'MISSED'}")
+    verdict(f"at most {max(first):.1f} s to a changed score", f"{TARGET} s", max(first) <= TARGET)
 
 
 if __name__ == "__main__":
