@@ -54,6 +54,34 @@ def test_it_recommends_as_the_predictor_does_also_after_a_delta(tmp_path):
         assert check({"user": 1000, "k": 4})["scores"] != before["scores"]
 
 
+@pytest.mark.parametrize("kind", [et.models.TwoTower, et.models.SASRec])
+def test_an_export_with_side_tables_recommends_as_its_model_does(tmp_path, kind):
+    rng, unseen = np.random.default_rng(0), 1002  # only the side table names it
+    lists = {user: (rng.permutation(10)[:5] * 4 + user % 4).tolist() for user in range(200)}
+    items = {"item": [*range(40), unseen], "genre": [f"g{i % 4}" for i in [*range(40), 2]]}
+    users = {"user": list(range(150)), "age": rng.uniform(18, 80, 150)}
+    events = events_of(lists, join=[items, users], batch_size=32)
+    model = kind(events.schema, 16, threads=1)
+    model.fit(events, epochs=6, verbose=False)
+    model.export(tmp_path / "served")
+    predictor = et.Predictor(tmp_path / "served")
+    assert predictor.recommend(k=3) == model.recommend(k=3)
+    # Its genre alone puts it ahead of the other genres' items.
+    assert unseen in predictor.recommend(user=2, k=12)["item"].to_pylist()
+    assert unseen not in predictor.recommend(user=1, k=5)["item"].to_pylist()
+    with serving(tmp_path / "served") as server:
+        for asked in [
+            {"user": 2, "k": 12},
+            {"user": 199},  # whom the side table lacks
+            {"user": 7, "history": [unseen, 6]},
+            {"history": [2, 6], "allowed": [unseen, 3]},
+        ]:
+            answer, wanted = server.get("/recommend", asked), model.recommend(**asked)
+            assert predictor.recommend(**asked) == wanted
+            assert answer["items"] == wanted["item"].to_pylist() != []
+            assert answer["scores"] == wanted["score"].to_pylist()
+
+
 def test_joined_columns_are_filled_in_and_a_replaced_export_is_taken(tmp_path):
     ids = np.arange(400) % 20
     items = {"item": np.arange(20), "price": np.arange(20) ** 0.5}
