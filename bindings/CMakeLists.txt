@@ -3,9 +3,9 @@ find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_package}/cmake NO_DEFAULT
 
 file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
-# nanobind optimises for size, and this file is on the path of every request.
-set_source_files_properties(plain_request.cpp PROPERTIES COMPILE_OPTIONS -O2)
-list(FILTER binding_sources EXCLUDE REGEX plain_request)
+# nanobind optimises for size, and these files are on the path of every request.
+set_source_files_properties(plain_request.cpp request_queue.cpp PROPERTIES COMPILE_OPTIONS -O2)
+list(FILTER binding_sources EXCLUDE REGEX "plain_request|request_queue")
 compile_by_folder(_core ${binding_sources})
 target_link_libraries(_core PRIVATE embertide_device embertide)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib;${CUDAToolkit_LIBRARY_DIR}")

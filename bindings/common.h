@@ -93,5 +93,6 @@ void bind_export(nb::module_& module);
 void bind_spelling(nb::module_& module);
 void bind_predictor(nb::module_& module);
 void bind_scoring(nb::module_& module);
+void bind_request_queue(nb::module_& module);
 
 }  // namespace embertide

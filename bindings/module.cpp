@@ -60,4 +60,5 @@ NB_MODULE(_core, module) {
   embertide::bind_spelling(module);
   embertide::bind_predictor(module);
   embertide::bind_scoring(module);
+  embertide::bind_request_queue(module);
 }

@@ -113,10 +113,13 @@ TEST(Parsers, SurviveSeededDamage) {
   const std::string example = field(1, entry("a", integers("\x01\xac\x02")) +
                                            entry("f", field(2, field(1, "\0\0\xc0\x40"s)))) +
                               field(2, entry("s", field(1, field(1, field(1, "2024-03-01|7")))));
+  const std::string rows = R"({"rows":[{"a":-1,"b":["\u00fc"]},{"a":2.5e3,"c":NaN},{"b":null}]})";
+  const std::string lists = R"({"rows":{"a":[18446744073709551615,null]},"shared":{"b":[true]}})";
+  ASSERT_TRUE(check_request(rows) && check_request(lists));
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
   for (const std::string& sample :
        {example, framed(example) + framed(example), "1 qid:2 3:0.5 # c\n0 0:7:1e3\n"s,
-        "2024-03-01T09:30:00.5+01:00"s, "(1.234,5 \u20ac)"s}) {
+        "2024-03-01T09:30:00.5+01:00"s, "(1.234,5 \u20ac)"s, rows, lists}) {
     for (int attempt = 0; attempt < 2000; ++attempt) {
       std::string bytes = sample;
       for (size_t edits = random() % 4; edits > 0; --edits) {

@@ -13,6 +13,7 @@
 #include "embertide/data/parsers/packed.h"
 #include "embertide/data/parsers/quotes.h"
 #include "embertide/data/parsers/tfrecord.h"
+#include "embertide/serve/json_request.h"
 
 namespace embertide {
 
@@ -107,8 +108,27 @@ inline void check_delimited(std::string_view text) {
   require(bytes + rows <= text.size(), "each row has its cells and a separator in the text");
 }
 
+// Returns whether the text was read as a request.
+inline bool check_request(std::string_view text) {
+  static const RequestForm form({"a", "b"}, {"b"},
+                                {.rows = 20, .values = 20'000, .containers = 99});
+  static JsonRequest request;  // which must keep nothing of the last text
+  if (!request.read(form, text)) return false;
+  require(request.rows() >= 1 && request.rows() <= 20, "the rows are within the limit");
+  require(request.columns().size() == 2, "a request has every column");
+  for (const auto& [column, shared] : request.columns()) {
+    const size_t rows = shared ? 1 : request.rows();
+    Faults faults(rows);
+    IdColumn ids;
+    read_ids({column, rows, {}, "", faults}, false, nullptr, ids);
+    require(ids.keys.size() < text.size(), "each key is in the text");
+  }
+  return true;
+}
+
 inline void check_text(std::string_view text) {
   check_delimited(text);
+  check_request(text);
   TableBuilder table(std::nullopt);
   parse_libsvm(text, table);
   require(read_everything(table) <= text.size(), "each row has a line");

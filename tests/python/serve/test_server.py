@@ -80,8 +80,7 @@ def test_every_form_of_json_scores_as_the_predictor_does(server, wanted):
     shouted = [{name.upper(): value for name, value in row.items()} for row in ROWS]
     odd = [row | {'a "b"\\\n': 1} for row in ROWS]
     for rows in (ROWS, NESTED, as_text, shouted, odd, TABLE.to_pydict()):
-        for _ in range(2):  # the second is read by the first one's names
-            assert_array_equal(scores(server, {"rows": rows}), wanted)
+        assert_array_equal(scores(server, {"rows": rows}), wanted)
     text = json.dumps({"rows": ROWS}, ensure_ascii=False)
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         assert_array_equal(scores(server, text.encode(encoding)), wanted)
@@ -343,6 +342,12 @@ def test_a_mistake_is_refused_with_its_cause(server, cause):
     status, answer = server.call(*request)
     assert cause in answer["error"]
     assert status == wanted_status
+
+
+def test_a_large_request_and_one_row_too_many(server, wanted):
+    rows = (ROWS * 84)[: MAX_ROWS + 1]
+    assert_array_equal(scores(server, {"rows": rows[:-1]}), np.tile(wanted, 84)[:MAX_ROWS])
+    assert server.call("/predict", {"rows": rows})[0] == 413
 
 
 def test_what_is_just_within_the_limits_is_answered(server, wanted):

@@ -13,7 +13,7 @@ import pytest
 import tritonclient.grpc
 
 import embertide as et
-from embertide._serve.server import running, service
+from embertide._serve.server import http_routes, running, service
 from helpers import wait_for
 from servers import serving
 
@@ -143,7 +143,8 @@ def in_this_process(folder, capsys, **options):
             wait_for(lambda: said.append(capsys.readouterr().err) or "listening" in "".join(said))
             address = "127.0.0.1", int("".join(said).rpartition(":")[2])
 
-            def post(body=b'{"shared": {"id": 1}}', length=None):
+            # In capitals, the name needs Python's reader.
+            def post(body=b'{"shared": {"ID": 1}}', length=None):
                 connection = socket.create_connection(address, timeout=60)
                 head = b"POST /predict HTTP/1.0\r\ncontent-length: %d\r\n\r\n"
                 connection.sendall(head % (length or len(body)) + body)
@@ -181,6 +182,12 @@ def test_a_full_queue_is_refused_at_once_and_then_served(history, capsys, monkey
         wait_for(lambda: b" 200 " in post().read())
 
 
+def test_a_body_that_stalls_is_refused(history, capsys, monkeypatch):
+    monkeypatch.setattr(http_routes, "BODY_SECONDS", 0.1)
+    with in_this_process(history[0] / "1-export", capsys) as post:
+        assert b" 408 " in post(b"{", 2).read()
+
+
 def test_it_warns_if_it_is_open_to_a_network_without_a_token(
     history, tmp_path, caplog, monkeypatch
 ):
@@ -214,6 +221,8 @@ def test_a_server_that_cannot_start_says_why(history, tmp_path, monkeypatch):
         for cause, folder, options in [
             ("does not exist", tmp_path / "absent", {}),
             ("other files such as 'empty'", tmp_path, {}),
+            ("give a local folder", tmp_path / "empty", {}),
+            ("give a local folder", "s3://bucket/live", {}),
             ("export", history[0] / "model", {}),
             ("must hold one token", export, {"token_file": tmp_path / "empty"}),
             ("cannot hold '/'", export, {"name": "a/b"}),

@@ -43,6 +43,10 @@ def serve(
     """
     if "/" in name:
         raise ValueError(f"the model's name is part of a path, so it cannot hold '/': {name!r}")
+    if "://" in os.fspath(folder) or os.path.isfile(folder):
+        raise ValueError(
+            f"cannot serve {folder}: give a local folder, of an export or of --publish"
+        )
     token = None if token_file is None else _read_token(token_file)
     for library in _LIBRARIES:
         optional(library, "serve", "the server")

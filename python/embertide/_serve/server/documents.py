@@ -12,14 +12,14 @@ _Request = TypeVar("_Request")
 _TOO_DEEP = f"the JSON is nested beyond the limit of {MOST_DEPTH} levels"
 
 
-def check_containers(text: bytes) -> None:
+def _check_containers(text: bytes) -> None:
     """Before any is made. Brackets within strings count too."""
     if len(text) > MOST_CONTAINERS and text.count(b"{") + text.count(b"[") > MOST_CONTAINERS:
         raise past("the JSON's arrays and objects are", MOST_CONTAINERS)
 
 
 def read_request(text: bytes, kind: type[_Request]) -> _Request:
-    check_containers(text)
+    _check_containers(text)
     try:
         document = _parsed(text)
     except RecursionError:

@@ -75,7 +75,8 @@ class _Routes:
         if route == "infer":
             service.hold(len(message))
             try:
-                return await service.workers.run(self._infer, message)
+                reply: bytes = await service.workers.run(self._infer, message)
+                return reply
             finally:
                 service.hold(-len(message))
         model = self._read("Model", message)

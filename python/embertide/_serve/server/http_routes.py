@@ -11,13 +11,15 @@ import msgspec
 
 from . import http_tensors, metrics, tensors
 from .limits import BODY_SECONDS, Refusal
-from .predicting import Predicting
+from .predicting import predict, predict_here
 from .recommending import recommend
 from .service import Served, Service
 
 _Headers: TypeAlias = dict[bytes, bytes]
 _Receive: TypeAlias = Callable[[], Awaitable[Any]]
 _Send: TypeAlias = Callable[[Any], Awaitable[None]]
+
+ARRIVED = "embertide.arrived"  # is in the scope of a request once all its body has come
 
 _ROUTES = {
     "/predict": "predict",
@@ -45,7 +47,7 @@ class _Answer(NamedTuple):
 
 class Routes:
     def __init__(self, service: Service) -> None:
-        self._service, self._predicting = service, Predicting(service)
+        self._service = service
 
     async def __call__(self, scope: Any, receive: _Receive, send: _Send) -> None:
         started, service = time.perf_counter(), self._service
@@ -79,24 +81,25 @@ class Routes:
         service.limits.check_body(int(headers.get(b"content-length", 0)))
         parts: list[bytes] = []
         try:
-            await self._read(receive, parts)
-            return await service.workers.run(self._work, route, model, headers, parts)
+            reading = self._read(receive, parts)
+            await (reading if ARRIVED in scope else _in_time(reading))  # a timer is dear
+            if route == "predict" and b"content-encoding" not in headers:
+                served = service.served()
+                return _Answer(await predict(service, served, b"".join(parts)), served.revision)
+            answer: _Answer = await service.workers.run(self._work, route, model, headers, parts)
+            return answer
         finally:
             service.hold(-sum(map(len, parts)))
 
     async def _read(self, receive: _Receive, parts: list[bytes]) -> None:
         size, more = 0, True
-        try:
-            async with asyncio.timeout(BODY_SECONDS):
-                while more:
-                    if (message := await receive())["type"] != "http.request":
-                        raise Refusal(400, "the caller left before the body's end")
-                    self._service.limits.check_body(size := size + len(message["body"]))
-                    self._service.hold(len(message["body"]))
-                    parts.append(message["body"])
-                    more = message["more_body"]
-        except TimeoutError:
-            raise Refusal(408, f"the body took over {BODY_SECONDS} seconds to arrive") from None
+        while more:
+            if (message := await receive())["type"] != "http.request":
+                raise Refusal(400, "the caller left before the body's end")
+            self._service.limits.check_body(size := size + len(message["body"]))
+            self._service.hold(len(message["body"]))
+            parts.append(message["body"])
+            more = message["more_body"]
 
     def _work(self, route: str, model: Any, headers: _Headers, parts: list[bytes]) -> _Answer:
         served = self._service.served(*model)
@@ -105,7 +108,7 @@ class Routes:
             return self._inferred(served, body, headers.get(http_tensors.LENGTH_HEADER))
         if route == "recommend":
             return _Answer(recommend(self._service, served, body), served.revision)
-        return _Answer(self._predicting.answer(served, body), served.revision)
+        return _Answer(predict_here(self._service, served, body), served.revision)
 
     def _inferred(self, served: Served, body: bytes, json_length: bytes | None) -> _Answer:
         reply, length = http_tensors.answer(self._service, served, body, json_length)
@@ -151,6 +154,14 @@ class Routes:
         else:
             reply = {"live": True, route: True}
         return _Answer(msgspec.json.encode(reply), revision)
+
+
+async def _in_time(reading: Awaitable[None]) -> None:
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            await reading
+    except TimeoutError:
+        raise Refusal(408, f"the body took over {BODY_SECONDS} seconds to arrive") from None
 
 
 def _methods(route: str) -> tuple[str, ...]:

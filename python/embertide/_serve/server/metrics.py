@@ -94,7 +94,7 @@ class Metrics(Collector):
         groups: dict[tuple[str, ...], tuple[set[str], list[Scores]]] = {}
         for _ in range(len(self._scores)):
             outputs, unbounded, scores = self._scores.popleft()
-            groups.setdefault(outputs, (unbounded, []))[1].append(scores)
+            groups.setdefault(outputs, (unbounded, []))[1].append(scores.ravel())
         for outputs, (unbounded, parts) in groups.items():
             table = np.concatenate(parts).reshape(-1, len(outputs))
             self._rows += len(table)

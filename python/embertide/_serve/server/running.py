@@ -16,7 +16,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ..._base.messages import note
 from ..._base.progress import say
-from .http_routes import Routes
+from .http_routes import ARRIVED, Routes
 from .limits import MOST_HEAD_BYTES
 from .service import WATCH_SECONDS, Service
 from .workers import THREAD_NAME
@@ -49,6 +49,7 @@ class _Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
+        self.scope[ARRIVED] = True  # type: ignore[literal-required]
         super().on_message_complete()
 
 

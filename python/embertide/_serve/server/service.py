@@ -8,18 +8,28 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from ... import _core
 from ..._base.arguments import PathLike, absolute
 from ..._base.face import inner
 from ..._base.messages import Notes
 from ..._base.progress import say
 from ..._model.retrieval.face import asking_of
 from ..predictor import Predictor
-from ..published import NothingPublished, Published
+from ..published import NothingPublished, Published, Revision
 from ..revisions import PIN, entries
-from .limits import BODIES_HELD, Limits, Refusal, check_columns, check_values
+from .limits import (
+    BODIES_HELD,
+    MOST_CONTAINERS,
+    MOST_VALUES,
+    Limits,
+    Refusal,
+    check_columns,
+    check_values,
+)
 from .metrics import Metrics, Scores
 from .signature import Signature
 from .workers import Workers
@@ -39,6 +49,7 @@ class Served:
     revision: str
     time: float
     signature: Signature
+    scorer: _core.JsonScorer | None
 
 
 class Service:
@@ -154,14 +165,25 @@ class Service:
         if inner(new.predictor.schema).of_events:
             _find_item_vectors(new.predictor)
         if old and old.predictor.schema is new.predictor.schema:  # which only a delta keeps
-            self._served = Served(new.predictor, new.name, new.time, old.signature)
+            self._served = self._prepared(new, old.signature)
             return
-        served = Served(new.predictor, new.name, new.time, Signature(new.predictor))
+        served = self._prepared(new, Signature(new.predictor))
         inner(new.predictor).take_watched()  # which starts the counting
         self.count_ids()
         with self._counting:
             self._served, self._unjudged = served, 0
         say(f"serving revision {new.name}")
+
+    def _prepared(self, revision: Revision, signature: Signature) -> Served:
+        scorer = None
+        if not signature.recommends:
+            outputs = {"outputs": signature.outputs} if len(signature.outputs) > 1 else {}
+            ending = b"," + msgspec.json.encode({"revision": revision.name} | outputs)[1:]
+            limits = self.limits.rows, MOST_VALUES, MOST_CONTAINERS
+            scorer = _core.JsonScorer(
+                inner(revision.predictor), [*signature.lists], *limits, ending
+            )
+        return Served(revision.predictor, revision.name, revision.time, signature, scorer)
 
     def _state(self) -> Iterator[Metric]:
         self.count_ids()
