@@ -52,14 +52,16 @@ _USUAL_EPOCHS = _Default(1)
 class Model(Face[LiveModel], Recommends, Settled):
     """A graph with weights and tables. `embertide.models` has ready-made ones.
 
-    `optimizer` trains the network, and the tables unless there is a `table_optimizer`. `tables`
-    maps names or globs to `TableOptions`. With `rows="fp16"` the tables take about half the memory.
-    `seed` settles the starting weights and dropout.
-    `memory`, `path`, `threads`, `device` and `device_memory` are a `Store`'s, and `min_count` and
-    `expire_after` its tables'. The matrix products' `precision` may be "bf16", or on a GPU "tf32".
+    - `optimizer` trains the network. It trains the tables too, unless there is a `table_optimizer`.
+    - `tables` maps tables' names, or globs, to `TableOptions`.
+    - `rows="fp16"` makes the tables take about half the memory.
+    - `seed` is the seed of the starting weights and of dropout.
+    - `memory`, `path`, `threads`, `device` and `device_memory` are as for a `Store`.
+    - `min_count` and `expire_after` are as for `Store.table`.
+    - `precision` is that of the matrix products. It may be "bf16", or on a GPU "tf32".
 
-    Wherever a method takes data, it takes a `Dataset`, anything that one is made from, a list of
-    dicts for rows or one row of a data frame, and reads it by the model's own schema.
+    A method's data may be a `Dataset`, any source that one is made from, a list of dicts, or one
+    row of a data frame. The model always reads it by its own schema.
     """
 
     _kind: ClassVar[str] = "graph"

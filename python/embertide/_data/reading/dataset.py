@@ -41,19 +41,21 @@ def _columns(help: str) -> Option:
 class Dataset(Face[Data], Settled):
     """Streams batches from files, from a table in memory, or from a stream of batches.
 
-    `source` is a file, folder, glob or URI, or a list of those; a dict of columns, a data frame or
-    anything that offers Arrow; or an iterator of such batches, or a function that returns one.
-    `label`, `dense`, `sparse` and `ignore` take names, globs and ranges such as "c1..c13".
-    `features` takes those of `embertide.features`. The other columns' roles are inferred, and
-    with `bins` each number among them also gets `Buckets`.
-
-    `join` is a side table, or a list of them: any source, joined on its first column. With `user`,
-    `item` and `time`, each row gets up to `history_length` of its user's earlier items.
-
-    `batch_size` is over all ranks, which without a `world_size` are the job's. Each of the
-    `streams` has files of its own, and fills a slice of every batch. `shuffle_window` is in rows.
-    `cache` is True or a size.
-    `separator`, `header`, `decimal`, `encoding` and `quotes` are for text that does not show them.
+    - `source` is a file, folder, glob or URI, or a list of those. It may also be a dict of columns,
+      a data frame or any Arrow table, or an iterator of those, or a function that returns one.
+    - `label`, `dense`, `sparse` and `ignore` give columns their roles. They take names, globs and
+      ranges such as "c1..c13". The other columns' roles are inferred.
+    - `features` takes declarations from `embertide.features`.
+    - `bins` also gives `Buckets` to each number whose role is inferred.
+    - `join` is a side table, or a list of them: any source, joined on its first column.
+    - `user`, `item` and `time` give each row up to `history_length` of its user's earlier items.
+    - `batch_size` counts the rows of all processes. `rank` and `world_size` choose this one's slice
+      of each batch, and by default are those of the running job.
+    - `streams` deals the files to that many streams, each of which fills a part of every batch.
+    - `shuffle_window` is the number of rows that are shuffled together.
+    - `cache` keeps decoded files in memory. It is True or a size.
+    - `separator`, `header`, `decimal`, `encoding` and `quotes` describe delimited text, where the
+      guess is wrong.
     """
 
     @checked()
