@@ -22,7 +22,7 @@ theme:
     - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey, accent: deep orange}
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 

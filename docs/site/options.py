@@ -36,7 +36,7 @@ def _arguments(function: Callable[..., Any]) -> str:
         elif isinstance(parameter, PassedOn):
             others.append(f"`{name}`")
     text = "\n".join(["", "| argument | default | meaning |", "|---|---|---|", *rows, ""])
-    return text * bool(rows) + f"\nIt also takes {', '.join(others)}." * bool(others)
+    return text * bool(rows) + f"\n`**options` may also be {', '.join(others)}." * bool(others)
 
 
 class Options(griffe.Extension):

@@ -2,7 +2,7 @@
 
 A block under `<!-- output -->` is what the sample before it printed. Each of its lines must still
 be printed, numbers apart. One under `<!-- output that varies -->` depends on timing, and is not
-compared.
+compared. One that ends in a line of three dots shows only the start, and keeps its length.
 """
 
 import os
@@ -54,6 +54,8 @@ def compare_or_refresh(page, printed):
 
     def renewed(shown):
         found = _tidy(printed[max(end for end in printed if end < shown.start())])
+        if shown[3].endswith("\n...\n"):
+            found = "".join(found.splitlines(True)[: shown[3].count("\n") - 1]) + "...\n"
         if not REFRESH and not shown[2]:
             assert shown[3]
             assert _forms(shown[3]) <= _forms(found), f"run `make docs-output`; it is now\n{found}"
