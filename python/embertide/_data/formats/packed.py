@@ -140,15 +140,17 @@ class PackedSplit(Split):
             parsed = parser.parse(as_array(block), names)
             return Chunk(pa.record_batch(parsed), parsed.bad_rows, place=place)
 
-        for block, place in self._blocks(parser, request.start):
+        # Threads take turns in Python for each block, which takes a large one to repay.
+        size = BLOCK_BYTES * (4 if request.threaded else 1)
+        for block, place in self._blocks(parser, size, request.start):
             yield functools.partial(run, block, place)
 
     def _blocks(
-        self, parser: _core.PackedParser, start: Place
+        self, parser: _core.PackedParser, block_bytes: int, start: Place
     ) -> Generator[tuple[memoryview, Place], None, None]:
         stream, (offset, records) = ByteStream(self._file), start or (self._first, 0)
         last = min(self._most, NO_LIMIT if self._promised is None else self._promised)
-        for data in stream.pieces(BLOCK_BYTES, offset):
+        for data in stream.pieces(block_bytes, offset):
             count, size, damage = parser.frame(as_array(data), last - records)
             if count:
                 yield memoryview(data)[:size], (offset, records)

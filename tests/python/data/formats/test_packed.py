@@ -93,6 +93,16 @@ def test_norm_whose_records_all_have_the_same_counts(summed, tmp_path):
     assert [bags_of(data, f"C{i}") for i in (3, 4, 5)] == [[r[i] for r in rows] for i in (3, 4, 5)]
 
 
+@pytest.mark.parametrize("summed", [False, True])
+@pytest.mark.parametrize("odd", [1, 33, ROWS - 1])
+def test_a_record_of_the_usual_size_may_have_other_counts(summed, odd, tmp_path, monkeypatch):
+    monkeypatch.setattr(packed, "BLOCK_BYTES", 1 << 20)
+    rows = records(lambda row: (1, 1, 0, 2) if row == odd else (1, 1, 1, 1))
+    (path := tmp_path / "part").write_bytes(b"".join(norm(rows, summed)))
+    data, slots = et.Dataset(path, shuffle=False), range(3, 7)
+    assert [bags_of(data, f"C{i}") for i in slots] == [[r[i] for r in rows] for i in slots]
+
+
 def test_a_slot_may_turn_to_lists_in_a_later_block(tmp_path):
     rows = records(uneven)
     (path := tmp_path / "part").write_bytes(b"".join(norm(rows, False)))
