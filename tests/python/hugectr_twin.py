@@ -147,6 +147,8 @@ class Twin:
     def ElementwiseMultiply(self, _, *inputs):
         return math.prod(inputs)
 
+    DotProduct = ElementwiseMultiply
+
     def MatrixMultiply(self, _, a, b):
         return a @ b
 

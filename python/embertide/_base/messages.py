@@ -1,8 +1,9 @@
 """What the library tells its user. With no logging set up, these lines go to stderr."""
 
+import contextlib
 import logging
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 quiet = False  # in all of a job's processes but the first
 
@@ -26,6 +27,21 @@ class Notes:
         if message not in self._said:
             self._said.add(message)
             note("%s", printable(message))
+
+    @contextlib.contextmanager
+    def covering(self) -> Iterator[None]:
+        """Within it, what any part says counts as said by this."""
+
+        def is_new(record: logging.LogRecord) -> bool:
+            known = record.getMessage() in self._said
+            self._said.add(record.getMessage())
+            return not known
+
+        _logger.addFilter(is_new)
+        try:
+            yield
+        finally:
+            _logger.removeFilter(is_new)
 
 
 _notes = weakref.WeakKeyDictionary[object, Notes]()

@@ -64,6 +64,9 @@ class EmbeddingCollectionConfig(Face[list[Entry]]):
         names = {"bottom": bottoms if listed else bottoms[0], "top": text("top_name", top_name)}
         self._inner.append({"type": LOOKUP, **names, "tables": pooled})
 
-    def shard(self, shard_matrix: object, shard_strategy: object, **others: object) -> None:
+    def shard(
+        self, shard_matrix: object, shard_strategy: object, compression_strategy: object = None
+    ) -> None:
         """It has no effect: processes share every table, by its keys."""
-        self._unused += ["shard_matrix", "shard_strategy", *others]
+        self._unused += ["shard_matrix", "shard_strategy"]
+        self._unused += given_names(compression_strategy=compression_strategy)

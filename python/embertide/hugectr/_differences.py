@@ -30,6 +30,8 @@ def differences(
             "AdaGrad's accumulator starts at initial_accu_value, where HugeCTR's starts at "
             "about 0 for any usual value; pass 0 for HugeCTR's numbers"
         )
+    if any(each.misplaced for each in optimizers):
+        yield "Ftrl does not read beta1 or beta2; give it beta, lambda1 and lambda2 by name"
     if solver.warmup_steps > 1 or solver.decay_start:
         if any(each.has_momentum for each in optimizers):
             yield "a change of the learning rate applies to the whole momentum at once"

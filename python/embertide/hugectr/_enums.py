@@ -23,8 +23,9 @@ Layer_t = Enum(
     "ElementwiseMultiply FmOrder2 FusedInnerProduct FusedReshapeConcat FusedReshapeConcatGeneral "
     "GRU Gather InnerProduct Interaction LayerNorm MLP MatrixMultiply MultiCross "
     "MultiCrossEntropyLoss MultiHeadAttention PReLU_Dice ReLU ReLUHalf ReduceMean ReduceSum "
-    "Reshape Scale Select SequenceMask Sigmoid Slice Softmax Sub WeightMultiply",
+    "Reshape Scale Select SequenceMask Sigmoid Slice Softmax Sub WeightMultiply DotProduct",
 )
+LrPolicy_t = Enum("LrPolicy_t", "fixed")
 Activation_t = Enum("Activation_t", "Relu Non")
 FcPosition_t = Enum("FcPosition_t", "Non Head Body Tail Isolated")
 Alignment_t = Enum("Alignment_t", "Auto Non")

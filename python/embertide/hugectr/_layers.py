@@ -1,46 +1,48 @@
 """What a script adds to a model. Each holds its entry of HugeCTR's graph JSON."""
 
+import inspect
 from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
 from .._base.arguments import one_of, real, text, whole
 from .._base.face import Face, inner
-from . import _unused
-from ._enums import Activation_t, Embedding_t, FcPosition_t, Initializer_t, Layer_t
+from ._enums import Activation_t, Embedding_t, FcPosition_t, Initializer_t, Layer_t, Regularizer_t
 from ._optimizer import OptParams
-from ._settings import check_member, refuse
+from ._settings import check_member, others_to, refuse, refuse_if_on
+from ._unused import DenseLayerComputeConfig, DenseLayerSwitchs, HybridEmbeddingParam, given_names
 
 Entry = dict[str, Any]
 
 EMBEDDINGS = tuple(each.name for each in Embedding_t)
 LOOKUP = "EmbeddingLookup"  # of a collection
-_STARTS = dict.fromkeys(["weight_init_type", "bias_init_type"])
-_PRODUCT = {"num_output": 1, **_STARTS}
-_MLP = dict.fromkeys(["num_output", "num_outputs", "act_type", "activations", "use_bias", "biases"])
-_NORM = {"eps": 1e-5, "gamma_init_type": None, "beta_init_type": None}
-_PLAIN = "ReLU Add Sub ElementwiseMultiply MatrixMultiply FusedReshapeConcat Interaction"
-# Each supported layer's arguments with their defaults, and the member that holds them, if any. An
-# entry lacks those that are None.
-_ARGUMENTS: dict[str, tuple[str | None, dict[str, Any]]] = {
-    "InnerProduct": ("fc_param", _PRODUCT),
-    "FusedInnerProduct": ("fc_param", _PRODUCT | {"pos_type": None, "act_type": None}),
-    "MLP": ("mlp_param", _MLP | _STARTS | {"num_outputs": []}),
-    "MultiCross": ("mc_param", {"num_layers": 0, "projection_dim": None, **_STARTS}),
-    "WeightMultiply": (None, {"weight_dims": [], "weight_init_type": None}),
-    "LayerNorm": ("ln_param", _NORM),
-    "PReLU_Dice": ("prelu_dice_param", {"elu_alpha": 1.0, "eps": 1e-5}),
-    "Dropout": (None, {"dropout_rate": 0.5}),
-    "Reshape": (None, {"leading_dim": 1, "time_step": 0}),
-    "Scale": ("scale_param", {"axis": 1, "factor": 1.0}),
-    "Slice": (None, {"ranges": []}),
-    "FmOrder2": (None, {"out_dim": 0}),
-    "SequenceMask": (None, {"max_sequence_len_from": 1, "max_sequence_len_to": 1}),
+_STARTS = "weight_init_type bias_init_type"
+_PLAIN = "ReLU Add Sub ElementwiseMultiply DotProduct MatrixMultiply FusedReshapeConcat Interaction"
+# For each supported layer: the member that holds its arguments, if any; those that its entry always
+# has; and those that it has only if they are not the defaults.
+_ARGUMENTS: dict[str, tuple[str | None, str, str]] = {
+    "InnerProduct": ("fc_param", "num_output", _STARTS),
+    "FusedInnerProduct": ("fc_param", "num_output", f"{_STARTS} pos_type act_type"),
+    "MLP": (
+        "mlp_param",
+        "num_outputs",
+        f"num_output act_type activations use_bias biases {_STARTS}",
+    ),
+    "MultiCross": ("mc_param", "num_layers", f"projection_dim {_STARTS}"),
+    "WeightMultiply": (None, "weight_dims", "weight_init_type"),
+    "LayerNorm": ("ln_param", "eps", "gamma_init_type beta_init_type"),
+    "PReLU_Dice": ("prelu_dice_param", "elu_alpha eps", ""),
+    "Dropout": (None, "dropout_rate", ""),
+    "Reshape": (None, "leading_dim time_step", ""),
+    "Scale": ("scale_param", "axis factor", ""),
+    "Slice": (None, "ranges", ""),
+    "FmOrder2": (None, "out_dim", ""),
+    "SequenceMask": (None, "max_sequence_len_from max_sequence_len_to", ""),
     # HugeCTR writes the last setting of these two, and does not read it.
-    "MultiHeadAttention": (None, {"num_attention_heads": 1, "transpose_b": None}),
-    "Softmax": (None, {"factor": None}),
-    **dict.fromkeys(["Concat", "ReduceSum", "ReduceMean"], (None, {"axis": 1})),
-    **dict.fromkeys([*_PLAIN.split(), "BinaryCrossEntropyLoss"], (None, {})),
+    "MultiHeadAttention": (None, "num_attention_heads", "transpose_b"),
+    "Softmax": (None, "", "factor"),
+    **dict.fromkeys(["Concat", "ReduceSum", "ReduceMean"], (None, "axis", "")),
+    **dict.fromkeys([*_PLAIN.split(), "BinaryCrossEntropyLoss"], (None, "", "")),
 }
 LAYERS = tuple(_ARGUMENTS)
 _MEMBERS = {"dropout_rate": "rate", "elu_alpha": "alpha"}
@@ -111,6 +113,7 @@ class DataReaderSparseParam(_Described):
 class Input(_Described):
     """Several labels take `label_dims` and `label_names`, and perhaps `label_weights`."""
 
+    @others_to(refuse)
     def __init__(
         self,
         label_dim: int | Sequence[int] = 1,
@@ -122,9 +125,7 @@ class Input(_Described):
         label_dims: Sequence[int] | None = None,
         label_names: Sequence[str] | None = None,
         label_weights: Sequence[float] | None = None,
-        **options: Any,
     ) -> None:
-        refuse("Input", options)
         dims = label_dims or label_dim
         dims = list(dims) if isinstance(dims, Sequence) else [dims]
         names = names_of(label_names or label_name)
@@ -140,8 +141,9 @@ class Input(_Described):
 
 
 class SparseEmbedding(_Described):
-    """Without an `optimizer`, it takes the model's."""
+    """Without an `optimizer`, it takes the model's. `hybrid_embedding_param` has no effect."""
 
+    @others_to(refuse)
     def __init__(
         self,
         embedding_type: Embedding_t,
@@ -152,11 +154,10 @@ class SparseEmbedding(_Described):
         bottom_name: str = "",
         slot_size_array: Sequence[int] = (),
         optimizer: OptParams | None = None,
-        **options: Any,
+        hybrid_embedding_param: HybridEmbeddingParam | None = None,
     ) -> None:
         check_member("embedding_type", embedding_type, Embedding_t)
-        self._unused = _unused.take(options, _unused.EMBEDDING)
-        refuse("SparseEmbedding", options)
+        self._unused = given_names(hybrid_embedding_param=hybrid_embedding_param)
         one_of("combiner", combiner, "sum", "mean")
         settings = {
             "workspace_size_per_gpu_in_mb": whole("the workspace", workspace_size_per_gpu_in_mb, 0),
@@ -174,25 +175,65 @@ class SparseEmbedding(_Described):
 
 
 class DenseLayer(_Described):
+    """Each type reads its own arguments, and refuses any other that is not at its default.
+
+    `dense_layer_switches` and `compute_config` have no effect.
+    """
+
+    @others_to(refuse_if_on)
     def __init__(
         self,
         layer_type: Layer_t,
         bottom_names: Sequence[str],
         top_names: Sequence[str],
-        **options: Any,
+        factor: float = 1.0,
+        eps: float = 1e-5,
+        gamma_init_type: Initializer_t = Initializer_t.Default,
+        beta_init_type: Initializer_t = Initializer_t.Default,
+        dropout_rate: float = 0.5,
+        elu_alpha: float = 1.0,
+        num_output: int = 1,
+        weight_init_type: Initializer_t = Initializer_t.Default,
+        bias_init_type: Initializer_t = Initializer_t.Default,
+        num_layers: int = 0,
+        leading_dim: int = 1,
+        time_step: int = 0,
+        batchsize: int = 1,
+        SeqLength: int = 1,
+        vector_size: int = 1,
+        selected: bool = False,
+        selected_slots: Sequence[int] = (),
+        ranges: Sequence[Sequence[int]] = (),
+        indices: Sequence[int] = (),
+        weight_dims: Sequence[int] = (),
+        out_dim: int = 0,
+        axis: int = 1,
+        *,
+        projection_dim: int = 0,
+        max_sequence_len_from: int = 1,
+        max_sequence_len_to: int = 1,
+        num_attention_heads: int = 1,
+        transpose_b: bool = False,
+        target_weight_vec: Sequence[float] = (),
+        use_regularizer: bool = False,
+        regularizer_type: Regularizer_t = Regularizer_t.L1,
+        pos_type: FcPosition_t = FcPosition_t.Non,
+        act_type: Activation_t = Activation_t.Relu,
+        num_outputs: Sequence[int] = (),
+        use_bias: bool = True,
+        activations: Sequence[Activation_t] = (),
+        biases: Sequence[bool] = (),
+        dense_layer_switches: DenseLayerSwitchs | None = None,
+        compute_config: DenseLayerComputeConfig | None = None,
     ) -> None:
+        changed = _changed(dict(locals()))
         check_member("layer_type", layer_type, Layer_t, *LAYERS)
-        group, defaults = _ARGUMENTS[layer_type.name]
-        self._unused = _unused.take(options, _unused.LAYER)
-        # An option that is switched off asks for nothing.
-        refuse(
-            f"a {layer_type.name} layer", [k for k, v in options.items() if v and k not in defaults]
-        )
-        values = {
-            _member(name): _as_json(name, value)
-            for name, default in defaults.items()
-            if (value := options.get(name, default)) not in (None, Initializer_t.Default)
-        }
+        self._unused = [n for n in ("dense_layer_switches", "compute_config") if changed.pop(n, 0)]
+        group, written, others = _ARGUMENTS[layer_type.name]
+        own = {name: changed.pop(name, _DEFAULTS[name]) for name in written.split()}
+        own |= {name: changed.pop(name) for name in others.split() if name in changed}
+        refuse_if_on(f"a {layer_type.name} layer", changed)
+        values = {_member(name): _as_json(name, value) for name, value in own.items()}
         beside = ("position", "activation") if layer_type.name == "FusedInnerProduct" else ()
         self._inner = {
             "type": layer_type.name,
@@ -201,6 +242,18 @@ class DenseLayer(_Described):
             **{name: values.pop(name) for name in beside if name in values},
             **({group: values} if group else values),
         }
+
+
+_DEFAULTS = {
+    name: each.default
+    for name, each in inspect.signature(DenseLayer).parameters.items()
+    if each.default is not each.empty
+}
+
+
+def _changed(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a `DenseLayer` that are neither empty nor their defaults."""
+    return {n: arguments[n] for n, e in _DEFAULTS.items() if arguments[n] not in (None, e, [])}
 
 
 def _member(argument: str) -> str:
@@ -224,6 +277,7 @@ def check_entry(entry: Entry) -> None:
     if kind in ("Data", LOOKUP, *EMBEDDINGS):
         return
     refuse("a graph", [kind] * (kind not in LAYERS))
-    (group, defaults), given = _ARGUMENTS[kind], settings_of(entry)
-    others = given.keys() - map(_member, defaults) - {"type", "name", "bottom", "top", group}
+    (group, *names), given = _ARGUMENTS[kind], settings_of(entry)
+    known = {"type", "name", "bottom", "top", group, *map(_member, " ".join(names).split())}
+    others = given.keys() - known
     refuse(f"a {kind} layer", [name for name in sorted(others) if given[name]])

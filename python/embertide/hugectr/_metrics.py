@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.face import inner
+from .._base.messages import Notes
 from .._data.reading.dataset import Dataset
 from .._model.model import Model
 from ._settings import Solver
@@ -21,6 +22,7 @@ class Scorer:
 
     def __init__(self, model: Model, solver: Solver, norms: Sequence[str]) -> None:
         self._model, self._solver, self._norms = model, solver, norms
+        self._said = Notes()  # since a run evaluates many times
 
     def _rows(self, source: Source, batches: int | None, world_size: int | None = 1) -> Dataset:
         size = self._solver.batchsize_eval
@@ -54,7 +56,7 @@ class Scorer:
     def metrics(self, source: Source) -> list[tuple[str, float]]:
         """Of several labels, the loss is the weighted sum, and the others are means."""
         wanted = [each.name for each in self._solver.metrics_spec]
-        with self._by_first_batch(source):
+        with self._said.covering(), self._by_first_batch(source):
             scores = self._model.evaluate(self._rows(source, self._solver.max_eval_batches, None))
             hits = self._hit_rate(source) if "HitRate" in wanted else math.nan
         by_label = scores.get("labels") or {self._model.schema.labels[0]: scores}

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from .. import _core
 from .._base.arguments import PathLike, whole
 from .._base.face import inner
-from .._base.messages import printable
+from .._base.messages import listed, printable
 from .._base.output import replacing
 from .._base.text_files import read_text
+from .._data.reading.dataset import Dataset
 from .._dist import group
 from .._model.definition import TableOptions
 from .._model.fit.training import NO_LIMIT, Plan
@@ -199,6 +200,8 @@ class Model:
         self._load_sparse({i: f for i, f in enumerate(folders) if _sparse_files.holds_rows(f)})
         self._native, self._embeddings, self._sources = native, embeddings, sources
         self._tell_differences()
+        if loose := translation.loose_ends:
+            note(f"no loss depends on {listed(loose)}; check the layers' bottom_names")
 
     def _tell_differences(self) -> None:
         budget = _core.size_text(self.native.store.stats()["budget"])
@@ -292,15 +295,20 @@ class Model:
                 native.store.prefetch(
                     {e.tables[0]: keys for e in self._embeddings if not e.localized}
                 )
-            drop = solver.drop_incomplete_batch and not solver.repeat_dataset
-            data = sources[place].dataset(
-                native.schema, solver.batchsize, None, drop_remainder=drop
-            )
+            data = self._training_rows(sources[place])
             plan = Plan(max_steps=last - self._steps, callbacks=[after_step], log_every=1)
             plan.schedule = solver.schedule() | {"first_step": self._steps}
             inner(native).fit(data, None, plan)
         for each in solver.training_callbacks:
             each.on_training_end(self._steps - first - 1)
+
+    def _training_rows(self, source: Source) -> Dataset:
+        size = self._solver.batchsize
+        drop = self._solver.drop_incomplete_batch and not self._solver.repeat_dataset
+        if drop and not source.has_rows(size):
+            note(f"{source.path} has less than a batch of {size:,} rows, so that is not dropped")
+            drop = False
+        return source.dataset(self.native.schema, size, None, drop_remainder=drop)
 
     def _after_step(self, done: int, record: dict[str, Any], due: list[bool], prefix: str) -> bool:
         """Whether the solver's AUC has been reached, or a callback ends the training."""

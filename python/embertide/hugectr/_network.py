@@ -237,6 +237,7 @@ ANY = 30_000
 METHODS: dict[str, tuple[Callable[..., list[Value]], int, int]] = {
     "Add": (Network.combine, 1, ANY),
     "Concat": (Network.concat, 1, ANY),
+    "DotProduct": (Network.combine, 2, ANY),  # ElementwiseMultiply's earlier name
     "Dropout": (Network.dropout, 1, 1),
     "ElementwiseMultiply": (Network.combine, 2, ANY),
     "FmOrder2": (Network.fm_order2, 1, 1),

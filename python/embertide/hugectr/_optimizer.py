@@ -1,6 +1,5 @@
 """HugeCTR's optimizers, as ours and as its graph JSON has them."""
 
-import dataclasses
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from .._base.arguments import real
 from .._tables import optimizers
 from ._enums import Optimizer_t, Update_t
-from ._settings import check_member, refuse
+from ._settings import check_member, others_to, refuse
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,12 @@ class OptParams:
         return self.optimizer_type.name == "AdaGrad" and self.initial_accu_value > 0
 
     @property
+    def misplaced(self) -> bool:
+        """Whether Ftrl has Adam's settings, as it does when a call gives its own without names."""
+        changed = (self.beta1, self.beta2) != (OptParams.beta1, OptParams.beta2)
+        return changed and self.optimizer_type.name == "Ftrl"
+
+    @property
     def state_files(self) -> list[str]:
         stateless = (
             self.optimizer_type.name in ("MomentumSGD", "Nesterov") and not self.has_momentum
@@ -127,11 +132,20 @@ class OptParams:
         return cls(kind, Update_t[saved.get("update_type", "Global")], **values)
 
 
+@others_to(refuse)
 def CreateOptimizer(
     optimizer_type: Optimizer_t = Optimizer_t.Adam,
     update_type: Update_t = Update_t.Global,
-    **options: Any,
+    beta1: float = OptParams.beta1,
+    beta2: float = OptParams.beta2,
+    epsilon: float = OptParams.epsilon,
+    initial_accu_value: float = OptParams.initial_accu_value,
+    momentum_factor: float = OptParams.momentum_factor,
+    atomic_update: bool = OptParams.atomic_update,
+    *,
+    beta: float = OptParams.beta,
+    lambda1: float = OptParams.lambda1,
+    lambda2: float = OptParams.lambda2,
 ) -> OptParams:
-    """Takes HugeCTR's arguments, with its defaults."""
-    refuse("CreateOptimizer", options.keys() - {e.name for e in dataclasses.fields(OptParams)})
-    return OptParams(optimizer_type, update_type, **options)
+    """Each type reads its own settings. Ftrl's are `beta`, `lambda1` and `lambda2`."""
+    return OptParams(**locals())

@@ -1,16 +1,28 @@
 """The solver, reader and cache of a HugeCTR script, and what each means here."""
 
 import dataclasses
+import functools
+import inspect
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from .._base.arguments import PathLike, positive, real, whole
 from .._base.messages import Notes
-from . import _unused
-from ._enums import Check_t, DataReaderType_t, MetricsType, TrainPSType_t
+from ._enums import (
+    AllReduceAlgo,
+    Check_t,
+    DataReaderType_t,
+    DeviceLayout,
+    LrPolicy_t,
+    MetricsType,
+    TrainPSType_t,
+)
+from ._unused import AsyncParam, given_names, unused_by
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 note = Notes()
 
@@ -18,6 +30,31 @@ note = Notes()
 def refuse(where: str, options: Iterable[str]) -> None:
     for name in options:
         raise NotImplementedError(f"embertide.hugectr does not support {name} in {where}")
+
+
+def refuse_if_on(where: str, options: Mapping[str, object]) -> None:
+    """An option that is switched off asks for nothing."""
+    refuse(where, [name for name, value in options.items() if value])
+    for name in options:
+        note(f"{name} has no effect in {where}")
+
+
+def others_to(
+    check: Callable[[str, Mapping[str, object]], None],
+) -> Callable[[_Function], _Function]:
+    """Gives `check` the keywords that a function lacks, since HugeCTR may have them."""
+
+    def decorate(function: _Function) -> _Function:
+        known, where = inspect.signature(function).parameters, function.__qualname__.split(".")[0]
+
+        @functools.wraps(function)
+        def call(*places: Any, **keywords: Any) -> Any:
+            check(where, {name: keywords.pop(name) for name in [*keywords] if name not in known})
+            return function(*places, **keywords)
+
+        return cast(_Function, call)
+
+    return decorate
 
 
 def check_member(name: str, value: object, kind: type[Enum], *supported: str) -> None:
@@ -52,22 +89,23 @@ class TrainingCallback:
 
 @dataclass(frozen=True, kw_only=True)
 class Solver:
-    model_name: str = ""
-    seed: int = 0
-    lr: float = 0.001
-    warmup_steps: int = 1
-    decay_start: int = 0
-    decay_steps: int = 1
-    decay_power: float = 2.0
-    end_lr: float = 0.0
-    max_eval_batches: int = 100
-    batchsize_eval: int = 2048
-    batchsize: int = 2048
-    vvgpu: Sequence[Sequence[int]] = ((0,),)
-    repeat_dataset: bool = True
-    metrics_spec: Mapping[MetricsType, float] = field(default_factory=lambda: {MetricsType.AUC: 1})
-    i64_input_key: bool = False
-    drop_incomplete_batch: bool = True
+    model_name: str
+    seed: int
+    lr: float
+    warmup_steps: int
+    decay_start: int
+    decay_steps: int
+    decay_power: float
+    end_lr: float
+    max_eval_batches: int
+    batchsize_eval: int
+    batchsize: int
+    vvgpu: Sequence[Sequence[int]]
+    repeat_dataset: bool
+    metrics_spec: Mapping[MetricsType, float]
+    i64_input_key: bool
+    drop_incomplete_batch: bool
+    # An earlier release's pickle lacks these.
     training_callbacks: Sequence[TrainingCallback] = ()
     _unused: Sequence[str] = ()
 
@@ -96,20 +134,70 @@ class Solver:
         }
 
 
-def CreateSolver(model_name: str = "", seed: int = 0, **options: Any) -> Solver:
-    """Takes HugeCTR's arguments, with its defaults."""
-    unused = _unused.take(options, _unused.SOLVER)
-    refuse("CreateSolver", options.keys() - {each.name for each in dataclasses.fields(Solver)})
-    return Solver(model_name=model_name, seed=seed, _unused=unused, **options)
+@others_to(refuse)
+def CreateSolver(
+    model_name: str = "",
+    seed: int = 0,
+    lr_policy: LrPolicy_t = LrPolicy_t.fixed,
+    lr: float = 0.001,
+    warmup_steps: int = 1,
+    decay_start: int = 0,
+    decay_steps: int = 1,
+    decay_power: float = 2.0,
+    end_lr: float = 0.0,
+    max_eval_batches: int = 100,
+    batchsize_eval: int = 2048,
+    batchsize: int = 2048,
+    vvgpu: Sequence[Sequence[int]] = ((0,),),
+    repeat_dataset: bool = True,
+    use_mixed_precision: bool | None = None,
+    enable_tf32_compute: bool | None = None,
+    scaler: float | None = None,
+    metrics_spec: Mapping[MetricsType, float] = {MetricsType.AUC: 1.0},
+    i64_input_key: bool = False,
+    use_algorithm_search: bool | None = None,
+    use_cuda_graph: bool | None = None,
+    *,
+    drop_incomplete_batch: bool = True,
+    training_callbacks: Sequence[TrainingCallback] = (),
+    device_layout: DeviceLayout | None = None,
+    all_reduce_algo: AllReduceAlgo | None = None,
+    num_iterations_statistics: int | None = None,
+    async_mlp_wgrad: bool | None = None,
+    gen_loss_summary: bool | None = None,
+    overlap_lr: bool | None = None,
+    overlap_init_wgrad: bool | None = None,
+    overlap_ar_a2a: bool | None = None,
+    eval_overlap: bool | None = None,
+    train_intra_iteration_overlap: bool | None = None,
+    train_inter_iteration_overlap: bool | None = None,
+    eval_intra_iteration_overlap: bool | None = None,
+    eval_inter_iteration_overlap: bool | None = None,
+    use_holistic_cuda_graph: bool | None = None,
+    use_overlapped_pipeline: bool | None = None,
+    use_embedding_collection: bool | None = None,
+    grouped_all_reduce: bool | None = None,
+    is_dlrm: bool | None = None,
+    perf_logging: bool | None = None,
+) -> Solver:
+    """The arguments whose default is None only tune HugeCTR's GPUs, and have no effect."""
+    given: dict[str, Any] = locals() | {"metrics_spec": dict(metrics_spec)}
+    check_member("lr_policy", given.pop("lr_policy"), LrPolicy_t)
+    used = {e.name: given.pop(e.name) for e in dataclasses.fields(Solver) if e.name in given}
+    return Solver(**used, _unused=given_names(**given))
 
 
 class DataReaderParams:
-    """A source is a file list, or for Raw and RawAsync a file. A Norm file shows its checksums."""
+    """A source is a file list, or for Raw and RawAsync a file. A Norm file shows its checksums.
+
+    `cache_eval_data`, `read_file_sequentially` and `num_workers` have no effect.
+    """
 
     # As an earlier release's pickle has them.
     data_reader_type = DataReaderType_t.Parquet
     num_samples = eval_num_samples = 0
 
+    @others_to(refuse)
     def __init__(
         self,
         data_reader_type: DataReaderType_t,
@@ -117,18 +205,24 @@ class DataReaderParams:
         keyset: PathLike | Sequence[PathLike] = (),
         eval_source: PathLike = "",
         check_type: Check_t = Check_t.Non,
-        *,
+        cache_eval_data: int | None = None,
         num_samples: int = 0,
         eval_num_samples: int = 0,
         float_label_dense: bool = False,
+        *,
+        read_file_sequentially: bool | None = None,
+        num_workers: int | None = None,
         slot_size_array: Sequence[int] = (),
-        async_param: _unused.AsyncParam | None = None,
-        **options: Any,
+        async_param: AsyncParam | None = None,
     ) -> None:
         check_member("data_reader_type", data_reader_type, DataReaderType_t)
         check_member("check_type", check_type, Check_t)
-        self._unused = [*_unused.take(options, _unused.READER), *_unused.unused_by(async_param)]
-        refuse("DataReaderParams", options)
+        self._unused = given_names(
+            cache_eval_data=cache_eval_data,
+            read_file_sequentially=read_file_sequentially,
+            num_workers=num_workers,
+        )
+        self._unused += unused_by(async_param)
         self.data_reader_type, self.float_label_dense = data_reader_type, bool(float_label_dense)
         self.async_param = async_param if data_reader_type.name == "RawAsync" else None
         self.source, self.keyset = as_paths(source), as_paths(keyset)

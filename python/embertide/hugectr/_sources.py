@@ -39,6 +39,12 @@ class Source(ABC):
                 "but the Input has {}, {} and {}".format(self.path, *found, *wanted)
             )
 
+    def has_rows(self, count: int) -> bool:
+        return any(total >= count for total in itertools.accumulate(self._rows_by_file()))
+
+    @abstractmethod
+    def _rows_by_file(self) -> Iterator[int]: ...
+
     @abstractmethod
     def dataset(self, schema: Schema, batch: int, most_rows: int | None, **options: Any) -> Dataset:
         """In the files' order."""
@@ -62,6 +68,12 @@ class ParquetSource(Source):
     @property
     def columns(self) -> list[str]:
         return [*self.labels, *self.widths, *self.cats]
+
+    def _rows_by_file(self) -> Iterator[int]:
+        for path in self.files:
+            with naming(path):
+                rows = pq.read_metadata(path).num_rows
+            yield rows
 
     def dataset(self, schema: Schema, batch: int, most_rows: int | None, **options: Any) -> Dataset:
         """Columns go by their places, whatever the schema calls them."""
@@ -94,6 +106,9 @@ class PackedSource(Source):
         for each in splits:
             if each.roles != roles:
                 raise ValueError(f"{each.name} has other labels or features than {splits[0].name}")
+
+    def _rows_by_file(self) -> Iterator[int]:
+        return (each.rows for each in self._splits)
 
     def dataset(self, schema: Schema, batch: int, most_rows: int | None, **options: Any) -> Dataset:
         splits = self._splits

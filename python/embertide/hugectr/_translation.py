@@ -58,6 +58,7 @@ class Translation:
         self.embeddings: dict[str, Embedding] = {}
         self.entries: list[Entry] = [entries[0]]
         self.shapes: dict[str, tuple[int, ...]] = {}
+        self.loose_ends: list[str] = []  # the tensors that nothing reads
         self._data = entries[0]
         self._values: dict[str, Value] = {}
         self._copies: dict[str, list[str]] = {}
@@ -82,9 +83,12 @@ class Translation:
                 raise ValueError(f"the model needs a {LOSS} layer for {label!r}")
         logits = self.graph.concat([self._logits[label] for label in labels])
         used = self._parts.leading_to(logits)
-        for name, value in self._values.items():
+        for name, value in reversed(self._values.items()):
             if value.flat.name not in used and name != self._data["dense"]["top"]:
-                raise ValueError(f"tensor {name!r} does not lead to the loss")
+                # A graph drops what does not lead to its output, but HugeCTR's files hold it.
+                logits += self.graph.affine(self.graph.reduce(value.flat, "mean"), 0)
+                used = self._parts.leading_to(logits)
+                self.loose_ends.insert(0, name)
         self.graph.output(logits, **{name: x for x, name in self.network.norms})
 
     def summary(self, vocabulary: int) -> str:

@@ -1,27 +1,8 @@
 """Arguments that only tune GPUs and their readers. One message lists those given."""
 
 from collections.abc import Iterable
-from typing import Any
 
-from ._enums import Alignment_t
-
-SOLVER = {"use_mixed_precision", "enable_tf32_compute", "scaler", "use_algorithm_search"}
-SOLVER |= {"use_cuda_graph", "async_mlp_wgrad", "use_holistic_cuda_graph", "device_layout"}
-SOLVER |= {"use_overlapped_pipeline", "all_reduce_algo", "grouped_all_reduce", "is_dlrm"}
-SOLVER |= {"gen_loss_summary", "overlap_lr", "overlap_init_wgrad", "overlap_ar_a2a", "eval_overlap"}
-SOLVER |= {"num_iterations_statistics", "perf_logging", "use_embedding_collection"}
-SOLVER |= {f"{a}_{b}_iteration_overlap" for a in ("train", "eval") for b in ("intra", "inter")}
-READER = {"num_workers", "cache_eval_data", "read_file_sequentially"}
-EMBEDDING = {"hybrid_embedding_param"}
-LAYER = {"dense_layer_switches", "compute_config"}
-
-
-def take(options: dict[str, Any], names: Iterable[str]) -> list[str]:
-    """Removes those of the names that are among the options, and returns them."""
-    found = sorted(options.keys() & set(names))
-    for name in found:
-        del options[name]
-    return found
+from ._enums import Alignment_t, CommunicationType, HybridEmbeddingType
 
 
 def given_names(**arguments: object) -> list[str]:
@@ -32,21 +13,40 @@ def unused_by(owner: object) -> Iterable[str]:
     return getattr(owner, "_unused", ())
 
 
-class _Tuning:
-    def __init__(self, *arguments: object, **named: object) -> None:
-        """It takes HugeCTR's arguments, which differ between its releases."""
+class HybridEmbeddingParam:
+    """How GPUs share frequent keys. It has no effect.
+
+    A call may leave out the two `precompute` switches, as most releases do.
+    """
+
+    def __init__(
+        self,
+        max_num_frequent_categories: int | None = None,
+        max_num_infrequent_samples: int | None = None,
+        p_dup_max: float | None = None,
+        max_all_reduce_bandwidth: float | None = None,
+        max_all_to_all_bandwidth: float | None = None,
+        efficiency_bandwidth_ratio: float | None = None,
+        use_train_precompute_indices: bool | CommunicationType | None = None,
+        use_eval_precompute_indices: bool | HybridEmbeddingType | None = None,
+        communication_type: CommunicationType | None = None,
+        hybrid_embedding_type: HybridEmbeddingType | None = None,
+    ) -> None:
+        pass
 
 
-class HybridEmbeddingParam(_Tuning):
-    """How GPUs share frequent keys. It has no effect."""
-
-
-class DenseLayerSwitchs(_Tuning):
+class DenseLayerSwitchs:
     """How a GPU fuses a layer's backward pass. It has no effect."""
 
+    def __init__(self, fuse_wb: bool = False) -> None:
+        pass
 
-class DenseLayerComputeConfig(_Tuning):
+
+class DenseLayerComputeConfig:
     """How a GPU orders a layer's backward pass. It has no effect."""
+
+    def __init__(self, async_wgrad: bool = False, fuse_wb: bool = False) -> None:
+        pass
 
 
 class AsyncParam:

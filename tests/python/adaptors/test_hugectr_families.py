@@ -123,6 +123,18 @@ FORMS = {
         ReduceSum product sums axis=1
         Reshape sums x leading_dim=8
         """,
+    "layers that no loss depends on": """
+        Reshape rows flat leading_dim=24
+        InnerProduct flat x num_output=5
+        ReLU x forgotten
+        InnerProduct dense aside num_output=2
+        Slice aside left,right ranges=[(0,1),(1,2)]
+        """,
+    "the earlier name of a product": """
+        Reshape rows flat leading_dim=24
+        InnerProduct dense factors num_output=24
+        DotProduct flat,factors x
+        """,
     "several matrices a sample": """
         Reshape rows cubes leading_dim=3 time_step=4
         ReduceMean cubes across axis=2
