@@ -112,11 +112,14 @@ test-install:
 test-fuzz: $(VENV)/dev.installed
 	tests/fuzz/run 300
 
-test-slow: install $(VENV)/test.installed
+test-slow: install $(VENV)/test.installed $(VENV)/trainers.installed
 	$(BIN)/python $(PYTEST) -m slow
 
 test-kills: install $(VENV)/test.installed
 	$(BIN)/python tests/python/model/random_kills.py 200
+
+# After the test requirements, so that it keeps their PyTorch.
+$(VENV)/trainers.installed: $(VENV)/test.installed
 
 $(CLUSTER)/installed: requirements-cluster.txt
 	$(PYTHON) -m venv --clear $(CLUSTER)

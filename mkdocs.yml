@@ -61,6 +61,7 @@ nav:
       - how-to/spark-and-delta.md
       - how-to/score-on-a-cluster.md
       - how-to/slow-training.md
+      - how-to/trainers.md
   - Reference:
       - command-line.md
       - Data: [data.md, features.md, joins.md]

@@ -84,6 +84,8 @@ RUNNERS = {"python": run_python, "sh": run_shell, "toml": run_job, "cmake": chec
 
 def samples_of(page):
     """A block with no language shows output. tests/cluster runs those for Spark and Ray."""
+    if page.name == "trainers.md":  # test_trainers.py runs it, with its further requirements
+        return []
     blocks = FENCED.finditer(page.read_text())
     return [each for each in blocks if each[1] and not re.search("predict_(spark|ray)", each[2])]
 

@@ -17,6 +17,7 @@ from .._dist.group import current
 from .._tables.optimizers import SGD
 from .._tables.store import Store
 from .._tables.table import RowType, Table
+from ._layers import has_tables
 from ._limits import check_no_strategy
 from ._swapped import SwappedEmbedding
 from ._translation import (
@@ -100,7 +101,9 @@ def _swappable(model: Any, optimizer: Any) -> list[Any]:
     every = model._flatten_layers()  # noqa: SLF001
     layers = [each for each in every if isinstance(each, keras.layers.Embedding)]
     layers = [each for each in layers if not isinstance(each, SwappedEmbedding)]
-    if not layers:
+    if not layers and any(map(has_tables, every)):
+        note("the model's embeddings are in tables already, which keep their store and its budget")
+    elif not layers:
         note("the model has no keras.layers.Embedding to swap")
     used = {id(layer): type(owner).__name__ for owner in every for layer in _weight_users(owner)}
     left = defaultdict(list)

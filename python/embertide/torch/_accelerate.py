@@ -19,7 +19,7 @@ from .._tables.optimizers import SGD
 from .._tables.store import Store
 from .._tables.table import RowType
 from ._obstacles import Layer, obstacles
-from ._parameter import TableParameter
+from ._parameter import TableParameter, table_parameters
 from ._state import claim, watch_state
 from ._swapped import swap
 from ._translation import Group, becomes_lazy, take_state, translated
@@ -85,7 +85,9 @@ def _swappable(model: nn.Module, optimizers: list[Optimizer]) -> list[_Weight]:
         if isinstance(layer, Layer) and not isinstance(values := layer.weight, SwappedWeight):
             new = _Weight(name or "model", values, holders.get(id(values)))  # type: ignore[arg-type]
             weights.setdefault(id(values), new).layers.append(layer)
-    if not weights:
+    if not weights and table_parameters(model):
+        note("the model's embeddings are in tables already, which keep their store and its budget")
+    elif not weights:
         note("the model has no nn.Embedding or nn.EmbeddingBag to swap")
     held = Counter(id(each) for o in optimizers for g in o.param_groups for each in g["params"])
     twice = "its weight is given to an optimizer twice, or to two, and so takes two steps at a time"

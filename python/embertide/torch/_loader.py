@@ -1,7 +1,8 @@
 """A `Dataset` as batches of tensors."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from numpy.typing import NDArray
@@ -83,6 +84,14 @@ class Batch(Mapping[str, Tensor | Bags]):
         self.rows = len(batch)
         self.labels, self.dense, *weights = sent.wait()
         self.weights = weights[0] if weights else None
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
+        """A copy whose ids stay on the host. Trainers such as Lightning's call it."""
+        moved = copy.copy(self)
+        for name in ("labels", "dense", "weights"):
+            if (each := getattr(self, name)) is not None:
+                setattr(moved, name, each.to(device, non_blocking=non_blocking))
+        return moved
 
     def __getitem__(self, name: str) -> Tensor | Bags:
         batch = self._batch

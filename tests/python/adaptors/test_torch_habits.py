@@ -243,3 +243,14 @@ def test_a_layer_over_a_table_takes_its_settings_and_refuses_a_weight():
             setattr(layer, name, nn.Parameter(ROWS))
     with pytest.raises(RuntimeError, match=r"assign\(ids, rows\)"):
         only(layer).data = ROWS
+
+
+def test_accelerating_again_keeps_the_tables(caplog):
+    model = nn.Sequential(nn.Embedding.from_pretrained(ROWS.clone(), freeze=False))
+    ett.accelerate(model, adam(model))
+    store = ett.store_of(model)
+    _, optimizer = ett.accelerate(model, adam(model))
+    assert "in tables already" in caplog.text
+    assert_close(model(EVERY_ID), ROWS[EVERY_ID])
+    train(model, optimizer)
+    assert store.steps == 3

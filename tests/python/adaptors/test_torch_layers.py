@@ -289,6 +289,9 @@ def test_the_loader_shares_the_readers_memory_and_resumes(visits):
         each["user_id"].ids.tolist() for each in batches
     ]
     assert next(iter(other)).dense.is_meta
+    moved = ours.to("meta")
+    assert (moved.labels.is_meta, moved["x"].is_meta, ours.labels.is_meta) == (True, True, False)
+    assert moved["seen"].ids.tolist() == ours["seen"].ids.tolist()
 
 
 @pytest.mark.parametrize("reshaped", [False, True])
