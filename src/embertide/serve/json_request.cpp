@@ -22,6 +22,21 @@ bool take_all(JsonScanner& json, char open, char close, const Each& each) {
 
 bool is_gap(const JsonValue& value) { return value.kind <= JsonValue::nan; }
 
+// Returns false if an integer would be rounded.
+bool build_reals(std::span<const JsonValue> values, ColumnBuilder& builder) {
+  auto* numbers = static_cast<double*>(builder.own("g", values.size()));
+  for (const JsonValue& value : values) {
+    if (value.kind == JsonValue::real) {
+      *numbers++ = std::bit_cast<double>(value.bits);
+      continue;
+    }
+    const auto whole = static_cast<double>(static_cast<int64_t>(value.bits));
+    if (std::abs(whole) >= 0x1p53) return false;
+    *numbers++ = is_gap(value) ? std::numeric_limits<double>::quiet_NaN() : whole;
+  }
+  return true;
+}
+
 // Brackets within strings count too, as they do in the front.
 size_t containers_in(std::string_view body) {
   return static_cast<size_t>(std::ranges::count(body, '[') + std::ranges::count(body, '{'));
@@ -94,7 +109,10 @@ bool JsonRequest::read_body(JsonScanner& json) {
 
 bool JsonRequest::read_rows(JsonScanner& json) {
   rows_ = 0;
-  return take_all(json, '[', ']', [&] { return rows_ < most_rows_ && read_row(json, rows_++); });
+  return take_all(json, '[', ']', [&] {
+    ++rows_;
+    return rows_ <= most_rows_ && read_row(json, rows_ - 1);
+  });
 }
 
 bool JsonRequest::read_row(JsonScanner& json, size_t row) {
@@ -200,16 +218,7 @@ bool JsonRequest::build_values(const Cells& cells, ColumnBuilder& builder) const
     for (const JsonValue& value : values)
       builder.add_text({texts_.data() + value.bits, value.size});
   } else {
-    if (!only(truth | natural | negative | real)) return false;
-    auto* numbers = static_cast<double*>(builder.own("g", values.size()));
-    for (const JsonValue& value : values) {
-      const auto whole = static_cast<double>(static_cast<int64_t>(value.bits));
-      if (value.kind != real && std::abs(whole) >= 0x1p53) return false;  // it would be rounded
-      *numbers++ = value.kind == real ? std::bit_cast<double>(value.bits)
-                   : is_gap(value)    ? std::numeric_limits<double>::quiet_NaN()
-                                      : whole;
-    }
-    return true;
+    return only(truth | natural | negative | real) && build_reals(values, builder);
   }
   for (size_t i = 0; i < values.size(); ++i) {
     if (is_gap(values[i])) builder.set_missing(i);
