@@ -115,7 +115,7 @@ bool JsonRequest::read_rows(JsonScanner& json) {
   });
 }
 
-bool JsonRequest::read_row(JsonScanner& json, size_t row) {
+[[gnu::flatten]] bool JsonRequest::read_row(JsonScanner& json, size_t row) {
   if (!json.take('{')) return false;
   for (size_t place = 0;; ++place) {
     if (place == leads_.size() || !json.take(leads_[place].bytes)) {

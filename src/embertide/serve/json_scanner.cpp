@@ -13,12 +13,33 @@ constexpr uint64_t sign_bit = uint64_t{1} << 63;
 constexpr ptrdiff_t safe_digits = 19;  // any so many fit in 64 bits
 
 bool is_decimal(char letter) { return letter >= '0' && letter <= '9'; }
+bool is_exponent(char letter) { return letter == 'e' || letter == 'E'; }
 
 // Each byte is a digit's value, and the lowest byte leads.
 uint64_t value_of_eight(uint64_t digits) {
   digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
   digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
   return (digits * 10000 + (digits >> 32)) & 0xffffffff;
+}
+
+// The nearest double to `digits` / 10^`places`, for up to 19 places. A tenth is half of a fifth,
+// and only the fifths need a division. Its quotient has at least 62 bits, of which the last notes a
+// remainder, so the conversion rounds once. It is faster than from_chars.
+double decimal_fraction(uint64_t digits, size_t places) {
+  static constexpr auto fifths = [] {
+    std::array<uint64_t, safe_digits + 1> powers = {1};
+    for (size_t i = 1; i < powers.size(); ++i) powers[i] = 5 * powers[i - 1];
+    return powers;
+  }();
+  const int up = std::countl_zero(digits | 1);
+  const int down = std::countl_zero(fifths[places]);
+  const __uint128_t dividend = __uint128_t{digits << up} << 62;
+  const uint64_t divisor = fifths[places] << down;
+  const auto quotient = static_cast<uint64_t>(dividend / divisor);
+  const bool inexact = quotient * divisor != static_cast<uint64_t>(dividend);
+  const auto exponent = static_cast<uint64_t>(1023 - 62 + down - up) - places;
+  return static_cast<double>(static_cast<int64_t>(quotient | uint64_t{inexact})) *
+         std::bit_cast<double>(exponent << 52);
 }
 
 void add_utf8(uint32_t point, Buffer<char>& out) {
@@ -50,12 +71,12 @@ bool JsonScanner::take_name(std::string_view& name) {
   return take(':');
 }
 
-// Their value, which wraps round. Eight at a time, since no CPU could predict where an id ends.
-inline uint64_t JsonScanner::take_digits() {
+// Appends them to `value`, which wraps round. Eight at a time, since no CPU could predict where an
+// id ends.
+[[gnu::always_inline]] inline uint64_t JsonScanner::take_digits(uint64_t value) {
   static_assert(std::endian::native == std::endian::little);
   static constexpr std::array<uint64_t, 8> powers = {1,      10,      100,       1000,
                                                      10'000, 100'000, 1'000'000, 10'000'000};
-  uint64_t value = 0;
   for (uint64_t bytes = 0; end_ - at_ >= 8; at_ += 8) {
     std::memcpy(&bytes, at_, 8);
     bytes ^= '0' * each_byte;
@@ -74,16 +95,9 @@ inline bool JsonScanner::take_number(JsonValue& value) {
   const char* start = at_;
   const bool minus = peek() == '-';
   const char* first = at_ += int{minus};
-  uint64_t size = take_digits();
+  uint64_t size = take_digits(0);
   if (at_ == first || (*first == '0' && at_ - first > 1)) return false;
-  if (const char after = peek(); after == '.' || after == 'e' || after == 'E') {
-    if (after == '.' && (++at_, !is_decimal(peek()))) return false;
-    double real = 0;
-    const auto [end, error] = std::from_chars(start, end_, real);
-    at_ = end;
-    value = {std::bit_cast<uint64_t>(real), 0, JsonValue::real};
-    return error == std::errc();
-  }
+  if (peek() == '.' || is_exponent(peek())) return take_real(start, size, value);
   if (at_ - first > safe_digits && std::from_chars(first, at_, size).ec != std::errc())
     return false;
   // Half of all hashes are negative, or else huge, so this has no branch either.
@@ -93,6 +107,27 @@ inline bool JsonScanner::take_number(JsonValue& value) {
   const uint64_t bits = (size ^ flip) - flip;
   value = {bits, 0, kinds[(bits >> 63) * 2 + size_t{minus}]};
   return (size & flip) <= sign_bit;
+}
+
+// The scanner has passed its `whole` part.
+bool JsonScanner::take_real(const char* start, uint64_t whole, JsonValue& value) {
+  const bool minus = *start == '-';
+  const ptrdiff_t whole_digits = start[int{minus}] == '0' ? 0 : at_ - start - int{minus};
+  const char* fraction = at_ + 1;
+  if (take(".")) {
+    const uint64_t digits = take_digits(whole);
+    if (at_ == fraction) return false;
+    if (whole_digits + (at_ - fraction) <= safe_digits && !is_exponent(peek())) {
+      const double size = decimal_fraction(digits, static_cast<size_t>(at_ - fraction));
+      value = {std::bit_cast<uint64_t>(size) | uint64_t{minus} << 63, 0, JsonValue::real};
+      return true;
+    }
+  }
+  double real = 0;
+  const auto [end, error] = std::from_chars(start, end_, real);
+  at_ = end;
+  value = {std::bit_cast<uint64_t>(real), 0, JsonValue::real};
+  return error == std::errc();
 }
 
 bool JsonScanner::take_text(JsonValue& value) {

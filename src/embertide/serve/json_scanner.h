@@ -59,8 +59,9 @@ class JsonScanner {
 
  private:
   char peek() const { return at_ != end_ ? *at_ : '\0'; }
-  uint64_t take_digits();
+  uint64_t take_digits(uint64_t value);
   bool take_number(JsonValue& value);
+  bool take_real(const char* start, uint64_t whole, JsonValue& value);
   bool take_text(JsonValue& value);
   bool take_wide_letter();
   bool take_escape();

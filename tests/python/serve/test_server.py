@@ -1,6 +1,7 @@
 """The server's answers and refusals, by plain JSON and by Triton's own client."""
 
 import gzip
+import http.client
 import json
 import random
 import socket
@@ -87,6 +88,28 @@ def test_every_form_of_json_scores_as_the_predictor_does(server, wanted):
     for name, pack in {"gzip": gzip.compress, "deflate": zlib.compress}.items():
         assert_array_equal(scores(server, pack(text.encode()), {"content-encoding": name}), wanted)
     assert_array_equal(scores(server, iter([text[:9].encode(), text[9:].encode()])), wanted)
+
+
+def test_bodies_that_come_with_their_headers_or_after_them(server, wanted):
+    def request(row):
+        body = json.dumps({"shared": row}).encode()
+        head = b"POST /predict HTTP/1.1\r\nauthorization: Bearer s3cret\r\ncontent-length: %d\r\n"
+        return head % len(body), body
+
+    def score():
+        assert b" 200 " in answers.readline()
+        length = int(http.client.parse_headers(answers)["content-length"])
+        return json.loads(answers.read(length))["scores"][0]
+
+    with socket.create_connection(server.address.split(":"), timeout=60) as connection:
+        answers = connection.makefile("rb")
+        connection.sendall(b"".join(b"\r\n".join(request(row)) for row in ROWS[:3]))
+        assert [score() for _ in range(3)] == wanted[:3].tolist()
+        head, body = request(ROWS[3])
+        connection.sendall(head + b"expect: 100-continue\r\n\r\n")
+        assert b" 100 " in answers.readline() + answers.readline()
+        connection.sendall(body)
+        assert score() == wanted[3]
 
 
 def test_an_offer_to_upgrade_is_passed_over(server, wanted):

@@ -19,7 +19,8 @@ _Headers: TypeAlias = dict[bytes, bytes]
 _Receive: TypeAlias = Callable[[], Awaitable[Any]]
 _Send: TypeAlias = Callable[[Any], Awaitable[None]]
 
-ARRIVED = "embertide.arrived"  # is in the scope of a request once all its body has come
+# A body that came in one piece is in its request's scope, and is not received.
+WHOLE_BODY = "embertide.body"
 
 _ROUTES = {
     "/predict": "predict",
@@ -81,8 +82,11 @@ class Routes:
         service.limits.check_body(int(headers.get(b"content-length", 0)))
         parts: list[bytes] = []
         try:
-            reading = self._read(receive, parts)
-            await (reading if ARRIVED in scope else _in_time(reading))  # a timer is dear
+            if WHOLE_BODY not in scope:
+                await self._read(receive, parts)
+            if body := scope.pop(WHOLE_BODY, None):  # which may have come meanwhile
+                service.hold(len(body))
+                parts.append(body)
             if route == "predict" and b"content-encoding" not in headers:
                 served = service.served()
                 return _Answer(await predict(service, served, b"".join(parts)), served.revision)
@@ -93,13 +97,17 @@ class Routes:
 
     async def _read(self, receive: _Receive, parts: list[bytes]) -> None:
         size, more = 0, True
-        while more:
-            if (message := await receive())["type"] != "http.request":
-                raise Refusal(400, "the caller left before the body's end")
-            self._service.limits.check_body(size := size + len(message["body"]))
-            self._service.hold(len(message["body"]))
-            parts.append(message["body"])
-            more = message["more_body"]
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                while more:
+                    if (message := await receive())["type"] != "http.request":
+                        raise Refusal(400, "the caller left before the body's end")
+                    self._service.limits.check_body(size := size + len(message["body"]))
+                    self._service.hold(len(message["body"]))
+                    parts.append(message["body"])
+                    more = message["more_body"]
+        except TimeoutError:
+            raise Refusal(408, f"the body took over {BODY_SECONDS} seconds to arrive") from None
 
     def _work(self, route: str, model: Any, headers: _Headers, parts: list[bytes]) -> _Answer:
         served = self._service.served(*model)
@@ -154,14 +162,6 @@ class Routes:
         else:
             reply = {"live": True, route: True}
         return _Answer(msgspec.json.encode(reply), revision)
-
-
-async def _in_time(reading: Awaitable[None]) -> None:
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            await reading
-    except TimeoutError:
-        raise Refusal(408, f"the body took over {BODY_SECONDS} seconds to arrive") from None
 
 
 def _methods(route: str) -> tuple[str, ...]:

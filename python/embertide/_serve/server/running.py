@@ -16,7 +16,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ..._base.messages import note
 from ..._base.progress import say
-from .http_routes import ARRIVED, Routes
+from .http_routes import WHOLE_BODY, Routes
 from .limits import MOST_HEAD_BYTES
 from .service import WATCH_SECONDS, Service
 from .workers import THREAD_NAME
@@ -30,7 +30,7 @@ _UPGRADE = re.compile(rb"\w+ \S+ HTTP/1\.1(?:\r\n[^\r\n]+)*?\r\n(?=upgrade:)", r
 
 class _Connection(HttpToolsProtocol):
     """Uvicorn would keep headers of any size. It would also drop the body of a request that offers
-    to upgrade to HTTP/2, as those of Java's client do."""
+    to upgrade to HTTP/2, as those of Java's client do. And it would copy a body twice more."""
 
     _head_bytes: int | None = 0  # None within a body
 
@@ -47,9 +47,14 @@ class _Connection(HttpToolsProtocol):
         self._head_bytes = None
         super().on_headers_complete()
 
+    def on_body(self, body: bytes) -> None:
+        if (b"content-length", b"%d" % len(body)) in self.headers:
+            self.scope[WHOLE_BODY] = body  # type: ignore[literal-required]
+        else:
+            super().on_body(body)
+
     def on_message_complete(self) -> None:
         self._head_bytes = 0
-        self.scope[ARRIVED] = True  # type: ignore[literal-required]
         super().on_message_complete()
 
 
