@@ -1,10 +1,14 @@
 """What a notebook shows: reprs, help and progress."""
 
+import copy
 import inspect
 import json
 import pickle
+import pprint
 import pydoc
 import re
+import tomllib
+import xmlrpc.client
 from pathlib import Path
 
 import jedi
@@ -12,6 +16,8 @@ import nbformat
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tomli_w
+import yaml
 from nbclient import NotebookClient
 
 import embertide as et
@@ -158,3 +164,26 @@ def test_users_text_stays_text_and_results_stay_dicts(name, tmp_path):
     for each in results:
         assert type(pickle.loads(pickle.dumps(each))) is dict
         assert json.loads(json.dumps(each)).keys() == each.keys()
+
+
+def through_toml(value):
+    return tomllib.loads(tomli_w.dumps(value))
+
+
+def through_xmlrpc(value):
+    return xmlrpc.client.loads(xmlrpc.client.dumps((value,)))[0][0]
+
+
+def test_what_takes_a_dict_takes_a_result(visits, tmp_path):
+    options = {"label": "click", "hidden": [4], "epochs": 1, "holdout": 0.2, "verbose": False}
+    results = [et.train(visits, tmp_path, **options), et.evaluate(tmp_path, visits, verbose=False)]
+    results.append(et.explain(tmp_path, visits[:200], verbose=False))
+    for result in results:
+        assert "<table>" in result._repr_html_()
+        plain = dict(result)
+        assert repr(result) == repr(plain)
+        for write in (yaml.safe_dump, yaml.dump, json.dumps, pprint.pformat):
+            assert write([result]) == write([plain])
+        for through in (copy.copy, copy.deepcopy, through_toml, through_xmlrpc):
+            assert through(result) == plain
+        assert b"embertide" not in pickle.dumps(result)

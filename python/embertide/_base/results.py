@@ -18,7 +18,21 @@ METRICS = {
 }
 
 
-class Result(dict[str, Any]):
+class _PassesForDict(type):
+    """A class of this kind equals `dict`.
+
+    Writers such as PyYAML's and xmlrpc's look a value's exact type up in a table, and would refuse
+    a subclass. They may be imported at any time, so registering with each one would not do.
+    """
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is dict
+
+    def __hash__(cls) -> int:
+        return hash(dict)
+
+
+class Result(dict[str, Any], metaclass=_PassesForDict):
     def _grids(self) -> Iterator[Grid]:
         """One for each member that holds records, after one for all the others."""
         grids = {name: _records(name, each) for name, each in self.items()}
