@@ -27,8 +27,9 @@ def check(
     returns how far they differ. Raises RuntimeError if any of that fails.
     """
     compared = {} if Device(device).kind == "cpu" else compare_with_cpu(device, threads)
-    ids = np.arange(2048) % 16
-    data = Dataset({"label": ids % 2, "id": ids}, "label", 64)
+    # The label needs both ids. One that gave it away would draw a warning of a leak.
+    user, item = np.divmod(np.arange(2048) % 16, 4)
+    data = Dataset({"label": (user + item) % 2, "user_id": user, "item_id": item}, "label", 64)
     model = DCN(data.schema, 8, [32], optimizer=Adam(0.01), threads=threads)
     loss = model.fit(data, data, epochs=2, verbose=False)["logloss"]
     if not loss < 0.1:

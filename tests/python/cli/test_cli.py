@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import resource
@@ -59,7 +60,9 @@ def test_train_evaluate_predict_inspect(train, clicks, tmp_path):
 
 
 def test_check_names_what_is_in_use():
-    found = run_json("check", "--threads", 3)
+    done = run("check", "--threads", 3, "--json")
+    assert (done.returncode, done.stderr) == (0, "")
+    found = json.loads(done.stdout)
     assert (found["kernels"], found["threads"]) == (found["levels"][-1], 3)
     assert "OpenBLAS" in found["blas"]
 
