@@ -16,7 +16,10 @@ Columns: TypeAlias = str | Sequence[str | int] | None
 
 @dataclass(repr=False, eq=False)
 class Parameters(BaseEstimator):
-    """All but the last two are options of `embertide.train`, and None leaves one to it."""
+    """All but the last two are options of `embertide.train`, and None leaves one to it.
+
+    A test holds them to `train`'s, less those that it lists as not applying.
+    """
 
     model: str | None = None
     _: KW_ONLY
@@ -25,6 +28,13 @@ class Parameters(BaseEstimator):
     sparse: Columns = None
     ignore: Columns = None
     features: Sequence[Feature] | None = None
+    bins: bool | None = None
+    join: object = None
+    user: str | None = None
+    item: str | None = None
+    time: str | None = None
+    history_length: int | None = None
+    skip_bad_rows: bool | None = None
     # The network
     dim: int | None = None
     hidden: Sequence[int] | None = None
@@ -62,12 +72,17 @@ class Parameters(BaseEstimator):
     table_optimizer: str | None = None
     table_lr: float | None = None
     table_l2: float | None = None
+    row_decay: float | None = None
     # Training
+    init_from: PathLike | None = None
+    freeze: Sequence[str] | None = None
     epochs: int | Literal["auto"] | None = None
     max_steps: int | None = None
     batch_size: int | None = None
     shuffle: bool | None = None
     shuffle_window: int | None = None
+    drop_remainder: bool | None = None
+    cache: bool | Size | None = None
     negative_rate: float | None = None
     warmup_steps: int | None = None
     decay: str | None = None
@@ -78,6 +93,7 @@ class Parameters(BaseEstimator):
     accumulate: int | None = None
     # Evaluation
     holdout: float | None = None
+    holdout_from: str | None = None
     eval_every: int | None = None
     group: str | None = None
     monitor: str | None = None

@@ -189,11 +189,36 @@ def test_a_mistake_is_named_and_leaves_it_unfitted(options, given, message):
         estimator.predict(good["X"])
 
 
-def test_each_parameter_is_named_and_is_an_option_of_train():
+NOT_APPLYING = {
+    "arguments of fit": "data eval label positive threshold task weight",
+    "is random_state": "seed",
+    "for files": "separator header decimal encoding quotes streams",
+    "for a folder or a job": "out checkpoint_every resume processes follow publish publish_every",
+    "for models that recommend": "negatives temperature time_format",
+}
+
+
+def test_the_parameters_are_all_of_trains_options_that_apply():
     names = list(inspect.signature(Classifier).parameters)
     assert names == [each.name for each in dataclasses.fields(Regressor)]
-    assert set(names) - JOB_OPTIONS.keys() == {"random_state", "verbose"}
+    applying = JOB_OPTIONS.keys() - " ".join(NOT_APPLYING.values()).split()
+    assert set(names) == applying | {"random_state", "verbose"}
     assert repr(Classifier("fm", dim=4)) == "Classifier(dim=4, model='fm')"
+
+
+def test_joins_histories_and_an_earlier_model_work_as_in_train(frame, tmp_path):
+    X, y = frame[["user_id", "item_id", "x"]].assign(ts=np.arange(len(frame))), frame["click"]
+    side = pa.table({"item_id": np.arange(30), "size": np.arange(30) % 4})
+    first = {"join": side, "sparse": ["size"], "ignore": ["ts"], "bins": True, "row_decay": 0.1}
+    first |= {"user": "user_id", "item": "item_id", "time": "ts", "holdout_from": "ts=1000"}
+    later = {"init_from": tmp_path / "first", "freeze": ["item_id"], "drop_remainder": True}
+    for name, options in {"first": first, "later": later}.items():
+        options |= QUICK | {"epochs": 1}
+        et.train(X.assign(label=y), tmp_path / name, label="label", verbose=False, **options)
+        found = Classifier(**options).fit(X, y)
+        assert {"size", "item_id_history", "x.bucket"} <= set(found.model_.schema.sparse)
+        wanted = et.load(tmp_path / name).predict(X)
+        np.testing.assert_array_equal(found.predict_proba(X)[:, 1], wanted)
 
 
 def test_without_scikit_learn_the_extra_is_named():
