@@ -80,7 +80,22 @@ class LiveModel:
     def keys(self) -> int:
         return sum(gathered(self.group, sum(len(self.store[name]) for name in self.store)))
 
+    def settle_precision(self, plan: Plan) -> None:
+        """A run that resumes goes on in its own. The plan gets the one to save."""
+        link, saved = self.link, json.loads(self.core.progress()) if plan.resume else {}
+        device = link.device.resuming(saved.get("precision", link.device.precision))
+        if device is not link.device:
+            link.device = device
+            if device.kind == "cpu":
+                device.set_products(self.core)
+            else:  # which takes its precision when it is opened
+                with contextlib.ExitStack() as stack:
+                    self.save(folder := self.best_folder(None, stack))
+                    self.restore(folder)
+        plan.precision = str(device.precision)
+
     def fit(self, data: object, eval: object, plan: Plan) -> dict[str, Any]:
+        self.settle_precision(plan)
         dataset = self.dataset(data)
         if self.link.memory is not None and not inner(dataset).sort_bytes:
             inner(dataset).sort_bytes = size_in_bytes(self.link.memory)

@@ -20,7 +20,7 @@ from .._base.sizes import Size, size_in_bytes
 from .._data.schema.schema import Schema
 from .._dist.group import by_leader
 from .._graph.graph import Graph, graph_of
-from .._tables.device import CPU, Device
+from .._tables.device import CPU, USUAL_PRECISION, Device
 from .._tables.optimizers import Adam, Optimizer
 from .._tables.store import Store
 from .analysis.evaluation import MAX_SEGMENTS, Questions, evaluate
@@ -283,7 +283,7 @@ class Model(Face[LiveModel], Recommends, Settled):
         return packed(live.save, link.core.threads, link.path) | {
             "memory": None if link.memory is None else size_in_bytes(link.memory),
             "path": None if link.path is None else absolute(link.path),
-            "device": [str(link.device.name), link.device.memory, link.device.precision],
+            "device": [str(link.device.name), link.device.memory, str(link.device.precision)],
             "attributes": {name: each for name, each in vars(self).items() if name != "_inner"},
         }
 
@@ -327,8 +327,11 @@ def load(
     threads: int | None = None,
     device: str = "cpu",
     device_memory: Size | None = None,
-    precision: str = "fp32",
+    precision: str = USUAL_PRECISION,
 ) -> Model:
-    """Opens a saved model or a checkpoint, with any budget and device, to score or to train on."""
+    """Opens a saved model or a checkpoint, with any budget and device, to score or to train on.
+
+    Unless a `precision` is given, a run that resumes goes on in its own.
+    """
     saved, place = model_folder(folder), Device(device, device_memory, precision)
     return around(Model, LiveModel.loaded(saved, memory, path, place, threads))

@@ -4,8 +4,8 @@ import re
 import socket
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple, Self
 
 from .. import _core
 from .._base.messages import note
@@ -15,6 +15,13 @@ from .._dist.group import Group
 
 PRECISIONS = ("fp32", "tf32", "bf16")
 BUILD_FLAGS = {"cuda": "ON", "emulated": "HOST"}
+
+
+class _Usual(str):
+    """It equals the text, and can be told from one that was given."""
+
+
+USUAL_PRECISION = _Usual("fp32")
 
 
 class Sight(NamedTuple):
@@ -68,7 +75,7 @@ class Device:
     memory: Annotated[
         Size | None, Bytes("for rows (default: half of the free)", name="device_memory")
     ] = None
-    precision: Annotated[str, Choice("of matrix products", choices=PRECISIONS)] = "fp32"
+    precision: Annotated[str, Choice("of matrix products", choices=PRECISIONS)] = USUAL_PRECISION
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"cpu|(cuda|emulated)(:[0-9]{1,4})?", str(self.name)):
@@ -110,6 +117,15 @@ class Device:
         if self.kind != "cpu":
             memory = 0 if self.memory is None else size_in_bytes(self.memory)
             options.use_device(index, memory, PRECISIONS.index(self.precision))
+
+    def resuming(self, precision: str) -> Self:
+        """For a run that had this precision. One that was given counts instead, with a message."""
+        if precision == self.precision:
+            return self
+        if isinstance(self.precision, _Usual) and (self.kind, precision) != ("cpu", "tf32"):
+            return replace(self, precision=precision)
+        note("the run had the precision %s, and goes on in %s", precision, self.precision)
+        return self
 
     def set_products(self, model: _core.Model) -> None:
         """A GPU has had its precision since it was opened."""

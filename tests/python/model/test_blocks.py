@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import embertide as et
+from embertide import _core
 from embertide.features import Ids
 from helpers import contents, run, run_json
 from twin import Twin
@@ -61,6 +62,28 @@ def test_bf16_is_close_to_float32_or_says_that_it_is_not_used(tmp_path, clicks):
         np.testing.assert_allclose(scores[other], scores["exact", "fp32"], atol=0.03)
     rounded = run_json("evaluate", tmp_path / "rounded", clicks / "test", "--precision", "bf16")
     assert rounded["auc"] == pytest.approx(exact["auc"], abs=0.003)
+
+
+@pytest.mark.parametrize("device", ["cpu", "device"])
+def test_a_run_resumes_in_its_own_precision(device, tmp_path, clicks, caplog):
+    if device != "cpu" and not (device := _core.device_kind()):
+        pytest.skip("the build has no back end for devices")
+    job = {"label": "click", "hidden": [32], "epochs": 1, "device": device, "verbose": False}
+
+    def train(name, **options):
+        et.train(clicks / "train", tmp_path / name, **job, **options)
+        return et.load(tmp_path / name).predict(clicks / "test")
+
+    whole = train("whole", precision="bf16")
+    train("cut", precision="bf16", max_steps=5)
+    model = et.load(tmp_path / "cut", device=device)
+    train("cut", resume=True, max_steps=10)
+    np.testing.assert_array_equal(train("cut", resume=True), whole)
+    model.fit(clicks / "train", resume=True, verbose=False)
+    assert contents(model.store["id_0"]) == contents(et.load(tmp_path / "whole").store["id_0"])
+    assert "had the precision" not in caplog.text
+    train("cut", resume=True, precision="fp32")
+    assert "the run had the precision bf16, and goes on in fp32" in caplog.text
 
 
 def test_a_cpu_refuses_tf32(many_fields):

@@ -86,6 +86,7 @@ class Plan:
     keep_spelling: Annotated[
         bool, Switch("of ids from now on, for tables exported as Parquet", section="model")
     ] = False
+    precision: str = "fp32"  # the model's, to be saved with the run
     tuning: Tuning | None = None  # of a run whose epochs were chosen for it
     trial: bool = False  # which leaves the warnings to the run that follows
     evaluates_once: bool = False  # after the last epoch
@@ -416,6 +417,7 @@ class Training:
             "epochs": job.epoch + (job.epoch_batches > 0),
             "threads": self._threads,
             "processes": self._processes,
+            "precision": self._plan.precision,
             "job": dataclasses.asdict(job),
             "untold": dataclasses.asdict(self._untold),
             "position": self._position.saved,

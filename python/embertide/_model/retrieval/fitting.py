@@ -59,6 +59,7 @@ class EventsFit:
     def __init__(
         self, live: LiveModel, given: object, plan: Plan, room: dict[str, Any] | None = None
     ) -> None:
+        live.settle_precision(plan)
         self._live, self._plan, self._shape = live, plan, Shape.of(live.schema)
         self._room = live.room_to_sort() | (room or {}) | {"verbose": plan.verbose}
         if plan.recipe.group or plan.recipe.monitor not in (None, "recall", "ndcg"):

@@ -188,6 +188,7 @@ class Learner:
             "epochs": job.first_epoch,
             "threads": self._store.threads,
             "processes": 1,
+            "precision": self._plan.precision,
         }
         progress |= {"job": finite(dataclasses.asdict(job)), "follow": self.ledger.saved()}
         self._kept.count(self._trainer, True, None)

@@ -135,6 +135,7 @@ class _Following:
     ) -> dict[str, Any]:
         plan = self._plan
         live, self._like = inner(model), inner(data)
+        live.settle_precision(plan)
         job = new_job(live.schema, data, plan, self._progress.get("epochs", 0))
         job.files = []
         joined = self._like.for_model(Carried.of(live.core), live.schema, learned=True)
