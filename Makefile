@@ -177,6 +177,7 @@ bench bench-large quality: export RECORD_FIGURES ?= 1
 bench: install $(VENV)/test.installed $(VENV)/bench.installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/whole_process.py
+	$(BIN)/python benchmarks/default_step.py
 	$(BIN)/python benchmarks/cores.py
 	$(BIN)/python benchmarks/profiled.py
 	$(BIN)/python benchmarks/zoo.py

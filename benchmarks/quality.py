@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import lightgbm
@@ -27,6 +28,7 @@ sys.path.append(str(ROOT / "tests" / "python"))
 from twin import Twin  # noqa: E402
 
 DATA = ROOT.parent / "shared" / "data"
+SEEDS = 3
 CRITEO_MODELS = (
     "lr",
     "fm",
@@ -34,6 +36,7 @@ CRITEO_MODELS = (
     "wide_deep",
     "deepfm",
     "dcn_v2",
+    "ensemble",
     "dlrm",
     "shared_bottom",
     "mmoe",
@@ -48,7 +51,7 @@ def show(name: str, auc: float, target: str, met: bool, baseline: str = "") -> N
     print(f"{name:34}{auc:.4f}  {target:32}{'met' if met else 'MISSED':8}{baseline}", flush=True)
 
 
-def command_line(train: str, label: str, test: str, *flags: object) -> float:
+def command_line(train: str | Path, label: str, test: str | Path, *flags: object) -> float:
     with tempfile.TemporaryDirectory() as out:
         arguments = [DATA / train, "--label", label, "--eval", DATA / test, "--out", out, "--json"]
         command = [sys.executable, "-m", "embertide", "train", *map(str, [*arguments, *flags])]
@@ -63,38 +66,44 @@ def auc(*flags: object) -> float:
     return chosen_auc("--epochs", 1, *flags)
 
 
+def over_seeds(measure: Callable[..., float], *arguments: object) -> tuple[float, str]:
+    """The mean, and each seed's figure."""
+    found = [measure(*arguments, "--seed", seed) for seed in range(SEEDS)]
+    return float(np.mean(found)), f"seeds {', '.join(f'{each:.4f}' for each in found)}"
+
+
 def defaults() -> None:
-    found = chosen_auc()
-    show("Criteo, no flags", found, "0.764", found >= 0.764, "tuned logistic regression 0.7599")
-    record(
-        "no_flags",
-        "Criteo",
-        auc=found,
-        baseline="scikit-learn's tuned logistic regression",
-        theirs=0.7599,
-    )
-    linear, found = (chosen_auc("--model", name) for name in ("lr", "fm"))
-    show("Criteo, fm", found, f"at least lr's {linear:.4f}", found >= linear)
+    found, seeds = over_seeds(chosen_auc)
+    baseline = f"tuned logistic regression 0.7599; {seeds}"
+    show("Criteo, no flags", found, "0.764", found >= 0.764, baseline)
+    peer = "scikit-learn's tuned logistic regression"
+    record("no_flags", "Criteo", auc=found, baseline=peer, theirs=0.7599)
+    (linear, _), (found, seeds) = (over_seeds(chosen_auc, "--model", x) for x in ("lr", "fm"))
+    show("Criteo, fm", found, f"at least lr's {linear:.4f}", found >= linear, seeds)
     record("no_flags", "Criteo, `--model lr`", auc=linear)
     record("no_flags", "Criteo, `--model fm`", auc=found)
-    found = command_line("adult/adult_train.csv.gz", "c14", "adult/adult_test.csv.gz")
-    show("Adult, no flags", found, "0.924", found >= 0.924, "gradient boosting 0.9266")
-    record(
-        "no_flags", "Adult", auc=found, baseline="scikit-learn's gradient boosting", theirs=0.9266
-    )
+    adult = "adult/adult_train.csv.gz", "c14", "adult/adult_test.csv.gz"
+    found, seeds = over_seeds(command_line, *adult)
+    show("Adult, no flags", found, "0.924", found >= 0.924, f"gradient boosting 0.9266; {seeds}")
+    peer = "scikit-learn's gradient boosting"
+    record("no_flags", "Adult", auc=found, baseline=peer, theirs=0.9266)
 
 
 def beside_lightgbm(name: str, frame: pd.DataFrame) -> None:
     """Both at their defaults, on the same three quarters of the rows. The label is `y`."""
     frame = frame.sample(frac=1, random_state=0, ignore_index=True)
     cut = len(frame) * 3 // 4
-    with tempfile.TemporaryDirectory() as out:
-        found = et.train(frame[:cut], out, label="y", eval=frame[cut:], verbose=False)["auc"]
+    with tempfile.TemporaryDirectory() as folder:
+        train, test = Path(folder, "train.parquet"), Path(folder, "test.parquet")
+        frame[:cut].to_parquet(train, index=False)
+        frame[cut:].to_parquet(test, index=False)
+        found, seeds = over_seeds(command_line, train, "y", test)
     y = frame.pop("y")
     x = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     trees = lightgbm.LGBMClassifier(verbose=-1).fit(x[:cut], y[:cut])
     theirs = roc_auc_score(y[cut:], trees.predict_proba(x[cut:])[:, 1])
-    show(f"{name}, no flags", found, f"LightGBM's {theirs:.4f} - 0.003", found >= theirs - 0.003)
+    target = f"LightGBM's {theirs:.4f} - 0.003"
+    show(f"{name}, no flags", found, target, found >= theirs - 0.003, seeds)
     record("no_flags", name, auc=found, baseline="LightGBM", theirs=theirs)
 
 
@@ -132,11 +141,11 @@ def criteo() -> None:
         record("one_epoch", f"`{name}`", auc=found)
 
 
-def compact(seeds: int = 3) -> None:
+def compact() -> None:
     """Criteo's mean AUC with each saving and with both, against rows of floats with Adam."""
 
     def mean(*flags: object) -> float:
-        return float(np.mean([auc("--seed", seed, *flags) for seed in range(seeds)]))
+        return over_seeds(auc, *flags)[0]
 
     half, by_row = ("--rows", "fp16"), ("--table-optimizer", "rowwise_adam")
     full = mean()

@@ -34,6 +34,7 @@ __all__ = [
     "AutoInt",
     "DCNv2",
     "DeepFM",
+    "Ensemble",
     "FinalMLP",
     "MMoE",
     "SASRec",
@@ -197,13 +198,32 @@ class DCNv2(Model, kind="dcn_v2"):
         **options: Unpack[_Options],
     ) -> None:
         graph = Graph(schema)
-        x = x0 = blocks.all_features(graph, dim)
-        for i in range(cross_layers):
-            low = x if rank is None else graph.linear(x, rank, bias=False, name=f"cross{i}_low")
-            x = graph.multiply_add(x0, graph.linear(low, x0.width, name=f"cross{i}"), x)
+        x0 = blocks.all_features(graph, dim)
+        x = architectures.matrix_crosses(graph, x0, cross_layers, rank)
         deep = _tower(options)(x if structure == "stacked" else x0, hidden)
         last = deep if structure == "stacked" else graph.concat([deep, x], name="joined")
         self._build(graph.output(blocks.logits(graph, last)), options)
+
+
+class Ensemble(Model, kind="ensemble"):
+    """For small, noisy data: the mean of two small models, each trained by a loss of its own.
+
+    One is a DCN V2. The other has linear terms of the ids, and reads the numbers by an MLP.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        dim: Dim = 16,
+        hidden: _Hidden = (64,),
+        **options: Unpack[_Options],
+    ) -> None:
+        graph, tower = Graph(schema), _tower(options)
+        x = blocks.all_features(graph, dim)
+        both = [tower(x, hidden), architectures.matrix_crosses(graph, x, 1, rank=32)]
+        deep = blocks.logits(graph, graph.concat(both, name="joined"))
+        additive = architectures.additive_terms(graph, tower, hidden)
+        self._build(graph.output(graph.ensemble([deep, additive], name="mean")), options)
 
 
 class DLRM(Model, kind="dlrm"):

@@ -66,7 +66,8 @@ class Twin:
             self._places(batch, feature, table), self.tables[table], sparse=True
         )
 
-    def values(self, batch):
+    def values(self, batch, member=None):
+        self.member = member
         self.rows, self.samples = len(batch), {}
         values = {each["name"]: self._input(batch, each) for each in self.inputs}
         for layer in self.layers:
@@ -81,14 +82,17 @@ class Twin:
             values[layer["name"]] = y.reshape(len(y), *self.graph[layer["name"]].dims)
         return values
 
-    def logits(self, batch):
-        return self.values(batch)[self.layers[-1]["name"]].flatten(1)
+    def logits(self, batch, member=None):
+        return self.values(batch, member)[self.layers[-1]["name"]].flatten(1)
 
-    def loss(self, batch):
+    def _ensemble(self, _, *members):
+        return torch.stack(members).mean(0) if self.member is None else members[self.member]
+
+    def loss(self, batch, member=None):
         widths = [len(label.get("classes", "1")) for label in self.labels]
         parts = zip(
             self.labels,
-            self.logits(batch).split(widths, 1),
+            self.logits(batch, member).split(widths, 1),
             torch.tensor(batch.labels).T,
             strict=True,
         )
@@ -104,9 +108,10 @@ class Twin:
         return (total if batch.weights is None else total * torch.tensor(batch.weights)).mean()
 
     def backward(self, batch):
-        loss = self.loss(batch)
+        members = next((len(x["inputs"]) for x in self.layers if x["type"] == "ensemble"), 1)
+        loss = sum(self.loss(batch, member) for member in range(members))
         loss.backward()
-        return loss.item()
+        return loss.item() / members
 
     def train(self, batches, optimizers):
         for batch in batches:

@@ -1,4 +1,4 @@
-"""The parts of xDeepFM, AutoInt, FinalMLP and PLE, as their papers define them."""
+"""The parts of DCN V2, xDeepFM, AutoInt, FinalMLP and PLE as their papers define them, and ours."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,27 @@ from .blocks import Tower
 from .graph import Graph
 from .parts import chosen
 from .tensor import Tensor
+
+# A linear term gets a whole row's work done by one weight, which must therefore move further.
+LINEAR_GAIN = 4
+
+
+def matrix_crosses(graph: Graph, first: Tensor, layers: int, rank: int | None) -> Tensor:
+    x = first
+    for i in range(layers):
+        low = x if rank is None else graph.linear(x, rank, bias=False, name=f"cross{i}_low")
+        x = graph.multiply_add(first, graph.linear(low, first.width, name=f"cross{i}"), x)
+    return x
+
+
+def additive_terms(graph: Graph, tower: Tower, widths: Sequence[int]) -> Tensor:
+    """Logits in which no id meets another feature: a weight for each, and an MLP of the numbers."""
+    ids = [blocks.id_terms(graph) * LINEAR_GAIN] if graph.schema.sparse else []
+    if not graph.schema.dense:
+        return graph.bias(ids[0], name="wide")
+    x = graph.dense(name="wide_numbers")
+    x = graph.concat([tower(x, widths, "wide_hidden"), x], name="wide_joined")
+    return sum(ids, graph.linear(x, graph.output_width, name="wide"))
 
 
 def field_vectors(graph: Graph, dim: int, model: str) -> Tensor:

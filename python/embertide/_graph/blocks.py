@@ -78,13 +78,17 @@ def pair_terms(graph: Graph, rows: list[Tensor], dim: int, model: str) -> Tensor
     return total
 
 
+def id_terms(graph: Graph) -> Tensor:
+    """The sum of a weight for each key, which starts at zero."""
+    width, zero = graph.output_width, Constant(0)
+    rows = graph.embeddings(dim=width, own_tables="wide", initializer=zero, name="wide_rows")
+    return graph.reduce(graph.reshape(rows, [-1, width]), "sum", 0, name="wide_sum")
+
+
 def linear_terms(graph: Graph) -> Tensor:
     """A weight for each key and each dense value, and a bias. All start at zero."""
     width, zero = graph.output_width, Constant(0)
-    terms = []
-    if graph.schema.sparse:
-        rows = graph.embeddings(dim=width, own_tables="wide", initializer=zero, name="wide_rows")
-        terms.append(graph.reduce(graph.reshape(rows, [-1, width]), "sum", 0, name="wide_sum"))
+    terms = [id_terms(graph)] if graph.schema.sparse else []
     if not graph.schema.dense:
         return graph.bias(terms[0], name="wide")
     numbers = graph.linear(graph.dense(name="wide_numbers"), width, initializer=zero, name="wide")

@@ -23,7 +23,7 @@ from .._tables.device import Device
 from .._tables.link import Link
 from .._tables.store import Store
 from .fit.search import Search, one_epoch_reason
-from .fit.training import AUTO, Holdout, Plan, Training
+from .fit.training import AUTO, Holdout, Plan, Rival, Training
 from .fit.tuning import Tuning
 from .scoring import Scoring
 
@@ -101,7 +101,10 @@ class LiveModel:
             inner(dataset).sort_bytes = size_in_bytes(self.link.memory)
         held = None if eval is None else self.dataset(eval)
         if plan.epochs == AUTO:
+            kind = self.definition()["type"]
             plan = dataclasses.replace(plan, tuning=self._tuning(dataset, held, plan))
+            if plan.rival and self.definition()["type"] != kind:
+                plan.settings = plan.rival.settings
             plan.evaluates_once = held is not None and not inner(held).is_repeatable()
         training = Training(self.core, self.schema, dataset, plan, self.group)
         holdout = None
@@ -149,16 +152,7 @@ class LiveModel:
         if held is not None and not (data.source.additions or inner(self.schema).history):
             inner(held).open(self.schema, _core.Targets.labels, group=plan.recipe.group)
         with contextlib.ExitStack() as stack:
-            start = self.best_folder(None, stack)
-            self.save(start)
-
-            def trial(kept: Dataset, rest: Dataset, own: Plan) -> dict[str, Any]:
-                Training(self.core, self.schema, kept, own, self.group).run(None)
-                scores = self.scoring(rest, labelled=True, verbose=False, quiet=True).evaluate()
-                self.restore(start)
-                return scores
-
-            return Search(self.definition(), self.schema, data, plan, trial).run()
+            return Search(_Tried(self, stack), self.schema, data, plan).run()
 
     def room_to_sort(self) -> dict[str, Any]:
         """Events are sorted beside the tables, in a quarter as much memory."""
@@ -180,6 +174,28 @@ class LiveModel:
     def _ship(self, folder: str) -> tuple[Any, ...]:
         self.save(folder)
         return self.loaded, (folder, self.link.memory, self.link.path, self.link.device)
+
+
+class _Tried:
+    """A model in trials. It is loaded again after each, so no second one takes memory."""
+
+    def __init__(self, live: LiveModel, stack: contextlib.ExitStack) -> None:
+        self._live, self._stack, self.definition = live, stack, live.definition
+        self._first = self._start = live.best_folder(None, stack)
+        live.save(self._first)
+
+    def trial(self, kept: Dataset, held: Dataset, plan: Plan) -> dict[str, Any]:
+        live = self._live
+        Training(live.core, live.schema, kept, plan, live.group).run(None)
+        scores = live.scoring(held, labelled=True, verbose=False, quiet=True).evaluate()
+        live.restore(self._start)
+        return scores
+
+    def become(self, rival: Rival | None) -> None:
+        self._start = self._live.best_folder(None, self._stack) if rival else self._first
+        if rival:
+            rival.save(self._start)
+        self._live.restore(self._start)
 
 
 def trained_batch_size(progress: dict[str, Any]) -> int:

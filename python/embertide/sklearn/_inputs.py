@@ -85,7 +85,9 @@ class Layout:
             for name in [*given, *["features"] * bool(features)]:
                 raise ValueError(f"{name} does not apply to a sparse matrix")
             return {"features": [Ids("ids", weights="values")]}
-        choices = inner(Dataset(table, **given, features=features, join=options.get("join"))).choices
+        choices = inner(
+            Dataset(table, **given, features=features, join=options.get("join"))
+        ).choices
         taken = {*choices.roles, *(name for f in choices.features for name in used_columns(f))}
         free = [each for each in table.schema if each.name not in taken]
         if not is_table(X) and X.dtype.kind == "f":

@@ -56,7 +56,7 @@ class LabelLoss {
 size_t output_width(std::span<const LabelFeature> labels);
 
 // Gives each row the sum of its labels' weighted losses. With a `device` the job's memory is the
-// device's, and the work is only queued.
+// device's, and the work is only queued. The outputs may be those of several members, in turn.
 void find_losses(std::span<const LabelFeature> labels, const LossJob& job, Device* device);
 
 }  // namespace embertide

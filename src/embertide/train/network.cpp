@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "embertide/nn/cpu_plan.h"
+#include "embertide/nn/members.h"
 
 namespace embertide {
 namespace {
@@ -24,9 +25,10 @@ Network::Network(Model& model, Mode mode)
     : model_(model),
       access_(mode == Mode::training ? Access::train : Access::read),
       gathers_by_block_(can_gather_by_block(model)),
-      plan_(Plan::of(model.graph(), mode, whole_tensors(model), model.store()->threads(),
-                     model.store()->device())),
-      weights_(model.graph(), mode, model.products()),
+      apart_(mode == Mode::training ? with_members_apart(model.graph()) : std::nullopt),
+      plan_(Plan::of(apart_ ? *apart_ : model.graph(), mode, whole_tensors(model),
+                     model.store()->threads(), model.store()->device())),
+      weights_(apart_ ? *apart_ : model.graph(), mode, model.products()),
       device_(DeviceBatch::of(model)),
       trained_(Placement::of(*model.store(), device_ ? Side::device : Side::host)),
       frozen_(Placement::of(*model.store(), trained_->side())) {}

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "embertide/nn/plan.h"
 #include "embertide/train/device_batch.h"
 #include "embertide/train/ready_batch.h"
@@ -44,6 +46,7 @@ class Network {
   Model& model_;
   Access access_;
   bool gathers_by_block_;
+  std::optional<Graph> apart_;  // what an ensemble is trained as
   std::unique_ptr<Plan> plan_;
   PlanWeights weights_;
   std::unique_ptr<DeviceBatch> device_;

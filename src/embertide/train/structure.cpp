@@ -4,6 +4,7 @@
 #include <map>
 
 #include "embertide/base/error.h"
+#include "embertide/nn/members.h"
 #include "embertide/nn/targets.h"
 
 namespace embertide {
@@ -35,6 +36,7 @@ Structure::Structure(Json definition)
     invalid("the labels need a trainable output of shape (batch, ", outputs, "), but layer ",
             in_quotes(graph_.output().name), " gives ", output.text());
   }
+  with_members_apart(graph_);  // refuses an ensemble that could not be trained
 }
 
 std::vector<GraphInput> Structure::wire_inputs() {

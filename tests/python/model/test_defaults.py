@@ -187,7 +187,8 @@ def test_the_search_finds_the_bottom_of_a_bowl(level, factors):
 
 def test_the_trials_work_is_bounded(monkeypatch, tmp_path):
     monkeypatch.setattr(search, "MOST_CELLS", 1000)
-    assert train(tmp_path)["chosen"] | {"decay": 0} == {"epochs": 2, "decay": 0, "trials": []}
+    chosen = train(tmp_path)["chosen"]
+    assert (chosen["epochs"], chosen["trials"]) == (2, [])
 
 
 def test_labels_of_every_kind_are_judged_together(visits, tmp_path):

@@ -23,6 +23,7 @@ CASES = [
     (models.DCN, SMALL),
     (models.DCNv2, SMALL),
     (models.DCNv2, SMALL | {"structure": "stacked", "rank": 3}),
+    (models.Ensemble, SMALL),
     (models.DLRM, SMALL),
     (models.DIN, SMALL),
     (models.DIN, SMALL | {"softmax": False, "history": {"seen": "item_id"}}),

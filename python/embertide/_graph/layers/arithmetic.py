@@ -1,5 +1,7 @@
 """Arithmetic, value by value."""
 
+from collections.abc import Sequence
+
 from ..._base.arguments import signed
 from ..onnx_nodes import Onnx
 from ..tensor import Tensor
@@ -64,3 +66,15 @@ class Arithmetic(Builder):
     @layer_type("multiply_add", keeps_range=True)
     def _multiply_add(net: Onnx, a: str, b: str, c: str) -> str:
         return net.op("Add", net.op("Mul", a, b), c)
+
+    def ensemble(self, members: Sequence[Tensor], *, name: Name = None) -> Tensor:
+        """The mean of tensors of one shape. In training each stands in for it, with its own loss.
+
+        A graph can have one, and no layer with weights may follow it.
+        """
+        return self._layer("ensemble", members, name)
+
+    @staticmethod
+    @layer_type("ensemble", keeps_range=True)
+    def _ensemble(net: Onnx, *members: str) -> str:
+        return net.op("Mean", *members)

@@ -1,10 +1,10 @@
-"""Chooses a run's epochs, by trials on rows held out of its training data."""
+"""Chooses a run's epochs and model, by trials on rows held out of its training data."""
 
 import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from ..._base.face import around, inner
 from ..._base.progress import say
@@ -12,7 +12,7 @@ from ..._data.reading.data import Data
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.schema import Schema
 from ..scoring import described
-from .training import Plan
+from .training import Plan, Rival
 from .tuning import Choice, Tuning, tuning_for
 
 HELD_OUT = 0.2
@@ -22,10 +22,22 @@ FADING_FACTOR = 2.5
 MOST_LEVEL = 4
 MOST_CELLS = 250_000_000  # that all trials together train on
 LEAST_GAIN = 0.003  # as a share of the error; less may be chance
+RIVAL_ROWS = 8000  # in a trial; with fewer, the hold-out is too small to tell two models apart
+RIVAL_CHOICES = (Choice(0, FIRST_FADING), Choice(1, 0.6))
 
 Scores: TypeAlias = dict[str, Any]
-# Trains a model from where the run will start, on the first data, and scores the second.
-Trial: TypeAlias = Callable[[Dataset, Dataset, Plan], Scores]
+
+
+class Subject(Protocol):
+    """The model that is tried."""
+
+    def definition(self) -> dict[str, Any]: ...
+
+    def trial(self, kept: Dataset, held: Dataset, plan: Plan, /) -> Scores:
+        """Trains on the first, scores the second, and undoes the training."""
+
+    def become(self, rival: Rival | None, /) -> None:
+        """Without one, it is the first model again."""
 
 
 def one_epoch_reason(dataset: Dataset) -> str:
@@ -76,59 +88,71 @@ def error_in(scores: Scores, schema: Schema) -> float:
 class Search:
     """All that it does follows from the data, the seed and the model, so it can be repeated."""
 
-    definition: dict[str, Any]
+    subject: Subject
     schema: Schema
     data: Data
     plan: Plan
-    trial: Trial
 
     def __post_init__(self) -> None:
         self._kept, self._held = self.data.trial_halves(HELD_OUT)
+        self._definition = self.subject.definition()
         self._trials: dict[str, tuple[float, dict[str, Any]]] = {}
         self._cells = 0
 
     def run(self) -> Tuning | None:
-        """None if a side of the hold-out has no batch."""
+        """None if a side of the hold-out has no batch. The subject ends as the chosen model."""
         self._batches = self._kept.count_batches(self.schema)
         if not self._batches or not self._held.count_batches(self.schema):
             return None
         self._say(f"choosing the epochs on {HELD_OUT:.0%} of the training rows, held out")
         choice = best_choice(self._error)
+        # Data that gains from many epochs has too little noise for the rival.
+        suits = choice.level <= 1 and self._batches * self.data.batch_size >= RIVAL_ROWS
+        if self.plan.rival and suits:
+            choice = self._against_rival(self.plan.rival, choice)
         tuning = self._tuning(choice, self.data.count_batches(self.schema))
-        self._say(f"chose {_named(tuning)}; training on all of the rows")
+        self._say(f"chose {self._named(tuning)}; training on all of the rows")
         return dataclasses.replace(tuning, trials=[record for _, record in self._trials.values()])
+
+    def _against_rival(self, rival: Rival, own: Choice) -> Choice:
+        to_beat, first = self._error(own), self._definition
+        self.subject.become(rival)
+        self._definition = self.subject.definition()
+        if self._error(other := min(RIVAL_CHOICES, key=self._error)) < to_beat:
+            return other
+        self.subject.become(None)
+        self._definition = first
+        return own
 
     def _tuning(self, choice: Choice, batches: int) -> Tuning:
         """The final run has a trial's epochs, though they are longer."""
-        recipe = self.plan.recipe
-        epochs = choice.epochs(math.ceil(self._batches / recipe.accumulate))
+        recipe, definition = self.plan.recipe, self._definition
+        epochs = choice.epochs(definition["type"], math.ceil(self._batches / recipe.accumulate))
         step_rows = self.data.batch_size * recipe.accumulate
         steps = math.ceil(batches / recipe.accumulate)
-        return tuning_for(self.definition, recipe, choice, epochs, steps, step_rows)
+        return tuning_for(definition, recipe, choice, epochs, steps, step_rows)
 
     def _error(self, choice: Choice) -> float:
-        tuning = self._tuning(choice, self._batches)
+        tuning, kind = self._tuning(choice, self._batches), self._definition["type"]
         # Where no table takes the decay, two choices are one.
-        if (key := repr(tuning)) in self._trials:
+        if (key := repr([kind, tuning])) in self._trials:
             return self._trials[key][0]
         rows = tuning.epochs * self._batches * self.data.batch_size
         if self._cells + (cells := rows * inner(self.schema).row_cells()) > MOST_CELLS:
             return math.inf
         self._cells += cells
-        recipe = self.plan.recipe
-        recipe = recipe.without_evaluation()
+        recipe = self.plan.recipe.without_evaluation()
         plan = Plan(tuning.epochs, self.plan.max_steps, recipe=recipe, tuning=tuning, trial=True)
-        scores = self.trial(around(Dataset, self._kept), around(Dataset, self._held), plan)
-        self._say(f"  {_named(tuning)}: {described(scores)}")
-        error = error_in(scores, self.schema)
-        self._trials[key] = error, {"epochs": tuning.epochs, "decay": tuning.fading} | scores
-        return error
+        scores = self.subject.trial(around(Dataset, self._kept), around(Dataset, self._held), plan)
+        self._say(f"  {self._named(tuning)}: {described(scores)}")
+        record = {"model": kind, "epochs": tuning.epochs, "decay": tuning.fading} | scores
+        self._trials[key] = error_in(scores, self.schema), record
+        return self._trials[key][0]
+
+    def _named(self, tuning: Tuning) -> str:
+        decay = f" with a decay of {tuning.fading:g}" if tuning.fading else ""
+        return f"{tuning.epochs} epochs of {self._definition['type']}{decay}"
 
     def _say(self, text: str) -> None:
         if self.plan.verbose:
             say(text)
-
-
-def _named(tuning: Tuning) -> str:
-    decay = f" with a decay of {tuning.fading:g}" if tuning.fading else ""
-    return f"{tuning.epochs} epochs{decay}"

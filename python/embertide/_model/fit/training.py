@@ -6,7 +6,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Final, Literal, Protocol, TypeAlias
+from typing import Annotated, Any, Final, Literal, NamedTuple, Protocol, TypeAlias
 
 from ... import _core
 from ..._base.arguments import PathLike
@@ -55,6 +55,13 @@ class _Epochs(Whole):
         return AUTO if isinstance(value, str) and value == AUTO else super().check(name, value)
 
 
+class Rival(NamedTuple):
+    """Another new model, which takes the run over if it does better in trials."""
+
+    save: Callable[[str], None]  # makes it, in that folder
+    settings: dict[str, Any]  # the plan's, if it wins
+
+
 @dataclasses.dataclass
 class Plan:
     epochs: Annotated[
@@ -88,6 +95,7 @@ class Plan:
     ] = False
     precision: str = "fp32"  # the model's, to be saved with the run
     tuning: Tuning | None = None  # of a run whose epochs were chosen for it
+    rival: Rival | None = None
     trial: bool = False  # which leaves the warnings to the run that follows
     evaluates_once: bool = False  # after the last epoch
 
@@ -224,11 +232,12 @@ class Training:
         if plan.best_folder and job.watch.best:
             result = result | job.watch.best
             result |= {"best_step": result.pop("step"), "stopped_early": job.watch.stopped}
+        kind = json.loads(self._model.definition())["type"] if self._tuning else ""
         return (
             result
             | self._data.skipped_counts()
             | self._data.unmatched()
-            | ({"chosen": self._tuning.summary()} if self._tuning else {})
+            | ({"chosen": self._tuning.summary(kind)} if self._tuning else {})
             | {
                 "rows": job.rows,
                 "steps": job.steps,

@@ -27,14 +27,18 @@ class Pace(NamedTuple):
 
 # By level. Data that gains from more epochs has less noise, and gains from longer steps too.
 PACES = (Pace(0.02, 1.5, 3), Pace(0.03, 0.5, 5), Pace(0.05, 0.125, 10))
+# An ensemble is for noisy data, so its first level moves rare ids far less, in the second's epochs.
+ENSEMBLE = "ensemble"
+ENSEMBLE_PACES = (Pace(0.02, 15, 3), *PACES)
 
 
 class Choice(NamedTuple):
     level: int  # each has twice the epochs of the one before
     fading: float  # at the first rates, an epoch shrinks each row by exp(-fading)
 
-    def epochs(self, epoch_steps: int) -> int:
-        return max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / epoch_steps)) << self.level
+    def epochs(self, kind: str, epoch_steps: int) -> int:
+        least = max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / epoch_steps))
+        return least << (max(self.level, 1) if kind == ENSEMBLE else self.level)
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,8 @@ class Tuning:
             raise ValueError("cannot resume: the run's epochs were chosen by a newer release")
         return cls(**saved)
 
-    def summary(self) -> dict[str, Any]:
-        return {"epochs": self.epochs, "decay": self.fading, "trials": self.trials}
+    def summary(self, kind: str) -> dict[str, Any]:
+        return {"model": kind, "epochs": self.epochs, "decay": self.fading, "trials": self.trials}
 
 
 def tuning_for(
@@ -71,7 +75,8 @@ def tuning_for(
     step_rows: int,
 ) -> Tuning:
     """The rates fall to 0. A schedule or an optimizer that the user set is left as it is."""
-    pace = PACES[min(choice.level, len(PACES) - 1)]
+    paces = ENSEMBLE_PACES if definition["type"] == ENSEMBLE else PACES
+    pace = paces[min(choice.level, len(paces) - 1)]
     changes = {
         "lr": pace.table_rate,
         "betas": [0.0, 0.999],

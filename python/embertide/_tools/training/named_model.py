@@ -21,6 +21,7 @@ from .job_file import table_choices
 RECOMMENDERS = ("two_tower", "sasrec")
 _KINDS = {name: kind for name, (kind, _) in READY_MADE.items()}
 MODELS = {name: kind for name, kind in _KINDS.items() if name not in RECOMMENDERS}  # which rank
+_USUAL = "(default: dcn, or ensemble if that does better in the trials on small data)"
 
 
 class _ModelName(Option):
@@ -49,7 +50,7 @@ def _optimizer_name(help: str) -> Option:
 @dataclasses.dataclass(repr=False, eq=False)
 class Naming:
     model: Annotated[
-        str, _ModelName(f"{', '.join(_KINDS)} or GRAPH.json", "NAME", section="model")
+        str, _ModelName(f"{', '.join(_KINDS)} or GRAPH.json {_USUAL}", "NAME", section="model")
     ] = "dcn"
     tables: Annotated[dict[str, dict[str, Any]] | None, _Tables(flag=False)] = None
     rows: RowType = "fp32"

@@ -19,6 +19,7 @@ from ..._dist.group import by_leader, current
 from ..._dist.parallel import parallel
 from ..._model.checkpoints import CheckpointFolder
 from ..._model.fit.recipe import Recipe
+from ..._model.fit.search import one_epoch_reason
 from ..._model.fit.training import AUTO, Plan
 from ..._model.model import Model, read_saved_model
 from ..resources import Resources
@@ -133,10 +134,13 @@ def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset,
     data, holdout = _datasets(values, plan)
     start = Start(values, data, plan, verbose)
     resources.sort_events(data, start.schema, start.folder)
-    make = functools.partial(start.open, values.get("seed", JOB_OPTIONS["seed"].default))
+    seed = values.get("seed", JOB_OPTIONS["seed"].default)
+    plan.rival = start.rival(seed)
+    make = functools.partial(start.open, seed)
+    metrics = bool(holdout) or (plan.epochs == AUTO and not one_epoch_reason(data))
     follows = bool(values.get("follow"))
     model = resources.open(
-        make, start.schema, data, shuffled=True, metrics=bool(holdout), follows=follows
+        make, start.schema, data, shuffled=True, metrics=metrics, follows=follows
     )
     if holdout:
         inner(holdout).frugal = inner(data).frugal

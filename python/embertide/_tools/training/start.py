@@ -11,12 +11,16 @@ from ..._data.schema.schema import Schema
 from ..._data.schema.selection import Perhaps, terms
 from ..._model.checkpoints import is_saved, latest_checkpoint, model_folder
 from ..._model.fit.job import Job
-from ..._model.fit.training import Plan, new_job
+from ..._model.fit.training import Plan, Rival, new_job
+from ..._model.fit.tuning import ENSEMBLE
 from ..._model.model import Model, load, read_saved_model
 from .named_model import MODEL_OPTIONS, completed, flags_of, new_model
 
 if TYPE_CHECKING:
     from .revision import Revision
+
+# The options of a model that say nothing of its network.
+ANY_MODELS = {"rows", "table_optimizer"}
 
 
 class Start:
@@ -39,6 +43,7 @@ class Start:
         self._follows = bool(values.get("follow"))
         if self._follows:
             del plan.settings["the use of --init-from"]
+        self._open_choice = init_from is None and self._given.keys() <= ANY_MODELS
         if plan.resume:
             resumable = self._resumable(os.fspath(out), init_from)
             plan.resume, self._folder = resumable is not None, resumable or self._folder
@@ -87,6 +92,23 @@ class Start:
             return load(self._folder, **placement)
         return new_model(self._flags, self.schema, self._given, seed=seed, **placement)
 
+    def rival(self, seed: int) -> Rival | None:
+        """The second model to try, if the options leave a new one's kind and shape open."""
+        if not self._open_choice or self._folder is not None:
+            return None
+        flags = completed(self._given | {"model": ENSEMBLE})
+
+        def save(folder: str) -> None:
+            new_model(flags, self.schema, self._given, seed=seed, threads=1).save(folder)
+
+        return Rival(save, self._settings_with(flags))
+
+    def _settings_with(self, flags: Values) -> dict[str, Any]:
+        """The plan's, for a model with these."""
+        old = set(map(flag, self._flags))
+        others = {name: value for name, value in self._plan.settings.items() if name not in old}
+        return {flag(name): value for name, value in flags.items()} | others
+
     def _resumable(self, out: str, init_from: str | None) -> str | None:
         folder = out if self._follows else latest_checkpoint(out)
         if not is_saved(folder):
@@ -94,6 +116,8 @@ class Start:
         saved = read_saved_model(folder)
         if "job" not in saved["progress"]:
             return None
+        if self._open_choice and saved["definition"]["type"] == ENSEMBLE:
+            self._plan.settings = self._settings_with(completed(self._given | {"model": ENSEMBLE}))
         now = new_job(Schema(saved["definition"]["schema"]), self._data, self._plan)
         now.files = [] if self._follows else now.files
         differences = Job.of(saved["progress"]["job"]).differences(now)
