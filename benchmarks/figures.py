@@ -44,6 +44,11 @@ def machine() -> str:
     return f"{len(os.sched_getaffinity(0))} cores of {processor}, {memory:.0f} GiB of memory"
 
 
+def has_bfloat16() -> bool:
+    """On another CPU, `precision="bf16"` computes in float32, and so is not to be recorded."""
+    return bool(re.search(r"\b(amx|avx512)_bf16\b", Path("/proc/cpuinfo").read_text()))
+
+
 def record(table: str, row: str, /, **values: float | str) -> None:
     """Adds or replaces a row, if `RECORD_FIGURES` is 1. A trial run thus changes nothing."""
     if os.environ.get("RECORD_FIGURES") != "1":

@@ -20,7 +20,7 @@ from sklearn.metrics import roc_auc_score
 import embertide as et
 import small_sets
 from embertide.features import Ids, Label
-from figures import record
+from figures import has_bfloat16, record
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests" / "python"))
@@ -134,7 +134,8 @@ def criteo() -> None:
     )
     record("one_epoch", "`examples/criteo.toml`", auc=found)
     found = auc("--precision", "bf16")
-    record("one_epoch", "`--precision bf16`", auc=found)
+    if has_bfloat16():
+        record("one_epoch", "`--precision bf16`", auc=found)
     show("Criteo, bf16", found, f"within 0.001 of {exact:.4f}", abs(found - exact) <= 0.001)
     for name in CRITEO_MODELS:
         show(f"Criteo, {name}", found := auc("--model", name), "0.745", found >= 0.745)

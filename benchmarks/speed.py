@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import embertide as et
-from figures import record
+from figures import has_bfloat16, record
 from processes import Worker
 from workloads import WORKLOADS, write_round
 
@@ -109,7 +109,7 @@ def compare_workload(name: str, labels: list[str], rounds: int) -> None:
             record(table, name, ours=best[ours], peer=best[peer], ratio=ratio, rounds=rounds)
     if {"Embertide, bf16", "Embertide"} <= best.keys():
         print_ratio(f"{name} in bf16", best["Embertide"] / best["Embertide, bf16"], "float32", None)
-        if workload.hidden:
+        if workload.hidden and has_bfloat16():
             record("bf16", name, fp32=best["Embertide"], bf16=best["Embertide, bf16"])
     if {"the limit", "Embertide"} <= best.keys():
         limit = best["the limit"]
