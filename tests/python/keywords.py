@@ -11,15 +11,16 @@ import embertide as et
 from embertide._base.signatures import PassedOn, plain_hint
 
 KEYWORDS = Path(__file__).resolve().parents[2] / "python" / "embertide" / "_base" / "keywords.py"
-# A class, the function whose options it has, and the class that it extends.
+# A class, the functions whose common options it has, and the class that it extends.
 CLASSES = [
-    ("FitOptions", et.Model.fit, None),
-    ("ScoreOptions", et.predict, None),
-    ("RecommendOptions", et.recommend, None),
-    ("InspectOptions", et.inspect, None),
-    ("ReviseOptions", et.revise, None),
-    ("TrainOptions", et.train, None),
-    ("ProfileOptions", et.profile, "TrainOptions"),
+    ("FitOptions", [et.Model.fit], None),
+    ("ScoreOptions", [et.predict], None),
+    ("RecommendOptions", [et.recommend], None),
+    ("InspectOptions", [et.inspect], None),
+    ("ReviseOptions", [et.revise], None),
+    ("JobOptions", [et.train, et.profile], None),
+    ("TrainOptions", [et.train], "JobOptions"),
+    ("ProfileOptions", [et.profile], "JobOptions"),
 ]
 HEAD = '''"""For editors, what `**options` take. tests/python/interface.py writes this file."""
 
@@ -45,11 +46,16 @@ def _spelled(hint):
     )
 
 
+def _passed_on(function):
+    every = inspect.signature(function).parameters
+    return {name: each for name, each in sorted(every.items()) if isinstance(each, PassedOn)}
+
+
 def keywords():
     parts, found = [HEAD], {None: {}}
-    for name, function, base in CLASSES:
-        every = inspect.signature(function).parameters
-        found[name] = {n: each for n, each in sorted(every.items()) if isinstance(each, PassedOn)}
+    for name, functions, base in CLASSES:
+        first, *others = map(_passed_on, functions)
+        found[name] = {n: each for n, each in first.items() if all(n in x for x in others)}
         own = [each for n, each in found[name].items() if n not in found[base]]
         lines = "".join(f"    {each.name}: {_spelled(each.annotation)}\n" for each in own)
         parts.append(f"class {name}({base or 'TypedDict'}, total=False):\n{lines}")

@@ -112,7 +112,6 @@ class ReviseOptions(TypedDict, total=False):
     min_count: int | None
     model: str | None
     negative_rate: float | None
-    negatives: int | None
     optimizer: str | None
     rank: int | None
     row_decay: float | None
@@ -126,11 +125,10 @@ class ReviseOptions(TypedDict, total=False):
     table_optimizer: str | None
     tables: dict[str, dict[str, Any]] | None
     task_experts: int | None
-    temperature: float | None
     towers: Sequence[int] | None
 
 
-class TrainOptions(TypedDict, total=False):
+class JobOptions(TypedDict, total=False):
     accumulate: int | None
     activation: str | None
     attention: Sequence[int] | None
@@ -163,7 +161,6 @@ class TrainOptions(TypedDict, total=False):
     expire_after: int | None
     features: Sequence[Any] | None
     final_rate: float | None
-    follow: bool | None
     freeze: Sequence[str] | None
     gate: Sequence[int] | None
     group: str | None
@@ -192,7 +189,6 @@ class TrainOptions(TypedDict, total=False):
     model: str | None
     monitor: str | None
     negative_rate: float | None
-    negatives: int | None
     optimizer: str | None
     patience: int | None
     plateau_factor: float | None
@@ -200,8 +196,6 @@ class TrainOptions(TypedDict, total=False):
     positive: str | int | float | None
     precision: str | None
     processes: int | None
-    publish: str | PathLike[str] | None
-    publish_every: float | None
     quotes: bool | None
     rank: int | None
     resume: bool | None
@@ -225,18 +219,25 @@ class TrainOptions(TypedDict, total=False):
     tables: dict[str, dict[str, Any]] | None
     task: Literal["binary", "regression", "multiclass"] | None
     task_experts: int | None
-    temperature: float | None
     threads: int | None
     threshold: float | None
     time: str | None
-    time_format: str | None
     towers: Sequence[int] | None
     user: str | None
     warmup_steps: int | None
     weight: str | None
 
 
-class ProfileOptions(TrainOptions, total=False):
+class TrainOptions(JobOptions, total=False):
+    follow: bool | None
+    negatives: int | None
+    publish: str | PathLike[str] | None
+    publish_every: float | None
+    temperature: float | None
+    time_format: str | None
+
+
+class ProfileOptions(JobOptions, total=False):
     config: str | PathLike[str] | None
     data: Any
     out: str | PathLike[str] | None

@@ -11,7 +11,7 @@ from .._base.options import REQUIRED, Choice, Option, Path, Switch, flag, spelle
 
 # In the order of the help, each with what is said before its flags.
 SECTIONS = {
-    "profile": "It saves no model, resumes none, and refuses --follow and --publish.",
+    "profile": "It saves no model, and resumes none.",
     "columns": "Roles are inferred unless given. COLS is a comma list of names, globs and ranges "
     "(c1..c13). Columns of a file with no header are c0, c1, ...",
     **dict.fromkeys(["reading", "model", "optimizers", "training", "steps"]),

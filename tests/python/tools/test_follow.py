@@ -384,7 +384,7 @@ def test_an_ordinary_run_publishes_at_its_end_and_a_job_file_follows(logs):
 def test_profile_refuses_to_follow_but_reads_a_following_jobs_file(logs):
     pq.write_table(table_of(0), logs / "a.parquet")
     for name, value in {"follow": True, "publish": "live", "publish_every": 1}.items():
-        with pytest.raises(ValueError, match=f"--{name.replace('_', '-')} is for train"):
+        with pytest.raises(TypeError, match=f"takes no argument '{name}'"):
             et.profile(data="logs", **SMALL, **{name: value})
     (logs.parent / "job.toml").write_text("follow = true\npublish = 'live'\npublish_every = 1")
     assert run_json("profile", "logs", "--label", "click", "--config", "job.toml")["rows"] == 200

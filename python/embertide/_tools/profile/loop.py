@@ -10,7 +10,7 @@ from ..._base.options import Path, arguments, checked, declared
 from ..._base.progress import say
 from ..._dist.group import rank
 from ..report_page import make_folder
-from ..training.options import job_values
+from ..training.options import job_values, without_train_only
 from ..training.run import in_processes, train
 from . import report
 from .findings import find
@@ -64,7 +64,7 @@ class Profile:
     __repr__ = __str__
 
 
-@checked(declared(profile_job, train))
+@checked(without_train_only(declared(profile_job, train)))
 def profile(
     report: Annotated[
         PathLike | None, Path("for the page and the trace", "DIR", section="profile")

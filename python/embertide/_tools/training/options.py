@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, TypeAlias
 
 from ..._base.arguments import PathLike
@@ -95,6 +95,12 @@ JOB_OPTIONS = MODEL_OPTIONS | declared(*OWNERS)
 COLUMN_OPTIONS = {
     name: each for name, each in JOB_OPTIONS.items() if each.section in ("columns", "reading")
 }
+# No other command follows, publishes, or trains a model that recommends.
+_TRAIN_ONLY = {*declared(Following), "time_format", "negatives", "temperature"}
+
+
+def without_train_only(options: Mapping[str, Option]) -> dict[str, Option]:
+    return {name: each for name, each in options.items() if name not in _TRAIN_ONLY}
 
 
 def with_config(
@@ -108,11 +114,8 @@ def with_config(
 
 def job_values(command: str, given: Values, needed: Sequence[str] = ()) -> dict[str, Any]:
     """With those of the file in `config`. A job needs data, a label and the `needed` options."""
-    # Only `train` follows or publishes. Another command may still read such a job's file.
-    foreign = {} if command == "train" else declared(Following)
-    if names := [name for name in foreign if given.get(name) is not None]:
-        raise ValueError(f"{flag(names[0])} is for train; {command} neither follows nor publishes")
-    wanted = JOB_OPTIONS.keys() - foreign.keys()
+    # Another command may read the file of a job that follows.
+    wanted = JOB_OPTIONS if command == "train" else without_train_only(JOB_OPTIONS)
     values = with_config({**given, "config": None}, given.get("config"), wanted)
     labelled = values.get("label") or any(
         isinstance(each, Label) for each in _listed(values.get("features"))

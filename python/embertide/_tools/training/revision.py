@@ -29,7 +29,7 @@ from ..._tables.link import Link
 from ..._tables.table import Retention
 from .changes import changes
 from .named_model import MODEL_OPTIONS, MODELS, Naming, completed, flags_of, new_model
-from .options import JOB_OPTIONS
+from .options import JOB_OPTIONS, without_train_only
 from .revised_tables import TableRevision, revised_optimizer
 
 # The options that are not the network's shape.
@@ -190,7 +190,7 @@ def _tell_unnamed(old: dict[str, Any], new: dict[str, Any]) -> None:
 _OPTIONS = MODEL_OPTIONS | {x: JOB_OPTIONS[x] for x in ("freeze", "ignore", "negative_rate")}
 
 
-@checked(_OPTIONS)
+@checked(without_train_only(_OPTIONS))
 def revise(
     folder: PathLike,
     data: Dataset | None = None,
