@@ -13,7 +13,8 @@ bool any_in(const Json& owner, const char* list, bool (*is_newer)(const Json&)) 
 }
 
 bool is_among(const Json& name, const std::string& words) {
-  return (" " + words + " ").find(" " + name.text() + " ") != std::string::npos;
+  const std::string word = name.text();
+  return (" " + words + " ").find(" " + word + " ") != std::string::npos;
 }
 
 bool has_newer_optimizer(const Json& owner) {
