@@ -46,8 +46,7 @@ void bind_retrieval(nb::module_& module) {
             return std::make_shared<Catalogue>(
                 source, Schema(Json::parse(schema), Targets::weighted_labels), negatives);
           },
-          WithoutGil())
-      .def("bytes", &Catalogue::bytes);
+          WithoutGil());
 }
 
 }  // namespace embertide

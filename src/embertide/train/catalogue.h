@@ -19,7 +19,6 @@ class Catalogue {
   // the item's id, and their weight its count of events.
   Catalogue(const std::shared_ptr<Source>& source, const Schema& schema, size_t negatives);
 
-  size_t bytes() const { return items_.bytes(); }
   BatchLayout layout(const BatchLayout& of_lists) const;
 
   // The first sparse feature of `lists` has their items, as places in the catalogue. `draws` is a
