@@ -136,6 +136,7 @@ def packed(folder: Path, rounds: int) -> None:
     parquet = rates.pop("Parquet")
     for name, rate in rates.items():
         report(f"{name}, in order", rate, parquet, 1)
+        record("packed_reading", name, ours=rate, parquet=parquet, ratio=rate / parquet)
 
 
 def main() -> None:
