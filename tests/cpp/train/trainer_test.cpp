@@ -99,6 +99,17 @@ TEST(Trainer, ShardsTrainAsOneStoreDoesAndLoadOnAnotherCount) {
   EXPECT_NEAR(evaluate(Model::load(temp / "model", {}), 30)["logloss"], wanted, 1e-5);
 }
 
+TEST(Job, EveryProcessCanLoadAsSoonAsItHasSaved) {
+  const TempFolder temp;
+  ThreadJob::run(4, [&](const auto& job) {
+    const auto model = new_model(sgd(0.1), 4, 0, job);
+    for (int round = 0; round < 30; ++round) {
+      model->save(temp / "model");
+      EXPECT_NO_THROW(FolderReader(local_file_system(), temp / "model"));
+    }
+  });
+}
+
 TEST(Auc, MergedPointsStayCloseToExactOnes) {
   Auc exact;
   Auc small(1 << 14);

@@ -268,6 +268,9 @@ void save_store(Store& store, FileSystem& files, const std::string& folder, cons
       segment->saved_path = writer->path(segment->name);
     }
   }
+  // Any process may read the folder next, so the first must have unlocked it.
+  writer.reset();
+  if (communicator != nullptr) communicator->barrier();
 }
 
 std::shared_ptr<Store> read_store(const FolderReader& folder, StoreOptions options) {
