@@ -18,6 +18,8 @@ PLAIN = {
 class Twin:
     """A ragged tensor is its rows; `self.samples` has each row's sample, by the feature's name."""
 
+    member = None  # of an ensemble, while its own loss is taken
+
     def __init__(self, model, batches):
         definition = json.loads(model._inner.core.definition())
         self.graph = model.graph
@@ -66,8 +68,7 @@ class Twin:
             self._places(batch, feature, table), self.tables[table], sparse=True
         )
 
-    def values(self, batch, member=None):
-        self.member = member
+    def values(self, batch):
         self.rows, self.samples = len(batch), {}
         values = {each["name"]: self._input(batch, each) for each in self.inputs}
         for layer in self.layers:
@@ -82,17 +83,17 @@ class Twin:
             values[layer["name"]] = y.reshape(len(y), *self.graph[layer["name"]].dims)
         return values
 
-    def logits(self, batch, member=None):
-        return self.values(batch, member)[self.layers[-1]["name"]].flatten(1)
+    def logits(self, batch):
+        return self.values(batch)[self.layers[-1]["name"]].flatten(1)
 
     def _ensemble(self, _, *members):
         return torch.stack(members).mean(0) if self.member is None else members[self.member]
 
-    def loss(self, batch, member=None):
+    def loss(self, batch):
         widths = [len(label.get("classes", "1")) for label in self.labels]
         parts = zip(
             self.labels,
-            self.logits(batch, member).split(widths, 1),
+            self.logits(batch).split(widths, 1),
             torch.tensor(batch.labels).T,
             strict=True,
         )
@@ -109,7 +110,11 @@ class Twin:
 
     def backward(self, batch):
         members = next((len(x["inputs"]) for x in self.layers if x["type"] == "ensemble"), 1)
-        loss = sum(self.loss(batch, member) for member in range(members))
+        loss = 0
+        for member in range(members):
+            self.member = member
+            loss = loss + self.loss(batch)
+        self.member = None
         loss.backward()
         return loss.item() / members
 
