@@ -12,7 +12,6 @@ namespace {
 inline constexpr size_t tile_height = 6;
 // A panel of this many rows stays in the first-level cache while the rows of `a` pass.
 inline constexpr size_t most_depth = 256;
-inline constexpr size_t stretch = 16;
 
 ET_INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
@@ -44,9 +43,8 @@ ET_INLINE void store_sums(const Vector (&sums)[count], float* out) {
 }
 
 // The sums of `height` rows and some `panels` stay in registers while the inner dimension passes.
-// It calls `fetch` with the number of each stretch of that dimension.
-template <typename Unit, size_t height, size_t panels, typename Fetch>
-ET_INLINE void multiply_tile(const PanelProduct& p, size_t row, const Fetch& fetch) {
+template <typename Unit, size_t height, size_t panels>
+ET_INLINE void multiply_tile(const PanelProduct& p, size_t row) {
   using Vector = Unit::Vector;
   constexpr size_t lanes = lanes_of<Vector>;
   constexpr size_t vectors = panels * panel_width / lanes;
@@ -55,7 +53,8 @@ ET_INLINE void multiply_tile(const PanelProduct& p, size_t row, const Fetch& fet
   for (size_t r = 0; r < height; ++r) load_sums(p.out.row(row + r), p.accumulate, sums[r]);
   const float* a = p.a.row(row);
   const float* b = p.b;
-  const auto step = [&]() __attribute__((always_inline)) {
+#pragma GCC unroll 4
+  for (size_t k = 0; k < p.a.cols; ++k, ++a, b += p.row_step) {
 #pragma GCC unroll 16
     for (size_t r = 0; r < height; ++r) {
 #pragma GCC unroll 16
@@ -66,37 +65,26 @@ ET_INLINE void multiply_tile(const PanelProduct& p, size_t row, const Fetch& fet
         Unit::multiply_add(a[r * p.a.stride], right, sums[r][v]);
       }
     }
-    ++a;
-    b += p.row_step;
-  };
-  for (size_t i = 0; i < p.a.cols / stretch; ++i) {
-    fetch(i);
-#pragma GCC unroll 4
-    for (size_t k = 0; k < stretch; ++k) step();
   }
-#pragma GCC unroll 1
-  for (size_t k = 0; k < p.a.cols % stretch; ++k) step();
 #pragma GCC unroll 16
   for (size_t r = 0; r < height; ++r) store_sums(sums[r], p.out.row(row + r));
 }
 
 // The first `panels` of every row, in tiles of `height` and then in lower ones. Each tile fetches
-// the output to its right, and its share of the next panels. It asks for a few lines at a time,
-// since a burst would fill the core's queue and stop the arithmetic.
+// the output to its right, and its share of the next panels.
 template <typename Unit, size_t height, size_t panels>
 [[gnu::noinline]] void multiply_strip(const PanelProduct& given) {
   const PanelProduct p = given;
   const size_t tiles = p.out.rows / height;
-  const size_t share = tiles > 3 && p.out.cols > panels * panel_width ? p.a.cols / tiles + 1 : 0;
+  const size_t share = tiles > 3 ? p.a.cols / tiles : 0;
   for (size_t tile = 0; tile < tiles; ++tile) {
-    const float* out = p.out.row(tile * height) + panels * panel_width;
-    const float* next = p.line(panels, tile * share);
-    multiply_tile<Unit, height, panels>(p, tile * height, [&](size_t i) {
-      for (size_t panel = 0; i < height && panel < panels; ++panel)
-        __builtin_prefetch(out + i * p.out.stride + panel * panel_width, 1, 2);
-      for (size_t panel = 0; i < share && panel < panels; ++panel)
-        __builtin_prefetch(next + i * p.row_step + panel * p.panel_step, 0, 2);
-    });
+    for (size_t i = panels; i < 2 * panels && i * panel_width < p.out.cols; ++i) {
+      for (size_t r = 0; r < height; ++r)
+        __builtin_prefetch(p.out.row(tile * height + r) + i * panel_width, 1, 2);
+      for (size_t k = tile * share; k < (tile + 1) * share; ++k)
+        __builtin_prefetch(p.line(i, k), 0, 2);
+    }
+    multiply_tile<Unit, height, panels>(p, tile * height);
   }
   if constexpr (height > 1) {
     const size_t done = tiles * height;
