@@ -95,7 +95,6 @@ class Search:
 
     def __post_init__(self) -> None:
         self._kept, self._held = self.data.trial_halves(HELD_OUT)
-        self._definition = self.subject.definition()
         self._trials: dict[str, tuple[float, dict[str, Any]]] = {}
         self._cells = 0
 
@@ -115,25 +114,23 @@ class Search:
         return dataclasses.replace(tuning, trials=[record for _, record in self._trials.values()])
 
     def _against_rival(self, rival: Rival, own: Choice) -> Choice:
-        to_beat, first = self._error(own), self._definition
+        to_beat = self._error(own)
         self.subject.become(rival)
-        self._definition = self.subject.definition()
         if self._error(other := min(RIVAL_CHOICES, key=self._error)) < to_beat:
             return other
         self.subject.become(None)
-        self._definition = first
         return own
 
     def _tuning(self, choice: Choice, batches: int) -> Tuning:
         """The final run has a trial's epochs, though they are longer."""
-        recipe, definition = self.plan.recipe, self._definition
+        recipe, definition = self.plan.recipe, self.subject.definition()
         epochs = choice.epochs(definition["type"], math.ceil(self._batches / recipe.accumulate))
         step_rows = self.data.batch_size * recipe.accumulate
         steps = math.ceil(batches / recipe.accumulate)
         return tuning_for(definition, recipe, choice, epochs, steps, step_rows)
 
     def _error(self, choice: Choice) -> float:
-        tuning, kind = self._tuning(choice, self._batches), self._definition["type"]
+        tuning, kind = self._tuning(choice, self._batches), self.subject.definition()["type"]
         # Where no table takes the decay, two choices are one.
         if (key := repr([kind, tuning])) in self._trials:
             return self._trials[key][0]
@@ -151,7 +148,7 @@ class Search:
 
     def _named(self, tuning: Tuning) -> str:
         decay = f" with a decay of {tuning.fading:g}" if tuning.fading else ""
-        return f"{tuning.epochs} epochs of {self._definition['type']}{decay}"
+        return f"{tuning.epochs} epochs of {self.subject.definition()['type']}{decay}"
 
     def _say(self, text: str) -> None:
         if self.plan.verbose:
