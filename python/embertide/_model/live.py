@@ -22,8 +22,9 @@ from .._dist.group import by_leader, gathered
 from .._tables.device import Device
 from .._tables.link import Link
 from .._tables.store import Store
+from .fit.plan import AUTO, Plan, Rival
 from .fit.search import Search, one_epoch_reason
-from .fit.training import AUTO, Holdout, Plan, Rival, Training
+from .fit.training import Holdout, Training
 from .fit.tuning import Tuning
 from .scoring import Scoring
 

@@ -28,8 +28,8 @@ from .checkpoints import CheckpointFolder, manifest, model_folder
 from .definition import ModelOptions, build, with_options_named
 from .display import model_html, model_text
 from .export import Format, Rows, export, scratch_beside
+from .fit.plan import Callback, Epochs, Plan
 from .fit.recipe import Recipe
-from .fit.training import Callback, Epochs, Plan
 from .live import LiveModel
 from .pickles import packed, unpacked
 from .retrieval.face import History, Recommends, TopK, evaluate_events

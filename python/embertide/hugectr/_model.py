@@ -18,7 +18,7 @@ from .._base.text_files import read_text
 from .._data.reading.dataset import Dataset
 from .._dist import group
 from .._model.definition import TableOptions
-from .._model.fit.training import NO_LIMIT, Plan
+from .._model.fit.plan import NO_LIMIT, Plan
 from .._model.model import Model as NativeModel
 from . import _sparse_files
 from ._budget import budget_of, workspace

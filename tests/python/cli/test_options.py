@@ -14,7 +14,7 @@ from embertide._base.options import Choice, Real, Switch, Whole, Wholes, checked
 from embertide._cli.commands import COMMANDS
 from embertide._cli.parsing import Command, parse
 from embertide._data.formats.options import TextOptions
-from embertide._model.fit.training import Plan
+from embertide._model.fit.plan import Plan
 from embertide._tools.training import run
 from embertide._tools.training.job_file import read_job_file
 from embertide._tools.training.named_model import MODEL_OPTIONS

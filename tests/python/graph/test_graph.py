@@ -6,7 +6,8 @@ import pytest
 
 import embertide as et
 from embertide import _core
-from embertide._model.fit.training import Plan, Training
+from embertide._model.fit.plan import Plan
+from embertide._model.fit.training import Training
 from embertide.features import Label
 from helpers import run, run_json
 from layer_cases import LAYERS, attend, start

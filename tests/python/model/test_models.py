@@ -7,7 +7,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import embertide as et
 from embertide import _core
-from embertide._model.fit.training import Plan, Training
+from embertide._model.fit.plan import Plan
+from embertide._model.fit.training import Training
 from helpers import contents
 from twin import Twin
 

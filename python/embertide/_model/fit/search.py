@@ -12,7 +12,7 @@ from ..._data.reading.data import Data
 from ..._data.reading.dataset import Dataset
 from ..._data.schema.schema import Schema
 from ..scoring import described
-from .training import Plan, Rival
+from .plan import Plan, Rival
 from .tuning import Choice, Tuning, tuning_for
 
 HELD_OUT = 0.2

@@ -23,7 +23,8 @@ from ..._data.events.windows import Windows, read_catalogue, training_data
 from ..._data.reading.dataset import Dataset
 from ..._dist.group import by_leader
 from ..checkpoints import is_saved, remove_saved
-from ..fit.training import AUTO, Epochs, Holdout, Plan, Training
+from ..fit.plan import AUTO, Epochs, Plan
+from ..fit.training import Holdout, Training
 from ..live import LiveModel
 from .quality import K, last_cases, later_cases, measure
 from .retriever import Retriever

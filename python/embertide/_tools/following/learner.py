@@ -17,7 +17,7 @@ from ..._data.reading.data import Data
 from ..._graph.units import loss_unit
 from ..._model.fit.history import History, finite
 from ..._model.fit.job import Job
-from ..._model.fit.training import NO_LIMIT, Plan
+from ..._model.fit.plan import NO_LIMIT, Plan
 from ..._model.live import LiveModel
 from ..._model.record import Record
 from ..._model.scoring import described, over_labels

@@ -22,8 +22,8 @@ from ..._model.checkpoints import is_saved, model_folder
 from ..._model.fit.history import History
 from ..._model.fit.job import Job
 from ..._model.fit.mistakes import new_columns
+from ..._model.fit.plan import Plan, new_job
 from ..._model.fit.stop import StopRequest
-from ..._model.fit.training import Plan, new_job
 from ..._model.model import Model, read_saved_model
 from .arrivals import Arrivals, has_changed
 from .files import TARGETS, count_rows, rows_of, usable

@@ -17,7 +17,7 @@ from ..._base.scratch import scratch
 from ..._data.reading.dataset import Dataset
 from ..._dist.group import by_leader, current, gathered, rank
 from ..._model.fit.job import Job
-from ..._model.fit.training import NO_LIMIT, Plan
+from ..._model.fit.plan import NO_LIMIT, Plan
 from ..._model.model import Model
 from ..report_page import make_folder
 from ..training.run import open_job, plan_of

@@ -3,8 +3,8 @@
 from ..._base.face import inner
 from ..._base.options import Values, flag
 from ..._data.reading.dataset import Dataset
+from ..._model.fit.plan import AUTO, Plan
 from ..._model.fit.search import one_epoch_reason
-from ..._model.fit.training import AUTO, Plan
 from .named_model import MODELS, Naming
 
 # These say how to train, or count what comes in one pass. With one of them the default is an epoch.

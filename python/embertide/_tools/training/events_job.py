@@ -12,8 +12,8 @@ from ..._data.events.events import Events, Unsorted
 from ..._data.formats.bad_rows import Skipped
 from ..._data.formats.options import TextOptions
 from ..._model.checkpoints import is_saved, latest_checkpoint, model_folder
+from ..._model.fit.plan import Plan
 from ..._model.fit.recipe import Recipe
-from ..._model.fit.training import Plan
 from ..._model.model import load, read_saved_model
 from ..._model.retrieval.fitting import EventsFit
 from ..._tables.device import Device

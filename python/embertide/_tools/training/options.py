@@ -26,8 +26,8 @@ from ..._data.reading.dataset import Dataset
 from ..._data.schema.selection import terms
 from ..._dist.parallel import MOST_PROCESSES
 from ..._model.checkpoints import is_saved, manifest
+from ..._model.fit.plan import Plan
 from ..._model.fit.recipe import Recipe
-from ..._model.fit.training import Plan
 from ..._tables.device import Device
 from ...features import Label
 from ..resources import Resources

@@ -18,9 +18,9 @@ from ..._data.reading.dataset import Dataset, for_one_call
 from ..._dist.group import by_leader, current
 from ..._dist.parallel import parallel
 from ..._model.checkpoints import CheckpointFolder
+from ..._model.fit.plan import AUTO, Plan
 from ..._model.fit.recipe import Recipe
 from ..._model.fit.search import one_epoch_reason
-from ..._model.fit.training import AUTO, Plan
 from ..._model.model import Model, read_saved_model
 from ..resources import Resources
 from .automatic import default_bins, default_epochs

@@ -11,7 +11,7 @@ from ..._data.schema.schema import Schema
 from ..._data.schema.selection import Perhaps, terms
 from ..._model.checkpoints import is_saved, latest_checkpoint, model_folder
 from ..._model.fit.job import Job
-from ..._model.fit.training import Plan, Rival, new_job
+from ..._model.fit.plan import Plan, Rival, new_job
 from ..._model.fit.tuning import ENSEMBLE
 from ..._model.model import Model, load, read_saved_model
 from .named_model import MODEL_OPTIONS, completed, flags_of, new_model
