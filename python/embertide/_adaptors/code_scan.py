@@ -28,10 +28,11 @@ def _reachable_code(kind: type, method: str, framework: str) -> Iterator[CodeTyp
         members = [] if name in seen else [vars(base).get(name) for base in kind.__mro__]
         seen.add(name)
         functions = (each.fget if isinstance(each, property) else each for each in members)
+        # Generated code, such as torch.fx's, has no module, and what is wrapped may have no code.
         codes = [
-            inspect.unwrap(each).__code__
+            getattr(inspect.unwrap(each), "__code__", each.__code__)
             for each in functions
-            if inspect.isfunction(each) and not each.__module__.startswith(framework)
+            if inspect.isfunction(each) and not (each.__module__ or "").startswith(framework)
         ]
         for code in codes:
             codes += [each for each in code.co_consts if isinstance(each, CodeType)]

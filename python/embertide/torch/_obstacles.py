@@ -34,9 +34,11 @@ def _aliased(model: nn.Module) -> Iterator[tuple[int, str]]:
     """Weights whose memory another tensor shares, as after `a.weight.data = b.weight.data`."""
     by_storage = defaultdict(list)
     for name, module in model.named_modules():
-        for member, value in (vars(module) | module._parameters | module._buffers).items():  # noqa: SLF001
-            inside = tree_leaves(value) if member not in _REGISTERS else ()
-            for each in filter(_has_memory, inside):
+        members = {key: value for key, value in vars(module).items() if key not in _REGISTERS}
+        members.update(module.named_parameters(recurse=False))
+        members.update(module.named_buffers(recurse=False))
+        for member, value in members.items():
+            for each in filter(_has_memory, tree_leaves(value)):
                 full_name = f"{name}.{member}".lstrip(".")
                 by_storage[each.untyped_storage().data_ptr()].append((full_name, each))
     for weight in (each.weight for each in model.modules() if isinstance(each, Layer)):

@@ -1,4 +1,5 @@
 import copy
+import functools
 import io
 import subprocess
 import sys
@@ -263,6 +264,41 @@ def test_a_layer_that_cannot_be_swapped_stays(make, reason, caplog):
     assert "left 'words' alone" in caplog.text
     assert reason in caplog.text
     assert list(ett.store_of(fast)) == ["other"]
+    train(plain, own, range(5))
+    train(fast, ours, range(5))
+    assert_same(plain, fast)
+
+
+class Plain(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.top = nn.Embedding(50, 4), nn.Linear(4, 1)
+
+    def forward(self, ids):
+        return self.top(self.words(ids[:, 0]))[:, 0]
+
+
+class Decorated(Plain):
+    @functools.wraps(functools.partial(Plain.forward))
+    def forward(self, ids):
+        return super().forward(ids)
+
+
+def traced():
+    return torch.fx.symbolic_trace(Plain())
+
+
+def with_a_scripted_part():
+    model = Plain()
+    model.top = torch.jit.script(model.top)
+    return model
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("make", [traced, with_a_scripted_part, Decorated])
+def test_a_model_with_generated_code_is_swapped(make):
+    (plain, own), (fast, ours) = pair(sgd, make)
+    assert list(ett.store_of(fast)) == ["words"]
     train(plain, own, range(5))
     train(fast, ours, range(5))
     assert_same(plain, fast)
