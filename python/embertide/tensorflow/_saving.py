@@ -19,6 +19,11 @@ def _others(holder: Any) -> list[Any]:
     return [each for each in holder.variables if not isinstance(each, TableVariable)]
 
 
+def _arrays(variables: list[Any]) -> list[Any]:
+    """NumPy's own types lack bfloat16, which float32 holds exactly."""
+    return [np.asarray(e.numpy(), "float32" if e.dtype == "bfloat16" else None) for e in variables]
+
+
 def store_of(model: Any) -> Store:
     """The store that holds a model's tables. `accelerate` names each after its layer."""
     return only_store(each.table for each in _tables(model))
@@ -33,8 +38,8 @@ def save(folder: PathLike, model: Any, optimizer: Any = None) -> None:
     optimizer = optimizer or getattr(model, "optimizer", None)
     built = optimizer is not None and optimizer.built
     state = {
-        "model": [np.asarray(each.numpy()) for each in _others(model)],
-        "optimizer": [np.asarray(each.numpy()) for each in optimizer.variables] if built else None,
+        "model": _arrays(_others(model)),
+        "optimizer": _arrays(optimizer.variables) if built else None,
         "peak_rates": [each.peak_rate for each in _tables(model)],
     }
     save_with(store_of(model), folder, "tensorflow", state)

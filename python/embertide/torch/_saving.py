@@ -1,11 +1,12 @@
 """Saves a model with tables of any size to one folder."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LRScheduler
 
 from .._adaptors.attachment import load_with, save_with, without_tables
 from .._base.arguments import PathLike
@@ -48,13 +49,26 @@ def load(folder: PathLike, model: nn.Module, *others: Stateful) -> None:
             for each, state in zip((model, *others), states, strict=False):
                 if isinstance(each, torch.optim.Optimizer):
                     watch_state(each)
-                each.load_state_dict(state)
+                schedules = isinstance(each, LRScheduler)
+                each.load_state_dict(
+                    _with_counters(state, each.state_dict()) if schedules else state
+                )
 
     load_with(store := store_of(model), folder, "torch", take)
     share_threads(inner(store))
     for each in table_parameters(model):
         each.pending = False
         each.revision += 1
+
+
+def _with_counters(saved: Any, like: Any) -> Any:
+    """A save has only plain dicts, but `MultiStepLR` needs its milestones as a `Counter`."""
+    if isinstance(saved, dict) and isinstance(like, dict):
+        members = {key: _with_counters(each, like.get(key)) for key, each in saved.items()}
+        return Counter(members) if isinstance(like, Counter) else members
+    if isinstance(saved, list) and isinstance(like, list) and len(saved) == len(like):
+        return list(map(_with_counters, saved, like))
+    return saved
 
 
 def _each_leaf(value: Any, change: Any) -> Any:

@@ -210,6 +210,20 @@ def test_a_restored_model_trains_on_bit_for_bit(way, tmp_path):
     assert_array_equal(scores(other), scores(model))
 
 
+def test_a_folder_keeps_variables_of_bfloat16(tmp_path):
+    def made():
+        rows = ettf.Embedding(et.Store().table("item", 4))
+        top = keras.layers.Dense(3, dtype="bfloat16")
+        return keras.Sequential([keras.Input((), dtype="int64"), rows, top])
+
+    model, other = made(), made()
+    ettf.save(tmp_path, model)
+    ettf.load(tmp_path, other)
+    saved, loaded = (each.layers[-1].kernel.numpy() for each in (model, other))
+    assert loaded.dtype.name == "bfloat16"
+    assert loaded.tobytes() == saved.tobytes()
+
+
 def test_get_weights_carries_the_rows_and_other_ways_fail_loudly(tmp_path):
     model = native_model()
     fit(model)

@@ -362,6 +362,28 @@ def test_checkpoints_pass_between_plain_and_accelerated_models(make):
     assert_same(wanted, model)
 
 
+def test_a_loaded_chain_of_schedulers_goes_on_as_it_would_have(tmp_path):
+    def made():
+        model = seeded(Ranker)
+        _, optimizer = ett.accelerate(model, sgd(model))
+        kinds = optim.lr_scheduler
+        parts = [kinds.LinearLR(optimizer), kinds.MultiStepLR(optimizer, [1, 1, 2], gamma=0.5)]
+        return model, optimizer, kinds.SequentialLR(optimizer, parts, [2])
+
+    def rates(model, optimizer, scheduler, steps):
+        for step in steps:
+            train(model, optimizer, [step])
+            scheduler.step()
+            yield scheduler.get_last_lr()[0]
+
+    first, second = made(), made()
+    list(rates(*first, [0]))
+    ett.save(tmp_path, *first)
+    ett.load(tmp_path, *second)
+    assert list(rates(*second, [1, 2, 3])) == list(rates(*first, [1, 2, 3])) == [0.5, 0.125, 0.0625]
+    assert torch.equal(scores(second[0]), scores(first[0]))
+
+
 def test_pickling_fails_loudly_and_a_wrong_weight_is_refused():
     _, (fast, _) = pair(sgd)
     for attempt in (copy.deepcopy, reloaded):
