@@ -69,7 +69,7 @@ class _Estimator(Parameters):
         return {name: each for name, each in given.items() if each is not None} | {"seed": seed}
 
     def _train(self, table: pa.Table, options: dict[str, Any]) -> None:
-        """The loaded model keeps its files, also after they are removed."""
+        """The folder may go at once, since a loaded model does not depend on it."""
         placement = {name: options[name] for name in _PLACEMENT if name in options}
         with alone(), scratch("embertide-call-", scratch_parent(self.spill_dir)) as folder:
             out = os.path.join(folder, "model")

@@ -1,6 +1,8 @@
 """From scikit-learn's X to a table with named columns."""
 
 import numbers
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -22,7 +24,8 @@ ROLES = ("dense", "sparse", "ignore")
 def checked_input(X: Any, estimator: object) -> Any:
     """A frame as it is, and else an array of two dimensions or a CSR matrix."""
     is_matrix = scipy.sparse.issparse(X)  # of which one form is a dict
-    X = as_table(X) if isinstance(X, dict) and not is_matrix else X
+    if isinstance(X, Mapping | pa.RecordBatch) and not is_matrix:
+        X = as_table(X)
     if is_matrix or not is_table(X):
         # Left to guess, NumPy would turn the numbers of mixed rows into text.
         mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US"
@@ -49,18 +52,18 @@ class Layout:
     def of(cls, X: Any) -> Self:
         if scipy.sparse.issparse(X):
             return cls([])
-        given = getattr(X, "column_names", None) if isinstance(X, pa.Table) else None
-        names = given or list(getattr(X, "columns", range(X.shape[1])))
+        is_arrow = isinstance(X, pa.Table)  # whose `columns` are the values
+        names = X.column_names if is_arrow else list(getattr(X, "columns", range(X.shape[1])))
         if not all(isinstance(name, str) for name in names):
             return cls([f"c{place}" for place in range(len(names))])
-        for name in {name for name in names if names.count(name) > 1}:
-            raise ValueError(f"X has several columns named {name!r}")
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"X has several columns named {repeated[0]!r}")
         return cls(names)
 
     def table(self, X: Any) -> pa.Table:
         if not self.names:
             return _weighted_ids(X)
-        if type(X).__module__.startswith("pandas") or hasattr(X, "iloc"):
+        if hasattr(X, "iloc"):
             columns = [X.iloc[:, place] for place in range(X.shape[1])]  # and not its index
         elif is_table(X):
             columns = pa.table(X).columns
@@ -82,8 +85,8 @@ class Layout:
         }
         features = options.get("features", ())
         if not self.names:
-            for name in [*given, *["features"] * bool(features)]:
-                raise ValueError(f"{name} does not apply to a sparse matrix")
+            if given or features:
+                raise ValueError(f"{[*given, 'features'][0]} does not apply to a sparse matrix")
             return {"features": [Ids("ids", weights="values")]}
         choices = inner(
             Dataset(table, **given, features=features, join=options.get("join"))

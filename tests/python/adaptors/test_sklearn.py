@@ -5,6 +5,7 @@ import inspect
 import pickle
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pandas as pd
@@ -131,6 +132,15 @@ def test_every_form_of_a_table_scores_alike(frame):
         np.testing.assert_array_equal(each, scores[0])
     np.testing.assert_array_equal(scores[4], scores[3])
     assert np.corrcoef(scores[0], scores[3])[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("form", [pa.record_batch, types.MappingProxyType])
+def test_every_form_of_a_table_keeps_its_columns_names(frame, form):
+    columns = frame[["shelf", "x"]].to_dict("list")
+    fitted = Regressor(**QUICK, sparse="shelf").fit(form(columns), frame["spend"])
+    assert fitted.feature_names_in_.tolist() == ["shelf", "x"]
+    with pytest.raises(ValueError, match="same order"):
+        fitted.predict(form(dict(reversed(columns.items()))))
 
 
 def test_a_sparse_matrix_is_a_list_of_weighted_ids():
