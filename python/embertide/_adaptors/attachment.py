@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import itertools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -74,14 +75,10 @@ def load_with(store: Store, folder: PathLike, framework: str, take: Callable[[An
     if header.get("framework") != framework:
         raise ValueError(f"{folder} was not written by embertide.{framework}.save")
     check_version(folder, header["version"], VERSION)
-    saved, own = _layouts(core), _layouts(link.core)
-    if saved != own:
-        differing = next(
-            pair for pair in zip([*saved, 0], [*own, 0], strict=False) if len({*pair}) > 1
-        )
-        raise ValueError(
-            "{} has {} where the model has {}".format(folder, *(d or "no table" for d in differing))
-        )
+    layouts = _layouts(core), _layouts(link.core)
+    for saved, own in itertools.zip_longest(*layouts, fillvalue="no table"):
+        if saved != own:
+            raise ValueError(f"{folder} has {saved} where the model has {own}")
     take(_decode(header["state"], data[end:]))
     link.core = core
 

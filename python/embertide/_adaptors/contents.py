@@ -32,20 +32,24 @@ def check_room(table: Table, rows: int, width: int) -> None:
         )
 
 
+def chunk_rows(width: int) -> int:
+    return max(CHUNK_VALUES // width, 1)
+
+
 def _ranges(rows: int, width: int) -> Iterator[slice]:
-    size = max(CHUNK_VALUES // width, 1)
+    size = chunk_rows(width)
     return (slice(first, min(first + size, rows)) for first in range(0, rows, size))
 
 
 def whole_rows(table: Table) -> Iterator[Chunk]:
     """With their optimizer state after their weights."""
     stored = inner(table)
-    return stored.chunks(max(CHUNK_VALUES // stored.width, 1), stored.width)
+    return stored.chunks(chunk_rows(stored.width), stored.width)
 
 
 def sorted_keys(table: Table) -> NDArray[np.int64]:
     check_room(table, len(table), table.dim)
-    chunks = table.chunks(max(CHUNK_VALUES // table.dim, 1))
+    chunks = table.chunks(chunk_rows(table.dim))
     return np.sort(np.concatenate([np.empty(0, np.int64), *(keys for keys, _ in chunks)]))
 
 
@@ -125,8 +129,8 @@ def write_all(table: Table, saved: Mapping[str, NDArray[Any]]) -> None:
     others = _others_that_expire(table) if steps > stored.link.core.steps() else []
     aside = [(each, read_all(each)) for each in others]
     for each in others:
-        _empty(each)
-    _empty(table, 0 if "keys" in saved else count)
+        empty(each)
+    empty(table, 0 if "keys" in saved else count)
     if aged:
         stored.link.core.prepare_ages(stored.number, steps)
     blocks = [saved[name] for name in ("weight", "state") if name in saved]
@@ -145,8 +149,8 @@ def _others_that_expire(table: Table) -> list[Table]:
     return [each for each in expiring if len(each) or len(retention.waiting(each)[0])]
 
 
-def _empty(table: Table, kept: int = 0) -> None:
-    """Of its counts, and of its rows but those of the ids below `kept`."""
-    for keys, _ in table.chunks(max(CHUNK_VALUES // table.dim, 1)):
+def empty(table: Table, kept: int = 0) -> None:
+    """Removes its admission counts, and its rows but those of the ids below `kept`."""
+    for keys, _ in table.chunks(chunk_rows(table.dim)):
         table.remove(keys[keys.view(np.uint64) >= kept])
     table.remove(retention.waiting(table)[0])

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,12 @@ from ._unused import unused_by
 Files: TypeAlias = Sequence[PathLike] | dict[str, PathLike]
 
 
+class _Sources(NamedTuple):
+    training: list[Source]
+    keysets: list[str]  # one for each of those, or none
+    held_out: Source | None
+
+
 class Model:
     """It trains on the CPU, in one process or in those that a launcher has started.
 
@@ -77,9 +83,9 @@ class Model:
 
     def add(self, layer: Input | SparseEmbedding | EmbeddingCollectionConfig | DenseLayer) -> None:
         if isinstance(layer, EmbeddingCollectionConfig):
-            self._extend(inner(layer))
+            self._entries = self._extended(inner(layer))
         elif isinstance(layer, Input | SparseEmbedding | DenseLayer):
-            self._extend([inner(layer)])
+            self._entries = self._extended([inner(layer)])
         else:
             raise TypeError(
                 "add takes an Input, a SparseEmbedding, an EmbeddingCollectionConfig or a "
@@ -87,7 +93,8 @@ class Model:
             )
         self._unused.update(unused_by(layer))
 
-    def _extend(self, entries: Sequence[Entry]) -> None:
+    def _extended(self, entries: Sequence[Entry]) -> list[Entry]:
+        """The model's entries, and then these. An embedding gets its optimizer if it has none."""
         if self._native:
             raise RuntimeError("a compiled model takes no more layers")
         whole_list = [*self._entries, *entries]
@@ -95,37 +102,42 @@ class Model:
             raise ValueError("a model has one Input, which comes first")
         sizes_of(whole_list[0])
         default = {"optimizer": self._optimizer.to_json()}
-        self._entries += [default | e if e["type"] in (LOOKUP, *EMBEDDINGS) else e for e in entries]
+        return [default | e if e["type"] in (LOOKUP, *EMBEDDINGS) else e for e in whole_list]
 
     def construct_from_json(
         self, graph_config_file: PathLike, include_dense_network: bool = True
     ) -> None:
-        path, before = os.fspath(graph_config_file), list(self._entries)
+        """A file that is refused leaves the model as it was."""
+        path = os.fspath(graph_config_file)
         try:
             entries = json.loads(read_text(path))["layers"]
             if not include_dense_network:
                 entries = [e for e in entries if e["type"] in ("Data", LOOKUP, *EMBEDDINGS)]
             for each in entries:
                 check_entry(each)
-            self._extend(entries)
+            extended = self._extended(entries)
             if include_dense_network:
-                self._translate(None)
+                self._translate(extended)
         except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
-            self._entries = before
             cause = f"it lacks or misnames {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{path}: {cause}") from None
+        self._entries = extended
 
     def _input(self) -> Entry:
         if not self._entries:
             raise ValueError("the model has no Input")
         return self._entries[0]
 
-    def _translate(self, source: Source | None) -> Translation:
-        data, offsets = self._input(), slot_offsets(self._entries, self._reader)
-        return Translation(self._entries, schema_of(data, source, offsets))
+    def _translate(
+        self, entries: Sequence[Entry] = (), source: Source | None = None
+    ) -> Translation:
+        """Of the model's own entries, unless others are given."""
+        entries = entries or [self._input(), *self._entries[1:]]
+        offsets = slot_offsets(entries, self._reader)
+        return Translation(entries, schema_of(entries[0], source, offsets))
 
     def graph_to_json(self, graph_config_file: PathLike) -> None:
-        translation = self._translate(None)
+        translation = self._translate()
         data, *layers = json.loads(json.dumps(translation.entries))
         localized = set()
         for each in (each for each in layers if each["type"] in EMBEDDINGS):
@@ -144,7 +156,7 @@ class Model:
         group.by_leader(group.current(), write)
 
     def summary(self) -> None:
-        _show(self._translate(None).summary(sum(self._slot_sizes)))
+        _show(self._translate().summary(sum(self._slot_sizes)))
 
     def _weigh(self, names: Sequence[str], weights: Sequence[float]) -> None:
         data = self._input()
@@ -161,7 +173,7 @@ class Model:
         if loss_names or loss_weights:
             self._weigh(loss_names, loss_weights)
         sources = self._open(*self._paths)
-        translation = self._translate(sources[0][0])
+        translation = self._translate(source=sources.training[0])
         step = self._solver.lr, self._solver.batchsize
         embeddings, network = list(translation.embeddings.values()), translation.network
         if self._cache and len(self._cache.sparse_models) != len(embeddings):
@@ -215,15 +227,16 @@ class Model:
         for each in differences(self._solver, self._optimizer, tables, self._entries, weights):
             note(each)
 
-    @property
-    def native(self) -> NativeModel:
+    def _require_compiled(self) -> NativeModel:
         if self._native is None:
             raise RuntimeError("the model is not compiled; call compile() first")
         return self._native
 
-    def _open(
-        self, sources: list[str], keysets: list[str], held_out: str
-    ) -> tuple[list[Source], list[str], Source | None]:
+    @property
+    def native(self) -> NativeModel:
+        return self._require_compiled()
+
+    def _open(self, sources: list[str], keysets: list[str], held_out: str) -> _Sources:
         if not sources or len(keysets) not in (0, len(sources)):
             raise ValueError(f"there are {len(sources)} sources and {len(keysets)} keysets")
         opened = [self._source(each, self._reader.num_samples) for each in sources]
@@ -231,7 +244,7 @@ class Model:
         for path in keysets:
             self._first_keys(path)
             note("a keyset is only a hint: any row is fetched when a batch needs it")
-        return opened, keysets, held
+        return _Sources(opened, keysets, held)
 
     def _source(self, path: str, samples: int = 0) -> Source:
         return open_source(path, self._reader, self._input(), self._solver.i64_input_key, samples)
@@ -318,7 +331,7 @@ class Model:
             _show(f"Iter: {done} Loss: {record['loss']:.6f} lr: {lr:.6g}")
         if snapshot:
             self.save_params_to_files(prefix, done)
-        if not (evaluate and self._sources[2] and self._solver.max_eval_batches):
+        if not (evaluate and self._sources.held_out and self._solver.max_eval_batches):
             return False
         for each in self._solver.training_callbacks:
             each.on_eval_start(done - 1)
@@ -333,14 +346,14 @@ class Model:
 
     def get_eval_metrics(self) -> list[tuple[str, float]]:
         """Those of `metrics_spec`, on the first `max_eval_batches` of the evaluation data."""
-        _, source = self.native, self._sources[2]
-        if source is None:
+        self._require_compiled()
+        if (source := self._sources.held_out) is None:
             raise ValueError("the model has no eval_source")
         return self._scorer.metrics(source)
 
     def predict(self, source: PathLike) -> NDArray[np.float32]:
         """The score of each row of a source like the reader's, with a column for each label."""
-        _ = self.native
+        self._require_compiled()
         return self._scorer.scores(self._source(os.fspath(source)))
 
     def save_params_to_files(self, prefix: PathLike, iter: int = 0) -> None:
@@ -357,15 +370,16 @@ class Model:
         group.by_leader(job, lambda: self._dense.save(f"{stem}_opt_dense_{end}", True))
 
     def load_dense_weights(self, dense_model_file: PathLike) -> None:
-        _ = self.native
+        self._require_compiled()
         self._dense.load(os.fspath(dense_model_file))
 
     def load_dense_optimizer_states(self, dense_opt_states_file: PathLike) -> None:
-        _ = self.native
+        self._require_compiled()
         self._dense.load(os.fspath(dense_opt_states_file), True)
 
     def _by_embedding(self, given: Files) -> dict[int, str]:
-        _, names = self.native, [each.name for each in self._embeddings]
+        self._require_compiled()
+        names = [each.name for each in self._embeddings]
         if not isinstance(given, dict):
             if len(paths := as_paths(given)) != len(names):
                 raise ValueError(

@@ -193,10 +193,6 @@ class DataReaderParams:
     `cache_eval_data`, `read_file_sequentially` and `num_workers` have no effect.
     """
 
-    # As an earlier release's pickle has them.
-    data_reader_type = DataReaderType_t.Parquet
-    num_samples = eval_num_samples = 0
-
     @others_to(refuse)
     def __init__(
         self,
@@ -232,6 +228,10 @@ class DataReaderParams:
         if not data_reader_type.name.startswith("Raw"):
             self._unused += [n for n in ("num_samples", "eval_num_samples") if getattr(self, n)]
         self.slot_size_array = [whole("a slot size", each, 0) for each in slot_size_array]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The first release read only Parquet, so its pickles lack the other formats' settings."""
+        vars(self).update(vars(DataReaderParams(DataReaderType_t.Parquet, ())) | state)
 
 
 @dataclass(frozen=True)

@@ -45,13 +45,13 @@ class SparseModel:
         self._tables, self._localized = tables, localized
         self._state_files, self._units = state_files, units
         self._dim, self._group = tables[0].dim, inner(tables[0]).link.group
-        self._chunk = max(contents.CHUNK_VALUES // inner(tables[0]).width, 1)
+        self._chunk = contents.chunk_rows(inner(tables[0]).width)
         self._loaded: str | None = None  # the folder whose keys a file of state goes with
 
     def _chunks(self, folder: str) -> Iterator[dict[str, NDArray[Any]]]:
         """State is left out unless all of its files are there."""
-        state = [each for each in self._state_files if os.path.exists(os.path.join(folder, each))]
-        state *= len(state) == len(self._state_files)
+        has_state = all(os.path.exists(os.path.join(folder, each)) for each in self._state_files)
+        state = self._state_files if has_state else ()
         widths = dict.fromkeys(["key", *["slot_id"] * self._localized], 8)
         widths |= dict.fromkeys(["emb_vector", *state], 4 * self._dim)
         with contextlib.ExitStack() as stack:
@@ -84,8 +84,7 @@ class SparseModel:
     def load(self, folder: str) -> None:
         """Its rows replace those of the tables."""
         for table in self._tables:
-            for keys, _ in table.chunks(self._chunk):
-                table.remove(keys)
+            contents.empty(table)
         for chunk in self._chunks(folder):
             self._assign(chunk, [chunk[name] for name in self._state_files if name in chunk])
         self._loaded = os.path.abspath(folder)

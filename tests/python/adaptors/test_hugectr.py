@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -351,18 +352,30 @@ def test_what_is_not_supported_is_refused_by_name(lists, tmp_path):
     for kind, message, change in [
         (NotImplementedError, "BatchNorm", text.replace('"ReLU"', '"BatchNorm"')),
         (NotImplementedError, "regularizer", text.replace('"loss"', '"loss", "regularizer": "L2"')),
+        (NotImplementedError, "RMSProp", text.replace('"Adam"', '"RMSProp"')),
         (ValueError, "leading_dim must divide", text.replace('dim": 16', 'dim": 15')),
         (ValueError, "graph.json", text[:100]),
     ]:
         path.write_text(change)
         with pytest.raises(kind, match=message):
-            empty_model(lists).construct_from_json(path)
+            (model := empty_model(lists)).construct_from_json(path)
+        path.write_text(text)
+        model.construct_from_json(path)
     model = empty_model(lists)
     model.add(hugectr.Input(1, "label", DENSE + 1, "dense"))
     with pytest.raises(
         ValueError, match="3 dense values and 4 slots, but the Input has 1, 4 and 0"
     ):
         model.compile()
+
+
+def test_a_reader_from_the_first_releases_pickle_reads_parquet():
+    old = hugectr.DataReaderParams.__new__(hugectr.DataReaderParams)
+    vars(old).update(source=["list.txt"], keyset=[], eval_source="", slot_size_array=[3])
+    new = hugectr.DataReaderParams(
+        hugectr.DataReaderType_t.Parquet, "list.txt", slot_size_array=[3]
+    )
+    assert vars(pickle.loads(pickle.dumps(old))) == vars(new)
 
 
 def test_keysets(lists, tmp_path):
