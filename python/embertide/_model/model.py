@@ -17,6 +17,7 @@ from .._base.options import arguments, checked, declared
 from .._base.results import Result
 from .._base.settled import Settled, rate_ways
 from .._base.sizes import Size, size_in_bytes
+from .._base.usual import Usual, UsualInt
 from .._data.schema.schema import Schema
 from .._dist.group import by_leader
 from .._graph.graph import Graph, graph_of
@@ -40,13 +41,7 @@ if TYPE_CHECKING:
 # By kind, each ready-made model and its default optimizer.
 READY_MADE: dict[str, tuple[type["Model"], Optimizer]] = {}
 DEFAULT_OPTIMIZER = Adam()
-
-
-class _Default(int):
-    """It equals the number, and can be told from one that was given."""
-
-
-_USUAL_EPOCHS = _Default(1)
+_USUAL_EPOCHS = UsualInt(1)
 
 
 class Model(Face[LiveModel], Recommends, Settled):
@@ -184,7 +179,7 @@ class Model(Face[LiveModel], Recommends, Settled):
             if inner(self.schema).of_events:
                 from .retrieval.fitting import EventsFit
 
-                given = None if epochs is _USUAL_EPOCHS else plan.epochs
+                given = None if isinstance(epochs, Usual) else plan.epochs
                 return EventsFit(self._inner, data, plan).run(given, eval, checkpoint_dir)
             if plan.recipe.patience is not None:
                 plan.best_folder = self._inner.best_folder(checkpoint_dir, stack)

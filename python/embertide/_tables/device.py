@@ -11,17 +11,12 @@ from .. import _core
 from .._base.messages import note
 from .._base.options import Choice, Option, check_fields
 from .._base.sizes import Bytes, Size, size_in_bytes
+from .._base.usual import Usual, UsualText
 from .._dist.group import Group
 
 PRECISIONS = ("fp32", "tf32", "bf16")
 BUILD_FLAGS = {"cuda": "ON", "emulated": "HOST"}
-
-
-class _Usual(str):
-    """It equals the text, and can be told from one that was given."""
-
-
-USUAL_PRECISION = _Usual("fp32")
+USUAL_PRECISION = UsualText("fp32")
 
 
 class Sight(NamedTuple):
@@ -122,7 +117,7 @@ class Device:
         """For a run that had this precision. One that was given counts instead, with a message."""
         if precision == self.precision:
             return self
-        if isinstance(self.precision, _Usual) and (self.kind, precision) != ("cpu", "tf32"):
+        if isinstance(self.precision, Usual) and (self.kind, precision) != ("cpu", "tf32"):
             return replace(self, precision=precision)
         note("the run had the precision %s, and goes on in %s", precision, self.precision)
         return self
