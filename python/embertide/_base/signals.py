@@ -1,11 +1,26 @@
-"""Lets a writer clean up after SIGTERM."""
+"""Lets a writer clean up after SIGTERM, and a long job end in good order."""
 
 import contextlib
 import ctypes
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+
+@contextlib.contextmanager
+def taking_stop_signals(handler: Callable[[int], object]) -> Iterator[None]:
+    """On the main thread, `handler` gets the numbers of SIGINT and SIGTERM during the block.
+
+    A handler of a program that embeds Python is left in place, since it could not be put back.
+    """
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if (earlier := signal.getsignal(number)) is not None:
+                    stack.callback(signal.signal, number, earlier)
+                    signal.signal(number, lambda received, _: handler(received))
+        yield
 
 
 @contextlib.contextmanager

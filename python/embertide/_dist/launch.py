@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import ctypes
+import functools
 import os
 import re
 import shutil
@@ -11,10 +12,11 @@ import subprocess
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from collections.abc import Sequence
+from typing import IO
 
 from .. import _core
+from .._base.signals import taking_stop_signals
 from . import engines
 
 # Where each launcher's own account of a failure begins. The job's message says more.
@@ -51,24 +53,12 @@ def _relay(pipe: IO[str], name: str, report: collections.deque[str]) -> None:
                 print(line, end="", file=getattr(sys, name), flush=True)
 
 
-@contextlib.contextmanager
-def _passing_signals(job: subprocess.Popen[str], received: list[int]) -> Iterator[None]:
+def _pass_on(job: subprocess.Popen[str], received: list[int], number: int) -> None:
     """The first signal goes to the job, which may save before it stops. A second one ends it."""
-
-    def pass_on(number: int, _: object) -> None:
-        received.append(number)
-        if len(received) > 1:
-            raise KeyboardInterrupt
-        job.send_signal(number)
-
-    earlier: dict[int, Any] = {}
-    if threading.current_thread() is threading.main_thread():
-        earlier = {each: signal.signal(each, pass_on) for each in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+    received.append(number)
+    if len(received) > 1:
+        raise KeyboardInterrupt
+    job.send_signal(number)
 
 
 def launch(engine: str, processes: int, module: str, arguments: Sequence[str]) -> int:
@@ -107,7 +97,7 @@ def launch(engine: str, processes: int, module: str, arguments: Sequence[str]) -
         try:
             for each in relays:
                 each.start()
-            with _passing_signals(job, received):
+            with taking_stop_signals(functools.partial(_pass_on, job, received)):
                 job.wait()
         finally:
             job.send_signal(last_word)

@@ -92,7 +92,7 @@ def following(logs, monkeypatch):
             try:
                 yield until
             finally:
-                stop._receive(signal.SIGTERM, None)
+                stop._receive(signal.SIGTERM)
                 monkeypatch.setattr(run, "StopRequest", StopRequest)
             with pytest.raises(SystemExit):
                 future.result()

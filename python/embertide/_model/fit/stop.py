@@ -1,9 +1,10 @@
 """Lets a run save before SIGTERM or Ctrl-C ends it."""
 
+import contextlib
 import signal
-import threading
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
+from ..._base.signals import taking_stop_signals
 from ..._dist.group import Group, gathered
 
 
@@ -12,21 +13,17 @@ class StopRequest:
 
     def __init__(self) -> None:
         self._received = self._agreed = 0
-        self._earlier: dict[int, Any] = {}
+        self._handlers = contextlib.ExitStack()
 
     def __bool__(self) -> bool:
         return self._agreed != 0
 
     def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) is not None:
-                    self._earlier[number] = signal.signal(number, self._receive)
+        self._handlers.enter_context(taking_stop_signals(self._receive))
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self._earlier.items():
-            signal.signal(number, handler)
+        self._handlers.close()
 
     def share(self, group: Group | None) -> None:
         """Makes a signal count. One to any process of a job is one to all."""
@@ -37,7 +34,7 @@ class StopRequest:
             raise KeyboardInterrupt
         raise SystemExit(128 + number)
 
-    def _receive(self, number: int, _: object) -> None:
+    def _receive(self, number: int) -> None:
         repeated = self._received != 0
         self._received = number
         if repeated:

@@ -5,7 +5,6 @@ import contextlib
 import ipaddress
 import logging
 import re
-import signal
 import socket
 import threading
 from collections.abc import AsyncIterator, Iterator
@@ -16,6 +15,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ..._base.messages import note
 from ..._base.progress import say
+from ..._base.signals import taking_stop_signals
 from .http_routes import WHOLE_BODY, Routes
 from .limits import MOST_HEAD_BYTES
 from .service import WATCH_SECONDS, Service
@@ -68,7 +68,9 @@ class _Server(uvicorn.Server):
 def run(
     service: Service, host: str, port: int, grpc_port: int | None, stop: threading.Event
 ) -> None:
-    with _listening(host, port) as listener, _stopped_by_signals(stop), _notes_once():
+    # The signal may come while this thread holds the event's lock.
+    stopping = taking_stop_signals(lambda _: threading.Thread(target=stop.set).start())
+    with _listening(host, port) as listener, stopping, _notes_once():
         address = listener.getsockname()[0]
         if not ipaddress.ip_address(address).is_loopback and not service.has_token:
             note(
@@ -146,17 +148,6 @@ def _listening(host: str, port: int) -> socket.socket:
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise OSError(f"cannot listen on port {port} of {host}: {cause}") from None
-
-
-@contextlib.contextmanager
-def _stopped_by_signals(stop: threading.Event) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGINT):
-                # The signal may come while this thread holds the event's lock.
-                before = signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-                stack.callback(signal.signal, number, before or signal.SIG_DFL)
-        yield
 
 
 @contextlib.contextmanager
