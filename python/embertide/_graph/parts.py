@@ -106,18 +106,14 @@ class Parts:
         return self.tensors.setdefault(name, self._make_tensor(name, tuple(dims), ragged))
 
     def leading_to(self, x: Tensor) -> set[str]:
-        """The names of `x` and of all that it follows from."""
-        names = {x.name}
-        for layer in reversed(self.layers):
-            names.update(layer["inputs"] if layer["name"] in names else ())
-        return names
+        return ancestry(x.name, self.layers)
 
     def stored(self) -> dict[str, list[Entry]]:
         """Once there is an output, without what does not lead to it."""
         used = self.leading_to(self.output) if self.output else set(self.tensors)
         used |= {x.name for x in self.named.values()}
         inputs = [each for each in self.inputs if each["name"] in used]
-        tables = {field.get("table") for each in inputs for field in each.get("fields", [each])}
+        tables = {table for _, table in fields_of({"inputs": inputs})}
         named = [{"type": "output", "name": n, "inputs": [x.name]} for n, x in self.named.items()]
         return {
             "tables": [table for name, table in self.tables.items() if name in tables],
@@ -158,6 +154,23 @@ class Parts:
         if last is None:
             raise ValueError("a graph needs a layer")
         return last, named
+
+
+def ancestry(name: str, layers: Sequence[Entry]) -> set[str]:
+    """The names of a tensor and of all that it follows from."""
+    names = {name}
+    for layer in reversed(layers):
+        names.update(layer["inputs"] if layer["name"] in names else ())
+    return names
+
+
+def fields_of(definition: dict[str, Any]) -> list[tuple[str, str]]:
+    """Each field's feature and table, in the engine's order."""
+    return [
+        (field["feature"], field["table"])
+        for each in definition["inputs"]
+        for field in each.get("fields", [each] * ("table" in each))
+    ]
 
 
 def chosen(role: str, features: Sequence[str] | None, known: dict[str, Entry]) -> list[str]:

@@ -23,6 +23,11 @@ def is_saved(folder: PathLike) -> bool:
     return os.path.exists(os.path.join(folder, MANIFEST))
 
 
+def is_in_use(error: Exception) -> bool:
+    """Whether the engine found a folder locked, which will pass."""
+    return "is in use by another" in str(error)
+
+
 def manifest(folder: str, verify: bool = False) -> dict[str, Any]:
     content: dict[str, Any] = json.loads(_core.read_manifest(folder, verify))
     return content

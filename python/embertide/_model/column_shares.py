@@ -7,8 +7,9 @@ from .. import _core
 from .._base.messages import note
 from .._data.schema.schema import Schema
 from .._dist.group import Group, gathered
+from .._graph.parts import fields_of
 from .record import record_of
-from .unknown_ids import Known, by_table, fields_of
+from .unknown_ids import Known, by_table
 
 _READING = ("column", "width", "split", "printed")  # all that settles which values are missing
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _core
 from .._dist.group import Group, gathered
-from .unknown_ids import fields_of
+from .._graph.parts import fields_of
 
 VERSION = 1
 MOST_POINTS = 64

@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .. import _core
+from .._graph.parts import fields_of
 
 
 def keeps_spelling(saved: dict[str, Any]) -> bool:
@@ -21,12 +22,7 @@ class Speller:
 
     def start(self, table: str) -> bool:
         """Returns whether the table's keys stand for ids, as those of buckets or crosses do not."""
-        reading = {
-            field["feature"]
-            for each in self._definition["inputs"]
-            for field in each.get("fields", [each])
-            if field.get("table") == table
-        }
+        reading = {feature for feature, own in fields_of(self._definition) if own == table}
         features = [
             each
             for each in self._definition["schema"]["sparse"]

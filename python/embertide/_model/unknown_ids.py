@@ -6,21 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .._base.messages import Notes, listed
+from .._graph.parts import fields_of
 
 FEW_IDS = 30  # so few may all be new by chance
 CAUSE = "check that they are spelled as in training, with the same type, case and prefix"
 
 # For each field, the ids and how many of them had a row.
 Known: TypeAlias = Sequence[tuple[int, int]]
-
-
-def fields_of(definition: Any) -> list[tuple[str, str]]:
-    """Each field's feature and table, in the engine's order."""
-    return [
-        (field["feature"], field["table"])
-        for each in definition["inputs"]
-        for field in each.get("fields", [each] * ("table" in each))
-    ]
 
 
 def by_table(fields: list[tuple[str, str]], known: Known) -> dict[str, tuple[int, int]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .._base.arguments import PathLike, absolute
 from .._base.face import inner
 from .._base.messages import note, printable
-from .._model.checkpoints import checkpoints, is_saved
+from .._model.checkpoints import checkpoints, is_in_use, is_saved
 from .predictor import Predictor, twin
 from .revisions import Entry, entries, pinned
 
@@ -133,7 +133,7 @@ class Published:
             time = os.stat(entry.manifest).st_mtime
         except (OSError, ValueError, MemoryError) as error:
             # Its writer may not have let go yet, or may have removed it.
-            if "is in use by another" not in str(error) and _stamp(entry.manifest) == stamp:
+            if not is_in_use(error) and _stamp(entry.manifest) == stamp:
                 self._refused[entry] = seen, str(error)
                 self._tell(f"refused {entry.path}: {error}")
             return None

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from ..._base.versions import check_version
 from ..._tables.optimizers import Adam, RowWiseAdam
 from ..._tables.settings import as_json
 from .recipe import Recipe
@@ -58,8 +59,7 @@ class Tuning:
     def saved_in(cls, progress: dict[str, Any]) -> Self | None:
         if (saved := progress.get("tuning")) is None:
             return None
-        if saved.get("version") != VERSION:
-            raise ValueError("cannot resume: the run's epochs were chosen by a newer release")
+        check_version("the run's choice of epochs", saved["version"], VERSION)
         return cls(**saved)
 
     def summary(self, kind: str) -> dict[str, Any]:

@@ -19,7 +19,7 @@ import numpy as np
 from ..._base.face import inner
 from ..._data.formats.split import natural_order
 from ..._graph.graph import Graph
-from ..._graph.parts import Entry
+from ..._graph.parts import Entry, ancestry, fields_of
 from ..._graph.tensor import Tensor
 from ..._tables.initializers import Constant
 from .network import Network
@@ -250,11 +250,9 @@ def _pruned(network: Network) -> Network:
     """Without the layers, inputs and tables that no longer lead to the output."""
     definition = network.definition
     trained = [each for each in definition["layers"] if each["type"] != "output"]
-    used = {trained[-1]["name"]}
-    for layer in reversed(trained):
-        used.update(layer["inputs"] if layer["name"] in used else ())
+    used = ancestry(trained[-1]["name"], trained)
     inputs = [each for each in definition["inputs"] if each["name"] in used]
-    tables = {field.get("table") for each in inputs for field in each.get("fields", [each])}
+    tables = {table for _, table in fields_of({"inputs": inputs})}
     named = [x for x in definition["layers"] if x["type"] == "output" and x["inputs"][0] in used]
     arrays = {name: x for name, x in network.arrays.items() if name.rpartition(".")[0] in used}
     return replace(network, arrays=arrays).with_parts(

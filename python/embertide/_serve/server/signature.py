@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from ..._base.face import inner
-from ..._model.unknown_ids import UnknownIds, fields_of
+from ..._graph.parts import fields_of
+from ..._model.unknown_ids import UnknownIds
 from ..predictor import Predictor
 
 OUTPUT = "score"

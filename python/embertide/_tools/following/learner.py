@@ -15,6 +15,7 @@ from ..._data.carried import HISTORIES
 from ..._data.reading.background import POLL_SECONDS, running
 from ..._data.reading.data import Data
 from ..._graph.units import loss_unit
+from ..._model.checkpoints import is_in_use
 from ..._model.fit.history import History, finite
 from ..._model.fit.job import Job
 from ..._model.fit.plan import NO_LIMIT, Plan
@@ -176,7 +177,7 @@ class Learner:
         try:
             self._save()
         except OSError as error:
-            if "is in use by another" not in str(error):
+            if not is_in_use(error):
                 raise
             return False
         return True

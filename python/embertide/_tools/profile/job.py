@@ -41,12 +41,10 @@ def profile_job(
         by_leader(current(), lambda: make_folder(folder))
     whole_run = plan_of(values)
     recipe = whole_run.recipe
-    changes: dict[str, Any] = dict.fromkeys(recipe.needs_evaluation())
     # Finding the length of the whole run could take a pass over the data.
-    changes["decay_steps"] = recipe.decay_steps or (2**40 if recipe.decay else None)
-    plan = Plan(
-        whole_run.epoch_count, whole_run.max_steps, recipe=dataclasses.replace(recipe, **changes)
-    )
+    steps = recipe.decay_steps or (2**40 if recipe.decay else None)
+    unjudged = dataclasses.replace(recipe.without_evaluation(), decay_steps=steps)
+    plan = Plan(whole_run.epoch_count, whole_run.max_steps, recipe=unjudged)
     with scratch("embertide-profile-", _spill_parent(values)) as spill_dir:
         model, data, holdout = open_job({**values, "spill_dir": spill_dir}, plan, verbose)
         if verbose:
