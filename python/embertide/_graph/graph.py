@@ -180,7 +180,7 @@ class Graph(Layers, Settled):
         vars(self).update(state)
 
 
-def graph_of(schema: Schema, definition: dict[str, Any]) -> Graph:
+def defined_graph(schema: Schema, definition: dict[str, Any]) -> Graph:
     """Of a model's definition, which is complete."""
     graph = Graph(schema)
     parts = inner(graph)

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from .._base.face import inner
 from .._base.output import replacing
 from .._data.schema.schema import Schema
-from .graph import graph_of
+from .graph import defined_graph
 from .layers import LAYER_TYPES
 from .onnx_nodes import FLOAT, Node, Onnx
 from .parts import Parts
@@ -28,7 +28,7 @@ def write_network(
     if sum(each.nbytes for each in parameters.values()) > MAX_BYTES:
         raise ValueError("the network is beyond the limit of 2 GB for an ONNX file")
     schema = Schema(definition["schema"])
-    parts = inner(graph_of(schema, definition))
+    parts = inner(defined_graph(schema, definition))
     given = [parts.tensors[x["name"]] for x in parts.inputs if x["type"] != "targets"]
     scored = not inner(schema).of_events  # or the last layer is a loss
     net = Onnx(given, parameters)

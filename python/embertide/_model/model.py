@@ -20,7 +20,7 @@ from .._base.sizes import Size, size_in_bytes
 from .._base.usual import Usual, UsualInt
 from .._data.schema.schema import Schema
 from .._dist.group import by_leader
-from .._graph.graph import Graph, graph_of
+from .._graph.graph import Graph, defined_graph
 from .._tables.device import CPU, USUAL_PRECISION, Device
 from .._tables.optimizers import Adam, Optimizer
 from .._tables.store import Store
@@ -114,7 +114,7 @@ class Model(Face[LiveModel], Recommends, Settled):
     @property
     def graph(self) -> Graph:
         """A copy of the structure, to print or to save."""
-        return graph_of(self._inner.schema, self._inner.definition())
+        return defined_graph(self._inner.schema, self._inner.definition())
 
     def summary(self) -> str:
         """A line for each input and layer of the network, with its shape and weights."""

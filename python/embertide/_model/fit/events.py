@@ -12,7 +12,7 @@ from ..._base.arguments import PathLike, absolute
 from ..._base.output import writing
 
 
-class Events:
+class EventFile:
     """TensorBoard drops the events after `step` that earlier files hold.
 
     A `SummaryWriter` would not do: its flush leaves events in a queue, where a kill loses them.

@@ -31,7 +31,7 @@ class History:
     """
 
     def __init__(self, folder: PathLike, step: int) -> None:
-        from .events import Events  # which is slow to import
+        from .events import EventFile  # which is slow to import
 
         os.makedirs(folder, exist_ok=True)
         self._path = path = os.path.join(folder, LINES)
@@ -39,7 +39,7 @@ class History:
         self._flushed = time.monotonic()
         with contextlib.ExitStack() as stack:
             self._lines = stack.enter_context(open(path, "a", encoding="utf-8"))
-            self._events = stack.enter_context(contextlib.closing(Events(folder, step)))
+            self._events = stack.enter_context(contextlib.closing(EventFile(folder, step)))
             self._files = stack.pop_all()
 
     def __enter__(self) -> Self:

@@ -28,7 +28,7 @@ RIVAL_CHOICES = (Choice(0, FIRST_FADING), Choice(1, 0.6))
 Scores: TypeAlias = dict[str, Any]
 
 
-class Subject(Protocol):
+class Tried(Protocol):
     """The model that is tried."""
 
     def definition(self) -> dict[str, Any]: ...
@@ -88,7 +88,7 @@ def error_in(scores: Scores, schema: Schema) -> float:
 class Search:
     """All that it does follows from the data, the seed and the model, so it can be repeated."""
 
-    subject: Subject
+    subject: Tried
     schema: Schema
     data: Data
     plan: Plan

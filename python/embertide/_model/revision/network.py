@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ... import _core
 from ..._data.schema.schema import Schema
-from ..._graph.graph import Graph, graph_of
+from ..._graph.graph import Graph, defined_graph
 from ..._graph.parts import Entry
 from ..._graph.units import MARK
 
@@ -35,7 +35,7 @@ class Network:
         return cls(json.loads(core.definition()), _arrays(core, core.read_network()), clock)
 
     def graph(self) -> Graph:
-        return graph_of(Schema(self.definition["schema"]), self.definition)
+        return defined_graph(Schema(self.definition["schema"]), self.definition)
 
     def with_parts(self, **parts: Any) -> Self:
         return replace(self, definition=self.definition | parts)
