@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .. import _core
 from .attachable import RESIDENT_BYTES, Trailer, written
 from .event_columns import row_keys
+from .formats.files import File
 from .formats.leaves import Leaf, extract, is_list
 from .formats.options import TextOptions
 from .formats.sorted_runs import Keys, SortedRuns, keys_of, sorted_batch, unnamed_file
@@ -37,6 +38,7 @@ class SideTable:
     """
 
     origin = digest = ""
+    files: Sequence[File] = ()  # that this process read it from
 
     def __init__(self, buffer: Any, mapped: bool = False) -> None:
         """A buffer that is `mapped` is a whole file's, such as an attachment, as a NumPy array."""
@@ -85,7 +87,7 @@ class SideTable:
         table = cls._written(lambda file: _write(rows, file, run_bytes))
         digests = "".join(split.digest for split in rows.splits)
         table.digest = hashlib.sha256(digests.encode()).hexdigest()[:16]
-        table.origin = rows.splits[0].name
+        table.origin, table.files = rows.splits[0].name, opened.files
         return table
 
     def select(self, columns: Mapping[str, Leaf]) -> Self:

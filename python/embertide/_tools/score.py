@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated, Any, Unpack
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from .._base.options import Option, Whole, checked
 from .._base.results import Result
 from .._data.formats.files import check_not_input
 from .._data.formats.options import SkipBadRows, Sources
+from .._data.joins import joins_of
 from .._data.reading.kept_columns import KeptColumns
 from .._data.schema.schema import Schema
 from .._data.schema.selection import Columns
@@ -83,7 +85,8 @@ def predict(
     is_csv(out := os.fspath(out))
     opening = Opening(model, data, options)
     scorer, dataset = opening.model(metrics=False), opening.data
-    check_not_input(out, inner(dataset).source.files)
+    source = inner(dataset).source
+    check_not_input(out, chain(source.files, *(join.table.files for join in joins_of(source))))
     scoring = Subject.of(scorer).predicting(dataset, verbose)
     names = score_columns(scorer.schema)
     kept = KeptColumns(scoring.data, scorer.schema, keep) if keep else None

@@ -174,6 +174,15 @@ def test_the_command_line(files, frames, tmp_path):
     pd.testing.assert_frame_equal(written[["price", "town"]], frames[3][["price", "town"]])
 
 
+def test_scores_do_not_overwrite_a_side_table(model, frames, tmp_path):
+    model.save(tmp_path / "model")
+    frames[1].to_csv(items := tmp_path / "items.csv", index=False)
+    before = items.read_bytes()
+    with pytest.raises(ValueError, match="would overwrite the input"):
+        et.predict(tmp_path / "model", frames[0], items, join=items)
+    assert items.read_bytes() == before
+
+
 def test_a_run_resumes_only_with_the_same_table(files, frames, tmp_path):
     log, items, _, _ = frames
     job = {"label": "click", "join": items, "shuffle_window": 500, "hidden": [8], **QUIET}

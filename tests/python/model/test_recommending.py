@@ -23,6 +23,12 @@ def model():
     return model
 
 
+@pytest.fixture(scope="module")
+def saved(model, tmp_path_factory):
+    model.save(folder := tmp_path_factory.mktemp("saved"))
+    return folder
+
+
 def catalogue(model):
     table = model.item_vectors()
     return np.array(table["item"]), np.array(table["vector"].to_pylist(), np.float32)
@@ -191,3 +197,13 @@ def test_the_commands(tmp_path):
         et.train(events, model, model="sasrec", user="user", item="item", label="ts")
     with pytest.raises(ValueError, match="needs --item"):
         et.train(pa.table({"user": [1]}), model, model="sasrec", user="user")
+
+
+@pytest.mark.parametrize("job", [et.recommend, et.similar])
+def test_the_allowed_items_are_not_overwritten(saved, job, tmp_path):
+    (allowed := tmp_path / "stock.csv").write_text(
+        text := "item\n" + "\n".join(map(str, popular(5)))
+    )
+    with pytest.raises(ValueError, match="would overwrite the input"):
+        job(saved, out=allowed, allowed=allowed)
+    assert allowed.read_text() == text

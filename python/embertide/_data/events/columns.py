@@ -12,6 +12,7 @@ from ..._base.messages import Notes
 from ...features import Ids
 from ..event_columns import row_keys
 from ..formats.bad_rows import good_batches
+from ..formats.files import File
 from ..formats.options import Expected, TextOptions
 from ..formats.sorted_runs import Keys
 from ..formats.source import Source
@@ -36,8 +37,11 @@ class IdColumn:
         keys, counts = row_keys(ids, rules, self.by_value)
         return keys, counts == 1
 
-    def read(self, given: object, text: TextOptions) -> Keys:
-        """The keys in a source's column of this name, or in its only one, which needs no header."""
+    def read(self, given: object, text: TextOptions) -> tuple[Keys, list[File]]:
+        """The keys in a source's column of this name, or in its only one, which needs no header.
+
+        Also returns the source's files.
+        """
         parts = [np.empty(0, np.uint64)]
         source = Source(given, dataclasses.replace(text, header=bool(text.header)), None, False)
         if len(source.first(expected := Expected((self.name,))).columns) > 1:
@@ -48,4 +52,4 @@ class IdColumn:
                 keys, good = self.keys(batch.column(0), split.text)
                 parts.append(keys[good])
         keys = np.concatenate(parts)
-        return np.delete(keys, keys == self.keys(pa.array([self.name]))[0][0])
+        return np.delete(keys, keys == self.keys(pa.array([self.name]))[0][0]), source.files

@@ -52,7 +52,8 @@ class Asking:
         if given is None:
             return self._retriever.every
         if isinstance(given, str | os.PathLike) or is_table(given):
-            keys = column.read(given, self.text)
+            keys, files = column.read(given, self.text)
+            self.files += files
         else:
             keys = _keys(column, given, name)[0]
         places = self._log.places_of(keys)
