@@ -64,11 +64,15 @@ def recommend(
     verbose: bool = False,
     **options: Unpack[RecommendOptions],
 ) -> dict[str, Any]:
-    """Streams `Model.recommend` of a model or an export to a file."""
+    """Streams `Model.recommend` of a saved model or an export to a file.
+
+    Without `events`, it serves every user of the training data. Returns `users`,
+    `users_without_history`, `rows` and `out`, and for an `approximate` search its `index_recall`.
+    """
     is_csv(out := os.fspath(out))
     asking = opened(model, options, skip_bad_rows)
     search = asking.search(k, allowed, approximate)
-    parts = search.recommend(asking.users(events or None, None, None))
+    parts = search.recommend(asking.users(events, None, None))
     check_not_input(out, asking.files)
     result = _write(out, parts, search, Progress("recommending", 0, verbose))
     search.tell_strangers()
@@ -86,7 +90,10 @@ def similar(
     verbose: bool = False,
     **options: Unpack[RecommendOptions],
 ) -> dict[str, Any]:
-    """Streams `Model.similar` of a model or an export to a file."""
+    """Streams `Model.similar` of a saved model or an export to a file.
+
+    Returns `items`, `rows` and `out`, and for an `approximate` search its `index_recall`.
+    """
     is_csv(out := os.fspath(out))
     asking = opened(model, options)
     search, items = asking.search(k, allowed, approximate), asking.items(None, "items")

@@ -51,20 +51,22 @@ def evaluate(
     verbose: bool = False,
     **options: Unpack[ScoreOptions],
 ) -> dict[str, Any]:
-    """`Model.evaluate`, of a saved model, a checkpoint or an export."""
-    saved = manifest(model_folder(model))
+    """`Model.evaluate`, of a saved model, a checkpoint or an export.
+
+    `memory` caps the whole process.
+    """
+    asked = Questions(group, by, max_segments, baseline, columns, verbose)
+    saved = manifest(folder := model_folder(model))
     if "definition" in saved and inner(Schema(saved["definition"]["schema"])).of_events:
         from .recommend import opened
 
-        asked = Questions(group, by, max_segments, baseline, columns, verbose)
-        return opened(model, options, skip_bad_rows).evaluate(data, history or None, k, asked)
-    if history or k:
+        return opened(folder, options, skip_bad_rows).evaluate(data, history, k, asked)
+    if history is not None or k is not None:
         raise ValueError("--history and --k are for a two_tower or sasrec model")
-    opening = Opening(model, data, options, skip_bad_rows=skip_bad_rows)
+    opening = Opening(folder, data, options, skip_bad_rows=skip_bad_rows)
     if isinstance(baseline, str | os.PathLike):
-        baseline = opening.beside(baseline)
+        asked.baseline = opening.beside(baseline)
     scorer = opening.model(metrics=True, row_by_row=by is not None or baseline is not None)
-    asked = Questions(group, by, max_segments, baseline, columns, verbose)
     return evaluation.evaluate(scorer, opening.data, asked)
 
 

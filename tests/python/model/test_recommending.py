@@ -207,3 +207,18 @@ def test_the_allowed_items_are_not_overwritten(saved, job, tmp_path):
     with pytest.raises(ValueError, match="would overwrite the input"):
         job(saved, out=allowed, allowed=allowed)
     assert allowed.read_text() == text
+
+
+def test_the_jobs_take_events_in_memory(model, saved, tmp_path):
+    earlier, later = (as_table(cut(LISTS, part)).to_pandas() for part in (slice(2), slice(2, 4)))
+    et.recommend(saved, earlier, out=(out := tmp_path / "out.parquet"), k=3)
+    assert pq.read_table(out) == model.recommend(earlier, 3)
+    assert et.evaluate(saved, later, history=earlier) == model.evaluate(later, history=earlier)
+
+
+def test_no_events_do_not_stand_for_those_of_training(saved, tmp_path):
+    empty, out = as_table(LISTS)[:0], tmp_path / "out.parquet"
+    with pytest.raises(ValueError, match=r"no (rows|events)"):
+        et.recommend(saved, empty, out=out)
+    with pytest.raises(ValueError, match=r"no (rows|events)"):
+        et.evaluate(saved, as_table(walks(9, seed=3)), history=empty)
