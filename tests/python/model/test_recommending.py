@@ -138,6 +138,14 @@ def test_an_approximate_search_reports_the_recall_that_it_has(model):
     assert not any({*found[user]} & {*LISTS[user]} for user in LISTS)
 
 
+def test_a_predictor_tunes_its_index_for_each_k(model, tmp_path):
+    model.export(tmp_path)
+    used, fresh = et.Predictor(tmp_path), et.Predictor(tmp_path)
+    used.recommend(k=1, approximate=True)
+    found, wanted = (each.recommend(k=100, approximate=True) for each in (used, fresh))
+    assert found.equals(wanted, check_metadata=True)
+
+
 def test_exports_deltas_and_pickles_recommend_the_same(model, tmp_path):
     wanted = model.recommend()
     model.export(tmp_path / "export")

@@ -2,8 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from .shelf import Found, Shelf, most_popular
 from .towers import Towers, Vectors
 
 GROUP_RESULTS = 1 << 20
+_Kept = TypeVar("_Kept")
 
 
 class Retriever:
@@ -27,22 +28,23 @@ class Retriever:
         self.counts = self.log.counts if counts is None else counts
         self.every = np.arange(len(self.counts))
         self._lock = threading.RLock()
-        self._kept: dict[object, Any] = {}
+        self._kept: dict[object, tuple[object, Any]] = {}
 
-    def kept(self, name: object, make: Any) -> Any:
+    def kept(self, name: object, make: Callable[[], _Kept], purpose: object = None) -> _Kept:
+        """Each name keeps one thing, which is made again when it is wanted for another purpose."""
         with self._lock:
-            if name not in self._kept:
-                self._kept[name] = make()
-            return self._kept[name]
+            if name not in self._kept or self._kept[name][0] != purpose:
+                self._kept.pop(name, None)  # so that the two are not held at once
+                self._kept[name] = purpose, make()
+            return cast(_Kept, self._kept[name][1])
 
     @property
     def shelf(self) -> Shelf:
         towers = self.towers
-        shelf: Shelf = self.kept(
+        return self.kept(
             "shelf",
             lambda: Shelf(self.every, towers.of_items(self.every), towers.dim, towers.threads),
         )
-        return shelf
 
     def moved(self, log: Log) -> Iterator[Users]:
         """Another log's users, with their items as places here."""
@@ -104,7 +106,7 @@ class Search:
             return self._shelf
         if of_users not in self._indexes:
             shared = self._allowed is None
-            index = self._retriever.kept(("index", of_users), make) if shared else make()
+            index = self._retriever.kept(("index", of_users), make, self._k) if shared else make()
             self._indexes[of_users] = index
         return self._indexes[of_users]
 
@@ -115,7 +117,7 @@ class Search:
         make = functools.partial(
             most_popular, retriever.counts, places, depth, retriever.towers.threads
         )
-        shelf: Shelf = retriever.kept(("popular", depth), make) if allowed is None else make()
+        shelf = retriever.kept(("popular", depth), make) if allowed is None else make()
         return shelf.nearest(np.ones((len(seen), 1), np.float32), seen, self._k)
 
     def for_users(self, users: Users) -> Found:
