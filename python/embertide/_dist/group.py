@@ -84,7 +84,9 @@ def by_leader(group: Group | None, work: Callable[[], Result]) -> Result:
         try:
             outcome = {"result": work()}
         except (ValueError, OSError) as error:
-            kind = next(each for each in type(error).__mro__ if each.__module__ == "builtins")
+            # UnicodeError's subclasses cannot be made from a message.
+            kinds = (UnicodeError if isinstance(error, UnicodeError) else type(error)).__mro__
+            kind = next(each for each in kinds if each.__module__ == "builtins")
             outcome = {"error": kind.__name__, "message": str(error)}
     outcome = group.gather(outcome)[0]
     if "error" in outcome:

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import types
 
 import cloudpickle
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import embertide as et
-from embertide._dist import cores, engines
+from embertide._dist import cores, engines, group
 from helpers import assert_all_end, contents
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -275,3 +276,16 @@ def test_open_mpis_binding_is_noted_only_if_it_leaves_cores_idle(monkeypatch, ca
 def test_our_launcher_tells_open_mpi_not_to_bind():
     names = ["OMPI_MCA_hwloc_base_binding_policy", "PRTE_MCA_hwloc_default_binding_policy"]
     assert et.parallel(2)(lambda: list(map(os.getenv, names)))() == ["none", "none"]
+
+
+@pytest.mark.parametrize(
+    ("work", "kind", "message"),
+    [
+        (lambda: os.listdir("no such folder"), FileNotFoundError, "no such folder"),
+        (b"\xff".decode, UnicodeError, "0xff"),
+    ],
+)
+def test_the_leaders_error_is_made_again_with_its_cause(work, kind, message):
+    job = types.SimpleNamespace(rank=0, gather=lambda value: [value])
+    with pytest.raises(kind, match=message):
+        group.by_leader(job, work)
