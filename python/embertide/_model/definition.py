@@ -40,6 +40,7 @@ class TableOptions:
     frozen: bool = False
     """Its rows are read but never made or changed. An id without one reads as zeros."""
     rows: RowType | None = None
+    """The type of its numbers, "fp32" or "fp16", in place of the model's."""
 
 
 class ModelOptions(TypedDict, total=False):

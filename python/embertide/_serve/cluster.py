@@ -28,7 +28,7 @@ def predict_spark(
     """A lazy Spark data frame with each row's score, after the columns in `keep`: by default all.
 
     `export` is a folder at the same path on every worker, or a `Predictor`, which is broadcast.
-    Each worker opens it once, and scores on `threads`.
+    Each worker opens a folder once, and scores on `threads`. A `Predictor` keeps its own.
     """
     from pyspark.sql.types import FloatType, StructField, StructType
 
@@ -64,7 +64,8 @@ def predict_ray(
     """A lazy Ray data set with each row's score, after the columns in `keep`: by default all.
 
     `export` is a folder at the same path on every worker, or a `Predictor`, which is sent to each.
-    Each actor opens it once, and scores on `threads`. `map_options` go to `map_batches`.
+    Each actor reserves `threads` cores, and opens a folder once to score on those. `map_options` go
+    to `map_batches`.
     """
     predictor, opener = _opened(export, threads)
     options = {"batch_size": RAY_BATCH_SIZE, "num_cpus": threads} | dict(map_options or {})
