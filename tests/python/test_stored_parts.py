@@ -3,7 +3,9 @@
 tests/fixtures/make_stored.py wrote the folders.
 """
 
+import functools
 import json
+import operator
 import shutil
 import struct
 from pathlib import Path
@@ -50,6 +52,13 @@ def test_a_model_scores(expected, name):
     assert_close(scores(et.load(name)), expected[name])
 
 
+def test_a_revised_model_reads_exponents_and_formatted_times(expected):
+    saved = Path("revised/embertide.json").read_text()
+    for part in ("exponents_seen", "%d/%m/%Y", "compressed_interaction", "rate_correction"):
+        assert part in saved
+    assert_close(et.load("revised").predict("written.parquet"), expected["revised"])
+
+
 def test_an_export_and_a_delta_carry_a_side_table_and_histories(expected):
     predictor = et.Predictor("carrying-export")
     assert_close(scores(predictor), expected["carrying-export"])
@@ -70,7 +79,7 @@ def test_ids_are_spelled_as_in_the_data(expected):
     assert et.keys(table["id"]).tolist() == table["key"]
 
 
-@pytest.mark.parametrize("folder", ["sasrec", "sasrec-export", "two_tower"])
+@pytest.mark.parametrize("folder", ["sasrec", "sasrec-export", "two_tower", "described-export"])
 def test_a_recommender_has_its_users_and_items(expected, folder):
     name = folder.removesuffix("-export")
     found, wanted = (
@@ -132,6 +141,10 @@ def test_a_keras_file_has_counts_and_ages(expected):
     assert_counts_and_ages_are_kept(model.layers[0].table)
 
 
+def part_of(content, path):
+    return functools.reduce(operator.getitem, path, content)
+
+
 def rewrite(folder, change):
     manifest = json.loads((path := Path(folder, "embertide.json")).read_text())
     change(manifest["content"])
@@ -145,17 +158,28 @@ def rewrite(folder, change):
         ("carrying", ["store", "shards", 0, "spellings"], lambda: et.load("carrying")),
         ("sasrec", ["definition", "schema", "events"], lambda: recommended(et.load("sasrec"))),
         ("following", ["progress", "follow"], lambda: et.train("logs", "following", **FOLLOWING)),
+        (
+            "tuned",
+            ["progress", "tuning"],
+            lambda: et.train("rows.parquet", "tuned", resume=True, **TUNED),
+        ),
     ],
 )
 def test_a_newer_part_of_a_manifest_is_refused(expected, folder, path, use):
-    def change(part):
-        for step in path:
-            part = part[step]
-        part["version"] = 99
-
-    rewrite(folder, change)
+    rewrite(folder, lambda content: part_of(content, path).update(version=99))
     with pytest.raises(ValueError, match=NEWER):
         use()
+
+
+@pytest.mark.parametrize(
+    ("folder", "path", "opened"),
+    [("carrying", ["progress"], et.load), ("carrying-export", [], et.Predictor)],
+)
+def test_a_newer_record_is_left_unread(expected, folder, path, opened):
+    rewrite(folder, lambda content: part_of(content, path).update(record={"version": 99}))
+    assert_close(scores(scorer := opened(folder)), expected[folder])
+    columns = scorer.evaluate("rows.parquet", columns=True)["columns"]
+    assert columns["user"]["training_unknown"] is None
 
 
 @pytest.mark.parametrize("name", ["histories", "joined:brand"])
