@@ -5,6 +5,7 @@ use_directory_urls: false
 exclude_docs: site/*.py
 hooks: [docs/site/pages.py]
 extra_css: [site/style.css]
+extra_javascript: [site/search.js]
 watch: [README.md, python]
 
 validation:
@@ -27,7 +28,9 @@ markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}
 
 plugins:
-  - search
+  - search:
+      # Names within code, as in et.load("model"), are words too.
+      separator: '[\s\-.,:=()\[\]"/]+'
   - mkdocstrings:
       handlers:
         python:

@@ -107,8 +107,8 @@ class Classifier(ClassifierMixin, _Estimator):
     """Predicts one of two or more classes, which may be of any type.
 
     X is a data frame with columns of any kind, an array or a sparse matrix. The parameters are the
-    options of `embertide.train`, and one that is None is chosen as it is there. `dense`, `sparse`
-    and `ignore` take the places of columns too. `random_state` is the seed.
+    options of `embertide.train`, and one that is None gets its default there. `dense`, `sparse`
+    and `ignore` also take column positions. `random_state` is the seed.
 
     After `fit`, `model_` is the `embertide.Model`, `result_` is what `train` returned, and
     `classes_` names the columns of `predict_proba`.
@@ -153,8 +153,8 @@ class Regressor(RegressorMixin, _Estimator):
     """Predicts a number, by its squared error.
 
     X is a data frame with columns of any kind, an array or a sparse matrix. The parameters are the
-    options of `embertide.train`, and one that is None is chosen as it is there. `dense`, `sparse`
-    and `ignore` take the places of columns too. `random_state` is the seed.
+    options of `embertide.train`, and one that is None gets its default there. `dense`, `sparse`
+    and `ignore` also take column positions. `random_state` is the seed.
 
     After `fit`, `model_` is the `embertide.Model`, and `result_` is what `train` returned.
     """

@@ -45,8 +45,9 @@ def accelerate(
     """Moves the weights of a Keras model's `Embedding` layers into tables, in place.
 
     `optimizer` defaults to the compiled model's. One that has taken a step is replaced by a copy,
-    so use what this returns. `rows` is the tables'. With `exact_adagrad`, Adagrad gives Keras's
-    numbers where ids repeat too, in more time. The other arguments are a `Store`'s.
+    so use the model and the optimizer that this returns. `rows="fp16"` stores the rows in 16 bits.
+    With `exact_adagrad`, Adagrad is slower, but gives Keras's numbers even where ids repeat. The
+    other arguments are those of a `Store`.
     """
     optimizer = getattr(model, "optimizer", None) if optimizer is None else optimizer
     if not isinstance(model, keras.Layer) or not isinstance(optimizer, keras.Optimizer):

@@ -25,7 +25,8 @@ def as_dataset(
     """Batches as `fit` takes them: the features by name, then the labels, then any weights.
 
     Each iteration is the next epoch. A sparse feature is ragged, and its ids' weights are
-    `name.weights`. With `fill`, one that is no list is a vector, with that id where a row has none.
+    `name.weights`. With `fill`, a sparse feature that is not a list becomes a vector, with that id
+    where a row has none.
     `prefetch` maps features to their layers, whose tables are then told which ids come next.
     """
     readers = {

@@ -52,8 +52,8 @@ def accelerate(
     """Moves the weights of `nn.Embedding` and `nn.EmbeddingBag` layers into tables.
 
     It changes the model and the optimizer, or a list of optimizers, in place, and returns both.
-    `rows` is the tables', and the other arguments are a `Store`'s. A layer that cannot be swapped
-    stays, with a message.
+    `rows="fp16"` stores the rows in 16 bits, and the other arguments are those of a `Store`.
+    A layer that cannot be swapped stays as it is, with a message.
     """
     optimizers: list[Any] = list(optimizer) if isinstance(optimizer, Sequence) else [optimizer]
     if not isinstance(model, nn.Module) or not all(isinstance(o, Optimizer) for o in optimizers):

@@ -8,7 +8,10 @@ from torch.nn import functional
 
 
 class Bags(NamedTuple):
-    """Bag i is `ids[offsets[i]:offsets[i + 1]]`. `weights` has one value for each id."""
+    """A list of ids for each sample, made as `Bags(ids, offsets, weights=None)`.
+
+    Sample i has `ids[offsets[i]:offsets[i + 1]]`. `weights` has one value for each id.
+    """
 
     ids: Tensor
     offsets: Tensor

@@ -100,7 +100,10 @@ class EmbeddingBag(_SingleTable):
 
 
 class FieldRows(Mapping[str, Tensor]):
-    """Each field's rows, by name. `pooled` is the pooled fields' side by side, in their order."""
+    """What an `EmbeddingCollection` returns: a mapping from each field's name to its rows.
+
+    `pooled` has the rows of all pooled fields side by side, in the order of the fields.
+    """
 
     def __init__(
         self, pooled: Tensor, columns: dict[str, tuple[int, int]], sequences: dict[str, Tensor]
@@ -125,8 +128,8 @@ class FieldRows(Mapping[str, Tensor]):
 class EmbeddingCollection(TableLayer):
     """Serves many fields in one call. `fields` maps each name to a table, all of one store.
 
-    `pool` is sum, mean, sqrtn, or None for a row for each id; or it maps some fields to those, and
-    the rest take the mean.
+    `pool` is sum, mean or sqrtn, or None to get a row for each id. It may also be a dict with such
+    a choice for some fields, and the others then take the mean.
     """
 
     def __init__(

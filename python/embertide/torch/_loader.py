@@ -74,9 +74,9 @@ class Sent:
 
 
 class Batch(Mapping[str, Tensor | Bags]):
-    """By name, a sparse feature's `Bags` or a dense one's columns of `dense`.
+    """What a `Loader` yields. `batch[name]` is a sparse feature's `Bags`, or a dense one's columns.
 
-    `labels`, `weights` and `dense` are those of `embertide.Batch`.
+    `labels`, `weights` and `dense` are those of `embertide.Batch`, and `rows` counts the rows.
     """
 
     def __init__(self, batch: arrays.Batch, epochs: Epochs, sent: Sent) -> None:
@@ -112,10 +112,9 @@ class Batch(Mapping[str, Tensor | Bags]):
 class Loader:
     """Each iteration is the dataset's next epoch, read ahead, in tensors that share its memory.
 
-    A table that looks up a batch's ids as they come is told the next batch's in advance. For ids
-    that the model first reshapes, `prefetch` maps features to their layers. Ids stay on the host,
-    where the tables' indexes are, and the rest goes to `device`, a batch ahead. `schema` is that of
-    `Dataset.batches`.
+    When a table looks up a batch's ids, the loader tells it the next batch's. If the model reshapes
+    the ids first, give `prefetch`, which maps features to their layers. Ids stay on the host, and
+    the rest goes to `device`, a batch ahead. For held-out data, give the training data's `schema`.
     """
 
     def __init__(
