@@ -52,8 +52,8 @@ class Layout:
     def of(cls, X: Any) -> Self:
         if scipy.sparse.issparse(X):
             return cls([])
-        is_arrow = isinstance(X, pa.Table)  # whose `columns` are the values
-        names = X.column_names if is_arrow else list(getattr(X, "columns", range(X.shape[1])))
+        member = "column_names" if isinstance(X, pa.Table) else "columns"
+        names: list[Any] = list(getattr(X, member, range(X.shape[1])))
         if not all(isinstance(name, str) for name in names):
             return cls([f"c{place}" for place in range(len(names))])
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
