@@ -41,7 +41,9 @@ void warn(const std::string& message) {
 }
 
 std::string in_quotes(std::string_view text) {
-  constexpr size_t longest = 80;
+  // It cuts between the characters of UTF-8, which have up to 4 bytes.
+  size_t longest = 80;
+  while (longest > 77 && longest < text.size() && (text[longest] & 0xc0) == 0x80) --longest;
   constexpr std::string_view digits = "0123456789abcdef";
   std::string result = "'";
   for (const char letter : text.substr(0, longest)) {

@@ -5,6 +5,27 @@
 #include "embertide/base/error.h"
 
 namespace embertide {
+namespace {
+
+// Copying and writing a value recurse, so depth is refused before a value exists. The library's
+// callback could do that, but with one it takes quadratic time over a list of objects.
+void refuse_deep_json(std::string_view text) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      quoted = !quoted;
+    } else if (quoted) {
+      i += text[i] == '\\' ? 1 : 0;
+    } else if (text[i] == ']' || text[i] == '}') {
+      --depth;
+    } else if ((text[i] == '[' || text[i] == '{') && ++depth > Json::max_depth) {
+      invalid("JSON is nested more than ", Json::max_depth, " levels deep");
+    }
+  }
+}
+
+}  // namespace
 
 Json::Json(std::shared_ptr<const nlohmann::json> value, std::string name)
     : value_(std::move(value)), name_(std::move(name)) {}
@@ -36,13 +57,9 @@ Json Json::object(std::initializer_list<std::pair<std::string, Json>> members) {
 }
 
 Json Json::parse(std::string_view text) {
-  // Copying and writing a value recurse, so depth is refused before a value exists.
-  const auto limit_depth = [](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-    if (depth > max_depth) invalid("JSON is nested more than ", max_depth, " levels deep");
-    return true;
-  };
+  refuse_deep_json(text);
   try {
-    return own(nlohmann::json::parse(text, limit_depth));
+    return own(nlohmann::json::parse(text));
   } catch (const nlohmann::json::exception& error) {
     invalid("not valid JSON: ", error.what());
   }

@@ -37,6 +37,23 @@ TEST(Json, ErrorsNameTheMember) {
 
 TEST(Json, RefusesDeepNesting) {
   EXPECT_ERROR(Json::parse(std::string(1'000'000, '[')), "nested more than 64");
+  const auto nested = [](size_t depth, const std::string& inside) {
+    return std::string(depth, '[') + inside + std::string(depth, ']');
+  };
+  for (const char* inside : {"1", R"("[{")", R"("\"[")"}) {
+    EXPECT_EQ(Json::parse(nested(64, inside)).dump(), nested(64, inside));
+  }
+  for (const char* inside : {"{}", R"("]]",[])", R"("\\",[])"}) {
+    EXPECT_ERROR(Json::parse(nested(64, inside)), "nested more than 64");
+  }
+  EXPECT_EQ(Json::parse(nested(63, "[],{},[]")).dump(), nested(63, "[],{},[]"));
+}
+
+TEST(Messages, CutLongTextBetweenCharacters) {
+  const std::string start(78, 'a');
+  EXPECT_EQ(in_quotes(start + "\u00e9"), "'" + start + "\u00e9'");
+  EXPECT_EQ(in_quotes(start + "\u00e9b"), "'" + start + "\u00e9...'");
+  EXPECT_EQ(in_quotes(start + "\u20ac"), "'" + start + "...'");
 }
 
 }  // namespace
