@@ -24,6 +24,16 @@ Json parse_manifest(const std::string& path, const std::string& text) {
   }
 }
 
+// A manifest that no reader would take must not replace one that they do.
+void check_readable(const std::string& folder, const std::string& manifest) {
+  try {
+    if (manifest.size() > max_manifest_bytes) invalid("it is larger than the limit of 256 MiB");
+    Json::parse(manifest);
+  } catch (const Error& error) {
+    invalid("cannot save to ", folder, ": its manifest could not be read again: ", error.what());
+  }
+}
+
 Json read_manifest(FileSystem& files, const std::string& folder) {
   const std::string path = join_path(folder, manifest_name);
   const std::unique_ptr<File> file = files.open(path, Caching::normal);
@@ -174,6 +184,7 @@ void FolderWriter::commit(const Json& content) {
                                       {"checksum", hex_text(hash_text(whole.dump()))},
                                       {"content", whole}});
   const std::string text = manifest.dump(1) + "\n";
+  check_readable(folder_, text);
   const std::string draft = unique_file_name("tmp");
   const std::unique_ptr<File> file = create(draft, Caching::normal);
   file->write(0, std::as_bytes(std::span(text)));

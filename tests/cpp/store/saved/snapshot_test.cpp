@@ -173,6 +173,15 @@ TEST_F(Snapshot, ASpillFolderThatIsShortOfSpaceOrInMemoryGetsAWarning) {
             std::string::npos);
 }
 
+TEST_F(Snapshot, AManifestThatCouldNotBeReadReplacesNothing) {
+  const Contents wanted = train(2);
+  save(tables.store(), files, folder);
+  const Json deep = Json::parse(std::string(63, '[') + std::string(63, ']'));
+  EXPECT_ERROR(FolderWriter(files, folder, "store").commit(Json::object({{"deep", deep}})),
+               "could not be read again: JSON is nested more than 64");
+  EXPECT_EQ(saved(), wanted);
+}
+
 TEST_F(Snapshot, TwoWritersCannotShareAFolder) {
   const FolderWriter first(files, folder, "store");
   EXPECT_ERROR(save(tables.store(), files, folder), "in use by another");
