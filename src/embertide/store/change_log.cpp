@@ -21,12 +21,7 @@ void each_header(Tiers& tiers, FunctionRef<void(const RowHeader&)> visit) {
   if (tiers.disk_keys == 0) return;
   tiers.log().flush();
   for (const auto& [serial, segment] : tiers.log().segments()) {
-    if (segment->key_list) {
-      scan_key_list(*segment, [&](const RowHeader& header, size_t) { visit(header); });
-    } else {
-      segment->scan(segment->live,
-                    [&](const std::byte* record, size_t) { visit(RecordFormat::header(record)); });
-    }
+    scan_headers(*segment, [&](const RowHeader& header, size_t) { visit(header); });
   }
 }
 

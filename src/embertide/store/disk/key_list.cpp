@@ -23,8 +23,8 @@ uint64_t part_checksum(const Segment& segment, size_t block, const std::byte* pa
 void check_part(const Segment& segment, size_t block, const std::byte* part, size_t count) {
   const uint64_t sum = part_checksum(segment, block, part, count);
   if (std::memcmp(part + part_bytes(count) - list_sum_bytes, &sum, list_sum_bytes) == 0) return;
-  fail(ErrorKind::damaged, key_list_of(segment.saved_path), " is damaged: the checksum of part ",
-       block, " does not match");
+  fail(ErrorKind::damaged, key_list_of(segment.path()), " is damaged: the checksum of part ", block,
+       " does not match");
 }
 
 }  // namespace
@@ -80,6 +80,13 @@ void scan_key_list(const Segment& segment, FunctionRef<void(const RowHeader&, si
         visit(RecordFormat::header(part + i * listed_bytes), first + i);
     }
   }
+}
+
+void scan_headers(const Segment& segment, FunctionRef<void(const RowHeader&, size_t)> visit) {
+  if (segment.key_list) return scan_key_list(segment, visit);
+  segment.scan(segment.live, [&](const std::byte* record, size_t number) {
+    visit(RecordFormat::header(record), number);
+  });
 }
 
 }  // namespace embertide

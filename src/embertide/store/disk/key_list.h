@@ -18,7 +18,9 @@ void write_key_list(File& list, const Segment& segment, size_t block, const std:
                     size_t count);
 // Writes all of it, from the segment's file.
 void rebuild_key_list(File& list, const Segment& segment);
-// Checks a saved segment's list, and gives `visit` each live record's header and number.
+// Checks a complete segment's list, and gives `visit` each live record's header and number.
 void scan_key_list(const Segment& segment, FunctionRef<void(const RowHeader&, size_t)> visit);
+// The same, from the records themselves if the segment has no list.
+void scan_headers(const Segment& segment, FunctionRef<void(const RowHeader&, size_t)> visit);
 
 }  // namespace embertide

@@ -59,8 +59,8 @@ size_t Segment::block_size(size_t block) const {
 
 void Segment::check(const std::byte* record, size_t number) const {
   if (format.intact(record, number)) return;
-  fail(ErrorKind::damaged, scratch_path.empty() ? saved_path : scratch_path,
-       " is damaged: the checksum of record ", number, " does not match");
+  fail(ErrorKind::damaged, path(), " is damaged: the checksum of record ", number,
+       " does not match");
 }
 
 void Segment::each_record(size_t block, const std::byte* bytes, const RecordBits& wanted,
@@ -73,8 +73,7 @@ void Segment::each_record(size_t block, const std::byte* bytes, const RecordBits
   }
   if (std::any_of(bytes + count * format.bytes(), bytes + block_size(block),
                   [](std::byte padding) { return padding != std::byte{0}; })) {
-    fail(ErrorKind::damaged, scratch_path.empty() ? saved_path : scratch_path,
-         " is damaged after record ", first + count - 1);
+    fail(ErrorKind::damaged, path(), " is damaged after record ", first + count - 1);
   }
 }
 

@@ -59,6 +59,8 @@ class RecordBits {
 struct Segment {
   Segment(std::unique_ptr<File> opened, std::string file_name, size_t width);
 
+  // For messages.
+  const std::string& path() const { return scratch_path.empty() ? saved_path : scratch_path; }
   size_t blocks() const { return ceil_div(records, format.block_records()); }
   size_t records_in(size_t block) const;
   // A block's place in the file. The last may be short.

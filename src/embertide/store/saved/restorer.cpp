@@ -94,19 +94,12 @@ void Restorer::into_memory(const Segment& segment) {
 }
 
 void Restorer::on_disk(const Segment& segment) {
-  const auto add = [&](const RowHeader& header, size_t number) {
+  scan_headers(segment, [&](const RowHeader& header, size_t number) {
     Table* table = admit(segment, header, number);
     if (table == nullptr) return;
     ++table->tiers().disk_keys;
     if (wait(header, RowLog::location(segment, number))) index_waiting<false>();
-  };
-  if (segment.key_list) {
-    scan_key_list(segment, add);
-  } else {
-    segment.scan(segment.live, [&](const std::byte* record, size_t number) {
-      add(RecordFormat::header(record), number);
-    });
-  }
+  });
   index_waiting<false>();
 }
 

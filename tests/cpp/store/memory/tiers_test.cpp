@@ -1,5 +1,7 @@
+#include <fstream>
 #include <numeric>
 
+#include "embertide/store/disk/key_list.h"
 #include "support/faulty_files.h"
 #include "support/helpers.h"
 #include "support/table_calls.h"
@@ -138,6 +140,17 @@ TEST(Tiers, ExpiredRowsGiveTheirSpaceBack) {
     EXPECT_LT(each->table.tiers().keys(), 70'000U);
   }
   EXPECT_LT(folder_bytes(temp / "spill"), 2 * 30'000 * record_bytes);
+}
+
+TEST(Tiers, ADamagedKeyListInTheSpillFolderIsNamed) {
+  TieredTable store(budget, {});
+  store.train_range(0, 40'000);
+  RowLog& log = store.table.tiers().log();
+  log.flush();
+  const Segment& segment = *log.segments().begin()->second;
+  const std::string list = key_list_of(segment.scratch_path);
+  std::fstream(list, std::ios::in | std::ios::out | std::ios::binary) << "junk";
+  EXPECT_ERROR(scan_headers(segment, [](const RowHeader&, size_t) {}), list + " is damaged");
 }
 
 class TiersWithFaults : public testing::TestWithParam<bool> {
