@@ -39,6 +39,12 @@ MatrixView<T> matrix_of(const Rows<T>& array) {
   return packed_matrix(array.data(), array.shape(0), array.shape(1));
 }
 
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+inline std::string_view view_of(const Vector<const uint8_t>& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 // Hands a buffer to NumPy without a copy.
 template <typename T>
 Numpy<T> to_numpy(Buffer<T> buffer, std::initializer_list<size_t> shape) {

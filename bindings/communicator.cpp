@@ -22,7 +22,7 @@ class PythonRequest final : public Communicator::Request {
   Held wait_;
 };
 
-nb::object view_of(const std::byte* bytes, size_t size) {
+nb::object memory_view(const std::byte* bytes, size_t size) {
   static char nothing = 0;
   // The engines only read what is sent, but PyTorch warns of memory that it may not write to.
   char* start = size == 0 ? &nothing : const_cast<char*>(reinterpret_cast<const char*>(bytes));
@@ -41,7 +41,7 @@ class PythonCommunicator final : public Communicator {
     const nb::gil_scoped_acquire gil;
     const auto view = [](const auto& parcels) {
       const int64_t size = std::reduce(parcels.sizes.begin(), parcels.sizes.end());
-      return view_of(parcels.bytes, static_cast<size_t>(size));
+      return memory_view(parcels.bytes, static_cast<size_t>(size));
     };
     const auto sizes = [](const auto& parcels) {
       return std::vector(parcels.sizes.begin(), parcels.sizes.end());
@@ -53,8 +53,8 @@ class PythonCommunicator final : public Communicator {
   std::unique_ptr<Request> start_all_reduce(std::span<float> sums) override {
     const Span span(Stage::communication);
     const nb::gil_scoped_acquire gil;
-    return std::make_unique<PythonRequest>(
-        engine_->attr("start_all_reduce")(view_of(std::as_bytes(sums).data(), sums.size_bytes())));
+    return std::make_unique<PythonRequest>(engine_->attr("start_all_reduce")(
+        memory_view(std::as_bytes(sums).data(), sums.size_bytes())));
   }
 
  private:
@@ -73,7 +73,7 @@ void bind_communicator(nb::module_& module) {
       .def("swap", [](Communicator& self, const std::vector<nb::bytes>& parcels) {
         std::vector<std::string> texts;
         texts.reserve(parcels.size());
-        for (const nb::bytes& each : parcels) texts.emplace_back(each.c_str(), each.size());
+        for (const nb::bytes& each : parcels) texts.emplace_back(view_of(each));
         if (texts.size() != self.ranks()) throw nb::value_error("each rank needs a parcel");
         std::vector<nb::bytes> received;
         for (const std::string& each : self.swap_texts(texts)) {

@@ -1,6 +1,6 @@
-#include <mutex>
 
 #include "embertide/base/prefetcher.h"
+#include "embertide/base/recycler.h"
 #include "embertide/base/thread_pool.h"
 #include "embertide/data/batch_reader.h"
 #include "embertide/data/piece_cache.h"
@@ -10,32 +10,6 @@
 namespace embertide {
 namespace {
 
-// Batches that Python has let go of. Using them again saves the page faults of fresh memory.
-class Spares : public std::enable_shared_from_this<Spares> {
- public:
-  std::shared_ptr<Batch> take() {
-    const std::scoped_lock lock(mutex_);
-    if (batches_.empty()) batches_.push_back(std::make_unique<Batch>());
-    std::unique_ptr<Batch> batch = std::move(batches_.back());
-    batches_.pop_back();
-    return {batch.release(), [owner = weak_from_this()](Batch* used) {
-              std::unique_ptr<Batch> held(used);
-              if (const std::shared_ptr<Spares> spares = owner.lock())
-                spares->keep(std::move(held));
-            }};
-  }
-
- private:
-  void keep(std::unique_ptr<Batch> batch) {
-    // In a forked child the lock may be held for ever.
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (lock && batches_.size() < 4) batches_.push_back(std::move(batch));
-  }
-
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Batch>> batches_;
-};
-
 using Reader = Prefetcher<std::shared_ptr<Batch>>;
 
 void start_reader(Reader* self, const std::shared_ptr<Source>& source, const std::string& schema,
@@ -43,12 +17,12 @@ void start_reader(Reader* self, const std::shared_ptr<Source>& source, const std
   auto threads = std::make_shared<ThreadPool>(std::max<size_t>(source->options.threads, 1));
   auto batches = std::make_shared<BatchReader>(source, Schema(Json::parse(schema), targets), order,
                                                threads.get());
-  new (self) Reader(3, [threads = std::move(threads), batches = std::move(batches),
-                        spares = std::make_shared<Spares>()](std::shared_ptr<Batch>& batch,
-                                                             const std::atomic<bool>& cancelled) {
-    batch = spares->take();
-    return batches->next(*batch, cancelled);
-  });
+  new (self) Reader(
+      3, [threads = std::move(threads), batches = std::move(batches), spares = Recycler<Batch>(4)](
+             std::shared_ptr<Batch>& batch, const std::atomic<bool>& cancelled) {
+        batch = spares.lend();
+        return batches->next(*batch, cancelled);
+      });
 }
 
 std::optional<std::shared_ptr<Batch>> next_batch(Reader& reader, double seconds) {

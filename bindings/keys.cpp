@@ -21,18 +21,14 @@ Key key_of_string(nb::handle id) {
     return key_of_text({text, static_cast<size_t>(size)});
   }
   PyErr_Clear();
-  const auto bytes = nb::cast<nb::bytes>(id.attr("encode")("utf-8", "surrogatepass"));
-  return key_of_text({bytes.c_str(), bytes.size()});
+  return key_of_text(view_of(nb::cast<nb::bytes>(id.attr("encode")("utf-8", "surrogatepass"))));
 }
 
 Key key_of_object(nb::handle id) {
   if (PyLong_Check(id.ptr())) return key_of_integer(id);
   if (PyUnicode_Check(id.ptr())) return key_of_string(id);
   if (PyFloat_Check(id.ptr())) return key_of_float(PyFloat_AsDouble(id.ptr()));
-  if (PyBytes_Check(id.ptr())) {
-    const auto bytes = nb::borrow<nb::bytes>(id);
-    return key_of_text({bytes.c_str(), bytes.size()});
-  }
+  if (PyBytes_Check(id.ptr())) return key_of_text(view_of(nb::borrow<nb::bytes>(id)));
   // Scalars of NumPy and of the frameworks.
   if (nb::hasattr(id, "ndim") && nb::cast<int>(id.attr("ndim")) == 0 && nb::hasattr(id, "item")) {
     const nb::object item = id.attr("item")();

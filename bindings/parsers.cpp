@@ -11,12 +11,8 @@
 namespace embertide {
 namespace {
 
-using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Bytes = Vector<const uint8_t>;
 using Names = std::optional<std::vector<std::string>>;
-
-std::string_view view_of(const Bytes& bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 
 // A record batch, which can be taken once.
 struct Parsed {
@@ -88,7 +84,7 @@ void bind_delimited(nb::module_& module) {
           nb::arg("separator"), nb::arg("quotes"), nb::arg("drops_empty_rows"), nb::arg("names"),
           nb::arg("wanted"), nb::arg("header"))
       .def("parse", [](const DelimitedParser& self, const nb::bytes& text) {
-        const std::string_view view(text.c_str(), text.size());
+        const std::string_view view = view_of(text);
         auto rows = std::make_shared<DelimitedRows>();
         without_gil([&] { self.parse(view, *rows); });
         return rows;

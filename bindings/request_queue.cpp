@@ -13,8 +13,6 @@ namespace {
 
 using TextAndScores = std::pair<nb::bytes, Numpy<float>>;
 
-std::string_view view_of_body(const nb::bytes& body) { return {body.c_str(), body.size()}; }
-
 TextAndScores for_python(JsonScorer::Answer& answer) {
   return {nb::bytes(answer.text.data(), answer.text.size()), to_numpy(std::move(answer.scores))};
 }
@@ -29,7 +27,7 @@ class RequestQueue {
 
   // Without a scorer, the job is for Python.
   void put(nb::object ticket, JsonScorer* scorer, nb::bytes body) {
-    const std::string_view bytes = view_of_body(body);
+    const std::string_view bytes = view_of(body);
     Jobs job;
     nb::object held = scorer != nullptr ? nb::find(scorer) : nb::none();
     job.push_back({std::move(ticket), std::move(held), std::move(body), scorer, bytes, {}});
@@ -107,10 +105,10 @@ void bind_request_queue(nb::module_& module) {
            [](JsonScorer* self, const Predictor& predictor, const std::vector<std::string>& lists,
               size_t rows, size_t values, size_t containers, const nb::bytes& ending) {
              new (self) JsonScorer(predictor, lists, {rows, values, containers},
-                                   std::string(view_of_body(ending)));
+                                   std::string(view_of(ending)));
            })
       .def("answer", [](JsonScorer& self, const nb::bytes& body) {
-        auto answer = without_gil([&, bytes = view_of_body(body)] { return self.answer(bytes); });
+        auto answer = without_gil([&, bytes = view_of(body)] { return self.answer(bytes); });
         return answer ? std::optional(for_python(*answer)) : std::nullopt;
       });
   nb::class_<RequestQueue>(module, "RequestQueue")

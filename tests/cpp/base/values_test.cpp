@@ -1,4 +1,5 @@
 #include "embertide/base/buffer.h"
+#include "embertide/base/recycler.h"
 #include "support/helpers.h"
 
 namespace embertide {
@@ -26,6 +27,18 @@ TEST(Memory, BlocksSideBySideGrowAndEndByThemselves) {
     const std::span bytes(blocks[i].bytes(), sizes[i]);
     EXPECT_EQ(std::ranges::count(bytes, static_cast<std::byte>(i)), std::ssize(bytes));
   }
+}
+
+TEST(Recycler, KeepsAFewAndMayEndBeforeItsLoans) {
+  std::shared_ptr<int> last;
+  {
+    const Recycler<int> numbers(1);
+    std::array loans = {numbers.lend(), numbers.lend()};
+    for (int value = 1; std::shared_ptr<int>& loan : loans) *std::exchange(loan, nullptr) = value++;
+    last = numbers.lend();
+    EXPECT_EQ(*numbers.lend(), 0);
+  }
+  EXPECT_EQ(*last, 1);
 }
 
 TEST(Json, ErrorsNameTheMember) {

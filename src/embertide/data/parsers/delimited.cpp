@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bitset>
-#include <mutex>
 
+#include "embertide/base/recycler.h"
 #include "embertide/data/numerals.h"
 #include "embertide/data/parsers/arrow_export.h"
 #include "embertide/data/parsers/cell_cutter.h"
@@ -15,31 +15,6 @@ constexpr size_t longest_block = size_t{1} << 30;  // keeps offsets within 32 bi
 constexpr size_t short_cell = 16;                  // bytes that are copied without a call
 constexpr size_t tile_rows = 64;                   // whose text and cells stay in the cache
 static_assert(short_cell <= CellCutter::padding);
-
-// Lends objects out, and keeps those that come back while it lasts.
-template <typename T>
-class Recycler {
- public:
-  std::shared_ptr<T> lend() {
-    const std::scoped_lock lock(spare_->mutex);
-    if (spare_->objects.empty()) spare_->objects.push_back(std::make_shared<T>());
-    std::shared_ptr<T> object = std::move(spare_->objects.back());
-    spare_->objects.pop_back();
-    return {object.get(), [object, home = std::weak_ptr(spare_)](T* /*lent*/) mutable {
-              if (const std::shared_ptr<Spare> spare = home.lock()) {
-                const std::scoped_lock again(spare->mutex);
-                spare->objects.push_back(std::move(object));
-              }
-            }};
-  }
-
- private:
-  struct Spare {
-    std::mutex mutex;
-    std::vector<std::shared_ptr<T>> objects;
-  };
-  std::shared_ptr<Spare> spare_ = std::make_shared<Spare>();
-};
 
 struct CutText {
   Buffer<char> text;
