@@ -14,7 +14,7 @@
 namespace embertide {
 namespace {
 
-// The attachment is the caller's, and is committed with the tables.
+// The attachment is an adaptor's blob, with the rest of its model. It is committed with the tables.
 void save(EagerTables& tables, const std::string& folder,
           const std::optional<Vector<const uint8_t>>& attachment) {
   const std::scoped_lock lock(tables.store());
@@ -30,7 +30,7 @@ Buffer<uint8_t> read_blob(const FolderReader& reader, const Json& entry) {
   return bytes;
 }
 
-Buffer<uint8_t> read_attachment(const FolderReader& reader) {
+Buffer<uint8_t> read_adaptors_blob(const FolderReader& reader) {
   const Json& content = reader.content();
   return content.has("attachment") ? read_blob(reader, content["attachment"]) : Buffer<uint8_t>();
 }
@@ -40,7 +40,7 @@ std::pair<std::shared_ptr<EagerTables>, Numpy<uint8_t>> load(const std::string& 
   Buffer<uint8_t> attachment;
   auto tables = without_gil([&] {
     const FolderReader reader(local_file_system(), folder);
-    attachment = read_attachment(reader);
+    attachment = read_adaptors_blob(reader);
     return std::make_shared<EagerTables>(read_store(reader, options));
   });
   return {std::move(tables), to_numpy(std::move(attachment))};
@@ -95,12 +95,13 @@ std::string statistics(Store& store) {
   return Json::array({host, device_statistics(store)}).dump();
 }
 
-// Checks a saved folder's checksums, and returns its manifest's content.
+// A saved folder's manifest's content. With `verify`, it first checks all of the folder's
+// checksums.
 std::string read_manifest(const std::string& folder, bool verify) {
   const FolderReader reader(local_file_system(), folder);
   if (verify) {
     (reader.content().has("store") ? verify_store : verify_export)(reader);
-    read_attachment(reader);
+    read_adaptors_blob(reader);
     verify_attachments(reader);
     if (reader.content().has("network")) read_blob(reader, reader.content()["network"]["weights"]);
   }

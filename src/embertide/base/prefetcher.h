@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -35,8 +36,7 @@ class Prefetcher {
   ~Prefetcher() {
     close();
     // A forked child cannot join a thread that it does not have.
-    if (forked()) [[maybe_unused]]
-      const State* leaked = state_.release();
+    if (forked()) std::ignore = state_.release();
   }
 
   // The next item, the caller's until its next call. Null if none came within `seconds`, or at the

@@ -14,6 +14,7 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
+#include <tuple>
 #endif
 
 #include "embertide/base/error.h"
@@ -270,8 +271,7 @@ ThreadPool::ThreadPool(size_t threads, size_t cores)
 
 ThreadPool::~ThreadPool() {
   // A forked child cannot join threads that it does not have.
-  if (generation_ != fork_generation()) [[maybe_unused]]
-    const auto* leaked = workers_.release();
+  if (generation_ != fork_generation()) std::ignore = workers_.release();
 }
 
 ThreadPool& ThreadPool::for_items(size_t items) { return items < 2048 ? serial_pool() : *this; }

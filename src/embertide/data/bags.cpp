@@ -54,7 +54,7 @@ void repeat_bag(IdColumn& column, size_t rows) {
   };
   repeat(column.keys);
   repeat(column.weights);
-  column.key_count();
+  column.key_count();  // throws if there are too many
   for (size_t row = 2; row <= rows && !column.offsets.empty(); ++row) {
     column.offsets.push_back(static_cast<uint32_t>(row * length));
   }

@@ -164,7 +164,7 @@ class Appending {
       if (!from.weights.empty()) to.weights.extend(part.keys);
       if (to.offsets.empty()) continue;
       to.offsets.extend(part.rows.size());
-      to.key_count();
+      to.key_count();  // throws if there are too many
     }
   }
 

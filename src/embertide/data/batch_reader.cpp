@@ -7,8 +7,8 @@
 namespace embertide {
 namespace {
 
-// Number 0 of an epoch orders the splits, the next ones the windows, and the last thins the
-// negatives.
+// An epoch's streams of random numbers. Number 0 orders the splits, the next ones shuffle the
+// windows, and the last thins the negatives.
 uint64_t draws_of(const ReadOrder& order, uint64_t number) {
   return substream(substream(order.seed, order.epoch), number);
 }

@@ -40,8 +40,8 @@ struct SplitInfo {
   std::string unit = "row";    // likewise
   std::optional<size_t> rows;  // if known without reading
   TextRules text;
-  bool serial =
-      false;  // one thread limits its rate, as in inflating, so others may be read beside it
+  // Whether one thread limits its rate, as in inflating, so that others may be read beside it.
+  bool serial = false;
 };
 
 class PieceCache;

@@ -368,7 +368,7 @@ void EagerTables::write_ages(Table& table, std::span<const Key> keys,
       header.note_change(now - static_cast<uint64_t>(ages[i]));
       table.ages.add(header.step, now);
     }
-    ++table.layout;  // since a row may now have expired
+    ++table.slot_version;  // since a row may now have expired
   });
 }
 

@@ -12,7 +12,7 @@ namespace embertide {
 // slot is `no_row`.
 class Admission {
  public:
-  // The last of the parts are the same keys in the counts of each that has those, in order.
+  // The last `counted` parts are counts: one, in order, for each part whose table has a min_count.
   Admission(std::span<const KeyPart> parts, size_t counted, ThreadPool& threads);
 
   // Lowers each part's count of missing rows to those that must be made, and adds the keys that

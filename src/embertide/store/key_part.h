@@ -19,14 +19,14 @@ struct KeyPart {
   Slot* slots = nullptr;       // one for each key, written by Store::resolve
   float* kept = nullptr;       // likewise if the table decays: what multiplies the row's weights
   float* gradients = nullptr;  // a summed row for each key, read by Store::apply
-  // The table's layout when every key last had its slot here. While that lasts, none is looked up.
-  uint64_t layout = 0;
+  // The table's, when every key last had its slot here. While that lasts, none is looked up.
+  uint64_t slot_version = 0;
   bool shares_shard = false;  // whether its keys are in the one shard of the part before it
   bool checked = false;       // whether its gradients are known to be within `max_gradient`
 
   std::span<Slot> slot_span() const { return {slots, keys.size()}; }
   std::span<float> gradient_span() const { return {gradients, keys.size() * table->dim()}; }
-  bool resolved() const { return layout == table->layout; }
+  bool resolved() const { return slot_version == table->slot_version; }
   RowUpdates updates(UpdateMark mark) const {
     return {.rows = table->pool().rows(),
             .headers = &table->pool().header(0),

@@ -83,8 +83,8 @@ void Store::reserve(size_t outside, size_t batch_rows) {
     for (const Table& table : owned_) demand[residence_.place_of(table)] += keys_a_table;
     budget_.fit(context_, residence_.tiers(), demand);
   };
-  // Batches repeat ids, so only a hopeless budget is refused, but with a figure that fits any
-  // batch.
+  // Batches repeat ids, so only a hopeless budget is refused. The second try words the refusal,
+  // with a figure that fits any batch.
   try {
     fit(batch_rows / 8);
   } catch (const Error&) {
@@ -133,7 +133,7 @@ Table& Store::table(const std::string& name) {
   return *found->second;
 }
 
-// The parts, and after them, in order, the same keys in the counts of each that has those.
+// The parts, and then a part of counts, with the same keys, for each whose table has a min_count.
 std::vector<KeyPart> Store::with_counts(std::span<const KeyPart> parts) {
   std::vector<KeyPart> all(parts.begin(), parts.end());
   count_slots_.clear();
@@ -155,13 +155,13 @@ void Store::resolve(std::span<KeyPart> parts, Access access, Side reader) {
   if (!communicator_ && is_lookup(access)) tally_keys(parts);
   const std::vector<KeyPart> all =
       counted ? with_counts(parts) : std::vector(parts.begin(), parts.end());
-  for (KeyPart& part : parts) part.layout = 0;
+  for (KeyPart& part : parts) part.slot_version = 0;
   std::vector<size_t> missing = residence_.bring_in(all, access != Access::update);
   if (!context_.expiring.empty()) drop_expired(all, missing);
   const std::vector<size_t> left = make_rows(all, all.size() - parts.size(), access, missing);
   made_for_update_ = access == Access::update && !std::ranges::all_of(missing, std::logical_not());
   for (size_t i = 0; i < parts.size(); ++i) {
-    if (left[i] == 0) parts[i].layout = parts[i].table->layout;
+    if (left[i] == 0) parts[i].slot_version = parts[i].table->slot_version;
   }
   if (access != Access::assign) find_kept(parts);
   if (device_ && !on_device) device_tier_->bring_back(parts, access == Access::assign);
@@ -256,7 +256,7 @@ void Store::apply(std::span<const KeyPart> parts, FunctionRef<Update(const Table
   record_decay(updates);
   for (Table* table : context_.expiring) {
     table->ages.advance();
-    ++table->layout;
+    ++table->slot_version;
   }
   threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
     update_part(parts[i], updates[parts[i].table->number()]);

@@ -41,8 +41,9 @@ struct StoreOptions {
 
 // Owns tables and their rows, and gives keys their life cycle: counted, admitted, trained, expired.
 //
-// The store is a mutex, and callers hold it across all calls but the first four getters. Resolved
-// slots are pinned until the next call that resolves, applies or saves.
+// The store is a mutex, and callers hold it across all calls but seed(), threads(),
+// communicator() and device(). Resolved slots are pinned until the next call that resolves, applies
+// or saves.
 class Store {
  public:
   static constexpr size_t max_tables = 30000;

@@ -67,10 +67,10 @@ class Table {
   DiskIndex disk_index;
   Ages ages;
   RowDecay decay;
-  bool may_decay = false;   // under another optimizer than its own
-  Table* counts = nullptr;  // if min_count is above 1
-  uint64_t clock = 0;       // the steps in which it had gradients
-  uint64_t layout = 1;      // changes whenever a resolved slot may have gone stale
+  bool may_decay = false;     // under another optimizer than its own
+  Table* counts = nullptr;    // if min_count is above 1
+  uint64_t clock = 0;         // the steps in which it had gradients
+  uint64_t slot_version = 1;  // changes whenever a resolved slot may have gone stale
 
  private:
   TableSettings settings_;

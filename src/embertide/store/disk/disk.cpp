@@ -1,5 +1,6 @@
 #include "embertide/store/disk/disk.h"
 
+#include <tuple>
 #include "embertide/base/error.h"
 #include "embertide/base/fork.h"
 #include "embertide/base/stopwatch.h"
@@ -33,8 +34,7 @@ Disk::Disk(DiskOptions options, size_t io_bytes)
 
 Disk::~Disk() {
   // A forked child cannot join threads that it does not have.
-  if (generation_ != fork_generation()) [[maybe_unused]]
-    const Threads* leaked = threads_.release();
+  if (generation_ != fork_generation()) std::ignore = threads_.release();
 }
 
 Disk::Threads& Disk::threads() {
@@ -64,7 +64,7 @@ void Disk::check_volume() {
 }
 
 std::shared_ptr<Segment> Disk::create_segment(size_t width) {
-  threads();
+  threads();  // refuses a forked child
   const std::string name = unique_file_name("seg");
   if (diverted_ != nullptr) {
     auto segment = std::make_shared<Segment>(diverted_->create(name, Caching::direct), name, width);
@@ -112,7 +112,7 @@ void Disk::read_now(FunctionRef<void(BulkReader&)> task) {
 }
 
 void Disk::wait(Outcome& result) {
-  threads();
+  threads();  // refuses a forked child
   const Span span(Stage::disk);
   const Stopwatch clock;
   result.wait();

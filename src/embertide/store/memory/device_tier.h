@@ -51,7 +51,8 @@ class DeviceTier {
   std::vector<size_t> find_overflow(std::span<const KeyPart> parts, std::span<const Update> updates,
                                     Side gradients);
 
-  // Each makes the values in RAM current. With `leave`, the caller may then change them.
+  // Each makes the values in RAM current. With `leave`, the rows also leave the device, so that the
+  // caller may change them.
   void bring_back(std::span<const KeyPart> parts, bool leave);
   void bring_back(RowPool& pool, std::span<const Slot> slots);
   void bring_back(RowPool& pool);

@@ -112,7 +112,7 @@ void Tiers::release(std::span<const Slot> slots, bool to_disk) {
     for (const Group& group : groups) {
       for (const Slot slot : std::span(group.slots).first(group.unlinked)) {
         if (!to_disk) table_of(slot).ages.remove(pool_.header(slot).step, context_.steps);
-        ++table_of(slot).layout;
+        ++table_of(slot).slot_version;
         early_rows -= pool_.header(slot).early;
         pool_.release(slot);
       }

@@ -19,7 +19,7 @@ Restorer::Restorer(Store& store)
     : store_(store),
       waiting_(std::min<size_t>(std::bit_ceil(2 * store.threads().threads()), shard_count)) {}
 
-Table* Restorer::admit(const Segment& segment, const RowHeader& header, size_t number) {
+Table* Restorer::take(const Segment& segment, const RowHeader& header, size_t number) {
   const TableList& tables = store_.context().tables;
   Table* table = header.table < tables.size() ? tables[header.table] : nullptr;
   if (table == nullptr || table->pool().width() != segment.format.width() ||
@@ -35,7 +35,7 @@ Table* Restorer::admit(const Segment& segment, const RowHeader& header, size_t n
   return table;
 }
 
-bool Restorer::wait(const RowHeader& header, uint64_t place) {
+bool Restorer::queue(const RowHeader& header, uint64_t place) {
   waiting_[shard_of(header.key) & (waiting_.size() - 1)].push_back(
       {header.key, place & place_mask, header.table});
   return ++waiting_count_ == indexed_at_once;
@@ -75,7 +75,7 @@ void Restorer::into_memory(const Segment& segment) {
   segment.scan(segment.live, [&](const std::byte* record, size_t number) {
     RowHeader header = RecordFormat::header(record);
     --left;
-    if (admit(segment, header, number) == nullptr) return;
+    if (take(segment, header, number) == nullptr) return;
     if (taken == slots.size()) {
       // Threads share the clearing of many slots' pages. The budget has this much to spare.
       slots.resize(std::min(left, pool.used() / 64) + 1);
@@ -87,7 +87,7 @@ void Restorer::into_memory(const Segment& segment) {
     pool.set_home(slot, RowLog::location(segment, number));
     header.clean = 1;
     pool.header(slot) = header;
-    if (wait(header, slot)) index_waiting<true>();
+    if (queue(header, slot)) index_waiting<true>();
   });
   index_waiting<true>();
   for (const Slot slot : std::span(slots).subspan(taken)) pool.release(slot);
@@ -95,10 +95,10 @@ void Restorer::into_memory(const Segment& segment) {
 
 void Restorer::on_disk(const Segment& segment) {
   scan_headers(segment, [&](const RowHeader& header, size_t number) {
-    Table* table = admit(segment, header, number);
+    Table* table = take(segment, header, number);
     if (table == nullptr) return;
     ++table->tiers().disk_keys;
-    if (wait(header, RowLog::location(segment, number))) index_waiting<false>();
+    if (queue(header, RowLog::location(segment, number))) index_waiting<false>();
   });
   index_waiting<false>();
 }

@@ -25,9 +25,9 @@ class Restorer {
   };
 
   // The row's table, or null if the store does not take it.
-  Table* admit(const Segment& segment, const RowHeader& header, size_t number);
+  Table* take(const Segment& segment, const RowHeader& header, size_t number);
   // Returns whether enough are waiting to be indexed.
-  bool wait(const RowHeader& header, uint64_t place);
+  bool queue(const RowHeader& header, uint64_t place);
   template <bool in_memory>
   void index_waiting();
 
