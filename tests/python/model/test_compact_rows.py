@@ -168,3 +168,14 @@ def test_a_layer_that_version_1_lacks_has_version_2(name, version, tmp_path):
     model.export(tmp_path / "export")
     for each in ("model", "export"):
         assert json.loads((tmp_path / each / "embertide.json").read_text())["version"] == version
+
+
+@pytest.mark.parametrize(
+    ("mode", "named", "version"), [("sum", False, 1), ("last", False, 2), ("sum", True, 2)]
+)
+def test_the_last_row_or_a_named_output_has_version_2(mode, named, version, tmp_path):
+    graph = et.Graph(et.Dataset({"click": [0, 1], "seen": [["b"], ["a", "b"]]}, "click").schema)
+    pooled = graph.pool(graph.sequence("seen", 4), mode)
+    graph.output(graph.linear(pooled, 1), **({"pooled": pooled} if named else {}))
+    et.Model(graph).save(tmp_path)
+    assert json.loads((tmp_path / "embertide.json").read_text())["version"] == version

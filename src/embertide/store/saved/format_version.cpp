@@ -36,7 +36,8 @@ bool is_newer_feature(const Json& feature) {
          !feature.get("format", "").text().empty() || any_in(feature, "crossed", is_newer_feature);
 }
 
-// This and the next name all that version 1 has, so a new task or layer needs no line here.
+// This and the next name all that version 1 has, so a new task or type of layer needs no line here.
+// A new setting of an old type does.
 bool is_newer_label(const Json& label) {
   const Json task = label.get("task", "binary");
   return !is_among(task, "binary multiclass regression") ||
@@ -44,10 +45,11 @@ bool is_newer_label(const Json& label) {
 }
 
 bool is_newer_layer(const Json& layer) {
+  if (layer["type"].text() == "pool") return !is_among(layer["mode"], "sum mean");
   return !is_among(
       layer["type"],
       "abs add affine attention batch_norm bias concat cross dice divide dot_interaction dropout "
-      "elu exp fm layer_norm linear log matmul multiply multiply_add number_vectors output pool "
+      "elu exp fm layer_norm linear log matmul multiply multiply_add number_vectors "
       "prelu reduce relu repeat reshape sigmoid slice softmax sqrt subtract tanh");
 }
 
