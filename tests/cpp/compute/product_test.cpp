@@ -13,7 +13,24 @@ struct ProductCase {
   size_t rows, depth, cols;
   size_t zero_percent;  // in the left factor
   bool accumulate, turned;
+  size_t dead_row_percent = 0, dead_column_percent = 0;  // those have only zeros
 };
+
+std::vector<float> left_factor(const ProductCase& given, Random& random) {
+  std::vector<float> a = random.floats(given.rows * given.depth);
+  for (float& value : a) value = random.below(100) < given.zero_percent ? 0 : value;
+  for (size_t r = 0; r < given.rows; ++r) {
+    if (random.below(100) < given.dead_row_percent)
+      std::fill_n(&a[r * given.depth], given.depth, 0);
+  }
+  for (size_t k = 0; k < given.depth; ++k) {
+    if (random.below(100) >= given.dead_column_percent) continue;
+    for (size_t r = 0; r < given.rows; ++r) a[r * given.depth + k] = 0;
+  }
+  // A sample of the rows misses these.
+  if (given.dead_column_percent > 0) a[given.depth] = a.back() = 1;
+  return a;
+}
 
 // Sizes on both sides of every tile's, panel's and slab's edge.
 std::vector<ProductCase> product_cases() {
@@ -29,17 +46,26 @@ std::vector<ProductCase> product_cases() {
   }
   cases.push_back({150, 40, 70, 80, true, false});
   cases.push_back({7, 1100, 150, 80, false, true});
+  for (const bool accumulate : {false, true}) {
+    cases.push_back({16, 256, 64, 0, accumulate, false, 0, 35});
+    cases.push_back({37, 530, 117, 0, accumulate, true, 0, 30});
+    cases.push_back({256, 33, 112, 0, accumulate, false, 30, 0});
+    cases.push_back({290, 70, 67, 0, accumulate, true, 20, 20});
+    cases.push_back({40, 300, 80, 0, accumulate, false, 100, 0});
+    cases.push_back({40, 600, 80, 0, accumulate, false, 0, 100});
+  }
   return cases;
 }
 
 // `exact` is one product of three loops, whose sums have the type that `sum` starts with.
 template <typename Sum, typename Exact, typename Check>
 void check_products(const ProductKernels& products, const Exact& exact, const Check& check) {
-  for (const auto& [rows, depth, cols, zero_percent, accumulate, turned] : product_cases()) {
+  for (const ProductCase& given : product_cases()) {
+    const auto [rows, depth, cols] = std::array{given.rows, given.depth, given.cols};
+    const auto [accumulate, turned] = std::pair{given.accumulate, given.turned};
     SCOPED_TRACE(cat(products.name, ": ", rows, " by ", depth, " by ", cols));
     Random random(rows + cols);
-    std::vector<float> a = random.floats(rows * depth);
-    for (float& value : a) value = random.below(100) < zero_percent ? 0 : value;
+    const std::vector<float> a = left_factor(given, random);
     const std::vector<float> b = random.floats(depth * cols);
     std::vector<float> out(rows * (cols + 3), 1);
     PackedPanels panels;

@@ -9,21 +9,22 @@
 #include <arm_neon.h>
 #endif
 
+#include "embertide/compute/cpu/live_product.h"
 #include "embertide/compute/cpu/loops.h"
-#include "embertide/compute/cpu/sparse_product.h"
 #include "embertide/compute/cpu/transpose.h"
 
 namespace embertide {
 namespace {
 
 // The sparse kernel loads a vector for each multiply-add, so it pays only below `sparse_percent` of
-// values that are not zero.
+// values that are not zero. The live kernel reads its lists, so it pays below `live_percent` of
+// values that are live.
 struct FloatUnit {
 #if defined(__AVX512F__)
   using Vector [[gnu::vector_size(64)]] = float;
-  static constexpr size_t panels = 4, row_panels = 8;
+  static constexpr size_t panels = 4, row_panels = 8, live_percent = 94;
   // Zen 4 does one such multiply-add in a cycle. Others do two, and so wait for the loads.
-  static size_t sparse_percent() { return __builtin_cpu_is("amdfam19h") ? 70 : 38; }
+  static size_t sparse_percent() { return __builtin_cpu_is("amdfam19h") ? 70 : 32; }
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = _mm512_fmadd_ps(_mm512_set1_ps(a), b, sum);
   }
@@ -32,7 +33,7 @@ struct FloatUnit {
   }
 #elif defined(__FMA__)
   using Vector [[gnu::vector_size(32)]] = float;
-  static constexpr size_t panels = 1, row_panels = 6;
+  static constexpr size_t panels = 1, row_panels = 6, live_percent = 76;
   static size_t sparse_percent() { return __builtin_cpu_is("amd") ? 65 : 55; }
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = _mm256_fmadd_ps(_mm256_set1_ps(a), b, sum);
@@ -43,7 +44,7 @@ struct FloatUnit {
   }
 #elif defined(__aarch64__)
   using Vector = float32x4_t;
-  static constexpr size_t panels = 1, row_panels = 6;
+  static constexpr size_t panels = 1, row_panels = 6, live_percent = 76;
   static size_t sparse_percent() { return 45; }
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) {
     sum = vfmaq_n_f32(sum, b, a);
@@ -53,7 +54,7 @@ struct FloatUnit {
   }
 #else
   using Vector = Quad;
-  static constexpr size_t panels = 1, row_panels = 3;
+  static constexpr size_t panels = 1, row_panels = 3, live_percent = 76;
   static size_t sparse_percent() { return 65; }
   ET_INLINE static void multiply_add(float a, const Vector& b, Vector& sum) { sum += a * b; }
   ET_INLINE static uint32_t marks(const float* values) {

@@ -35,7 +35,7 @@ extern constinit const Kernels ET_LEVEL_KERNELS = {
     .products = {.name = ET_LEVEL_NAME,
                  .pack = pack_floats,
                  .pack_rows = pack_floats,
-                 .multiply = dense_or_sparse_product<FloatUnit>},
+                 .multiply = fastest_product<FloatUnit>},
 };
 
 }  // namespace embertide

@@ -42,55 +42,64 @@ ET_INLINE void store_sums(const Vector (&sums)[count], float* out) {
   }
 }
 
+// The rows of `a`, and the places along the inner dimension, that a product visits: here, all.
+struct Everything {
+  size_t first_row, end_row, depth;
+
+  ET_INLINE static Everything of(const PanelProduct& p) { return {0, p.a.rows, p.a.cols}; }
+  ET_INLINE static size_t row(size_t index) { return index; }
+  ET_INLINE static size_t place(size_t index) { return index; }
+};
+
 // The sums of `height` rows and some `panels` stay in registers while the inner dimension passes.
-template <typename Unit, size_t height, size_t panels>
-ET_INLINE void multiply_tile(const PanelProduct& p, size_t row) {
+template <typename Unit, size_t height, size_t panels, typename Visited>
+ET_INLINE void multiply_tile(const PanelProduct& p, const Visited& visited, size_t first) {
   using Vector = Unit::Vector;
   constexpr size_t lanes = lanes_of<Vector>;
   constexpr size_t vectors = panels * panel_width / lanes;
   Vector sums[height][vectors];
+  const float* a[height];
 #pragma GCC unroll 16
-  for (size_t r = 0; r < height; ++r) load_sums(p.out.row(row + r), p.accumulate, sums[r]);
-  const float* a = p.a.row(row);
-  const float* b = p.b;
+  for (size_t r = 0; r < height; ++r) {
+    a[r] = p.a.row(visited.row(first + r));
+    load_sums(p.out.row(visited.row(first + r)), p.accumulate, sums[r]);
+  }
 #pragma GCC unroll 4
-  for (size_t k = 0; k < p.a.cols; ++k, ++a, b += p.row_step) {
+  for (size_t i = 0; i < visited.depth; ++i) {
+    const size_t k = visited.place(i);
 #pragma GCC unroll 16
     for (size_t r = 0; r < height; ++r) {
 #pragma GCC unroll 16
       for (size_t v = 0; v < vectors; ++v) {
         Vector right;
-        copy_vector<Vector>(b + v * lanes / panel_width * p.panel_step + v * lanes % panel_width,
-                            &right);
-        Unit::multiply_add(a[r * p.a.stride], right, sums[r][v]);
+        copy_vector<Vector>(p.line(v * lanes / panel_width, k) + v * lanes % panel_width, &right);
+        Unit::multiply_add(a[r][k], right, sums[r][v]);
       }
     }
   }
 #pragma GCC unroll 16
-  for (size_t r = 0; r < height; ++r) store_sums(sums[r], p.out.row(row + r));
+  for (size_t r = 0; r < height; ++r) store_sums(sums[r], p.out.row(visited.row(first + r)));
 }
 
 // The first `panels` of every row, in tiles of `height` and then in lower ones. Each tile fetches
 // the output to its right, and its share of the next panels.
-template <typename Unit, size_t height, size_t panels>
-[[gnu::noinline]] void multiply_strip(const PanelProduct& given) {
+template <typename Unit, size_t height, size_t panels, typename Visited>
+[[gnu::noinline]] void multiply_strip(const PanelProduct& given, Visited visited) {
   const PanelProduct p = given;
-  const size_t tiles = p.out.rows / height;
-  const size_t share = tiles > 3 ? p.a.cols / tiles : 0;
-  for (size_t tile = 0; tile < tiles; ++tile) {
+  const size_t tiles = (visited.end_row - visited.first_row) / height;
+  const size_t share = tiles > 3 ? visited.depth / tiles : 0;
+  for (size_t tile = 0; tile < tiles; ++tile, visited.first_row += height) {
     for (size_t i = panels; i < 2 * panels && i * panel_width < p.out.cols; ++i) {
       for (size_t r = 0; r < height; ++r)
-        __builtin_prefetch(p.out.row(tile * height + r) + i * panel_width, 1, 2);
+        __builtin_prefetch(p.out.row(visited.row(visited.first_row + r)) + i * panel_width, 1, 2);
       for (size_t k = tile * share; k < (tile + 1) * share; ++k)
-        __builtin_prefetch(p.line(i, k), 0, 2);
+        __builtin_prefetch(p.line(i, visited.place(k)), 0, 2);
     }
-    multiply_tile<Unit, height, panels>(p, tile * height);
+    multiply_tile<Unit, height, panels>(p, visited, visited.first_row);
   }
   if constexpr (height > 1) {
-    const size_t done = tiles * height;
-    if (done == p.out.rows) return;
-    multiply_strip<Unit, height == tile_height ? 4 : height / 2, panels>(
-        p.row_range(done, p.out.rows));
+    if (visited.first_row < visited.end_row)
+      multiply_strip<Unit, height == tile_height ? 4 : height / 2, panels>(p, visited);
   }
 }
 
@@ -105,35 +114,42 @@ void multiply_edge(const PanelProduct& p) {
     const Matrix wide = packed_matrix(&room[0], out.rows, panel_width);
     if (p.accumulate)
       fill_matrix(wide.col_range(0, out.cols), [=](size_t r, size_t c) { return out.row(r)[c]; });
-    multiply_strip<Unit, tile_height, 1>(
-        {p.a.row_range(row, end), p.b, p.panel_step, wide, p.accumulate, p.row_step});
+    PanelProduct piece = p.row_range(row, end);
+    piece.out = wide;
+    multiply_strip<Unit, tile_height, 1>(piece, Everything::of(piece));
     fill_matrix(out, [=](size_t r, size_t c) { return wide.row(r)[c]; });
   }
 }
 
-template <typename Unit, size_t height, size_t panels>
-void multiply_strips(PanelProduct p) {
+template <typename Unit, size_t height, size_t panels, typename Visited>
+void multiply_strips(PanelProduct p, const Visited& visited) {
   while (p.out.cols >= panels * panel_width) {
-    multiply_strip<Unit, height, panels>(p);
+    multiply_strip<Unit, height, panels>(p, visited);
     p = p.col_range(panels * panel_width, p.out.cols);
   }
   if constexpr (panels > 1) {
-    multiply_strips<Unit, height, panels / 2>(p);
+    multiply_strips<Unit, height, panels / 2>(p, visited);
   } else if (p.out.cols > 0) {
     multiply_edge<Unit>(p);
   }
 }
 
+// Calls `body` with even slices of the inner dimension, in order.
+template <typename Body>
+ET_INLINE void in_slices(const PanelProduct& p, const Body& body) {
+  const size_t depth = p.a.cols;
+  const size_t slices = depth == 0 ? 1 : (depth + most_depth - 1) / most_depth;
+  for (size_t slice = 0; slice < slices; ++slice)
+    body(p.depth_range(depth * slice / slices, depth * (slice + 1) / slices));
+}
+
 template <typename Unit>
 void panel_product(const PanelProduct& p) {
   // One row takes more columns, or its few chains would wait for each other.
-  if (p.out.rows == 1) return multiply_strips<Unit, 1, 4>(p);
-  const size_t depth = p.a.cols;
-  const size_t slices = depth == 0 ? 1 : (depth + most_depth - 1) / most_depth;
-  for (size_t slice = 0; slice < slices; ++slice) {
-    multiply_strips<Unit, tile_height, Unit::panels>(
-        p.depth_range(depth * slice / slices, depth * (slice + 1) / slices));
-  }
+  if (p.out.rows == 1) return multiply_strips<Unit, 1, 4>(p, Everything::of(p));
+  in_slices(p, [](const PanelProduct& slice) {
+    multiply_strips<Unit, tile_height, Unit::panels>(slice, Everything::of(slice));
+  });
 }
 
 }  // namespace

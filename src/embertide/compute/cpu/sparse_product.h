@@ -115,20 +115,5 @@ void sparse_product(const PanelProduct& p) {
   if (whole < p.out.cols) panel_product<Unit>(p.col_range(whole, p.out.cols));
 }
 
-// Takes the faster kernel, by the share of values in a sample of `a`. Both give the same result.
-template <typename Unit>
-void dense_or_sparse_product(const PanelProduct& p) {
-  constexpr size_t samples = 16;
-  if (p.a.cols < 32 || p.out.cols < 4 * panel_width || p.a.rows == 0) return panel_product<Unit>(p);
-  const size_t width = smaller(p.a.cols, 64);
-  size_t marked = 0;
-  for (size_t i = 0; i < samples; ++i) {
-    const float* values = p.a.row(p.a.rows * i / samples) + (p.a.cols - width) * i / samples;
-    marked += static_cast<size_t>(__builtin_popcountll(marks_of<Unit>(values, width)));
-  }
-  const bool sparse = 100 * marked < Unit::sparse_percent() * samples * width;
-  sparse ? sparse_product<Unit>(p) : panel_product<Unit>(p);
-}
-
 }  // namespace
 }  // namespace embertide
