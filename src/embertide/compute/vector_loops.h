@@ -33,24 +33,51 @@ ET_INLINE void fill_matrix(Matrix out, const Value& value, size_t begin = 0) {
 inline constexpr size_t sum_lanes = 16;
 
 ET_INLINE float add_lanes(float total, const float* sums) {
-  for (size_t lane = 0; lane < sum_lanes / 4; ++lane) {
-    total += (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]);
+  static_assert(sum_lanes == 16);
+  float fours[4];
+  ET_SIMD
+  for (size_t i = 0; i < 4; ++i) fours[i] = (sums[i] + sums[i + 8]) + (sums[i + 4] + sums[i + 12]);
+  return total + fours[0] + fours[1] + fours[2] + fours[3];
+}
+
+// `count` is a multiple of the lanes.
+template <typename Term>
+ET_INLINE float add_in_lanes(float total, size_t count, const Term& term) {
+  float sums[sum_lanes] = {};
+  for (size_t i = 0; i < count; i += sum_lanes) {
+    ET_SIMD
+    for (size_t lane = 0; lane < sum_lanes; ++lane) sums[lane] += term(i + lane);
   }
-  return total;
+  return add_lanes(total, &sums[0]);
 }
 
 // The sum of term(i), in 16 interleaved lanes at every level, whatever its vector width.
 template <typename Term>
 ET_INLINE float lane_sum(size_t count, const Term& term) {
-  float sums[sum_lanes] = {};
-  size_t i = 0;
-  for (; i + sum_lanes <= count; i += sum_lanes) {
-    ET_SIMD
-    for (size_t lane = 0; lane < sum_lanes; ++lane) sums[lane] += term(i + lane);
-  }
+  const size_t whole = count / sum_lanes * sum_lanes;
   float total = 0;
-  for (; i < count; ++i) total += term(i);
-  return add_lanes(total, &sums[0]);
+  for (size_t i = whole; i < count; ++i) total += term(i);
+  return add_in_lanes(total, whole, term);
+}
+
+// The one column of `out` becomes each row's lane_sum of value(r, c). What is left after a row's
+// lanes is a chain of additions, so several rows' chains run side by side.
+template <typename Value>
+ET_INLINE void sum_each_row(Matrix out, size_t cols, const Value& value) {
+  constexpr size_t together = 4;
+  const size_t whole = cols / sum_lanes * sum_lanes;
+  size_t r = 0;
+  for (; r + together <= out.rows; r += together) {
+    float totals[together] = {};
+    for (size_t c = whole; c < cols; ++c) {
+      for (size_t i = 0; i < together; ++i) totals[i] += value(r + i, c);
+    }
+    for (size_t i = 0; i < together; ++i) {
+      const auto term = [&](size_t c) { return value(r + i, c); };
+      *out.row(r + i) = whole > 0 ? add_in_lanes(totals[i], whole, term) : totals[i];
+    }
+  }
+  for (; r < out.rows; ++r) *out.row(r) = lane_sum(cols, [&](size_t c) { return value(r, c); });
 }
 
 // The largest term(i), of at least one.

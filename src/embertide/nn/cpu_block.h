@@ -82,10 +82,7 @@ class CpuBlock : public BlockView {
   // The one column of `out` becomes the sum of value(r, c) over the `cols`.
   template <typename Value>
   void sum_rows(Matrix out, size_t cols, const Value& value) const {
-    at_level(vector_bits_, [=] {
-      for (size_t r = 0; r < out.rows; ++r)
-        *out.row(r) = lane_sum(cols, [&](size_t c) { return value(r, c); });
-    });
+    at_level(vector_bits_, [=] { sum_each_row(out, cols, value); });
   }
   // Sums value(r, c) over the block's rows, into `cols` places of `out` for each of the `values`.
   // `out` is within a parameter_gradient(), or anywhere for a whole batch.

@@ -54,13 +54,23 @@ struct LayerTypesOn {
 };
 using LayerTypes = LayerTypesOn<Block>;
 
-// A constant of this type registers a loss. `Maths` has the first three functions of a Loss.
+// A constant of this type registers a loss. `Maths` has the first three functions of a Loss, each
+// for one row.
 template <typename Maths, typename AnyBlock = Block>
 struct LossType {
   explicit LossType(const char* name) noexcept {
     Registry<AnyBlock>::get().losses[name] = {
-        Maths::width, [](auto... arguments) { return Maths::of_row(arguments...); },
-        Maths::to_scores, add};
+        Maths::width, [](auto... arguments) { return Maths::of_row(arguments...); }, to_scores,
+        add};
+  }
+
+  static void to_scores(Matrix outputs) {
+    if (outputs.stride == 1) {
+      ET_SIMD
+      for (size_t r = 0; r < outputs.rows; ++r) Maths::to_scores(outputs.data + r, 1);
+    } else {
+      for (size_t r = 0; r < outputs.rows; ++r) Maths::to_scores(outputs.row(r), outputs.cols);
+    }
   }
 
   static void add(Device* device, const LossJob& given) {

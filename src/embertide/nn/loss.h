@@ -31,7 +31,7 @@ struct Loss {
   // Unweighted. `gradient` gets a value for each output.
   float (*of_row)(const float* outputs, size_t width, float truth, float* gradient);
   // In place, to what a prediction gives.
-  void (*to_scores)(float* outputs, size_t width);
+  void (*to_scores)(Matrix outputs);
   void (*add)(Device* device, const LossJob& job);
 };
 
@@ -46,7 +46,7 @@ class LabelLoss {
   float of_row(const float* outputs, float truth, float* gradient) const {
     return loss_->of_row(outputs, width_, truth, gradient);
   }
-  void to_scores(float* outputs) const { loss_->to_scores(outputs, width_); }
+  void to_scores(Matrix outputs) const { loss_->to_scores(outputs); }
 
  private:
   const Loss* loss_;

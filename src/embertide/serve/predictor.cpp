@@ -12,6 +12,11 @@ size_t rows_in_a_block(const Structure& structure) {
   return std::clamp<size_t>((size_t{512} << 10) / row_bytes, least_block_rows, 2048);
 }
 
+// A multiple of four where there are rows enough, so that two or four threads end together.
+size_t count_blocks(size_t rows, size_t block_rows) {
+  return std::min(round_up(ceil_div(rows, block_rows), 4), ceil_div(rows, least_block_rows));
+}
+
 }  // namespace
 
 Predictor::Shared::Shared(std::shared_ptr<const Structure> of_model, size_t thread_count)
@@ -48,8 +53,7 @@ void Predictor::apply(const std::string& delta) {
 // The cut depends on the rows alone, so the threads never change a score.
 void Predictor::each_block(size_t rows, bool whole, Task task) {
   const std::shared_ptr<const ServedModel> state = model();
-  const size_t blocks =
-      whole ? 1 : ceil_div(rows, std::clamp(rows / 4, least_block_rows, shared_->block_rows));
+  const size_t blocks = whole ? 1 : count_blocks(rows, shared_->block_rows);
   shared_->threads.run(blocks, [&](size_t block) {
     std::unique_ptr<Workspace> space;
     if (const std::scoped_lock lock(shared_->mutex); !shared_->idle.empty()) {

@@ -33,7 +33,7 @@ void unpack(std::string_view& bytes, FunctionRef<void(const T&)> visit) {
 float Metrics::judge(const float* outputs, float truth, float* scores) const {
   const float loss = loss_.of_row(outputs, truth, scores);
   std::copy_n(outputs, width(), scores);
-  loss_.to_scores(scores);
+  loss_.to_scores(packed_matrix(scores, 1, loss_.width()));
   return loss;
 }
 

@@ -72,21 +72,25 @@ std::vector<GraphInput> Structure::wire_inputs() {
 }
 
 GraphInput Structure::wire_dense(const Json& settings, size_t input) {
-  std::vector<size_t>& sources = dense_inputs_.emplace_back(DenseInput{input}).sources;
+  std::vector<Range>& sources = dense_inputs_.emplace_back(DenseInput{input}).sources;
+  size_t width = 0;
   for (const Json& each : settings["features"].items()) {
     const DenseFeature& feature = schema_.dense_feature(each.text());
-    for (size_t i = 0; i < feature.width; ++i) sources.push_back(feature.first_value + i);
+    if (sources.empty() || sources.back().end != feature.first_value)
+      sources.push_back({feature.first_value, feature.first_value});
+    sources.back().end += feature.width;
+    width += feature.width;
   }
-  return {settings["name"].text(), {"", {sources.size()}}, false};
+  return {settings["name"].text(), {"", {width}}, false};
 }
 
 // A Catalogue puts them after the dense features.
 GraphInput Structure::wire_targets(const Json& settings, size_t input) {
   retrieves_ = true;
-  std::vector<size_t>& sources = dense_inputs_.emplace_back(DenseInput{input}).sources;
-  for (size_t i = 0; i < TargetColumns<Matrix>::width; ++i)
-    sources.push_back(schema_.layout().dense + i);
-  return {settings["name"].text(), {"", {sources.size()}}, false};
+  const Range columns = {schema_.layout().dense,
+                         schema_.layout().dense + TargetColumns<Matrix>::width};
+  dense_inputs_.push_back({input, {columns}});
+  return {settings["name"].text(), {"", {columns.size()}}, false};
 }
 
 void Structure::find_fields(Batch& batch, BatchFields& fields) const {
@@ -118,10 +122,12 @@ void Structure::find_fields(Batch& batch, BatchFields& fields) const {
 void Structure::fill_dense(ConstMatrix given, FunctionRef<Matrix(size_t)> place_of) const {
   for (const auto& [input, sources] : dense_inputs_) {
     // Only training has targets.
-    if (!sources.empty() && sources.back() >= given.cols) continue;
-    const Matrix out = place_of(input);
-    for (size_t row = 0; row < given.rows; ++row) {
-      for (size_t i = 0; i < sources.size(); ++i) out.row(row)[i] = given.row(row)[sources[i]];
+    if (!sources.empty() && sources.back().end > given.cols) continue;
+    const Matrix out = place_of(input).row_range(0, given.rows);
+    for (size_t first = 0; const Range& source : sources) {
+      kernels().dense.copy(given.col_range(source.begin, source.end),
+                           out.col_range(first, first + source.size()), false);
+      first += source.size();
     }
   }
 }
@@ -141,13 +147,12 @@ void Structure::settle(size_t output, Matrix values, uint64_t rows_before) const
 }
 
 void Structure::write_scores(size_t output, Matrix values, float* scores) const {
-  kernels().dense.copy(values, packed_matrix(scores, values.rows, values.cols), false);
+  const Matrix out = packed_matrix(scores, values.rows, values.cols);
+  kernels().dense.copy(values, out, false);
   if (output != 0) return;
-  for (size_t row = 0; row < values.rows; ++row) {
-    for (const LabelLoss& loss : losses_) {
-      loss.to_scores(scores);
-      scores += loss.width();
-    }
+  for (size_t first = 0; const LabelLoss& loss : losses_) {
+    loss.to_scores(out.col_range(first, first + loss.width()));
+    first += loss.width();
   }
 }
 

@@ -61,7 +61,7 @@ class Structure {
   // A graph input that holds dense features.
   struct DenseInput {
     size_t input = 0;
-    std::vector<size_t> sources;  // for each of its columns, that of a batch's dense matrix
+    std::vector<Range> sources;  // the columns of a batch's dense matrix that it has, in turn
   };
 
   std::vector<GraphInput> wire_inputs();

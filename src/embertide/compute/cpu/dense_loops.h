@@ -41,14 +41,18 @@ inline void update(const Update& given, float* weights, float* state, size_t sta
 inline void copy(ConstMatrix in, Matrix out, bool accumulate) {
   if (accumulate) {
     fill_matrix(out, [=](size_t r, size_t c) { return out.row(r)[c] + in.row(r)[c]; });
+  } else if (out.cols < 16) {
+    in_runs(out.cols, [=](size_t first, auto count) {
+      for (size_t r = 0; r < out.rows; ++r)
+        copy_values(in.row(r) + first, out.row(r) + first, count);
+    });
   } else {
     fill_matrix(out, [=](size_t r, size_t c) { return in.row(r)[c]; });
   }
 }
 
 inline void dot_rows(ConstMatrix in, const float* vector, Matrix out) {
-  for (size_t r = 0; r < in.rows; ++r)
-    *out.row(r) = lane_sum(in.cols, [=](size_t c) { return in.row(r)[c] * vector[c]; });
+  sum_each_row(out, in.cols, [=](size_t r, size_t c) { return in.row(r)[c] * vector[c]; });
 }
 
 inline void standardise(float* values, size_t count, bool log, float shift, float scale) {
