@@ -17,7 +17,7 @@ from .in_memory import any_array
 from .leaves import MAX_DEPTH, Leaf
 from .named_rows import Block, Blocks, LineSplit
 from .options import Expected
-from .split import Chunk, DamagedFile, Place
+from .split import Chunk, DamagedFile, Place, Request
 from .text_file import MAX_ROW_BYTES, Text, TextFile, further
 
 MAX_COLUMNS = 10_000
@@ -88,10 +88,10 @@ class JsonArraySplit(JsonLinesSplit):
         self.rows = round(lines.count(b"\n") * self._text.size / len(self._text.head))
         return lines
 
-    def _blocks(self, start: Place = ()) -> Blocks:
+    def _blocks(self, request: Request) -> Blocks:
         """A place is whether it is within an array, and then that of the text."""
-        with contextlib.closing(self._text.pieces(start[1:])) as pieces:
-            yield from self._lines_of(pieces, start, whole=True)
+        with contextlib.closing(self._text.pieces(request.start[1:])) as pieces:
+            yield from self._lines_of(pieces, request.start, whole=True)
 
     def _lines_of(self, pieces: Iterable[Text], place: Place, whole: bool) -> Iterator[Text]:
         """Puts each element on a line. One that does not parse waits for the next piece."""

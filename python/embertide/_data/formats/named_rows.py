@@ -35,7 +35,7 @@ class NamedRows(Split):
         self._any_good = False
 
     @abstractmethod
-    def _blocks(self, start: Place = ()) -> Blocks: ...
+    def _blocks(self, request: Request) -> Blocks: ...
 
     @abstractmethod
     def _parse(self, block: Block, columns: list[str] | None) -> tuple[Chunk, list[str]]:
@@ -56,7 +56,7 @@ class NamedRows(Split):
         return chunk
 
     def _search(self, blocks: int) -> None:
-        with contextlib.closing(self._blocks()) as source:
+        with contextlib.closing(self._blocks(Request(None))) as source:
             for number in range(blocks):
                 try:
                     block, _ = next(source, (None, ()))
@@ -85,7 +85,7 @@ class NamedRows(Split):
                 self.note(f"{self.name}: only later rows have {listed(late)}, which is not read")
             return chunk
 
-        for block, place in self._blocks(request.start):
+        for block, place in self._blocks(request):
             yield functools.partial(run, block, place)
 
 
@@ -104,10 +104,12 @@ class RecordSplit(NamedRows):
         self._file = file
         self._search(1)
 
-    def _blocks(self, start: Place = ()) -> Blocks:
+    def _blocks(self, request: Request) -> Blocks:
         stream, pending = ByteStream(self._file), memoryview(b"")
-        offset, records = start or (0, 0)
-        for data in stream.pieces(BLOCK_BYTES, offset):
+        offset, records = request.start or (0, 0)
+        # Threads take turns in Python for each block, which takes a large one to repay.
+        scale = 3 if request.threaded and not self.serial else 1
+        for data in stream.pieces(scale * BLOCK_BYTES, offset):
             pending = memoryview(data)
             if not self.rows:
                 self.serial |= stream.codec is not None
@@ -143,8 +145,8 @@ class LineSplit(NamedRows):
     def _head(self) -> bytes:
         return self._text.head
 
-    def _blocks(self, start: Place = ()) -> Blocks:
-        return self._text.blocks(start)
+    def _blocks(self, request: Request) -> Blocks:
+        return self._text.blocks(request.start)
 
 
 class LibsvmSplit(LineSplit):

@@ -109,3 +109,20 @@ def test_reading_from_a_place_gives_the_same_chunks(name, tmp_path, monkeypatch)
     assert len(starts) >= len(whole) - 3 >= 2
     for number in starts:
         assert chunks_from(part, whole[number][0]) == whole[number:]
+
+
+@pytest.mark.parametrize("name", ["tfrecord", "tfrecord, gzip"])
+def test_a_place_serves_a_reader_with_blocks_of_another_size(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(named_rows, "BLOCK_BYTES", 5003)
+    WRITERS[name](given := tmp_path / "rows")
+    part = Source(given, TextOptions(), None, True).first(Expected())
+
+    def read(threaded, start=()):
+        chunks = [task() for task in part.tasks(part.columns, threaded=threaded, start=start)]
+        return [each.place for each in chunks], [each.batch for each in chunks]
+
+    for threaded in (False, True):
+        places, batches = read(threaded)
+        assert len(places) > 3
+        _, rest = read(not threaded, places[2])
+        assert pa.Table.from_batches(rest) == pa.Table.from_batches(batches[2:])
