@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,6 @@ _GIVEN = "as given"
 
 
 def infer_schema(source: Source, choices: Choices, threads: int, bins: bool = False) -> Schema:
-    """A second thread works on columns beside this one, as far as the GIL lets it."""
-    with ThreadPoolExecutor(1) as pool:
-        return _infer(source, choices, pool if threads > 1 else None, bins)
-
-
-def _infer(source: Source, choices: Choices, helper: Executor | None, bins: bool) -> Schema:
     columns = choices.select.names
     roles = _given_roles(choices)
     crosses = [each for each in choices.features if isinstance(each, Cross)]
@@ -45,10 +39,7 @@ def _infer(source: Source, choices: Choices, helper: Executor | None, bins: bool
     splits = source.splits(choices.expected, read)
     forms = [name for role in vectors.values() for f in role.features for name in used_columns(f)]
     sample = take_sample(splits, list(dict.fromkeys(read + forms)))
-    for name, column in sample.columns.items():
-        column.printed = is_printed(column)
-        if helper and name not in roles:
-            column.decode_ahead(helper)
+    _prepare(sample, roles, threads)
     for name, role in roles.items():
         listed = name in choices.roles
         role.features = [
@@ -82,11 +73,10 @@ def _infer(source: Source, choices: Choices, helper: Executor | None, bins: bool
     _check_names([*plain, *crosses])
     tell_rounded_ids(plain, sample, source.note)
     by_name = {label["name"]: each for label, each in zip(labels, targets, strict=True)}
-    numbers = [(f, why) for f, why in features if isinstance(f, Number)]
-    dense = (helper.map if helper else map)(
-        lambda each: dense_settings(each[0], sample) | {"reason": each[1]}, numbers
-    )
     tell_leaks(plain, by_name, sample, source.note)
+    dense = [
+        dense_settings(f, sample) | {"reason": why} for f, why in features if isinstance(f, Number)
+    ]
     sparse = [
         sparse_settings(f, sample) | {"reason": why}
         for f, why in features
@@ -108,7 +98,7 @@ def _infer(source: Source, choices: Choices, helper: Executor | None, bins: bool
             "labels": labels,
             "weight": choices.weight,
             "negative_rate": choices.negative_rate,
-            "dense": list(dense),
+            "dense": dense,
             "sparse": sparse,
             "ignored": ignored,
             "decimal": source.text.decimal,
@@ -116,6 +106,15 @@ def _infer(source: Source, choices: Choices, helper: Executor | None, bins: bool
             "choices": choices.record(),
         }
     )
+
+
+def _prepare(sample: Sample, given: dict[str, Role], threads: int) -> None:
+    """The threads end before the rules start, which would lose more to the GIL than they gain."""
+    with ThreadPoolExecutor(threads) as pool:
+        for name, column in sample.columns.items():
+            column.printed = is_printed(column)
+            if name not in given:
+                pool.submit(column.decode_ahead)  # If it fails, so does the rule that asks.
 
 
 def _given_roles(choices: Choices) -> dict[str, Role]:

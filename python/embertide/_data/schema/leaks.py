@@ -24,6 +24,7 @@ class Target:
         self._usable = min(map(len, groups)) >= LEAST_ROWS and np.ptp(values[known]) > 0
         self._known = known
         self._classes = {label: values == label for label in (1, 0)}
+        self._sizes = {label: np.count_nonzero(own) for label, own in self._classes.items()}
         self._rows = np.concatenate([each[:: len(each) // MOST_ROWS + 1] for each in groups])
 
     def given_away_by(self, column: ColumnSample, split: str | None, ids: bool) -> str | None:
@@ -61,7 +62,7 @@ class Target:
         counts = {label: np.count_nonzero(marked & own) for label, own in self._classes.items()}
         chosen = sum(counts.values())
         for label, hits in counts.items() if chosen >= LEAST_ROWS else ():
-            total = np.count_nonzero(self._classes[label])
+            total = self._sizes[label]
             rate = total / len(self._known)
             pure = chosen - hits <= 0.01 * (1 - rate) * chosen
             # Rows that are sure to have the usual label are common, and seldom a leak.

@@ -90,19 +90,20 @@ def infer_role(name: str, sample: Sample, labels: Floats | None, unnamed: bool) 
         return _left_out("sparse vectors as Spark prints them", "write them as Parquet")
     typed = TYPED_NAME.search(name)
     cut = None if typed else find_cut(column)
-    if cut and not cut.sure and find_times(name, column, column.numbers()[0]):
+    if cut and not cut.sure and find_times(name, column):
         cut = None
     if typed and typed[2] and column.holds(is_text):
         cut = Cut(" ")
-    values, lengths = column.numbers(cut.separator if cut else None)
-    if np.isnan(values).all():
-        return _left_out("empty in the sample")
-    if lengths.max() > 1 or cut:
-        return _list_role(name, column, values, lengths, cut, typed[1] if typed else None)
-    if (unnamed or _NO_NAME.fullmatch(name)) and _is_index(values):
-        return _left_out("row numbers with no name", "to keep them, give --sparse or --dense")
+    if cut or not column.is_wordy:
+        values, lengths = column.numbers(cut.separator if cut else None)
+        if np.isnan(values).all():
+            return _left_out("empty in the sample")
+        if lengths.max() > 1 or cut:
+            return _list_role(name, column, values, lengths, cut, typed[1] if typed else None)
+        if (unnamed or _NO_NAME.fullmatch(name)) and _is_index(values):
+            return _left_out("row numbers with no name", "to keep them, give --sparse or --dense")
 
-    times = find_times(name, column, values)
+    times = find_times(name, column)
     if times and not times.guessed:
         return _time_role(name, times)
     if typed:
@@ -110,8 +111,8 @@ def infer_role(name: str, sample: Sample, labels: Floats | None, unnamed: bool) 
     else:
         role = _single_role(name, column, labels)
     unique = isinstance(role.features[0], Ids) and _is_unique(column, sample)
-    if times and not typed and not _ID_NAME.search(name) and not _numbers_rows(values):
-        if isinstance(role.features[0], Number) or _seldom_repeats(values):
+    if times and not typed and not _ID_NAME.search(name) and not _numbers_rows(column.numbers()[0]):
+        if isinstance(role.features[0], Number) or _seldom_repeats(column.numbers()[0]):
             return _time_role(name, times)
         return _doubted("numbers that may be times", role.features, "declare Hour and Weekday")
     if unique:
@@ -184,6 +185,8 @@ def _time_role(name: str, times: Times) -> Role:
 
 
 def _single_role(name: str, column: ColumnSample, labels: Floats | None) -> Role:
+    if column.is_wordy and not column.is_numeric():
+        return _text_role(name, column)
     numbers, lengths = column.numbers()
     finite = np.isfinite(numbers)
     values, others = numbers[finite], int(np.isinf(numbers).sum())

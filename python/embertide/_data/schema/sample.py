@@ -5,7 +5,6 @@ import functools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,20 +49,12 @@ class ColumnSample:
         how = split or "", self.printed, *more
         if (decode, *how) not in self._decoded:
             self._decoded[decode, *how] = decode(self.chunks, *how)
-        found = self._decoded[decode, *how]
-        return found.result() if isinstance(found, Future) else found
+        return self._decoded[decode, *how]
 
-    def decode_ahead(self, pool: Executor) -> None:
-        """Starts on the text that the rules will surely ask for."""
-        if not self.holds(is_text) or self.printed:
-            return
-        self._start(pool, _core.column_numbers)
-        if not self.shows(".,"):
-            self._start(pool, _counted_keys, False)
-
-    def _start(self, pool: Executor, decode: Callable[..., Any], *more: bool) -> None:
-        how = "", self.printed, *more
-        self._decoded[decode, *how] = pool.submit(decode, self.chunks, *how)
+    def decode_ahead(self) -> None:
+        """Decodes the text that the rules will surely ask for, nearly all without the GIL."""
+        if self.holds(is_text) and not self.printed:
+            (self.keys if self.is_wordy else self.numbers)()
 
     def numbers(self, split: str | None = None) -> tuple[NDArray[np.float64], Lengths]:
         """Every value, and how many each row has. NaN is missing, and infinity no number."""
@@ -135,6 +126,17 @@ class ColumnSample:
         """Whether the type of any chunk's values passes one of these tests."""
         kinds = {array.type for array, _ in self.chunks}
         return any(test(k.value_type if is_list(k) else k) for k in kinds for test in tests)
+
+    @functools.cached_property
+    def is_wordy(self) -> bool:
+        """Whether its first rows alone show that over one cell in 50 is text that is no number.
+
+        The rules then need not read the other rows as numbers, which is most of their work.
+        """
+        if not all(is_text(array.type) for array, _ in self.chunks):
+            return False
+        rows = sum(len(array) for array, _ in self.chunks)
+        return bool(np.isinf(self.first(rows // 20).numbers()[0]).sum() > rows / 50 + 1)
 
     def is_numeric(self, but: float = 0) -> bool:
         """Whether all but a share of its values are numbers, for one decimal mark or the other."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ...features import Buckets, Cross, Ids, Number
 from ..formats.split import folded, natural_order
@@ -65,7 +66,7 @@ def dense_settings(feature: Number, sample: Sample) -> dict[str, Any]:
         **_notation(feature, column),
         "name": feature_name(feature),
         "width": width,
-        "empty": round(float(np.isnan(matrix).mean()), 4),
+        "empty": _share(np.isnan(matrix)),
         "missing": list(map(float, missing)),
         "least": least,
         "most": most,
@@ -73,6 +74,10 @@ def dense_settings(feature: Number, sample: Sample) -> dict[str, Any]:
         "mean": mean,
         "std": std,
     }
+
+
+def _share(marked: NDArray[np.bool_]) -> float:
+    return round(int(np.count_nonzero(marked)) / marked.size, 4)
 
 
 def _usual_value(values: Floats) -> float:
@@ -105,7 +110,7 @@ def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
             settings["exponents_seen"] = True  # which makes a saved model need format version 2
         lengths = column.keys(feature.split, bool(settings["by_value"]))[1]
         settings |= {
-            "empty": round(float((lengths == 0).mean()), 4),
+            "empty": _share(lengths == 0),
             "is_list": bool(lengths.max() > 1),
             "distinct": column.count_keys(feature.split, bool(settings["by_value"])),
             "length": max(round(float(lengths.clip(0, feature.max_length).mean())), 1),

@@ -68,13 +68,14 @@ class Times(NamedTuple):
         return self.format != "%X"
 
 
-def find_times(name: str, column: ColumnSample, values: Floats) -> Times | None:
-    """`values` are the column's numbers."""
+def find_times(name: str, column: ColumnSample) -> Times | None:
+    may_be_iso, named = not column.head or column.shows("-/"), bool(_NAME.search(name))
+    if column.is_wordy and not (may_be_iso or named or _has_shape(column)):
+        return None
+    values = column.numbers()[0]
     values = values[~np.isnan(values)]
-    may_be_iso = not column.head or column.shows("-/")
     if may_be_iso and len(seconds := _known(column.times())) >= 0.98 * len(values):
         return Times(seconds)
-    named = bool(_NAME.search(name))
     if written := find_format(column, values, named or bool(_PERIOD_NAME.search(name))):
         return written
     if not named and (np.isfinite(values) & (values >= _FROM)).mean() < 0.98:
@@ -108,10 +109,12 @@ def find_format(column: ColumnSample, values: Floats, expected: bool) -> Times |
     return None
 
 
+def _has_shape(column: ColumnSample) -> bool:
+    return any(map(_SHAPE.fullmatch, column.head[:50]))
+
+
 def _text_format(column: ColumnSample, present: int, expected: bool) -> Times | None:
-    if not any(map(_SHAPE.fullmatch, column.head[:50])):
-        return None
-    if len(_known(column.times())) == present:
+    if not _has_shape(column) or len(_known(column.times())) == present:
         return None
     found = _fitting(column, _TEXT_FORMATS, present)
     if not found or (not expected and all(map(_VERSION.fullmatch, column.head))):
@@ -146,6 +149,8 @@ def _recent(seconds: Floats, since: float = _FROM) -> np.ndarray:
 
 def looks_like_dates(column: ColumnSample) -> bool:
     cells = column.head[:200]
+    if not any(map(_DATE_LIKE.fullmatch, cells[:20])):  # which settles it for nearly every column
+        return False
     dates = list(filter(_DATE_LIKE.fullmatch, cells))
     return len(dates) > 0.9 * len(cells) and not all(map(_VERSION.fullmatch, dates))
 

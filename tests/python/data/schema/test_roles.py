@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import embertide as et
+from embertide._base.face import inner
+from embertide._data.schema.sample import ColumnSample
 from embertide.features import Hour, Ids, Label, Weekday
 from helpers import raw, rows_of
 
@@ -371,3 +373,30 @@ def test_capitals_on_a_file_without_a_header(csv, caplog, term):
     assert "it has no header" in caplog.text
     with pytest.raises(ValueError, match=r"no column 'I1'.*no header"):
         et.Dataset(path, "c0", dense="I1")
+
+
+@pytest.mark.parametrize("words", [4, 7, 9, 10, ROWS])
+def test_judging_text_by_its_first_rows_changes_no_role(csv, caplog, monkeypatch, words):
+    rng = np.random.default_rng(words)
+    others = {
+        "fractions": rng.random(ROWS).round(3),
+        "counts": rng.geometric(0.2, ROWS),
+        "seconds": [int(each.timestamp()) for each in MOMENTS],
+        "time": [int(each.timestamp()) for each in MOMENTS],
+        "Unnamed: 0": range(ROWS),
+        "gaps": [""] * ROWS,
+    }
+    codes = [f"x{each:x}" for each in rng.integers(0, 5000, words)]
+    columns = {name: [*codes, *list(cells)[words:]] for name, cells in others.items()}
+    for form in ("%Y-%m-%d %H:%M", "%d %b %Y %H:%M:%S", "%Y%m%dT%H%M%S", "%H:%M"):
+        columns[f"as {len(columns)}"] = [each.strftime(form) for each in MOMENTS]
+    columns["commas"] = [f"{each},250" for each in range(1, ROWS + 1)]
+    path = csv(columns | {"y": rng.integers(0, 2, ROWS)})
+
+    def inferred():
+        caplog.clear()
+        return inner(et.Dataset(path, "y").schema).settings, caplog.messages
+
+    quick = inferred()
+    monkeypatch.setattr(ColumnSample, "is_wordy", False)
+    assert quick == inferred()
