@@ -1,5 +1,6 @@
 """Works out how a delimited file is written, from its first rows."""
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -30,9 +31,10 @@ def sniff(head: bytes, expected: Expected, options: TextOptions) -> Dialect | No
     # Excel's way to state the separator.
     stated = re.match(rb'"?sep=([^"\r\n\0\x80-\xff])"?[ ,;]*(\r\n?|\n)', head)
     separator, rival = options.separator or (stated[1].decode() if stated else ""), None
+    rows_by = functools.cache(lambda separator: first_rows(head, separator, options.quotes))
     if not separator:
-        separator, rival = best_separator(head, options.quotes)
-    rows = first_rows(head, separator, options.quotes)[bool(stated) :]
+        separator, rival = best_separator(head, rows_by)
+    rows = rows_by(separator)[bool(stated) :]
     if not rows:
         return None
     titles = _title_rows([row.cells for row in rows], expected)

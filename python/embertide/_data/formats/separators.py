@@ -5,6 +5,7 @@ import csv
 import io
 import itertools
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ... import _core
@@ -41,7 +42,7 @@ def first_rows(head: bytes, separator: str, quotes: bool | None) -> list[Row]:
     rows: list[Row] = []
     with contextlib.suppress(csv.Error):
         while len(rows) < HEAD_ROWS and (row := next(reader, None)) is not None:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := list(map(str.strip, row))):
                 rows.append(Row(cells, reader.line_num))
     return rows
 
@@ -54,9 +55,8 @@ def usual_width(rows: list[list[str]]) -> int:
 class _Cut:
     """The first rows, as one separator cuts them."""
 
-    def __init__(self, head: bytes, separator: str, quotes: bool | None) -> None:
+    def __init__(self, separator: str, found: list[Row]) -> None:
         self.separator = separator
-        found = first_rows(head, separator, quotes) if separator.encode() in head else []
         self.rows = [row.cells for row in found]
         self.width = usual_width([row for row in self.rows if len(row) > 1])
         self.even = [row for row in self.rows if len(row) == self.width]
@@ -87,12 +87,17 @@ def _is_number(cell: str) -> bool:
     return any(_core.number_of_text(cell, mark) is not None for mark in MARKS.values())
 
 
-def best_separator(head: bytes, quotes: bool | None) -> tuple[str, str | None]:
-    """Also returns one that the rows leave room for."""
-    cuts = [cut for each in SEPARATORS if (cut := _Cut(head, each, quotes)).splits]
-    if not cuts and (cut := _Cut(head, " ", quotes)).splits and cut.even == cut.rows:
+def best_separator(head: bytes, rows_by: Callable[[str], list[Row]]) -> tuple[str, str | None]:
+    """Also returns one that the rows leave room for. `rows_by` gives the head's `first_rows`."""
+
+    def cut_at(separator: str) -> _Cut:
+        sign = separator.encode()  # whose first byte is far quicker to look for than two
+        return _Cut(separator, rows_by(separator) if sign[:1] in head and sign in head else [])
+
+    cuts = [cut for cut in map(cut_at, SEPARATORS) if cut.splits]
+    if not cuts and (cut := cut_at(" ")).splits and cut.even == cut.rows:
         cuts.append(cut)
-    if (cut := _Cut(head, "::", quotes)).splits:
+    if (cut := cut_at("::")).splits:
         cuts.append(cut)
     # A few ragged rows do not count against a separator.
     most = max((len(cut.even) for cut in cuts), default=0)
