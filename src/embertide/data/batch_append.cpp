@@ -145,6 +145,8 @@ class Appending {
 
   void count(Part& part) const {
     if (!part.column || source_.ids[*part.column].offsets.empty()) return;
+    // This is the first write to a new window's memory, which one thread would be slow to clear.
+    if (part.first == 0) target_.ids[*part.column].ensure_offsets();
     part.keys = count_keys(source_.ids[*part.column].offsets.data(), part.rows);
   }
 
@@ -158,7 +160,6 @@ class Appending {
       if (!part.column) continue;
       const IdColumn& from = source_.ids[*part.column];
       IdColumn& to = target_.ids[*part.column];
-      if (!from.offsets.empty()) to.ensure_offsets();
       part.first_key = to.keys.size();
       to.keys.extend(part.keys);
       if (!from.weights.empty()) to.weights.extend(part.keys);
