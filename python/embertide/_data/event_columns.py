@@ -5,12 +5,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .. import _core
-from .formats.leaves import is_list, single_values, unencoded
+from .formats.leaves import is_list, is_text, single_values, unencoded
 from .formats.sorted_runs import Keys
-from .schema.sample import ColumnSample, is_text
+from .schema.counts import Floats
+from .schema.sample import ColumnSample
 from .schema.times import find_format
-
-Floats = NDArray[np.float64]
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FINER_COUNTS = [1e11, 1e14, 1e17]  # from which the engine counts milliseconds, and so on

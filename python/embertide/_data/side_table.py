@@ -14,12 +14,11 @@ from .. import _core
 from .attachable import RESIDENT_BYTES, Trailer, written
 from .event_columns import row_keys
 from .formats.files import File
-from .formats.leaves import Leaf, extract, is_list
+from .formats.leaves import Leaf, as_cells, extract, is_list, is_text
 from .formats.options import TextOptions
 from .formats.sorted_runs import Keys, SortedRuns, keys_of, sorted_batch, unnamed_file
 from .formats.source import Source
 from .formats.split import Split
-from .schema.sample import is_text
 
 if TYPE_CHECKING:
     from .schema.typed_rows import TypedRows
@@ -232,18 +231,9 @@ def _with_keys(batches: Iterator[pa.RecordBatch], origin: str) -> Iterator[pa.Re
             fault = "is missing" if value is None else f"is {value!r}, which cannot be an id"
             raise ValueError(f"the side table {origin}, row {done + row + 1}: {name!r} {fault}")
         done += len(batch)
-        columns = [ids, *map(_as_cells, batch.columns[1:])]
+        # Joined to a CSV file, text would be read as cells anyway.
+        columns = [ids, *map(as_cells, batch.columns[1:])]
         yield pa.record_batch(columns, schema=batch.schema).append_column("", pa.array(keys))
-
-
-def _as_cells(array: pa.Array) -> pa.Array:
-    """Text is trimmed, and missing if empty. Joined to a CSV file it would be read so anyway."""
-    import pyarrow.compute as pc
-
-    if array.type not in (pa.string(), pa.large_string()):
-        return array
-    text = pc.utf8_trim(array, " \t\u00a0")
-    return pc.if_else(pc.equal(text, ""), pa.scalar(None, text.type), text)
 
 
 def _unique(batch: pa.RecordBatch, origin: str) -> pa.RecordBatch:

@@ -14,7 +14,7 @@ from .._base.arguments import PathLike
 from .._base.messages import Notes
 from .._base.options import Path
 from .._base.output import replacing
-from .._data.schema.sample import is_text
+from .._data.formats.leaves import is_text
 
 Out: TypeAlias = Annotated[PathLike, Path("a .parquet or .csv file", "FILE")]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ... import _core
-from ..._base.arguments import LARGEST_SEED, PathLike, text, thread_count, whole
+from ..._base.arguments import PathLike, seed_value, text, thread_count, whole
 from ..._base.face import Face, inner
 from ..._base.settled import Settled
 from ..._base.sizes import Size, size_in_bytes
@@ -234,7 +234,7 @@ class Events(Face[Unsorted], Settled):
             tables=read_side_tables(join, options, filesystem),
             roles={"dense": dense, "sparse": sparse, "ignore": ignore, "features": features},
             length=whole("history_length", history_length, 1, MOST_LENGTH),
-            order={"batch_size": size, "seed": whole("seed", seed, 0, LARGEST_SEED)},
+            order={"batch_size": size, "seed": seed_value(seed)},
             room=room,
             skipped=Skipped() if skip_bad_rows else None,
         )

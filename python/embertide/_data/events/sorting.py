@@ -17,10 +17,9 @@ from ..._base.progress import Progress
 from ..._base.scratch import scratch
 from ..event_columns import sortable
 from ..formats.bad_rows import Skipped, good_batches
-from ..formats.leaves import is_list, single_values, unencoded
+from ..formats.leaves import BLANKS, is_list, is_text, single_values, unencoded
 from ..formats.sorted_runs import Keys
 from ..formats.split import Split
-from ..schema.sample import is_text
 from ..side_table import SideTable
 from ..workbench import workbench
 from .columns import IdColumn
@@ -80,7 +79,7 @@ class _Spellings:
         text = (ids if bare else ids.cast(pa.string())).cast(pa.binary())
         self._text = self._text and _can_cast(text, pa.string())
         if self._text and split and split.text.delimited:
-            text = pc.utf8_trim(text.cast(pa.string()), " \t\u00a0").cast(pa.binary())
+            text = pc.utf8_trim(text.cast(pa.string()), BLANKS).cast(pa.binary())
         if self._signed or self._unsigned:
             whole = pc.all(pc.match_substring_regex(text, _INTEGER), min_count=0).as_py()
             self._signed = self._signed and whole and _can_cast(text, pa.int64())

@@ -14,6 +14,7 @@ from pyarrow import types
 from . import spark_vectors
 
 MAX_DEPTH = 32
+BLANKS = " \t\u00a0"  # which the engine trims from a cell
 _LISTS = (
     *(pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType),
     *(pa.ListViewType, pa.LargeListViewType),
@@ -34,6 +35,10 @@ class Leaf:
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def _inner(kind: pa.DataType) -> pa.DataType | None:
@@ -58,9 +63,8 @@ def _value_type(kind: pa.DataType) -> pa.DataType | None:
         return pa.large_binary()
     if types.is_duration(kind):
         return pa.float64()
-    simple = (pa.null(), pa.bool_(), pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-    tests = (types.is_integer, types.is_floating, types.is_timestamp, types.is_date)
-    return kind if kind in simple or any(test(kind) for test in tests) else None
+    tests = (is_text, types.is_integer, types.is_floating, types.is_timestamp, types.is_date)
+    return kind if kind in (pa.null(), pa.bool_()) or any(test(kind) for test in tests) else None
 
 
 def leaves(fields: pa.Schema) -> list[Leaf]:
@@ -153,6 +157,16 @@ def unencoded(array: pa.Array) -> pa.Array:
         array = _decoded(array)
     view = types.is_string_view(array.type) or types.is_binary_view(array.type)
     return array.cast(_value_type(array.type)) if view else array
+
+
+def as_cells(array: pa.Array) -> pa.Array:
+    """Strings are trimmed, and null where empty, as the engine reads delimited text."""
+    import pyarrow.compute as pc
+
+    if array.type not in (pa.string(), pa.large_string()):
+        return array
+    text = pc.utf8_trim(array, BLANKS)
+    return pc.if_else(pc.equal(text, ""), pa.scalar(None, text.type), text)
 
 
 def single_values(array: pa.Array) -> pa.Array:

@@ -23,7 +23,7 @@ from .split import Chunk, DamagedFile, Place, Request, Split, Task
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 16
 LAYOUT_VERSION = 1
-NO_LIMIT = 2**63 - 1
+MOST_RECORDS = 2**63 - 1
 MOST_LABELS, MOST_DENSE, MOST_SLOTS = 1024, 65536, 30_000
 # A flag for checksums; the counts of records, labels, dense values and slots; three unused.
 NORM_HEADER = struct.Struct("<8q")
@@ -118,7 +118,7 @@ class PackedSplit(Split):
         """A header promises its records, which start at byte `first`."""
         super().__init__(file)
         self._file, self.layout, self._promised, self._first = file, layout, promised, first
-        self._most = NO_LIMIT
+        self._most = MOST_RECORDS
         names, numbers = layout.names, layout.labels + layout.dense
         self.roles = Metadata(
             names[: layout.labels], names[layout.labels : numbers], names[numbers:], [], origin
@@ -149,7 +149,7 @@ class PackedSplit(Split):
         self, parser: _core.PackedParser, block_bytes: int, start: Place
     ) -> Generator[tuple[memoryview, Place], None, None]:
         stream, (offset, records) = ByteStream(self._file), start or (self._first, 0)
-        last = min(self._most, NO_LIMIT if self._promised is None else self._promised)
+        last = min(self._most, MOST_RECORDS if self._promised is None else self._promised)
         for data in stream.pieces(block_bytes, offset):
             count, size, damage = parser.frame(as_array(data), last - records)
             if count:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ... import _core
-from ..formats.leaves import is_list
+from ..formats.leaves import is_list, is_text
 from ..formats.split import Chunk, Split, Task, folded
 
 NAME = "\0text"  # which is that of no column
@@ -67,6 +67,6 @@ def _as_text(array: pa.Array) -> pa.Array:
         digits = pc.if_else(whole, array, None).cast(pa.int64(), safe=False).cast(pa.string())
         rest = pc.if_else(pc.is_nan(array), None, array).cast(pa.string())
         return pc.coalesce(digits, rest)
-    if array.type not in (pa.binary(), pa.large_binary(), pa.string(), pa.large_string()):
+    if not is_text(array.type):
         array = array.cast(pa.string())
     return pc.if_else(pc.equal(pc.binary_length(array), 0), None, array)

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..formats.leaves import is_list, single_values, unencoded
+from ..formats.leaves import as_cells, is_list, is_text, single_values, unencoded
 from ..formats.split import Split
-from .sample import ColumnSample, is_text
+from .sample import ColumnSample
 
 _INTEGER = r"^(0|-?[1-9][0-9]*)$"
 # Such as 007 and 61e4, or too long for a float to hold.
@@ -75,12 +75,7 @@ def _with_strings(array: pa.Array) -> pa.Array:
 
 
 def _cells(array: pa.Array) -> pa.Array:
-    """Trimmed, and null where empty, as the engine reads delimited text."""
-    text = _with_strings(array)
-    if text.type == pa.binary():
-        return text
-    text = pc.utf8_trim(text, " \t\u00a0")
-    return pc.if_else(pc.equal(text, ""), pa.scalar(None, pa.string()), text)
+    return as_cells(_with_strings(array))
 
 
 def _typed_cells(array: pa.Array, split: Split) -> pa.Array:

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from ... import _core
 from ...features import Hour, Ids, Number, Weekday
+from ..formats.leaves import is_text
 from .choices import Feature
 from .counts import Floats, are_counts, are_row_numbers, may_be_codes
-from .sample import ColumnSample, Sample, is_text
+from .sample import ColumnSample, Sample
 from .selection import TYPED_NAME
 from .tally import distinct_values, tally
 from .text_lists import (

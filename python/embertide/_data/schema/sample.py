@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ... import _core
-from ..formats.leaves import is_list, single_values
+from ..formats.leaves import is_list, is_text, single_values
 from ..formats.split import Split
 from .tally import count_distinct
 
@@ -25,10 +25,6 @@ HEAD_ROWS = 2000
 HEAD_LETTERS = 500_000
 
 Lengths = NDArray[np.int32]
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def _counted_keys(*arguments: Any) -> tuple[NDArray[np.uint64], Lengths, int]:

@@ -7,10 +7,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...features import Buckets, Cross, Ids, Number
+from ..formats.leaves import is_text
 from ..formats.split import folded, natural_order
 from .choices import Feature, kind_of
 from .counts import Floats, skewness
-from .sample import ColumnSample, Sample, is_text
+from .sample import ColumnSample, Sample
 from .tally import count_distinct, distinct_values
 
 _SUFFIXES = {"buckets": ".bucket", "hour": ".hour", "weekday": ".weekday"}

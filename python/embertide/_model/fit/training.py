@@ -31,7 +31,6 @@ from .tuning import Tuning
 
 LONG_WAIT_SECONDS = 5.0
 FEW_ROWS = 100
-_TARGETS = _core.Targets.weighted_labels
 
 
 class Holdout(Protocol):
@@ -50,7 +49,7 @@ class Training:
             data.refresh()
         self._data = data = data.for_model(Carried.of(model), schema, learned=True)
         data.check_shared(schema, hint=plan.verbose)
-        self._reading = data.open(schema, _TARGETS, self._threads)
+        self._reading = data.open(schema, _core.Targets.weighted_labels, self._threads)
         alike = data.group is not None and data.streams == 1
         _core.tell_spellings(model, self._reading.source, bool(plan.keep_spelling), alike)
         self._epoch_rows = self._reading.rows
