@@ -1,5 +1,6 @@
 """Memory budgets."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -12,15 +13,15 @@ Size: TypeAlias = str | int
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
-def size_in_bytes(value: Size) -> int:
+def size_in_bytes(value: Size, name: str = "memory") -> int:
     """A GB is 10^9 bytes, and a GiB 2^30."""
-    if isinstance(value, str):
-        match = _SIZE.fullmatch(value)
-        if not match:
-            raise ValueError(f"memory must be a size such as 512MB or 2GiB, not {value!r}")
+    count: object = value
+    if isinstance(value, str) and (match := _SIZE.fullmatch(value)):
         power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
-        value = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
-    return whole("memory", int(value) if isinstance(value, float) else value, 1, 2**60)
+        count = float(match[1]) * (1024 if match[3] else 1000) ** power
+    if isinstance(count, str) or (isinstance(count, float) and not math.isfinite(count)):
+        raise ValueError(f"{name} must be a size such as 512MB or 2GiB, not {value!r:.60}")
+    return whole(name, int(count) if isinstance(count, float) else count, 1, 2**60)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,7 +32,7 @@ class Bytes(Option):
         return Size
 
     def check(self, name: str, value: Size) -> int:
-        return size_in_bytes(value)
+        return size_in_bytes(value, name)
 
 
 class ProcessBudget(int):

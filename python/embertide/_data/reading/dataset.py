@@ -110,8 +110,10 @@ class Dataset(Face[Data], Settled):
         ranks = 1 if world_size is None else whole("world_size", world_size, 1, 2**20)
         whole("rank", rank, 0, ranks - 1)
         cache_bytes = 0
-        if cache is not False:
-            cache_bytes = _core.usable_memory() // 4 if cache is True else size_in_bytes(cache)
+        if cache is True:
+            cache_bytes = _core.usable_memory() // 4
+        elif cache is not False:
+            cache_bytes = size_in_bytes(cache, "cache")
         text = TextOptions(separator, header, decimal, encoding, quotes)
         source = source.whole if isinstance(source, SlicedGenerator) else source
         roles = {"dense": dense, "sparse": sparse, "ignored": ignore}

@@ -58,6 +58,14 @@ def test_a_position_goes_on_with_exactly_the_batches_not_yet_taken(parts):
     assert first + batches_of(dataset(parts).batches(**batches.position)) == wanted
 
 
+@pytest.mark.parametrize("size", ["lots", "9" * 400, float("inf"), float("nan"), 0])
+def test_what_is_no_size_is_refused_by_its_name(parts, size):
+    with pytest.raises(ValueError, match=r"^cache must be"):
+        dataset(parts, cache=size)
+    with pytest.raises(ValueError, match=r"^memory must be"):
+        et.Store(memory=size)
+
+
 @pytest.mark.parametrize(("cache", "fits"), [(True, True), ("500KB", False)])
 def test_the_cache_holds_what_fits(parts, cache, fits, caplog):
     wanted = [rows_of(dataset(parts), epoch=epoch) for epoch in range(3)]
