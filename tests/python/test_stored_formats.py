@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from packaging.version import Version
 
 import embertide as et
 import embertide.torch as ett
@@ -74,5 +76,8 @@ def test_a_keras_file_loads(expected):
 
     import embertide.tensorflow  # noqa: F401
 
+    written = json.loads(zipfile.Path("model.keras", "metadata.json").read_text())["keras_version"]
+    if Version(keras.__version__) < Version(written):
+        pytest.skip("Keras does not read the layers of its later releases")
     model = keras.saving.load_model("model.keras")
     assert_close(model(expected["ids"], training=False).numpy(), expected["keras"])

@@ -61,6 +61,10 @@ class Onnx:
         """Of one of the layer's inputs."""
         return self.shaped(x, [self.tensors[x].width])
 
+    def turned(self, x: str) -> str:
+        """Transposes each row's matrix."""
+        return self.op("Transpose", x, perm=[0, 2, 1])
+
     def cut(self, x: str, begin: int, end: int) -> str:
         return self.op("Slice", x, [begin], [end], [1])
 

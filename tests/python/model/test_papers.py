@@ -103,7 +103,7 @@ class FinalMLP(Paper):
         e = self.flat(batch)
         user = torch.cat([self.rows_of(batch, ["user_id"])[:, 0], self.numbers(batch, ["x"])], 1)
         g1 = self.linear("gate", self.mlp("gate_hidden", user, 1))
-        g2 = self.linear("second_gate", self.mlp("second_gate_hidden", torch.ones(1), 1))
+        g2 = self.linear("second_gate", self.mlp("second_gate_hidden", torch.ones(1, 1), 1))
         o1 = self.mlp("hidden", 2 * g1.sigmoid() * e, 2)
         o2 = self.mlp("second_hidden", 2 * g2.sigmoid() * e, 1)
         return self.linear("logit", torch.cat([o1, o2], 1)) + sum(

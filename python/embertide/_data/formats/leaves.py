@@ -166,7 +166,14 @@ def as_cells(array: pa.Array) -> pa.Array:
     if array.type not in (pa.string(), pa.large_string()):
         return array
     text = pc.utf8_trim(array, BLANKS)
-    return pc.if_else(pc.equal(text, ""), pa.scalar(None, text.type), text)
+    return null_where(pc.equal(text, ""), text)
+
+
+def null_where(chosen: pa.Array, text: pa.Array) -> pa.Array:
+    """With a null as one choice, pyarrow 19's `if_else` garbles a slice of text."""
+    import pyarrow.compute as pc
+
+    return text.filter(pc.if_else(chosen, None, True), null_selection_behavior="emit_null")
 
 
 def single_values(array: pa.Array) -> pa.Array:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ... import _core
-from ..formats.leaves import is_list, is_text
+from ..formats.leaves import is_list, is_text, null_where
 from ..formats.split import Chunk, Split, Task, folded
 
 NAME = "\0text"  # which is that of no column
@@ -69,4 +69,4 @@ def _as_text(array: pa.Array) -> pa.Array:
         return pc.coalesce(digits, rest)
     if not is_text(array.type):
         array = array.cast(pa.string())
-    return pc.if_else(pc.equal(pc.binary_length(array), 0), None, array)
+    return null_where(pc.equal(pc.binary_length(array), 0), array)

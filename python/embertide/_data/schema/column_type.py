@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..formats.leaves import as_cells, is_list, is_text, single_values, unencoded
+from ..formats.leaves import as_cells, is_list, is_text, null_where, single_values, unencoded
 from ..formats.split import Split
 from .sample import ColumnSample
 
@@ -86,7 +86,7 @@ def _typed_cells(array: pa.Array, split: Split) -> pa.Array:
     numbers = ColumnSample([(text, split.text)]).row_numbers()
     if np.isinf(numbers).any() or pc.any(pc.match_substring_regex(text, "^[tTfF]")).as_py():
         return text
-    known = pc.if_else(pa.array(np.isnan(numbers)), pa.scalar(None, text.type), text)
+    known = null_where(pa.array(np.isnan(numbers)), text)
     if known.null_count == len(known):
         return text
     if pc.all(pc.match_substring_regex(known, _INTEGER)).as_py():

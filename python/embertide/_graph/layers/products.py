@@ -60,8 +60,8 @@ class Products(Activations):
     @staticmethod
     @layer_type("matmul")
     def _matmul(net: Onnx, a: str, b: str) -> str:
-        a = _turned(net, a) if net.layer["transpose_a"] else a
-        return net.op("MatMul", a, _turned(net, b) if net.layer["transpose_b"] else b)
+        a = net.turned(a) if net.layer["transpose_a"] else a
+        return net.op("MatMul", a, net.turned(b) if net.layer["transpose_b"] else b)
 
     def cross(self, x: Tensor, layers: int, *, name: Name = None) -> Tensor:
         """DCN's cross network: `layers` times `x = x0 (x . w) + b + x`."""
@@ -103,10 +103,6 @@ class Products(Activations):
     @layer_type("dot_interaction")
     def _dot_interaction(net: Onnx, x: str) -> str:
         count = net.tensors[x].dims[0]
-        products = net.shaped(net.op("MatMul", x, _turned(net, x)), [count * count])
+        products = net.shaped(net.op("MatMul", x, net.turned(x)), [count * count])
         rows, columns = np.tril_indices(count, -1)
         return net.op("Gather", products, rows * count + columns, axis=1)
-
-
-def _turned(net: Onnx, x: str) -> str:
-    return net.op("Transpose", x, perm=[0, 2, 1])

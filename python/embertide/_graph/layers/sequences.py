@@ -19,8 +19,10 @@ class Sequences(Builder):
     @staticmethod
     @layer_type("position")
     def _position(net: Onnx, _: str) -> str:
+        # onnxruntime 1.26 crashes in a OneHot of no rows.
         length = net.layer["length"]
-        return net.op("OneHot", net.op("Min", net.places(), length - 1), length, [0.0, 1.0])
+        places = net.shaped(net.op("Min", net.places(), length - 1), [1])
+        return net.op("Cast", net.op("Equal", places, range(length)), to=FLOAT)
 
     def running_mean(self, x: Tensor, decay: float = 1.0, *, name: Name = None) -> Tensor:
         """The mean of a sample's rows up to each. One that is k rows back weighs `decay ** k`."""

@@ -66,4 +66,6 @@ class Vectors(Builder):
     def _compressed_interaction(net: Onnx, a: str, b: str) -> str:
         weight, dim = net.own("weight"), net.tensors[a].dims[1]
         pairs = net.op("Mul", net.op("Unsqueeze", a, [2]), net.op("Unsqueeze", b, [1]))
-        return net.op("MatMul", weight.T, net.shaped(pairs, [len(weight), dim]))
+        # onnxruntime 1.26 cannot broadcast a left factor to no rows.
+        columns = net.turned(net.shaped(pairs, [len(weight), dim]))
+        return net.turned(net.op("MatMul", columns, weight))

@@ -32,7 +32,7 @@ def check(path, columns, rows):
     features, wanted = [], {}
     for name, cells in columns.items():
         values = [value for cell in cells for value in cell]
-        if any(isinstance(value, float | decimal.Decimal) for value in values):
+        if any(isinstance(value, float | np.float16 | decimal.Decimal) for value in values):
             width = max(map(len, cells))
             if {len(cell) for cell in cells} <= {0, width} and np.isfinite(
                 np.array(values, float)
