@@ -136,7 +136,7 @@ void bind_tables(nb::class_<EagerTables>& store) {
   locked("steps", +[](Store& self) { return self.steps(); });
   locked(
       "add_table", +[](Store& self, const std::string& settings) {
-        return self.add_table(Json::parse(settings)).number() / 2;
+        return self.add_table(Json::parse(settings)).place();
       });
   locked("table_count", +[](Store& self) { return self.tables().size(); });
   locked(

@@ -49,6 +49,7 @@ class Table {
   size_t dim() const { return settings_.dim; }
   // Twice its place among the store's tables, plus 1 for a table of counts.
   uint16_t number() const { return number_; }
+  size_t place() const { return number_ / 2U; }
   // Rows that have not expired.
   size_t size() const { return ages.limited() ? ages.live() : index.size() + disk_index.size(); }
   // Whether a row's weights are less than those that it holds, or may come to be.

@@ -41,7 +41,7 @@ void Census::add(const Model& model, ReadyBatch& ready, FunctionRef<void()> reso
   for (Lookup* lookup : {&ready.trained, &ready.frozen}) {
     for (const KeyPart& part : lookup->keys().parts()) {
       if (lookup == &ready.trained && part.table->settings().min_count == 1) continue;
-      unknown_.at(part.table->number() / 2U) += part.ids.size() - ids_with_rows(part);
+      unknown_.at(part.table->place()) += part.ids.size() - ids_with_rows(part);
     }
   }
 }

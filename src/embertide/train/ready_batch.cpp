@@ -41,7 +41,7 @@ void ReadyBatch::count_known(const Model& model, KnownIds& known) {
   if (model.store()->communicator() != nullptr) {
     for (Lookup* lookup : {&trained, &frozen}) {
       for (const KeyPart& part : lookup->keys().parts()) {
-        const auto first = std::ranges::find(fields, part.table->number() / 2U, &Field::table);
+        const auto first = std::ranges::find(fields, part.table->place(), &Field::table);
         known.add(static_cast<size_t>(first - fields.begin()), part.ids.size(),
                   ids_with_rows(part));
       }
