@@ -41,7 +41,7 @@ def machine() -> str:
     named = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     processor = re.sub(r"\((R|TM)\)", "", named[1]) if named else os.uname().machine
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    return f"{len(os.sched_getaffinity(0))} cores of {processor}, {memory:.0f} GiB of memory"
+    return f"{len(os.sched_getaffinity(0))} cores of {processor}, with {memory:.0f} GiB of memory"
 
 
 def has_bfloat16() -> bool:
