@@ -71,10 +71,10 @@ class _Names(Commas):
         return [text(name, each) for each in names]
 
 
-_Hidden: TypeAlias = Annotated[Sequence[int], _widths("layer widths")]
+_Hidden: TypeAlias = Annotated[Sequence[int], _widths("the hidden layers' widths")]
 _Towers: TypeAlias = Annotated[Sequence[int], _widths("each label's layers")]
-_CrossLayers: TypeAlias = Annotated[int, Whole(most=64)]
-_Heads: TypeAlias = Annotated[int, Whole(most=1024)]
+_CrossLayers: TypeAlias = Annotated[int, Whole("layers of the cross network", most=64)]
+_Heads: TypeAlias = Annotated[int, Whole("the number of heads", most=1024)]
 
 
 class _Options(ModelOptions, total=False):
@@ -193,8 +193,13 @@ class DCNv2(Model, kind="dcn_v2"):
         hidden: _Hidden = HIDDEN,
         *,
         cross_layers: _CrossLayers = 2,
-        structure: Annotated[Literal["parallel", "stacked"], Choice()] = "parallel",
-        rank: Annotated[int | None, Whole("default: full", most=_WIDEST)] = None,
+        structure: Annotated[
+            Literal["parallel", "stacked"],
+            Choice("whether the hidden layers run beside the cross network or after it"),
+        ] = "parallel",
+        rank: Annotated[
+            int | None, Whole("the rank of a cross layer's matrix (default: full)", most=_WIDEST)
+        ] = None,
         **options: Unpack[_Options],
     ) -> None:
         graph = Graph(schema)
@@ -266,10 +271,13 @@ class DIN(Model, kind="din"):
         hidden: _Hidden = HIDDEN,
         *,
         history: Annotated[
-            Mapping[str, str] | None, _Pairs("default: found", "LIST:TARGET")
+            Mapping[str, str] | None,
+            _Pairs(
+                "a list of ids, and the id that attends to it (default: detected)", "LIST:TARGET"
+            ),
         ] = None,
         attention: Annotated[Sequence[int], _widths("the layers that score a history")] = (64, 32),
-        softmax: Annotated[bool, Switch("of the scores")] = True,
+        softmax: Annotated[bool, Switch("take the softmax of the attention scores")] = True,
         **options: Unpack[_Options],
     ) -> None:
         graph = Graph(schema)
@@ -321,7 +329,7 @@ class MMoE(Model, kind="mmoe"):
         dim: Dim = 16,
         hidden: _Hidden = (128, 64),
         *,
-        experts: Annotated[int, Whole(most=1024)] = 4,
+        experts: Annotated[int, Whole("experts that the labels share", most=1024)] = 4,
         towers: _Towers = (64,),
         **options: Unpack[_Options],
     ) -> None:
@@ -357,7 +365,7 @@ class PLE(Model, kind="ple"):
         dim: Dim = 16,
         hidden: _Hidden = (128,),
         *,
-        experts: Annotated[int, Whole(most=1024)] = 2,
+        experts: Annotated[int, Whole("experts that the labels share", most=1024)] = 2,
         task_experts: Annotated[int, Whole("each label's own experts", most=1024)] = 1,
         levels: Annotated[int, Whole("levels of experts", most=64)] = 2,
         towers: _Towers = (64,),
@@ -405,7 +413,7 @@ class AutoInt(Model, kind="autoint"):
         dim: Dim = 16,
         hidden: _Hidden = HIDDEN,
         *,
-        attention_layers: Annotated[int, Whole(most=64)] = 3,
+        attention_layers: Annotated[int, Whole("layers of self-attention", most=64)] = 3,
         heads: _Heads = 2,
         head_dim: Annotated[int, Whole("floats in each head", most=65536)] = 16,
         **options: Unpack[_Options],
@@ -435,7 +443,9 @@ class FinalMLP(Model, kind="final_mlp"):
         second_hidden: Annotated[Sequence[int], _widths("the second stream's layers")] = (128, 64),
         gate: Annotated[Sequence[int], _widths("the layers of each stream's gate")] = (32,),
         context: Annotated[Sequence[str] | None, _Names("the first gate's features")] = None,
-        second_context: Annotated[Sequence[str] | None, _Names("the second gate's")] = None,
+        second_context: Annotated[
+            Sequence[str] | None, _Names("the second gate's features")
+        ] = None,
         heads: _Heads = 2,
         **options: Unpack[_Options],
     ) -> None:
@@ -449,8 +459,10 @@ class FinalMLP(Model, kind="final_mlp"):
         self._build(graph.output(architectures.bilinear_fusion(graph, *streams, heads)), options)
 
 
-_Dropout: TypeAlias = Annotated[float, Real("after hidden layers", "P", below=1)]
-_Temperature: TypeAlias = Annotated[float, Real("divides the cosines", least=1e-3)]
+_Dropout: TypeAlias = Annotated[float, Real("the dropout rate after hidden layers", "P", below=1)]
+_Temperature: TypeAlias = Annotated[
+    float, Real("what divides the cosines before the softmax", least=1e-3)
+]
 _Negatives: TypeAlias = Annotated[
     int, Whole("items drawn for each batch, beside its own", least=0, most=2**20)
 ]
@@ -483,7 +495,7 @@ class SASRec(Model, kind="sasrec", optimizer=Adam(lr=0.003)):
         schema: Schema,
         dim: Dim = 64,
         *,
-        attention_layers: Annotated[int, Whole(most=64)] = 1,
+        attention_layers: Annotated[int, Whole("layers of self-attention", most=64)] = 1,
         heads: _Heads = 2,
         dropout: _Dropout = 0.3,
         temperature: _Temperature = 0.1,

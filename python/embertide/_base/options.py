@@ -128,7 +128,9 @@ class Wholes(Whole, Commas):
         return [Whole.check(self, name, each) for each in value]
 
 
-Threads: TypeAlias = Annotated[int | None, Whole("default: every usable core", most=MOST_THREADS)]
+Threads: TypeAlias = Annotated[
+    int | None, Whole("threads to use (default: every usable core)", most=MOST_THREADS)
+]
 
 
 def _number(kind: type, text: str, what: str) -> float:

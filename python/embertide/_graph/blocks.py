@@ -18,9 +18,13 @@ from .tensor import Tensor
 class Tower:
     """How each hidden layer is made: linear, batch norm, the activation, dropout."""
 
-    dropout: Annotated[float, Real("after hidden layers", "P", below=1, section="model")] = 0.0
-    batch_norm: Annotated[bool, Switch("in hidden layers")] = False
-    activation: Annotated[str, Choice("of hidden layers", choices=ACTIVATIONS)] = "relu"
+    dropout: Annotated[
+        float, Real("the dropout rate after hidden layers", "P", below=1, section="model")
+    ] = 0.0
+    batch_norm: Annotated[bool, Switch("use batch normalisation in hidden layers")] = False
+    activation: Annotated[str, Choice("the hidden layers' activation", choices=ACTIVATIONS)] = (
+        "relu"
+    )
 
     def __post_init__(self) -> None:
         check_fields(self)

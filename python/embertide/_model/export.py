@@ -35,7 +35,10 @@ def export(
     ],
     out: Annotated[PathLike, Path("a folder, or a file for ONNX", "PATH")],
     rows: Annotated[
-        Rows | None, Choice("default: fp32, or those of an export given as --since")
+        Rows | None,
+        Choice(
+            "the type of the rows' numbers (default: fp32, or that of an export given as --since)"
+        ),
     ] = None,
     *,
     since: Annotated[

@@ -68,9 +68,12 @@ class Device:
         object, Option("cpu, cuda, or such as cuda:1", "NAME", section="GPU", name="device")
     ] = "cpu"
     memory: Annotated[
-        Size | None, Bytes("for rows (default: half of the free)", name="device_memory")
+        Size | None,
+        Bytes("GPU memory for rows (default: half of what is free)", name="device_memory"),
     ] = None
-    precision: Annotated[str, Choice("of matrix products", choices=PRECISIONS)] = USUAL_PRECISION
+    precision: Annotated[str, Choice("the precision of matrix products", choices=PRECISIONS)] = (
+        USUAL_PRECISION
+    )
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"cpu|(cuda|emulated)(:[0-9]{1,4})?", str(self.name)):

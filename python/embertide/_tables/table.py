@@ -24,9 +24,9 @@ POOLS = ("sum", "mean", "sqrtn")
 ROW_TYPES: tuple[Literal["fp32", "fp16"], ...] = ("fp32", "fp16")
 
 
-Dim: TypeAlias = Annotated[int, Whole("floats in a row", most=65536)]
+Dim: TypeAlias = Annotated[int, Whole("the width of an embedding", most=65536)]
 RowType: TypeAlias = Annotated[
-    Literal["fp32", "fp16"], Choice("the numbers that tables hold", section="model")
+    Literal["fp32", "fp16"], Choice("the type of the numbers that tables hold", section="model")
 ]
 
 
@@ -37,9 +37,10 @@ class Retention:
     min_count: Annotated[
         int, Whole("sightings before an id gets a row", most=10**6, section="model")
     ] = 1
-    expire_after: Annotated[int | None, Whole("drop untrained rows", "STEPS", most=2**40 - 1)] = (
-        None
-    )
+    expire_after: Annotated[
+        int | None,
+        Whole("drop a row that has not been trained for so many steps", "STEPS", most=2**40 - 1),
+    ] = None
 
     def __post_init__(self) -> None:
         check_fields(self)

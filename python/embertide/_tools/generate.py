@@ -36,16 +36,18 @@ class _Sizes(Wholes):
 @checked()
 def generate(
     folder: Annotated[PathLike, Path("a new or empty folder", "DIR", name="out")],
-    rows: Annotated[int, Whole()] = 1_000_000,
+    rows: Annotated[int, Whole("rows to write")] = 1_000_000,
     *,
     fields: Annotated[int, Whole("id columns", least=0, most=10_000)] = 26,
     ids: Annotated[
         int | Sequence[int], _Sizes("possible ids in every field, or in each", "N[,N]", most=2**44)
     ] = 10_000,
-    dense: Annotated[int, Whole("columns", least=0, most=10_000)] = 13,
-    exponent: Annotated[float, Real(below=10)] = 1.1,
-    seed: Annotated[int, Whole("another one gives a test set", least=0, most=LARGEST_SEED)] = 0,
-    signal_seed: Annotated[int, Whole("another one, another rule", least=0)] = 0,
+    dense: Annotated[int, Whole("columns of numbers", least=0, most=10_000)] = 13,
+    exponent: Annotated[float, Real("the exponent of the ids' power law", below=10)] = 1.1,
+    seed: Annotated[
+        int, Whole("the seed of the rows; another gives a test set", least=0, most=LARGEST_SEED)
+    ] = 0,
+    signal_seed: Annotated[int, Whole("the seed of the rule that decides the clicks", least=0)] = 0,
     verbose: bool = False,
 ) -> dict[str, Any]:
     """Writes Parquet with columns `click`, `dense_0`... and `id_0`... to a new or empty folder.

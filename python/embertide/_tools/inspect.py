@@ -26,7 +26,7 @@ _OF_LABELS = {name: each for name, each in keywords_of(Label).items() if name in
 def inspect(
     source: Annotated[object, Path("a saved folder, or data", "PATH", many=True, positional=True)],
     *,
-    max_rows: Annotated[int, Whole("of data to read")] = SURVEYED_ROWS,
+    max_rows: Annotated[int, Whole("the most rows of data to read")] = SURVEYED_ROWS,
     config: Config = None,
     **options: Unpack[InspectOptions],
 ) -> dict[str, Any]:

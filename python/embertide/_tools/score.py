@@ -46,7 +46,9 @@ def evaluate(
     baseline: Other = None,
     columns: WithColumns = False,
     history: History = None,
-    k: Annotated[int | None, Whole("to judge the top of (default: 10)", "K", most=MOST_K)] = None,
+    k: Annotated[
+        int | None, Whole("how many of the top items to judge (default: 10)", "K", most=MOST_K)
+    ] = None,
     skip_bad_rows: SkipBadRows = False,
     verbose: bool = False,
     **options: Unpack[ScoreOptions],
@@ -76,7 +78,7 @@ def predict(
     data: Sources,
     out: Out,
     *,
-    keep: Annotated[Columns, Option("copy to the output", "COLS", many=True)] = None,
+    keep: Annotated[Columns, Option("columns to copy to the output", "COLS", many=True)] = None,
     verbose: bool = False,
     **options: Unpack[ScoreOptions],
 ) -> dict[str, Any]:

@@ -14,7 +14,9 @@ _POSITIONAL = re.compile(r"c\d+")
 Sources: TypeAlias = Annotated[
     object, Path("files, folders, globs or URIs", "DATA", name="data", many=True, positional=True)
 ]
-SkipBadRows: TypeAlias = Annotated[bool, Switch("count them, and go on", section="reading")]
+SkipBadRows: TypeAlias = Annotated[
+    bool, Switch("count bad rows and leave them out, instead of stopping", section="reading")
+]
 
 
 class _Separator(Option):
@@ -27,14 +29,18 @@ class TextOptions:
     """What the user said of text files. None leaves a thing to be found out."""
 
     separator: Annotated[
-        str | None, _Separator("of delimited text (default: found)", "TEXT", section="reading")
+        str | None,
+        _Separator(
+            "what separates the cells of text (default: detected)", "TEXT", section="reading"
+        ),
     ] = None
     header: Annotated[bool | None, Switch("whether the first row names columns")] = None
     decimal: Annotated[
-        str | None, Choice("'.' or ',' (default: found)", "MARK", choices=(".", ","))
+        str | None,
+        Choice("the decimal mark, '.' or ',' (default: detected)", "MARK", choices=(".", ",")),
     ] = None
     encoding: Annotated[
-        str | None, Option("of text, such as cp1251 (default: Unicode)", "NAME")
+        str | None, Option("the text's encoding, such as cp1251 (default: Unicode)", "NAME")
     ] = None
     quotes: Annotated[bool | None, Switch("whether a quote that starts a cell encloses it")] = None
 

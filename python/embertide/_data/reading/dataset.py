@@ -63,34 +63,39 @@ class Dataset(Face[Data], Settled):
         self,
         source: object,
         label: Annotated[Labels, _columns("the column to predict, or several")] = None,
-        batch_size: Annotated[int, Whole(most=MAX_ROWS, section="training")] = DEFAULT_BATCH_SIZE,
+        batch_size: Annotated[
+            int, Whole("rows in a batch", most=MAX_ROWS, section="training")
+        ] = DEFAULT_BATCH_SIZE,
         *,
-        dense: Annotated[Columns, _columns("read as numbers")] = None,
-        sparse: Annotated[Columns, _columns("read as ids")] = None,
-        ignore: Annotated[Columns, _columns("leave out")] = None,
+        dense: Annotated[Columns, _columns("columns to read as numbers")] = None,
+        sparse: Annotated[Columns, _columns("columns to read as ids")] = None,
+        ignore: Annotated[Columns, _columns("columns to leave out")] = None,
         features: Annotated[Sequence[Feature | Label], Option(flag=False)] = (),
         bins: Annotated[
             bool | None, Switch("read inferred numbers as ids too (default: with --epochs auto)")
         ] = None,
-        weight: Annotated[str | None, Text("weighs each row's loss", "COL")] = None,
+        weight: Annotated[str | None, Text("a column that weighs each row's loss", "COL")] = None,
         join: Joined = None,
-        user: Annotated[str | None, Text("whose events they are", "COL")] = None,
+        user: Annotated[str | None, Text("the column of user ids", "COL")] = None,
         item: Annotated[
-            str | None, Text("what is recommended, or listed in a history", "COL")
+            str | None, Text("the column of items to recommend, or to list in a history", "COL")
         ] = None,
-        time: Annotated[str | None, Text("what orders the events", "COL")] = None,
+        time: Annotated[str | None, Text("the column that orders the events", "COL")] = None,
         history_length: Annotated[
-            int | None, Whole(f"its most items (default: {DEFAULT_LENGTH})", most=MOST_LENGTH)
+            int | None,
+            Whole(f"the most items in a history (default: {DEFAULT_LENGTH})", most=MOST_LENGTH),
         ] = None,
         negative_rate: Annotated[
             float,
             Real("the share of negative rows to keep", "P", 1e-9, 1 + 1e-12, section="training"),
         ] = 1.0,
-        shuffle: Annotated[bool, Switch("or train in the files' order")] = True,
+        shuffle: Annotated[
+            bool, Switch("shuffle the rows, or else train in the files' order")
+        ] = True,
         shuffle_window: Annotated[
             int | None, Whole("rows shuffled together", "ROWS", most=MAX_ROWS)
         ] = None,
-        seed: Annotated[int, Whole(least=0, most=LARGEST_SEED)] = 0,
+        seed: Annotated[int, Whole("the seed of random choices", least=0, most=LARGEST_SEED)] = 0,
         drop_remainder: Annotated[bool, Switch("leave out a last, short batch")] = False,
         rank: int = 0,
         world_size: int | None = None,
@@ -175,7 +180,14 @@ class Dataset(Face[Data], Settled):
         self,
         fraction: Annotated[
             float | None,
-            Real("or this share of the rows", "P", 1e-9, 1, section="evaluation", name="holdout"),
+            Real(
+                "evaluate on this share of the rows",
+                "P",
+                1e-9,
+                1,
+                section="evaluation",
+                name="holdout",
+            ),
         ] = None,
         *,
         column: str | None = None,

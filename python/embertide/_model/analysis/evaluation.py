@@ -27,8 +27,12 @@ from .yardstick import Rows, Yardstick
 
 MAX_SEGMENTS = 10_000
 
-By: TypeAlias = Annotated[str | None, Text("also measure the rows of each of its values", "COL")]
-MaxSegments: TypeAlias = Annotated[int, Whole("the rarer values of --by are measured together")]
+By: TypeAlias = Annotated[
+    str | None, Text("also measure the rows of each value of this column", "COL")
+]
+MaxSegments: TypeAlias = Annotated[
+    int, Whole("values of --by to measure apart; the rarer ones go together")
+]
 Other: TypeAlias = Annotated[object, Path("a model or an export to compare with", "OTHER_MODEL")]
 WithColumns: TypeAlias = Annotated[
     bool, Switch("give each column's missing values and unknown ids, also with --json")

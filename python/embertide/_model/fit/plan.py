@@ -40,14 +40,17 @@ class Rival(NamedTuple):
 class Plan:
     epochs: Annotated[
         Epochs,
-        _Epochs("or auto: by trials on small data, else 1 (the default)", section="training"),
+        _Epochs(
+            "passes over the data; by default auto: chosen by trials on small data, else 1",
+            section="training",
+        ),
     ] = 1
     max_steps: Annotated[int | None, Whole("stop after this many steps")] = None
     log_dir: Annotated[
         PathLike | None,
-        Path("for history.jsonl and TensorBoard's events", "DIR", section="evaluation"),
+        Path("where to write history.jsonl and TensorBoard's events", "DIR", section="evaluation"),
     ] = None
-    log_every: Annotated[int, Whole(metavar="STEPS")] = 100
+    log_every: Annotated[int, Whole("steps between entries of the log", "STEPS")] = 100
     checkpoint_every: Annotated[
         int | None, Whole("save under DIR/checkpoints", "STEPS", section="checkpoints")
     ] = None
@@ -65,7 +68,8 @@ class Plan:
     # What else must be the same for a run to resume.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     keep_spelling: Annotated[
-        bool, Switch("of ids from now on, for tables exported as Parquet", section="model")
+        bool,
+        Switch("keep the text of ids from now on, for tables exported as Parquet", section="model"),
     ] = False
     precision: str = "fp32"  # the model's, to be saved with the run
     tuning: Tuning | None = None  # of a run whose epochs were chosen for it

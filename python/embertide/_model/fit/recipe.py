@@ -10,23 +10,29 @@ HIGHER_IS_BETTER = {"auc": True, "gauc": True, "accuracy": True, "logloss": Fals
 HIGHER_IS_BETTER |= {"recall": True, "ndcg": True}
 
 GroupColumn: TypeAlias = Annotated[
-    str | None, Text("also measure the AUC within its values", "COL")
+    str | None, Text("also measure the AUC within each value of this column", "COL")
 ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     warmup_steps: Annotated[
-        int, Whole("raise the rates from 0 over these", least=0, section="steps")
+        int, Whole("raise the learning rates from 0 over so many steps", least=0, section="steps")
     ] = 0
     decay: Annotated[
         Literal["polynomial", "cosine"] | None, Choice("lower the rates after the warm-up")
     ] = None
-    decay_steps: Annotated[int | None, Whole("default: the rest of the run")] = None
-    decay_power: Annotated[float, Real("of the polynomial", least=LEAST_POSITIVE)] = 1.0
-    final_rate: Annotated[float, Real("as a share of the first", below=1)] = 0.0
+    decay_steps: Annotated[
+        int | None, Whole("steps that the decay takes (default: the rest of the run)")
+    ] = None
+    decay_power: Annotated[float, Real("the power of a polynomial decay", least=LEAST_POSITIVE)] = (
+        1.0
+    )
+    final_rate: Annotated[
+        float, Real("the rate after the decay, as a share of the first", below=1)
+    ] = 0.0
     clip_norm: Annotated[
-        float | None, Real("the most that the gradient's may be", least=LEAST_POSITIVE)
+        float | None, Real("scale the gradient down to at most this norm", least=LEAST_POSITIVE)
     ] = None
     accumulate: Annotated[int, Whole("batches in a step")] = 1
     eval_every: Annotated[
@@ -34,13 +40,19 @@ class Recipe:
     ] = None
     group: GroupColumn = None
     monitor: Annotated[
-        str | None, Choice("for the next three (default: auc)", choices=tuple(HIGHER_IS_BETTER))
+        str | None,
+        Choice(
+            "the metric that --patience and the plateau watch (default: auc)",
+            choices=tuple(HIGHER_IS_BETTER),
+        ),
     ] = None
-    patience: Annotated[int | None, Whole("stop after N worse ones, and keep the best")] = None
+    patience: Annotated[
+        int | None, Whole("stop after N evaluations with no gain, and keep the best model")
+    ] = None
     plateau_factor: Annotated[
-        float | None, Real("multiplies rates on a plateau", least=1e-9, below=1)
+        float | None, Real("multiply the learning rates by this on a plateau", least=1e-9, below=1)
     ] = None
-    plateau_patience: Annotated[int, Whole("worse ones that make it")] = 1
+    plateau_patience: Annotated[int, Whole("evaluations with no gain that make a plateau")] = 1
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -22,17 +22,23 @@ def serve(
     ],
     *,
     host: Annotated[str, Text("the address to listen on", "HOST")] = "127.0.0.1",
-    port: Annotated[int, Whole("for HTTP; 0 takes a free one", least=0, most=65535)] = 8000,
-    grpc_port: Annotated[int | None, Whole("serve gRPC too", least=0, most=65535)] = None,
-    name: Annotated[str, Text("the model's, in the Open Inference Protocol", "NAME")] = "model",
+    port: Annotated[
+        int, Whole("the port for HTTP; 0 takes a free one", least=0, most=65535)
+    ] = 8000,
+    grpc_port: Annotated[
+        int | None, Whole("serve gRPC too, on this port", least=0, most=65535)
+    ] = None,
+    name: Annotated[str, Text("the model's name in the Open Inference Protocol", "NAME")] = "model",
     token_file: Annotated[
-        PathLike | None, Path("holds the bearer token that callers must send", "FILE")
+        PathLike | None, Path("a file with the bearer token that callers must send", "FILE")
     ] = None,
     threads: Annotated[
         int | None, Whole("requests scored at once (default: one a core)", most=MOST_THREADS)
     ] = None,
-    max_rows: Annotated[int, Whole("in a request")] = 100_000,
-    max_body: Annotated[int, Whole("of a request, once inflated", "BYTES", most=2**30)] = 16 << 20,
+    max_rows: Annotated[int, Whole("the most rows in a request")] = 100_000,
+    max_body: Annotated[
+        int, Whole("the most bytes in a request, once inflated", "BYTES", most=2**30)
+    ] = 16 << 20,
     max_queue: Annotated[int, Whole("requests that may wait", least=0, most=10**6)] = 1024,
     stop: threading.Event | None = None,
 ) -> dict[str, Any]:

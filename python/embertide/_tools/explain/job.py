@@ -28,16 +28,23 @@ def explain(
         Path("a folder that train or export wrote", "MODEL", positional=True),
     ],
     data: Sources,
-    report: Annotated[PathLike | None, Path("for an HTML page with the curves too", "DIR")] = None,
+    report: Annotated[
+        PathLike | None, Path("also write an HTML page with the curves there", "DIR")
+    ] = None,
     *,
     sample: Annotated[
         int | None,
-        Whole("drawn from all the data (default: up to 100,000)", "ROWS", least=2, most=MAX_ROWS),
+        Whole(
+            "rows to draw from all the data (default: up to 100,000)",
+            "ROWS",
+            least=2,
+            most=MAX_ROWS,
+        ),
     ] = None,
     repeats: Annotated[
         int | None, Whole("shuffles of each column (default: more for fewer rows)")
     ] = None,
-    seed: Annotated[int, Whole(least=0, most=LARGEST_SEED)] = 0,
+    seed: Annotated[int, Whole("the seed of the shuffles", least=0, most=LARGEST_SEED)] = 0,
     skip_bad_rows: SkipBadRows = False,
     verbose: bool = False,
     **options: Unpack[ScoreOptions],

@@ -34,7 +34,7 @@ def profile_job(
     values: Values,
     folder: str | None,
     verbose: bool,
-    seconds: Annotated[float, Real(metavar="S", below=3600, section="profile")] = 10,
+    seconds: Annotated[float, Real("how long to train", "S", below=3600, section="profile")] = 10,
 ) -> dict[str, Any]:
     """`values` are `train`'s options. `folder` is for the report, which rank 0 writes."""
     if folder is not None:

@@ -67,7 +67,7 @@ class Profile:
 @checked(without_train_only(declared(profile_job, train)))
 def profile(
     report: Annotated[
-        PathLike | None, Path("for the page and the trace", "DIR", section="profile")
+        PathLike | None, Path("where to write the page and the trace", "DIR", section="profile")
     ] = None,
     *,
     verbose: bool = True,

@@ -54,11 +54,17 @@ class Naming:
     ] = "dcn"
     tables: Annotated[dict[str, dict[str, Any]] | None, _Tables(flag=False)] = None
     rows: RowType = "fp32"
-    optimizer: Annotated[str | None, _optimizer_name("default: adam, or for lr ftrl")] = None
+    optimizer: Annotated[
+        str | None, _optimizer_name("the optimizer (default: adam, or ftrl for lr)")
+    ] = None
     lr: Annotated[float | None, Real("learning rate (default: the optimizer's)")] = None
     l2: Annotated[float | None, Real("penalty on the network's weights")] = None
-    table_optimizer: Annotated[str | None, _optimizer_name("default: --optimizer")] = None
-    table_lr: Annotated[float | None, Real("default: --lr, for the same optimizer")] = None
+    table_optimizer: Annotated[
+        str | None, _optimizer_name("the tables' optimizer (default: --optimizer)")
+    ] = None
+    table_lr: Annotated[
+        float | None, Real("the tables' learning rate (default: --lr, for the same optimizer)")
+    ] = None
     table_l2: Annotated[float | None, Real("penalty on the rows in each batch")] = None
     row_decay: Annotated[float | None, Real("every row shrinks by lr * X a step")] = None
 

@@ -53,11 +53,15 @@ class Setup:
 
     data: Sources = None
     out: Annotated[PathLike | None, Path("where to save the model", "DIR")] = None
-    processes: Annotated[int | None, Whole("shard the tables, by MPI", most=MOST_PROCESSES)] = None
+    processes: Annotated[
+        int | None, Whole("shard the tables over so many processes, by MPI", most=MOST_PROCESSES)
+    ] = None
     eval: Annotated[
         object, Path("files to evaluate on", "DATA", section="evaluation", many=True)
     ] = None
-    holdout_from: Annotated[str | None, Option("or the rows from this time on", "COL=TIME")] = None
+    holdout_from: Annotated[
+        str | None, Option("evaluate on the rows from this time on", "COL=TIME")
+    ] = None
     init_from: Annotated[
         PathLike | None,
         Path(
@@ -67,10 +71,12 @@ class Setup:
         ),
     ] = None
     freeze: Annotated[
-        Sequence[str] | None, _Names("of that model, to keep as they are", "TABLES")
+        Sequence[str] | None,
+        _Names("tables of the --init-from model to keep as they are", "TABLES"),
     ] = None
     time_format: Annotated[
-        str | None, Text("of --time, for two_tower and sasrec", "FORMAT", section="columns")
+        str | None,
+        Text("how --time is written, for two_tower and sasrec", "FORMAT", section="columns"),
     ] = None
 
 
@@ -84,7 +90,7 @@ class Following:
     publish: Annotated[PathLike | None, Path("keep exports and deltas there, for serve", "DIR")] = (
         None
     )
-    publish_every: Annotated[float, Real("at most so often", "SECONDS")] = 10.0
+    publish_every: Annotated[float, Real("the least time between revisions", "SECONDS")] = 10.0
 
 
 OWNERS = (
