@@ -35,10 +35,10 @@ ChangeLog::ChangeLog(Store& store)
 
 std::span<const Key> ChangeLog::keys(const Table& table) {
   Buffer<Key>& keys = keys_[table.number()];
-  std::ranges::transform(keys, keys.begin(), mix64);
+  for (Key& key : keys) key = mix64(key);
   std::ranges::sort(keys);
   keys.truncate(keys.size() - std::ranges::unique(keys).size());
-  std::ranges::transform(keys, keys.begin(), unmix64);
+  for (Key& key : keys) key = unmix64(key);
   return keys;
 }
 
