@@ -1,4 +1,13 @@
+#include "embertide/compute/kernels.h"
 #include "support/parser_checks.h"
+
+namespace embertide {
+
+// The fuzzer is built with this level alone.
+extern const Kernels baseline_kernels;
+const Kernels& kernels() { return baseline_kernels; }
+
+}  // namespace embertide
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's entry point
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
