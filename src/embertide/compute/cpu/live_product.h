@@ -45,7 +45,8 @@ Survey survey_of(ConstMatrix a) {
     }
     found.rows[any != 0 ? found.live_rows++ : a.rows - ++dead_rows] = static_cast<uint8_t>(r);
   }
-  for (size_t word = 0; word < most_depth / 64; ++word) found.depth += static_cast<size_t>(__builtin_popcountll(found.places[word]));
+  for (size_t word = 0; word < most_depth / 64; ++word)
+    found.depth += static_cast<size_t>(__builtin_popcountll(found.places[word]));
   return found;
 }
 
@@ -53,7 +54,8 @@ Survey survey_of(ConstMatrix a) {
 template <typename Unit>
 void multiply_live(const PanelProduct& p) {
   const Survey found = survey_of<Unit>(p.a);
-  if (100 * found.values() > Unit::live_percent * p.a.rows * p.a.cols) return panel_product<Unit>(p);
+  if (100 * found.values() > Unit::live_percent * p.a.rows * p.a.cols)
+    return panel_product<Unit>(p);
   for (size_t i = found.live_rows; i < p.a.rows && !p.accumulate; ++i)
     zero_values(p.out.row(found.rows[i]), p.out.cols);
   uint8_t places[most_depth];
