@@ -66,6 +66,6 @@ class Vectors(Builder):
     def _compressed_interaction(net: Onnx, a: str, b: str) -> str:
         weight, dim = net.own("weight"), net.tensors[a].dims[1]
         pairs = net.op("Mul", net.op("Unsqueeze", a, [2]), net.op("Unsqueeze", b, [1]))
-        # onnxruntime 1.26 cannot broadcast a left factor to no rows.
-        columns = net.turned(net.shaped(pairs, [len(weight), dim]))
-        return net.turned(net.op("MatMul", columns, weight))
+        # As one plain product, since onnxruntime 1.26 cannot broadcast a factor to no rows.
+        columns = net.shaped(net.turned(net.shaped(pairs, [len(weight), dim])), [len(weight)])
+        return net.turned(net.shaped(net.op("MatMul", columns, weight), [dim, weight.shape[1]]))

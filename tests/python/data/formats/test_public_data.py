@@ -56,9 +56,14 @@ def test_parquet_files(public_data):
     assert len(index) > 70
     for name, rows in zip(index["file"], index["rows_read"], strict=True):
         path = public_data / "parquet" / name
+        try:
+            # In nanoseconds, the year 9999 of one file would wrap around.
+            table, columns = pq.ParquetFile(path, coerce_int96_timestamp_unit="us").read(), {}
+        except OSError:  # an older pyarrow cannot read a few
+            with pytest.raises(ValueError, match=path.name):
+                list(et.Dataset(path))
+            continue
         assert sum(map(len, et.Dataset(path))) == et.inspect(path)["rows"] == rows, path
-        # In nanoseconds, the year 9999 of one file would wrap around.
-        table, columns = pq.ParquetFile(path, coerce_int96_timestamp_unit="us").read(), {}
         for leaf in et.Dataset(path)._inner.choices.first.leaves:
             column = table[leaf.path[0]]
             if pa.types.is_timestamp(column.type):
