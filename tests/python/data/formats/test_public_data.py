@@ -59,7 +59,8 @@ def test_parquet_files(public_data):
         try:
             # In nanoseconds, the year 9999 of one file would wrap around.
             table, columns = pq.ParquetFile(path, coerce_int96_timestamp_unit="us").read(), {}
-        except OSError:  # an older pyarrow cannot read a few
+        except OSError:
+            assert pa.__version__.startswith("19."), f"only the oldest pyarrow may refuse {path}"
             with pytest.raises(ValueError, match=path.name):
                 list(et.Dataset(path))
             continue
