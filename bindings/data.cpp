@@ -1,4 +1,3 @@
-
 #include "embertide/base/prefetcher.h"
 #include "embertide/base/recycler.h"
 #include "embertide/base/thread_pool.h"

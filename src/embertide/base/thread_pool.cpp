@@ -9,12 +9,12 @@
 #include <mutex>
 #include <span>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-#include <tuple>
 #endif
 
 #include "embertide/base/error.h"

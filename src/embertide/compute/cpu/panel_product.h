@@ -53,10 +53,11 @@ struct Everything {
 
 // The sums of `height` rows and some `panels` stay in registers while the inner dimension passes.
 template <typename Unit, size_t height, size_t panels, typename Visited>
-ET_INLINE void multiply_tile(const PanelProduct& p, const Visited& visited, size_t first) {
+ET_INLINE void multiply_tile(const PanelProduct& p, const Visited& visited) {
   using Vector = Unit::Vector;
   constexpr size_t lanes = lanes_of<Vector>;
   constexpr size_t vectors = panels * panel_width / lanes;
+  const size_t first = visited.first_row;
   Vector sums[height][vectors];
   const float* a[height];
 #pragma GCC unroll 16
@@ -95,7 +96,7 @@ template <typename Unit, size_t height, size_t panels, typename Visited>
       for (size_t k = tile * share; k < (tile + 1) * share; ++k)
         __builtin_prefetch(p.line(i, visited.place(k)), 0, 2);
     }
-    multiply_tile<Unit, height, panels>(p, visited, visited.first_row);
+    multiply_tile<Unit, height, panels>(p, visited);
   }
   if constexpr (height > 1) {
     if (visited.first_row < visited.end_row)

@@ -1,6 +1,7 @@
 #include "embertide/store/disk/disk.h"
 
 #include <tuple>
+
 #include "embertide/base/error.h"
 #include "embertide/base/fork.h"
 #include "embertide/base/stopwatch.h"
