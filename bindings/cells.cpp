@@ -8,7 +8,6 @@
 #include "embertide/data/cells.h"
 #include "embertide/data/decode.h"
 #include "embertide/data/event_log.h"
-#include "embertide/data/groups.h"
 
 namespace embertide {
 namespace {
@@ -144,12 +143,6 @@ void bind_cells(nb::module_& module) {
   module.def("class_of_text", [](const std::string& text) { return class_of_text(text); });
   module.def("column_numbers", &column_numbers);
   module.def("column_keys", &column_keys);
-  module.def("group_equal",
-             [](const Vector<const uint64_t>& values, const Vector<int64_t>& groups) {
-               Buffer<int64_t> firsts;
-               without_gil([&] { firsts.append(group_equal(span_of(values), span_of(groups))); });
-               return to_numpy(std::move(firsts));
-             });
   module.def("items_before", &logged_items);
   module.def("unmap_pages", [](const Vector<const uint8_t>& mapped) {
     without_gil([&] { unmap_pages(std::as_bytes(span_of(mapped))); });

@@ -90,6 +90,7 @@ void bind_communicator(nb::module_& module);
 void bind_store(nb::module_& module);
 void bind_rows(nb::module_& module);
 void bind_cells(nb::module_& module);
+void bind_sample(nb::module_& module);
 void bind_parsers(nb::module_& module);
 void bind_data(nb::module_& module);
 void bind_retrieval(nb::module_& module);

@@ -51,6 +51,7 @@ NB_MODULE(_core, module) {
   embertide::bind_store(module);
   embertide::bind_rows(module);
   embertide::bind_cells(module);
+  embertide::bind_sample(module);
   embertide::bind_parsers(module);
   embertide::bind_data(module);
   embertide::bind_retrieval(module);

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from .. import _core
 from .formats.leaves import is_list, is_text, single_values, unencoded
 from .formats.sorted_runs import Keys
-from .schema.counts import Floats
-from .schema.sample import ColumnSample
+from .schema.sample import ColumnSample, Floats
 from .schema.times import find_format
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

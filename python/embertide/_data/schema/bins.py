@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ... import _core
 from ...features import Buckets, Number
 from .choices import Feature
-from .counts import Floats
-from .sample import Sample
+from .sample import Floats, Sample
 from .statistics import feature_name, in_32_bits, sparse_settings
-from .tally import tally
 
 REASON = "bins of numbers"
 MOST_BINS = 100
@@ -29,7 +28,7 @@ def bin_settings(
         if not isinstance(number, Number) or number.split:
             continue
         column = sample.columns[number.column]
-        if column.numbers()[1].max() > 1 or feature_name(Buckets(number.column)) in taken:
+        if column.survey().lists or feature_name(Buckets(number.column)) in taken:
             continue
         values = in_32_bits(column.row_numbers())
         # With two values, the number says all.
@@ -44,7 +43,7 @@ def _bounds(values: Floats) -> list[float]:
     leaves bins for the others."""
     if len(values) == 0:
         return []
-    distinct, _, counts = tally(values)
+    distinct, counts = _core.tally(values)
     bins = min(MOST_BINS, len(values) // ROWS_IN_A_BIN)
     # Values that seldom repeat are measurements, among which none is special.
     bins //= 4 if len(distinct) > len(values) / 4 else 1

@@ -1,17 +1,17 @@
 """Tells the user of features that may not be what was meant, however they were chosen."""
 
+import functools
 import re
 
 import numpy as np
 import pyarrow as pa
 
+from ... import _core
 from ..._base.messages import Notes, listed
 from ...features import Buckets, Hour, Ids, Number, Weekday
 from .choices import Feature
-from .counts import Floats
-from .leaks import Target
 from .roles import Role
-from .sample import ColumnSample, Sample
+from .sample import ColumnSample, Floats, Sample
 
 _EXPONENT = re.compile(r"(?<![\w.])\d[.,](\d+)([eE])\+?(\d\d?)(?![\w.])")
 _LONG_FLOAT = re.compile(r"-?\d{17,}\.0+")
@@ -64,11 +64,21 @@ def tell_leaks(
         if isinstance(each, Number | Ids | Buckets | Hour | Weekday)
     }
     for label, values in targets.items():
-        target, told = Target(values), set(targets)
-        for name, split, ids in read:
-            if name not in told and (how := target.given_away_by(sample.columns[name], split, ids)):
+        told = set(targets)
+        leaks = sample.each(functools.partial(_leak, _core.LeakFinder(values), sample), read)
+        for (name, _, _), how in zip(read, leaks, strict=True):
+            if how and name not in told:
                 told.add(name)
                 note(
                     f"column {name!r} may leak label {label!r}: in the sample {how}; "
                     "if it is known only afterwards, leave it out with --ignore"
                 )
+
+
+def _leak(
+    finder: _core.LeakFinder, sample: Sample, read: tuple[str, str | None, bool]
+) -> str | None:
+    name, split, ids = read
+    if ids:
+        return finder.leak_in_keys(sample.columns[name].keys(split))
+    return finder.leak_in_numbers(sample.columns[name].numbers(split))

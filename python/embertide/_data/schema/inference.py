@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,9 @@ from ...features import Cross, Hour, Ids, Number, Weekday
 from ..formats.source import Source
 from .bins import bin_settings
 from .choices import Choices, Feature, used_columns
-from .counts import Floats
 from .doubts import tell_leaks, tell_roles, tell_rounded_ids
 from .roles import UNIQUE, Role, find_weights, infer_role, weighted_role
-from .sample import ColumnSample, Sample, each_chunk, take_sample
+from .sample import ColumnSample, Floats, Sample, each_chunk, take_sample
 from .schema import Schema
 from .statistics import dense_settings, feature_name, note_resemblances, sparse_settings
 from .tasks import TASKS, settle_label, task_of
@@ -39,7 +37,9 @@ def infer_schema(source: Source, choices: Choices, threads: int, bins: bool = Fa
     splits = source.splits(choices.expected, read)
     forms = [name for role in vectors.values() for f in role.features for name in used_columns(f)]
     sample = take_sample(splits, list(dict.fromkeys(read + forms)))
-    _prepare(sample, roles, threads)
+    sample.threads = threads
+    for column in sample.columns.values():
+        column.printed = is_printed(column)
     for name, role in roles.items():
         listed = name in choices.roles
         role.features = [
@@ -57,7 +57,7 @@ def infer_schema(source: Source, choices: Choices, threads: int, bins: bool = Fa
     ordered = (each for each, label in zip(targets, labels, strict=True) if task_of(label).ordered)
     roles |= vectors
     free = [name for name in read if name not in roles]
-    roles |= _inferred_roles(free, sample, next(ordered, None), choices.first.unnamed)
+    roles |= _inferred_roles(free, sample, next(ordered, np.empty(0)), choices.first.unnamed)
     _drop_taken_names(roles, free)
     if not crosses and not any(role.features for role in roles.values()):
         for name in [name for name, role in roles.items() if role.reason == UNIQUE]:
@@ -74,14 +74,7 @@ def infer_schema(source: Source, choices: Choices, threads: int, bins: bool = Fa
     tell_rounded_ids(plain, sample, source.note)
     by_name = {label["name"]: each for label, each in zip(labels, targets, strict=True)}
     tell_leaks(plain, by_name, sample, source.note)
-    dense = [
-        dense_settings(f, sample) | {"reason": why} for f, why in features if isinstance(f, Number)
-    ]
-    sparse = [
-        sparse_settings(f, sample) | {"reason": why}
-        for f, why in features
-        if not isinstance(f, Number)
-    ]
+    dense, sparse = _settings(features, sample)
     note_resemblances(sparse, sample)
     for cross in crosses:
         sparse.append(_cross_settings(cross, sparse, sample, choices))
@@ -108,13 +101,22 @@ def infer_schema(source: Source, choices: Choices, threads: int, bins: bool = Fa
     )
 
 
-def _prepare(sample: Sample, given: dict[str, Role], threads: int) -> None:
-    """The threads end before the rules start, which would lose more to the GIL than they gain."""
-    with ThreadPoolExecutor(threads) as pool:
-        for name, column in sample.columns.items():
-            column.printed = is_printed(column)
-            if name not in given:
-                pool.submit(column.decode_ahead)  # If it fails, so does the rule that asks.
+def _settings(
+    features: list[tuple[Feature, str]], sample: Sample
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Of the dense ones and of the sparse ones, each with its reason."""
+
+    def settle(feature: Feature) -> dict[str, Any]:
+        if isinstance(feature, Number):
+            return dense_settings(feature, sample)
+        return sparse_settings(feature, sample)
+
+    dense: list[dict[str, Any]] = []
+    sparse: list[dict[str, Any]] = []
+    found = sample.each(settle, (feature for feature, _ in features))
+    for (feature, reason), settings in zip(features, found, strict=True):
+        (dense if isinstance(feature, Number) else sparse).append(settings | {"reason": reason})
+    return dense, sparse
 
 
 def _given_roles(choices: Choices) -> dict[str, Role]:
@@ -167,7 +169,7 @@ def _completed(feature: Feature, column: ColumnSample, listed: bool, note: Notes
 
 
 def _inferred_roles(
-    names: list[str], sample: Sample, labels: Floats | None, unnamed: Sequence[str]
+    names: list[str], sample: Sample, labels: Floats, unnamed: Sequence[str]
 ) -> dict[str, Role]:
     roles: dict[str, Role] = {}
     free = set(names)
@@ -175,11 +177,9 @@ def _inferred_roles(
         if weights := find_weights(name, sample, free):
             roles[name] = weighted_role(name, weights, sample)
             roles[weights] = Role("weights", [])
-    return roles | {
-        name: infer_role(name, sample, labels, name in unnamed)
-        for name in names
-        if name not in roles
-    }
+    rest = [name for name in names if name not in roles]
+    found = sample.each(lambda name: infer_role(name, sample, labels, name in unnamed), rest)
+    return roles | dict(zip(rest, found, strict=True))
 
 
 def _drop_taken_names(roles: dict[str, Role], inferred: list[str]) -> None:

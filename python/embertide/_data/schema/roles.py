@@ -10,10 +10,9 @@ from ... import _core
 from ...features import Hour, Ids, Number, Weekday
 from ..formats.leaves import is_text
 from .choices import Feature
-from .counts import Floats, are_counts, are_row_numbers, may_be_codes
-from .sample import ColumnSample, Sample
+from .sample import ColumnSample, Floats, Sample
 from .selection import TYPED_NAME
-from .tally import distinct_values, tally
+from .tally import distinct_values
 from .text_lists import (
     Cut,
     find_cut,
@@ -25,8 +24,6 @@ from .text_lists import (
 )
 from .times import Times, find_times, looks_like_dates
 
-# Fewer rows than this say little about whether values repeat.
-ROWS_TO_BE_UNIQUE = 100
 UNIQUE = "unique in each row"
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_]|user|item|^u|^i)ids?([\W_\d]|$))|[a-z](Id|ID)s?$")
@@ -71,7 +68,7 @@ def weighted_role(name: str, weights: str, sample: Sample) -> Role:
     features: list[Feature] = [Ids(name, weights=weights)]
     values, lengths = sample.columns[weights].numbers()
     values = values[np.isfinite(values)]
-    if len(distinct_values(values)) > 2 and not _has_fractions(values):
+    if len(distinct_values(values)) > 2 and not sample.columns[weights].survey().fractions:
         slots = sample.columns[name].count_keys()
         if np.median(np.abs(values)) > 100 or slots <= 2 * lengths.mean():
             return _doubted(
@@ -82,8 +79,8 @@ def weighted_role(name: str, weights: str, sample: Sample) -> Role:
     return Role("ids with weights", features)
 
 
-def infer_role(name: str, sample: Sample, labels: Floats | None, unnamed: bool) -> Role:
-    """`unnamed` says that the header's cell for it is empty."""
+def infer_role(name: str, sample: Sample, labels: Floats, unnamed: bool) -> Role:
+    """`labels` may be empty. `unnamed` says that the header's cell for it is empty."""
     column = sample.columns[name]
     if re.fullmatch(r"__index_level_\d+__", name):
         return _left_out("an index of pandas")
@@ -96,12 +93,12 @@ def infer_role(name: str, sample: Sample, labels: Floats | None, unnamed: bool) 
     if typed and typed[2] and column.holds(is_text):
         cut = Cut(" ")
     if cut or not column.is_wordy:
-        values, lengths = column.numbers(cut.separator if cut else None)
-        if np.isnan(values).all():
+        found = column.survey(cut.separator if cut else None)
+        if found.numbers + found.others == 0:
             return _left_out("empty in the sample")
-        if lengths.max() > 1 or cut:
-            return _list_role(name, column, values, lengths, cut, typed[1] if typed else None)
-        if (unnamed or _NO_NAME.fullmatch(name)) and _is_index(values):
+        if found.lists or cut:
+            return _list_role(name, column, found, cut, typed[1] if typed else None)
+        if (unnamed or _NO_NAME.fullmatch(name)) and _core.are_an_index(column.numbers()[0]):
             return _left_out("row numbers with no name", "to keep them, give --sparse or --dense")
 
     times = find_times(name, column)
@@ -112,8 +109,9 @@ def infer_role(name: str, sample: Sample, labels: Floats | None, unnamed: bool) 
     else:
         role = _single_role(name, column, labels)
     unique = isinstance(role.features[0], Ids) and _is_unique(column, sample)
-    if times and not typed and not _ID_NAME.search(name) and not _numbers_rows(column.numbers()[0]):
-        if isinstance(role.features[0], Number) or _seldom_repeats(column.numbers()[0]):
+    unsure = not typed and not _ID_NAME.search(name)
+    if times and unsure and not _core.are_row_numbers(values := column.numbers()[0]):
+        if isinstance(role.features[0], Number) or _core.seldom_repeat(values):
             return _time_role(name, times)
         return _doubted("numbers that may be times", role.features, "declare Hour and Weekday")
     if unique:
@@ -121,42 +119,15 @@ def infer_role(name: str, sample: Sample, labels: Floats | None, unnamed: bool) 
     return role
 
 
-def _is_index(values: Floats) -> bool:
-    """A frame's index repeats if frames were joined, or if its rows were drawn with replacement."""
-    if not np.isfinite(values).all() or _has_fractions(values):
-        return False
-    return _seldom_repeats(values) or bool((np.diff(values) == 1).mean() > 0.5)
-
-
-def _seldom_repeats(values: Floats) -> bool:
-    return len(distinct_values(values)) > len(values) / 4
-
-
-def _numbers_rows(values: Floats) -> bool:
-    enough = len(values) >= ROWS_TO_BE_UNIQUE
-    return enough and not _has_fractions(values) and are_row_numbers(values)
-
-
-def _has_fractions(values: Floats) -> bool:
-    finite = values[np.isfinite(values)]
-    return bool((finite != np.floor(finite)).any())
-
-
 def _list_role(
-    name: str,
-    column: ColumnSample,
-    values: Floats,
-    lengths: np.ndarray,
-    cut: Cut | None,
-    typed: str | None,
+    name: str, column: ColumnSample, found: _core.NumberSurvey, cut: Cut | None, typed: str | None
 ) -> Role:
     split = cut.separator if cut else None
-    even = len(distinct_values(lengths[lengths > 0])) == 1
-    numbers = not np.isinf(values).any()
-    points = column.printed and numbers and all("." in cell for cell in column.head[:20])
-    floats = (points or column.holds(pa.types.is_floating)) and even and not _ID_NAME.search(name)
-    if typed == "float" or (not typed and (floats or (numbers and _has_fractions(values)))):
-        if even:
+    points = column.printed and not found.others and all("." in cell for cell in column.head[:20])
+    floats = points or column.holds(pa.types.is_floating)
+    floats = floats and found.even and not _ID_NAME.search(name)
+    if typed == "float" or (not typed and (floats or (found.fractions and not found.others))):
+        if found.even:
             return Role("vectors", [Number(name, split=split)])
         return _left_out("lists of floats that differ in length")
     ids: list[Feature] = [Ids(name, split=split)]
@@ -185,15 +156,14 @@ def _time_role(name: str, times: Times) -> Role:
     return Role(reason, features)
 
 
-def _single_role(name: str, column: ColumnSample, labels: Floats | None) -> Role:
+def _single_role(name: str, column: ColumnSample, labels: Floats) -> Role:
     if column.is_wordy and not column.is_numeric():
         return _text_role(name, column)
-    numbers, lengths = column.numbers()
-    finite = np.isfinite(numbers)
-    values, others = numbers[finite], int(np.isinf(numbers).sum())
+    found = column.survey()
+    others = found.others
     # A few bad cells among fractions are mistakes, which reading will report with their rows.
-    few = others <= max(len(values) / 50, len(values) > 3)
-    if (others and not column.holds(is_text)) or (_has_fractions(values) and few):
+    few = others <= max(found.numbers / 50, found.numbers > 3)
+    if (others and not column.holds(is_text)) or (found.fractions and few):
         return Role("numbers", [Number(name)])
     if others and column.is_numeric():
         return Role("numbers", [Number(name)])
@@ -207,12 +177,12 @@ def _single_role(name: str, column: ColumnSample, labels: Floats | None) -> Role
         return Role("named as ids", ids)
     if re.search(r"^0\d", "\n".join(column.head), re.MULTILINE):
         return Role("codes with leading zeros", ids)
-    tallied = tally(values)
-    if not are_counts(tallied, None if labels is None else labels[lengths > 0][finite]):
+    kind = _core.judge_whole_numbers(column.numbers(), labels)
+    if kind == _core.WholeNumbers.ids:
         return Role("whole numbers that do not behave like counts", ids)
-    if len(tallied.distinct) == len(numbers) and _numbers_rows(values):
+    if kind == _core.WholeNumbers.row_numbers:
         return Role("row numbers", ids)
-    if may_be_codes(tallied) or _CODE_NAME.search(name):
+    if kind == _core.WholeNumbers.counts_or_codes or _CODE_NAME.search(name):
         return Role(
             "counts, or ids numbered in order", [Number(name), Ids(name, name=f"{name}.id")]
         )
@@ -244,5 +214,5 @@ def _is_unique(column: ColumnSample, sample: Sample) -> bool:
     """Real ids from a vast range may rarely repeat in a sample, so there any repeat counts."""
     keys = column.keys()[0]
     repeats = len(keys) - column.count_keys()
-    enough = len(keys) >= max(ROWS_TO_BE_UNIQUE, 0.9 * sample.rows)
+    enough = len(keys) >= max(_core.ROWS_TO_BE_UNIQUE, 0.9 * sample.rows)
     return enough and repeats <= (len(keys) / 200 if sample.whole else 0)

@@ -4,9 +4,10 @@ import contextlib
 import functools
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +25,10 @@ MAX_LIST_ITEMS = 4_000_000
 HEAD_ROWS = 2000
 HEAD_LETTERS = 500_000
 
+Floats = NDArray[np.float64]
 Lengths = NDArray[np.int32]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def _counted_keys(*arguments: Any) -> tuple[NDArray[np.uint64], Lengths, int]:
@@ -47,17 +51,15 @@ class ColumnSample:
             self._decoded[decode, *how] = decode(self.chunks, *how)
         return self._decoded[decode, *how]
 
-    def decode_ahead(self) -> None:
-        """Decodes the text that the rules will surely ask for, nearly all without the GIL."""
-        if self.holds(is_text) and not self.printed:
-            (self.keys if self.is_wordy else self.numbers)()
-
-    def numbers(self, split: str | None = None) -> tuple[NDArray[np.float64], Lengths]:
+    def numbers(self, split: str | None = None) -> tuple[Floats, Lengths]:
         """Every value, and how many each row has. NaN is missing, and infinity no number."""
         values, lengths = self._once(_core.column_numbers, split)
         return values, lengths
 
-    def row_numbers(self) -> NDArray[np.float64]:
+    def survey(self, split: str | None = None) -> _core.NumberSurvey:
+        return _core.survey_numbers(self.numbers(split))
+
+    def row_numbers(self) -> Floats:
         """The first value of each row."""
         values, lengths = self.numbers()
         first = np.append(values, np.nan)[np.cumsum(lengths) - lengths]
@@ -74,11 +76,11 @@ class ColumnSample:
         """The distinct ones."""
         return int(self._once(_counted_keys, split, by_value)[2])
 
-    def times(self, counts: bool = False, format: str = "") -> NDArray[np.float64]:
+    def times(self, counts: bool = False, format: str = "") -> Floats:
         """Seconds, or NaN. With `counts`, numbers are times too."""
         return np.concatenate([_core.column_times(*each, counts, format) for each in self.chunks])
 
-    def labels(self, settings: dict[str, Any]) -> NDArray[np.float64]:
+    def labels(self, settings: dict[str, Any]) -> Floats:
         """NaN where one is bad."""
         rule = json.dumps({"labels": [settings], "dense": [], "sparse": []})
         return np.concatenate([_core.column_labels(a, rules, rule) for a, rules in self.chunks])
@@ -132,7 +134,7 @@ class ColumnSample:
         if not all(is_text(array.type) for array, _ in self.chunks):
             return False
         rows = sum(len(array) for array, _ in self.chunks)
-        return bool(np.isinf(self.first(rows // 20).numbers()[0]).sum() > rows / 50 + 1)
+        return self.first(rows // 20).survey().others > rows / 50 + 1
 
     def is_numeric(self, but: float = 0) -> bool:
         """Whether all but a share of its values are numbers, for one decimal mark or the other."""
@@ -154,6 +156,12 @@ class Sample:
     rows: int = 0
     whole: bool = True  # whether it has every row of the source
     problem: str = ""  # the first that it passed over
+    threads: int = 1
+
+    def each(self, ask: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Asks about many columns at once. The engine answers without the GIL."""
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(ask, items))
 
 
 def take_sample(splits: Sequence[Split], columns: Sequence[str]) -> Sample:

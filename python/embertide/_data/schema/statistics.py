@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from ... import _core
 from ...features import Buckets, Cross, Ids, Number
 from ..formats.leaves import is_text
 from ..formats.split import folded, natural_order
 from .choices import Feature, kind_of
-from .counts import Floats, skewness
-from .sample import ColumnSample, Sample
+from .sample import ColumnSample, Floats, Sample
 from .tally import count_distinct, distinct_values
 
 _SUFFIXES = {"buckets": ".bucket", "hour": ".hour", "weekday": ".weekday"}
@@ -42,57 +41,27 @@ def in_32_bits(values: Floats) -> Floats:
 
 def dense_settings(feature: Number, sample: Sample) -> dict[str, Any]:
     column = sample.columns[feature.column]
-    values, lengths = column.numbers(feature.split)
-    width = feature.width or int(np.bincount(lengths, minlength=2)[1:].argmax()) + 1
-    whole = lengths == width
-    if np.count_nonzero(whole) < np.count_nonzero(lengths):
-        values = values[np.repeat(whole, lengths)]
-    matrix = np.full((len(lengths), width), np.nan)
-    matrix[np.flatnonzero(whole)] = in_32_bits(values).reshape(-1, width)
     least, most = (None if end is None or np.isinf(end) else float(end) for end in feature.clip)
-
-    missing = [
-        _usual_value(each) if feature.missing is None else feature.missing for each in matrix.T
-    ]
-    filled = np.where(np.isnan(matrix), missing, matrix)
-    filled = filled.clip(-np.inf if least is None else least, np.inf if most is None else most)
-    logged = np.copysign(np.log1p(np.abs(filled)), filled)
-    log = feature.log
-    if log is None:
-        log = width == 1 and abs(skewness(filled)) > max(1.0, 1.2 * abs(skewness(logged)))
-    mean, std = (
-        _moments(logged if log else filled) if feature.standardise else ([0] * width, [1] * width)
+    found = _core.find_scaling(
+        column.numbers(feature.split),
+        feature.width,
+        None if feature.missing is None else float(feature.missing),
+        -np.inf if least is None else least,
+        np.inf if most is None else most,
+        None if feature.log is None else bool(feature.log),
     )
     return _given(feature, "column", "split", "scale") | {
         **_notation(feature, column),
         "name": feature_name(feature),
-        "width": width,
-        "empty": _share(np.isnan(matrix)),
-        "missing": list(map(float, missing)),
+        "width": found.width,
+        "empty": round(found.empty / (sample.rows * found.width), 4),
+        "missing": found.missing,
         "least": least,
         "most": most,
-        "log": bool(log),
-        "mean": mean,
-        "std": std,
+        "log": found.log,
+        "mean": found.mean if feature.standardise else [0] * found.width,
+        "std": found.deviation if feature.standardise else [1] * found.width,
     }
-
-
-def _share(marked: NDArray[np.bool_]) -> float:
-    return round(int(np.count_nonzero(marked)) / marked.size, 4)
-
-
-def _usual_value(values: Floats) -> float:
-    """Counts that are missing were most often never incremented."""
-    values = values[~np.isnan(values)]
-    return 0.0 if (values == np.floor(values)).all() else float(np.median(values))
-
-
-def _moments(matrix: Floats) -> tuple[list[float], list[float]]:
-    mean, std = matrix.mean(axis=0), matrix.std(axis=0)
-    constant = std <= np.maximum(1e-6 * np.abs(mean), 1e-30)  # in the sample, if not later
-    std = np.where(constant, np.maximum(np.abs(mean), 1.0), std)
-    # Rounding hides the order of summation, which differs between machines.
-    return mean.astype(np.float32).tolist(), std.astype(np.float32).tolist()
 
 
 def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
@@ -111,7 +80,7 @@ def sparse_settings(feature: Feature, sample: Sample) -> dict[str, Any]:
             settings["exponents_seen"] = True  # which makes a saved model need format version 2
         lengths = column.keys(feature.split, bool(settings["by_value"]))[1]
         settings |= {
-            "empty": _share(lengths == 0),
+            "empty": round(int(np.count_nonzero(lengths == 0)) / len(lengths), 4),
             "is_list": bool(lengths.max() > 1),
             "distinct": column.count_keys(feature.split, bool(settings["by_value"])),
             "length": max(round(float(lengths.clip(0, feature.max_length).mean())), 1),
@@ -160,15 +129,14 @@ def _bounds(feature: Buckets, column: ColumnSample) -> list[float]:
 
 def _are_values(column: ColumnSample, split: str | None) -> bool:
     """Whether the ids are whole numbers or truth values, and no spelling tells two apart."""
-    if np.isinf(column.first(100).numbers(split)[0]).any():
+    if column.first(100).survey(split).others:
         return False
-    values = column.numbers(split)[0]
-    known = values[~np.isnan(values)]
-    if len(known) == 0 or np.isinf(known).any() or (known != np.floor(known)).any():
+    if not (found := column.survey(split)).numbers or found.others or found.fractions:
         return False
     if column.holds(pa.types.is_temporal) or not column.holds(is_text):
         return True
-    spellings = column.keys(split)[0]
+    values, spellings = column.numbers(split)[0], column.keys(split)[0]
+    known = values[~np.isnan(values)]
     if len(spellings) == len(values):
         spellings = spellings[~np.isnan(values)]
     truths = known.min() >= 0 and known.max() <= 1 and any(map(str.isalpha, column.head[:200]))

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .counts import Floats
-from .sample import ColumnSample
+from .sample import ColumnSample, Floats
 from .tally import distinct_values
 
 _NAME = re.compile(r"time|date|epoch|(^|[\W_])(ts|at)$", re.IGNORECASE)
