@@ -2,6 +2,7 @@
 #include "embertide/base/recycler.h"
 #include "embertide/base/thread_pool.h"
 #include "embertide/data/batch_reader.h"
+#include "embertide/data/head_start.h"
 #include "embertide/data/piece_cache.h"
 #include "embertide/nn/loss.h"
 #include "python_source.h"
@@ -145,6 +146,14 @@ void bind_data(nb::module_& module) {
       .def("next", &next_batch)
       .def_prop_ro("finished", &Reader::finished)
       .def("close", &Reader::close, WithoutGil());
+  nb::class_<HeadStart>(module, "HeadStart", nb::is_weak_referenceable())
+      .def_static("on",
+                  [](const std::shared_ptr<Source>& source, const std::string& schema,
+                     const ReadOrder& order, Targets targets) {
+                    return HeadStart::on(source, Schema(Json::parse(schema), targets),
+                                         splits_of(*source, order, 0));
+                  })
+      .def("close", &HeadStart::close, WithoutGil());
 }
 
 }  // namespace embertide

@@ -13,6 +13,7 @@ void tell_spellings(Model& model, Source& source, bool start, bool alike) {
   Store& store = *model.store();
   const std::scoped_lock lock(store);
   if (start && !store.spellings()) store.keep_spellings();
+  if (!store.spellings()) return;  // and the source, which may be in use already, stays as it is
   const Communicator* job = alike ? store.communicator() : nullptr;
   source.options.spelling = {store.spellings(), job != nullptr ? job->rank() : 0,
                              job != nullptr ? job->ranks() : 1};

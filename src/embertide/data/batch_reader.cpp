@@ -26,14 +26,14 @@ size_t share_start(size_t count, size_t share, size_t shares) {
   return ceil_div(count * share, shares);
 }
 
+}  // namespace
+
 std::vector<uint32_t> splits_of(const Source& source, const ReadOrder& order, size_t stream) {
   const std::vector<uint32_t> all = permutation(source.splits(), order, 0);
   std::vector<uint32_t> own;
   for (size_t i = stream; i < all.size(); i += order.streams) own.push_back(all[i]);
   return own;
 }
-
-}  // namespace
 
 BatchReader::BatchReader(const std::shared_ptr<Source>& source, const Schema& schema,
                          const ReadOrder& order, ThreadPool* threads)

@@ -23,6 +23,9 @@ struct ReadOrder {
   std::shared_ptr<Bookmarks> bookmarks;
 };
 
+// Those that a stream reads, in turn.
+std::vector<uint32_t> splits_of(const Source& source, const ReadOrder& order, size_t stream);
+
 // One stream's batches. Its rows are cut into windows, and each window is permuted.
 class StreamReader {
  public:

@@ -12,10 +12,9 @@ size_t held_bytes(const Piece& piece) { return std::max<size_t>(piece.batch.byte
 
 }  // namespace
 
-PieceStream::PieceStream(Source& source, const Schema& schema, std::vector<uint32_t> splits,
-                         Place start)
+PieceStream::PieceStream(Source& source, Schema schema, std::vector<uint32_t> splits, Place start)
     : source_(source),
-      schema_(schema),
+      schema_(std::move(schema)),
       splits_(std::move(splits)),
       start_(std::move(start)),
       whole_split_(start_.empty()) {

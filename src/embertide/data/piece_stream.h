@@ -15,8 +15,8 @@ namespace embertide {
 // order. The threads block on files and on Python, which is why they are not the pool's.
 class PieceStream {
  public:
-  // The source and the schema must outlive it. The first split is read from `start`.
-  PieceStream(Source& source, const Schema& schema, std::vector<uint32_t> splits, Place start);
+  // The source must outlive it. The first split is read from `start`.
+  PieceStream(Source& source, Schema schema, std::vector<uint32_t> splits, Place start);
   PieceStream(const PieceStream&) = delete;
   PieceStream& operator=(const PieceStream&) = delete;
   ~PieceStream();
@@ -52,7 +52,7 @@ class PieceStream {
   void stop();
 
   Source& source_;
-  const Schema& schema_;
+  const Schema schema_;
   const std::vector<uint32_t> splits_;
   const Place start_;
   std::optional<PieceCache::Recorder> recorder_;

@@ -1,5 +1,6 @@
 #include "embertide/data/row_stream.h"
 
+#include "embertide/data/head_start.h"
 #include "embertide/data/piece_stream.h"
 
 namespace embertide {
@@ -49,7 +50,10 @@ size_t RowStream::take(Batch* batch, size_t rows, const std::atomic<bool>& cance
 bool RowStream::next_piece(const std::atomic<bool>& cancelled) {
   if (!pieces_) {
     std::vector<uint32_t> left(splits_.begin() + static_cast<ptrdiff_t>(next_.turn), splits_.end());
-    pieces_ = std::make_unique<PieceStream>(*source_, schema_, std::move(left), next_.place);
+    const std::shared_ptr<HeadStart> early = source_->head_start.lock();
+    if (early && next_.place.empty()) pieces_ = early->take(left);
+    if (!pieces_)
+      pieces_ = std::make_unique<PieceStream>(*source_, schema_, std::move(left), next_.place);
   }
   used_ = available_ = 0;
   piece_ = pieces_->next(cancelled);

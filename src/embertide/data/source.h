@@ -44,6 +44,7 @@ struct SplitInfo {
   bool serial = false;
 };
 
+class HeadStart;
 class PieceCache;
 
 // None of these but `skip_bad_rows` changes a batch.
@@ -68,6 +69,7 @@ class Source {
   virtual void skipped(size_t split, size_t before, size_t rows, const std::string& message) = 0;
 
   ReadOptions options;
+  std::weak_ptr<HeadStart> head_start;
 };
 
 }  // namespace embertide

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "embertide/data/batch_reader.h"
+#include "embertide/data/head_start.h"
 #include "embertide/data/piece_cache.h"
 #include "support/counting_source.h"
 #include "support/helpers.h"
@@ -59,6 +60,21 @@ TEST(BatchReader, AnEpochIsAPermutationThatIgnoresChunks) {
     std::ranges::sort(numbers);
     EXPECT_EQ(numbers, all);
   }
+}
+
+TEST(BatchReader, AHeadStartIsTakenOverOnlyByAReaderOfItsSplits) {
+  const ReadOrder order = {.batch_size = 10, .window = 95, .seed = 1};
+  const std::shared_ptr<CountingSource> source = counting(64);
+  const auto start = HeadStart::on(source, Schema(CountingSource::schema(), Targets::labels),
+                                   splits_of(*source, order, 0));
+  while (source->rows_read == 0) std::this_thread::yield();
+  const ReadOrder in_turn = {.batch_size = 10};
+  const ReadOrder resumed = {.batch_size = 10, .window = 95, .seed = 1, .first_batch = 70};
+  ASSERT_NE(splits_of(*source, in_turn, 0), splits_of(*source, order, 0));
+  EXPECT_EQ(read_all(source, in_turn), read_all(64, in_turn));
+  EXPECT_EQ(read_all(source, order), read_all(64, order));
+  EXPECT_EQ(source->rows_read, 2 * 999U);
+  EXPECT_EQ(read_all(source, resumed), read_all(64, resumed));
 }
 
 // Checkpoints hold a place in this order, so it can never change.

@@ -4,6 +4,7 @@ import pty
 import resource
 import signal
 import subprocess
+import threading
 
 import numpy as np
 import pandas as pd
@@ -155,3 +156,31 @@ def test_column_names_stay_text(tmp_path):
     for shown in (trained.stderr, run("inspect", tmp_path / "model").stdout):
         assert "[bold]x[/]" in shown
         assert "\x1b" not in shown
+
+
+def test_the_data_is_read_while_the_model_is_built(train, tmp_path, monkeypatch):
+    from embertide._data.formats.columnar import ParquetSplit
+    from embertide._tools.training.start import Start
+
+    tasks, make, passes, began = ParquetSplit.tasks, Start.open, [], threading.Event()
+
+    def watched_tasks(split, *arguments, peek=False, **options):
+        if not peek:
+            passes.append(split.name)
+            began.set()
+        return tasks(split, *arguments, peek=peek, **options)
+
+    def late_model(*arguments, **options):
+        assert began.wait(60)
+        return make(*arguments, **options)
+
+    def scores(*flags):
+        assert main([*train, "--epochs", "1", *flags]) == 0
+        return et.load(tmp_path / "model").predict(train[1])
+
+    wanted = scores("--keep-spelling")  # which reads only once it has the model
+    monkeypatch.setattr(ParquetSplit, "tasks", watched_tasks)
+    monkeypatch.setattr(Start, "open", late_model)
+    assert np.array_equal(scores(), wanted)
+    assert len(passes) == 2 * len(set(passes))  # to train, and to predict
+    assert main([*train, "--epochs", "1", "--device", "cuda:999"]) != 0

@@ -11,8 +11,8 @@ from ... import _core
 # The longest that the engine keeps Python from its signal handlers, beyond one step.
 POLL_SECONDS = 0.1
 
-_Reader = TypeVar("_Reader", _core.Reader, _core.Feed)
-_running: weakref.WeakSet[_core.Reader | _core.Feed] = weakref.WeakSet()
+_Reader = TypeVar("_Reader", _core.Reader, _core.Feed, _core.HeadStart)
+_running: weakref.WeakSet[_core.Reader | _core.Feed | _core.HeadStart] = weakref.WeakSet()
 
 
 @contextlib.contextmanager

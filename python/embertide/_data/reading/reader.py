@@ -36,6 +36,9 @@ class Reading:
     def reader(self, order: _core.ReadOrder) -> _core.Reader:
         return _core.Reader(self.source, self.schema, order, self.targets)
 
+    def head_start(self, order: _core.ReadOrder) -> _core.HeadStart:
+        return _core.HeadStart.on(self.source, self.schema, order, self.targets)
+
     def feed(self, model: _core.Model, order: _core.ReadOrder) -> _core.Feed:
         return _core.Feed(model, self.source, order, self.schema, self.targets)
 

@@ -8,6 +8,7 @@ from ..._base.arguments import PathLike
 from ..._base.face import inner
 from ..._base.options import Path, Switch, Whole, check_fields
 from ..._data.reading.dataset import Dataset
+from ..._data.reading.reader import Reading
 from ..._data.schema.schema import Schema
 from ..checkpoints import CheckpointFolder
 from .job import Job
@@ -76,6 +77,7 @@ class Plan:
     rival: Rival | None = None
     trial: bool = False  # which leaves the warnings to the run that follows
     evaluates_once: bool = False  # after the last epoch
+    reading: Reading | None = None  # of the data, if that has begun already
 
     def __post_init__(self) -> None:
         check_fields(self)

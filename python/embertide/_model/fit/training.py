@@ -49,7 +49,8 @@ class Training:
             data.refresh()
         self._data = data = data.for_model(Carried.of(model), schema, learned=True)
         data.check_shared(schema, hint=plan.verbose)
-        self._reading = data.open(schema, _core.Targets.weighted_labels, self._threads)
+        targets = _core.Targets.weighted_labels
+        self._reading = plan.reading or data.open(schema, targets, self._threads)
         alike = data.group is not None and data.streams == 1
         _core.tell_spellings(model, self._reading.source, bool(plan.keep_spelling), alike)
         self._epoch_rows = self._reading.rows

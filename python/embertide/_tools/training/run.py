@@ -24,6 +24,7 @@ from ..._model.fit.search import one_epoch_reason
 from ..._model.model import Model, read_saved_model
 from ..resources import Resources
 from .automatic import default_bins, default_epochs
+from .head_start import read_ahead
 from .options import JOB_OPTIONS, Config, Following, job_values, recommends, with_labels
 from .start import Start, with_lost_columns
 
@@ -109,12 +110,13 @@ def _fit(values: Values, plan: Plan, out: str) -> dict[str, Any]:
 
         return fit_events(values, plan, out)
     reason = default_epochs(values, plan)
-    model, data, holdout = open_job(values, plan, plan.verbose)
-    if plan.resume and "epochs" not in values:
-        plan.epochs = AUTO  # which are the saved run's
-    elif reason and plan.verbose:
-        say(f"one epoch, {reason}")
-    result = inner(model).fit(data, holdout, plan)
+    with contextlib.ExitStack() as reading:
+        model, data, holdout = open_job(values, plan, plan.verbose, reading)
+        if plan.resume and "epochs" not in values:
+            plan.epochs = AUTO  # which are the saved run's
+        elif reason and plan.verbose:
+            say(f"one epoch, {reason}")
+        result = inner(model).fit(data, holdout, plan)
     if result.get("best_step", result["steps"]) == result["steps"]:
         model.save(out)
     else:
@@ -126,13 +128,17 @@ def plan_of(values: Values) -> Plan:
     return Plan(**arguments(Plan, values), recipe=Recipe(**arguments(Recipe, values)))
 
 
-def open_job(values: Values, plan: Plan, verbose: bool) -> tuple[Model, Dataset, Dataset | None]:
-    """The model, its data, and the data to evaluate on."""
+def open_job(
+    values: Values, plan: Plan, verbose: bool, reading: contextlib.ExitStack | None = None
+) -> tuple[Model, Dataset, Dataset | None]:
+    """The model, its data, and the data to evaluate on. The plan's `reading` may begin at once."""
     if recommends(values):
         raise ValueError("this command does not take a model that recommends")
     resources = Resources.of(values)
     data, holdout = _datasets(values, plan)
     start = Start(values, data, plan, verbose)
+    if reading and start.folder is None:
+        read_ahead(values, plan, data, reading)
     resources.sort_events(data, start.schema, start.folder)
     seed = values.get("seed", JOB_OPTIONS["seed"].default)
     plan.rival = start.rival(seed)
