@@ -7,6 +7,8 @@
 namespace embertide {
 namespace {
 
+constexpr size_t ids_a_copy = 16384;
+
 class DevicePlacement final : public Placement {
  public:
   explicit DevicePlacement(Store& store)
@@ -32,6 +34,7 @@ class DevicePlacement final : public Placement {
     std::vector<DeviceField> fields;
     size_t items = 0;
     std::vector<float**> rows;
+    std::vector<std::pair<std::span<const uint32_t>, uint32_t*>> numbers;  // to be copied
   };
 
   void describe(const Gathering& job, bool stored, Listing& listing);
@@ -68,9 +71,14 @@ void DevicePlacement::describe(const Gathering& job, bool stored, Listing& listi
     const FieldIds& field = lookup.fields()[i];
     const size_t count = field.keys.size();
     const DeviceField& list = lists.at(field.table);
+    const Twin<uint32_t> numbers = ids_.make<uint32_t>(count);
+    for (size_t done = 0; done < count; done += ids_a_copy) {
+      listing.numbers.emplace_back(
+          std::span(lookup.key_numbers(i) + done, std::min(ids_a_copy, count - done)),
+          numbers.host + done);
+    }
     listing.fields.push_back({listing.items, job.outputs[i], list.rows, list.kept, list.first_key,
-                              ids_.put<uint32_t>({lookup.key_numbers(i), count}),
-                              ids_.put(field.offsets),
+                              numbers.device, ids_.put(field.offsets),
                               field.scaled() ? ids_.put<float>({lookup.scales(i), count}) : nullptr,
                               stored && field.table->settings().layout.half()});
     listing.items += field.bags() * job.outputs[i].cols;
@@ -87,7 +95,13 @@ void DevicePlacement::gather(std::span<const Gathering> jobs, Values values) {
   if (values) std::ranges::copy(*values, given.host);
   Listing listing;
   for (const Gathering& job : jobs) describe(job, !values, listing);
-  store_.threads().for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
+  const size_t tasks = parts.size() + listing.numbers.size();
+  store_.threads().for_items(key_count(parts)).run(tasks, [&](size_t i) {
+    if (i >= parts.size()) {
+      const auto& [from, to] = listing.numbers[i - parts.size()];
+      std::ranges::copy(from, to);
+      return;
+    }
     if (!values) return store_.device_tier()->find_rows(parts[i], listing.rows[i]);
     std::ranges::transform(parts[i].slot_span(), listing.rows[i],
                            [&](Slot place) { return given.device + place; });

@@ -11,6 +11,7 @@ constexpr uint32_t absent = 0;
 constexpr uint32_t on_its_way_back = UINT32_MAX;
 
 constexpr size_t values_at_once = size_t{1} << 20;  // when all rows come back
+constexpr size_t rows_a_task = 512;
 
 }  // namespace
 
@@ -91,22 +92,42 @@ void DeviceTier::share_out(std::vector<size_t> needs) {
   }
 }
 
+// Parts share no row, so threads may note what they like in the entries of their own.
+void DeviceTier::each_part(std::span<const KeyPart> parts,
+                           FunctionRef<void(size_t, Region&, std::span<const uint32_t>)> visit) {
+  for (Region& region : regions_) region.pool->device_places();  // which may grow
+  threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
+    RowPool& pool = parts[i].table->pool();
+    visit(i, region_of(pool), pool.device_places());
+  });
+}
+
 // Keeps the parts' rows that are here from being displaced, and lists the others as moving.
 void DeviceTier::hold(std::span<const KeyPart> parts) {
-  for (Region& region : regions_) region.moving.clear();
-  for (const KeyPart& part : parts) {
-    Region& region = region_of(part.table->pool());
-    const std::span<const uint32_t> places = region.pool->device_places();
-    for (const Slot slot : part.slot_span()) {
+  for (const KeyPart& part : parts) region_of(part.table->pool());
+  std::vector<std::vector<Slot>> missing(parts.size());
+  std::vector<size_t> held(parts.size());
+  each_part(parts, [&](size_t i, Region& region, std::span<const uint32_t> places) {
+    std::vector<Slot> moving;
+    size_t count = 0;
+    for (const Slot slot : parts[i].slot_span()) {
       if (slot == no_row) continue;
       if (places[slot] == absent || places[slot] == on_its_way_back) {
-        region.moving.push_back(slot);
+        moving.push_back(slot);
         continue;
       }
       Entry& entry = region.entries[places[slot] - 1];
-      region.held += std::exchange(entry.placing, placing_) != placing_ ? 1 : 0;
+      count += std::exchange(entry.placing, placing_) != placing_ ? 1 : 0;
       entry.used = true;
     }
+    missing[i] = std::move(moving);
+    held[i] = count;
+  });
+  for (Region& region : regions_) region.moving.clear();
+  for (size_t i = 0; i < parts.size(); ++i) {
+    Region& region = region_of(parts[i].table->pool());
+    region.moving.insert(region.moving.end(), missing[i].begin(), missing[i].end());
+    region.held += held[i];
   }
 }
 
@@ -204,7 +225,7 @@ void DeviceTier::move_in() {
   for (Region& region : regions_) {
     reuses |= region.entries.size() + region.moving.size() > region.capacity;
     const size_t width = region.pool->width();
-    threads_.run_ranges(region.moving.size(), 2048, [&](size_t begin, size_t end) {
+    threads_.run_ranges(region.moving.size(), rows_a_task, [&](size_t begin, size_t end) {
       for (size_t i = begin; i < end; ++i) {
         std::copy_n(region.pool->row(region.moving[i]), width, region.staged.host + i * width);
       }
@@ -221,12 +242,18 @@ void DeviceTier::finish_move() {
     if (!region.landing.empty()) device_.wait(moved_);
     const std::span<uint32_t> places = region.pool->device_places();
     const size_t width = region.pool->width();
-    for (size_t i = 0; i < region.landing.size(); ++i) {
-      if (places[region.landing[i]] != on_its_way_back) continue;
-      std::copy_n(region.staged.host + i * width, width, region.pool->row(region.landing[i]));
-      places[region.landing[i]] = absent;
-      ++stats_.written_back;
-    }
+    std::atomic<uint64_t> landed = 0;
+    threads_.run_ranges(region.landing.size(), rows_a_task, [&](size_t begin, size_t end) {
+      uint64_t count = 0;
+      for (size_t i = begin; i < end; ++i) {
+        if (places[region.landing[i]] != on_its_way_back) continue;
+        std::copy_n(region.staged.host + i * width, width, region.pool->row(region.landing[i]));
+        places[region.landing[i]] = absent;
+        ++count;
+      }
+      landed += count;
+    });
+    stats_.written_back += landed;
     region.landing.clear();
   }
 }
@@ -321,8 +348,11 @@ void DeviceTier::queue_step(std::span<const KeyPart> parts, std::span<const Upda
                     table.decays() ? updates_.put<float>({part.kept, part.keys.size()}) : nullptr});
     items += is_by_row(update.rule) ? part.keys.size() : given.size();
   }
-  threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
+  each_part(parts, [&](size_t i, Region& region, std::span<const uint32_t> places) {
     find_rows(parts[i], lists[i]);
+    for (const Slot slot : parts[i].slot_span()) {
+      if (slot != no_row && overflows == nullptr) region.entries[places[slot] - 1].changed = true;
+    }
   });
   const Runs<DeviceRowUpdate> job = updates_.put(runs, items);
   updates_.send();
@@ -331,13 +361,6 @@ void DeviceTier::queue_step(std::span<const KeyPart> parts, std::span<const Upda
 
 void DeviceTier::update(std::span<const KeyPart> parts, std::span<const Update> updates,
                         const StepOnDevice& step) {
-  for (const KeyPart& part : parts) {
-    Region& region = region_of(part.table->pool());
-    const std::span<const uint32_t> places = region.pool->device_places();
-    for (const Slot slot : part.slot_span()) {
-      if (slot != no_row) region.entries[places[slot] - 1].changed = true;
-    }
-  }
   queue_step(parts, updates, step, nullptr);
 }
 

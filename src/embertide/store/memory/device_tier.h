@@ -84,6 +84,8 @@ class DeviceTier {
 
   Region& region_of(RowPool& pool);
   void share_out(std::vector<size_t> needs);
+  void each_part(std::span<const KeyPart> parts,
+                 FunctionRef<void(size_t, Region&, std::span<const uint32_t>)> visit);
   void hold(std::span<const KeyPart> parts);
   uint32_t free_place(Region& region) const;
   bool displace(Region& region);
