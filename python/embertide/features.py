@@ -36,7 +36,9 @@ class Label:
     threshold: Annotated[
         float | None, Real("a label of at least this counts as 1", least=-LARGEST_FLOAT)
     ] = None
-    task: Annotated[Literal["binary", "regression", "multiclass"], Choice()] = "binary"
+    task: Annotated[
+        Literal["binary", "regression", "multiclass"], Choice("what the label holds")
+    ] = "binary"
     classes: Sequence[str | int] | None = None
     loss_weight: float = 1.0
 
