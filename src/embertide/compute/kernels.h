@@ -1,8 +1,8 @@
 #pragma once
 
 // The engine's inner loops. They are written once, in cpu/, and compiled for each instruction-set
-// level. No level reorders arithmetic, and only `products` fuse it, so the others give the same
-// bits at every level.
+// level. No level reorders arithmetic, and only matrix products fuse it, so the others give the
+// same bits at every level.
 //
 // Kernels run on the calling thread, check nothing and never throw.
 

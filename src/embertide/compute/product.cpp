@@ -93,10 +93,9 @@ void multiply_small(const Factor& a, const Factor& b, Matrix out, bool accumulat
   if (b.transposed) {
     thread_local Buffer<float> turned;
     turned.resize(b.rows() * b.cols());
-    for (size_t c = 0; c < b.cols(); ++c) {
-      for (size_t k = 0; k < b.rows(); ++k) turned[k * b.cols() + c] = b.matrix.row(c)[k];
-    }
-    right = packed_matrix(turned.data(), b.rows(), b.cols());
+    const Matrix plain = packed_matrix(turned.data(), b.rows(), b.cols());
+    kernels().products.pack(b, plain);
+    right = plain;
   }
   kernels().dense.small_product({a.matrix.data, a.transposed ? 1 : a.matrix.stride,
                                  a.transposed ? a.matrix.stride : 1, right, out, accumulate});

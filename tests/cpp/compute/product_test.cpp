@@ -88,12 +88,39 @@ void check_products(const ProductKernels& products, const Exact& exact, const Ch
 using Product = AtEachLevel;
 RUN_AT_EACH_LEVEL(Product);
 
+auto multiply_add_at(const std::string& level) {
+  const bool fused = level != "baseline" || supported_levels().back() == "neon";
+  return [=](float a, float b, float sum) { return fused ? std::fma(a, b, sum) : sum + a * b; };
+}
+
 TEST_P(Product, IsOneChainOfMultiplyAddsWithOrWithoutZeros) {
-  const bool fused = GetParam() != "baseline" || supported_levels().back() == "neon";
-  check_products<float>(
-      kernels().products,
-      [=](float a, float b, float sum) { return fused ? std::fma(a, b, sum) : sum + a * b; },
-      [](float found, float wanted) { ASSERT_EQ(found, wanted); });
+  check_products<float>(kernels().products, multiply_add_at(GetParam()),
+                        [](float found, float wanted) { ASSERT_EQ(found, wanted); });
+}
+
+TEST_P(Product, ASmallOneIsAChainTooAtEveryWidth) {
+  const auto exact = multiply_add_at(GetParam());
+  Random random(2);
+  for (size_t trial = 0; trial < 400; ++trial) {
+    const auto [rows, depth, cols] = std::array{1 + trial % 17, trial % 19, 1 + trial / 8};
+    const auto [accumulate, turn_a, turn_b] =
+        std::array{(trial & 1) != 0, (trial & 2) != 0, (trial & 4) != 0};
+    const std::vector<float> a = random.floats(rows * depth);
+    const std::vector<float> b = random.floats(depth * cols);
+    std::vector<float> out(rows * (cols + 3), 1);
+    multiply_small({packed_matrix(a.data(), turn_a ? depth : rows, turn_a ? rows : depth), turn_a},
+                   {packed_matrix(b.data(), turn_b ? cols : depth, turn_b ? depth : cols), turn_b},
+                   {out.data(), rows, cols, cols + 3}, accumulate);
+    for (size_t i = 0; i < out.size(); ++i) {
+      const auto [r, c] = std::array{i / (cols + 3), i % (cols + 3)};
+      float sum = 0;
+      for (size_t k = 0; k < depth && c < cols; ++k) {
+        sum = exact(a[turn_a ? k * rows + r : r * depth + k],
+                    b[turn_b ? c * depth + k : k * cols + c], sum);
+      }
+      ASSERT_EQ(out[i], accumulate || c >= cols ? 1 + sum : sum) << trial << " at " << i;
+    }
+  }
 }
 
 std::vector<const ProductKernels*> all_bfloat_products() {
