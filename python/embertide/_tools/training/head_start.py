@@ -1,4 +1,4 @@
-"""Starts to read a job's data while its model is built, which on a GPU takes a second."""
+"""Starts to read a job's data while its model is built."""
 
 import contextlib
 
@@ -15,7 +15,8 @@ def read_ahead(values: Values, plan: Plan, dataset: Dataset, job: contextlib.Exi
     """For a new model. It does nothing where the model or trials have a say in what is read."""
     data, schema = inner(dataset), dataset.schema
     waits_for_model = values.get("memory") or plan.keep_spelling or inner(schema).history
-    if waits_for_model or data.streams > 1:
+    # If the model is refused, a thread that waits for a pipe would hold the error back.
+    if waits_for_model or data.streams > 1 or data.choices.first.once:
         return
     if plan.epochs == AUTO and not one_epoch_reason(dataset):
         return
