@@ -127,7 +127,7 @@ def test_metrics_match_a_plain_computation(model):
     assert (found["users"], found["users_without_history"]) == (len(new), 1)
     with pytest.raises(ValueError, match="in its user's history already"):
         model.evaluate(as_table(LISTS))
-    for question in ({"group": "user"}, {"by": "user"}, {"baseline": model}, {"columns": True}):
+    for question in ({"group": "user"}, {"by": "user"}, {"baseline": model}):
         with pytest.raises(ValueError, match="for a model that ranks"):
             model.evaluate(as_table(later), **question)
 

@@ -86,8 +86,9 @@ class Asking:
     def evaluate(
         self, data: object, history: object, k: int | None, asked: Questions
     ) -> dict[str, Any]:
-        if asked.group or asked.by or asked.baseline is not None or asked.columns:
-            raise ValueError("group, by, baseline and columns are for a model that ranks")
+        # `columns` passes, since the command asks for it unless told otherwise.
+        if asked.group or asked.by or asked.baseline is not None:
+            raise ValueError("group, by and baseline are for a model that ranks")
         k = k or K
         later = self.log_of(data)
         earlier = self._log if history is None else self.log_of(history)
