@@ -57,7 +57,11 @@ class ColumnSample:
         return values, lengths
 
     def survey(self, split: str | None = None) -> _core.NumberSurvey:
-        return _core.survey_numbers(self.numbers(split))
+        key = _core.survey_numbers, split or "", self.printed
+        if key not in self._decoded:
+            self._decoded[key] = _core.survey_numbers(self.numbers(split))
+        found: _core.NumberSurvey = self._decoded[key]
+        return found
 
     def row_numbers(self) -> Floats:
         """The first value of each row."""

@@ -95,7 +95,8 @@ void DeviceTier::share_out(std::vector<size_t> needs) {
 // Parts share no row, so threads may note what they like in the entries of their own.
 void DeviceTier::each_part(std::span<const KeyPart> parts,
                            FunctionRef<void(size_t, Region&, std::span<const uint32_t>)> visit) {
-  for (Region& region : regions_) region.pool->device_places();  // which may grow
+  // Both calls may allocate, which the threads must not.
+  for (const KeyPart& part : parts) region_of(part.table->pool()).pool->device_places();
   threads_.for_items(key_count(parts)).run(parts.size(), [&](size_t i) {
     RowPool& pool = parts[i].table->pool();
     visit(i, region_of(pool), pool.device_places());
@@ -104,7 +105,6 @@ void DeviceTier::each_part(std::span<const KeyPart> parts,
 
 // Keeps the parts' rows that are here from being displaced, and lists the others as moving.
 void DeviceTier::hold(std::span<const KeyPart> parts) {
-  for (const KeyPart& part : parts) region_of(part.table->pool());
   std::vector<std::vector<Slot>> missing(parts.size());
   std::vector<size_t> held(parts.size());
   each_part(parts, [&](size_t i, Region& region, std::span<const uint32_t> places) {
